@@ -1,0 +1,16 @@
+name: mpio-collective
+description: |
+  All ranks fill one file through MPI-IO, with collective transfer.
+  This is the supported way to write in parallel, and should pass on any stack.
+ranks: 4
+params: { groups: 32 }
+file: { name: foo.h5, libver: [v110, v110] }
+datasets:
+  - { path: "g{i}/d", count: groups, type: i32, shape: [1024 * ranks] }
+  - { path: chunked, type: f64, shape: [10 * ranks + 1, 64], chunk: [4, 16] }
+allocate:
+  driver: sec2
+fill:
+  driver: mpio
+  transfer: collective
+expect: pass

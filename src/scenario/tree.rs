@@ -1,0 +1,158 @@
+//! YAML as a tree that remembers where each value was written.
+//!
+//! `--set` edits this tree before it is decoded, so that a value from the command line is checked
+//! like one from the file, and a mistake in either is shown in its own text.
+
+use std::fmt;
+
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_saphyr::{Location, Spanned, UserMessageFormatter};
+
+use super::problem::{Place, Problem};
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub place: Place,
+    pub value: Value,
+}
+
+#[derive(Clone, Debug)]
+pub enum Value {
+    Nothing,
+    /// Any scalar, as it was typed: what it means depends on where it stands.
+    Word(String),
+    List(Vec<Node>),
+    Map(Vec<Entry>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub key: String,
+    pub key_place: Place,
+    pub node: Node,
+}
+
+impl Node {
+    /// Parses `text`, which starts at byte `start` of the sources.
+    pub fn parse(text: &str, start: usize) -> Result<Self, Problem> {
+        let document = Document { text, start };
+        let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
+        match serde_saphyr::from_str_with_options(text, options) {
+            Ok(raw) => Ok(document.node(raw)),
+            Err(error) => {
+                use serde_saphyr::MessageFormatter;
+                let message = UserMessageFormatter.format_message(&error);
+                let place = error.location().map(|location| document.place(location));
+                let problem = Problem::new(format!("not valid YAML: {message}"));
+                Err(problem.at(place.unwrap_or(Place { start, end: start })))
+            }
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        let entry = self.entries().iter().find(|entry| entry.key == key);
+        entry.map(|entry| &entry.node)
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        match &self.value {
+            Value::Map(entries) => entries,
+            _ => &[],
+        }
+    }
+}
+
+struct Document<'a> {
+    text: &'a str,
+    start: usize,
+}
+
+impl Document<'_> {
+    fn node(&self, raw: Spanned<Raw>) -> Node {
+        let place = self.place(raw.defined);
+        let value = match raw.value {
+            Raw::Nothing => Value::Nothing,
+            Raw::Word(word) => Value::Word(word),
+            Raw::Number(number) => {
+                let typed = self.text.get(place.start - self.start..place.end - self.start);
+                let typed = typed.filter(|typed| typed.parse() == Ok(number));
+                Value::Word(typed.map_or_else(|| number.to_string(), String::from))
+            }
+            Raw::List(items) => Value::List(items.into_iter().map(|raw| self.node(raw)).collect()),
+            Raw::Map(entries) => {
+                let entry = |(key, raw): (Spanned<String>, _)| Entry {
+                    key_place: self.place(key.defined),
+                    key: key.value,
+                    node: self.node(raw),
+                };
+                Value::Map(entries.into_iter().map(entry).collect())
+            }
+        };
+        Node { place, value }
+    }
+
+    fn place(&self, location: Location) -> Place {
+        let span = location.span();
+        let offset = span.byte_offset().map(|offset| offset as usize).unwrap_or_else(|| {
+            let character = self.text.char_indices().nth(span.offset() as usize);
+            character.map_or(self.text.len(), |(offset, _)| offset)
+        });
+        let start = self.start + offset;
+        Place { start, end: start + span.byte_len().unwrap_or(0) as usize }
+    }
+}
+
+/// What the YAML parser hands over.
+enum Raw {
+    Nothing,
+    Word(String),
+    /// Read again from the text, since `1.10` and `1.1` are different names.
+    Number(f64),
+    List(Vec<Spanned<Raw>>),
+    Map(Vec<(Spanned<String>, Spanned<Raw>)>),
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(RawVisitor)
+    }
+}
+
+struct RawVisitor;
+
+macro_rules! visit_as_words {
+    ($($method:ident: $type:ty),*) => {$(
+        fn $method<E: de::Error>(self, value: $type) -> Result<Raw, E> {
+            Ok(Raw::Word(value.to_string()))
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for RawVisitor {
+    type Value = Raw;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("plain YAML")
+    }
+
+    visit_as_words!(visit_str: &str, visit_bool: bool, visit_i64: i64, visit_u64: u64);
+    visit_as_words!(visit_i128: i128, visit_u128: u128);
+
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Raw, E> {
+        Ok(Raw::Number(value))
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<Raw, E> {
+        Ok(Raw::Nothing)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Raw, A::Error> {
+        let items = std::iter::from_fn(|| items.next_element().transpose());
+        items.collect::<Result<_, _>>().map(Raw::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Raw, A::Error> {
+        let entries = std::iter::from_fn(|| entries.next_entry().transpose());
+        entries.collect::<Result<_, _>>().map(Raw::Map)
+    }
+}

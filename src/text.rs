@@ -1,0 +1,110 @@
+//! Small pieces of wording that messages and reports share.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+/// `1 trial`, `2 trials`.
+pub fn count(n: impl TryInto<u64> + Display + Copy, noun: &str) -> String {
+    let ending = if matches!(n.try_into(), Ok(1)) { "" } else { "s" };
+    format!("{n} {noun}{ending}")
+}
+
+/// `rank 2`, `ranks 1-3,7`. The ranks must be in ascending order.
+pub fn ranks(ranks: &[u32]) -> String {
+    let runs = ranks.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+        [first, _, .., last] => format!("{first}-{last}"),
+        short => join(short, ","),
+    });
+    let noun = if ranks.len() == 1 { "rank" } else { "ranks" };
+    format!("{noun} {}", join(runs, ","))
+}
+
+pub fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    items.join(separator)
+}
+
+/// `[4, 1024]`.
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    format!("[{}]", join(items, ", "))
+}
+
+/// The candidate that `word` is most likely a slip for.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    let likeness = |candidate: &str| {
+        strsim::jaro_winkler(&word, candidate)
+            + strsim::normalized_damerau_levenshtein(&word, candidate)
+    };
+    (candidates.into_iter()).min_by(|a, b| likeness(b).total_cmp(&likeness(a)))
+}
+
+/// Spells out control characters, so that foreign text can't steer a terminal.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() && c != '\n' {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// A command line that a shell reads back as these words.
+pub fn shell_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_=./:,+@".contains(c);
+    let quoted = words.into_iter().map(|word| match word.as_ref() {
+        word if !word.is_empty() && word.chars().all(is_plain) => word.to_owned(),
+        word => shlex::try_quote(word).unwrap_or_default().into_owned(),
+    });
+    join(quoted, " ")
+}
+
+/// Reads a time limit: seconds (`10`, `0.5`), or a number with a unit (`10s`, `2m`, `1h30m`).
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    const A_YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+    let duration = match text.trim().parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    match duration {
+        Some(duration) if !duration.is_zero() && duration <= A_YEAR => Ok(duration),
+        Some(_) => Err("a time limit is more than zero and at most a year".into()),
+        None => Err(format!("`{text}` is not a duration, such as 10, 10s or 2m")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_are_written_as_ranges() {
+        assert_eq!(ranks(&[2]), "rank 2");
+        assert_eq!(ranks(&[0, 1]), "ranks 0,1");
+        assert_eq!(ranks(&[1, 2, 3, 7, 9, 10]), "ranks 1-3,7,9,10");
+    }
+
+    #[test]
+    fn durations_take_an_optional_unit() {
+        for (text, millis) in [("10", 10_000), ("0.5", 500), ("1.5s", 1500), ("2m", 120_000)] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_millis(millis)));
+        }
+        for text in ["", "0", "-1", "nan", "inf", "1e30", "soon", "10 parsecs"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_shell_reads_a_line_back_as_the_same_words() {
+        let words = ["run", "a b", "$(x)", "", "it's", "k=[1, 2]"];
+        assert_eq!(shlex::split(&shell_line(words)).unwrap(), words);
+    }
+
+    #[test]
+    fn escape_sequences_become_text() {
+        assert_eq!(printable("é\x1b[2J\r\n"), "é\\u{1b}[2J\\r\n");
+    }
+}
