@@ -1,0 +1,49 @@
+//! A thin, safe layer over Linux.
+#![allow(unsafe_code)]
+
+mod process;
+mod shared;
+
+use std::ffi::OsStr;
+use std::io::{self, Write};
+use std::path::Path;
+
+pub use process::{CommandExt, Exit, descendants, end_as, is_ignored, output_within};
+pub use process::{send_to_main_thread, wait_or_kill};
+pub use shared::{Shared, SharedLayout};
+
+/// Writes a file so that a reader sees the old content or the new, never a part.
+pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+    let mut file = tempfile::Builder::new()
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(Path::new(".")))?;
+    file.write_all(content)?;
+    file.persist(path)?;
+    Ok(())
+}
+
+/// The last few lines of a log, as text that is safe to print.
+pub fn tail(path: &Path) -> String {
+    use std::io::{Read, Seek, SeekFrom};
+    const BYTES: u64 = 4096;
+    let mut bytes = Vec::new();
+    let _ = std::fs::File::open(path).and_then(|mut file| {
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(BYTES)))?;
+        file.take(BYTES).read_to_end(&mut bytes)
+    });
+    let text = String::from_utf8_lossy(&bytes).replace('\t', " ");
+    // Launchers frame their messages with rules.
+    let lines: Vec<_> = text.lines().filter(|line| line.contains(char::is_alphanumeric)).collect();
+    crate::text::printable(&lines[lines.len().saturating_sub(12)..].join("\n"))
+}
+
+/// Removes a System V shared-memory segment.
+pub fn remove_segment(id: i32) {
+    // SAFETY: IPC_RMID reads nothing through the buffer, which may be null.
+    unsafe { libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut()) };
+}
+
+pub fn lossy(text: impl AsRef<OsStr>) -> String {
+    text.as_ref().to_string_lossy().into_owned()
+}

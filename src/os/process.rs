@@ -1,0 +1,162 @@
+//! Starting, finding and ending processes.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::unix::process::{CommandExt as _, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::prctl;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::{Pid, getpid, getppid, setsid};
+use serde::{Deserialize, Serialize};
+use wait_timeout::ChildExt;
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+impl From<ExitStatus> for Exit {
+    fn from(status: ExitStatus) -> Self {
+        match status.signal() {
+            Some(signal) => Self::Signal(signal),
+            None => Self::Code(status.code().unwrap_or(-1)),
+        }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::Code(code) => write!(f, "exited with status {code}"),
+            Self::Signal(signal) => write!(f, "died of {}", signal_name(signal)),
+        }
+    }
+}
+
+fn signal_name(signal: i32) -> String {
+    Signal::try_from(signal).map_or_else(|_| format!("signal {signal}"), |known| known.to_string())
+}
+
+/// Ends this process the way that another one ended, but without a core file.
+pub fn end_as(exit: Exit) -> ! {
+    let signal = match exit {
+        Exit::Code(code) => std::process::exit(code),
+        Exit::Signal(signal) => signal,
+    };
+    let _ = prctl::set_dumpable(false);
+    // SAFETY: the default disposition runs no code of ours.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+    std::process::exit(128 + signal)
+}
+
+/// Whether this process was started with `signal` ignored, as by nohup.
+pub fn is_ignored(signal: Signal) -> bool {
+    let status = procfs::process::Process::myself().and_then(|process| process.status());
+    status.is_ok_and(|status| status.sigign & (1 << (signal as i32 - 1)) != 0)
+}
+
+/// Sends a signal to a process's first thread, where `kill` would let the kernel choose one.
+pub fn send_to_main_thread(process: Pid, signal: i32) -> nix::Result<()> {
+    // SAFETY: tgkill takes three integers and touches no memory.
+    let result =
+        unsafe { libc::syscall(libc::SYS_tgkill, process.as_raw(), process.as_raw(), signal) };
+    nix::errno::Errno::result(result).map(drop)
+}
+
+pub trait CommandExt {
+    /// The child is killed when the thread that starts it ends, however that comes about.
+    fn die_with_parent(&mut self) -> &mut Self;
+    /// The child is out of reach of the terminal's Ctrl-C, and of signals to our group.
+    fn new_session(&mut self) -> &mut Self;
+    /// Under Yama, lets this process and its descendants attach to the child.
+    fn traceable(&mut self) -> &mut Self;
+}
+
+impl CommandExt for Command {
+    fn die_with_parent(&mut self) -> &mut Self {
+        let parent = getpid();
+        let hook = move || {
+            prctl::set_pdeathsig(Signal::SIGKILL)?;
+            // The parent may have died before the line above took effect.
+            if getppid() == parent { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+        };
+        // SAFETY: the hook only makes system calls, which is allowed between fork and exec.
+        unsafe { self.pre_exec(hook) }
+    }
+
+    fn new_session(&mut self) -> &mut Self {
+        // SAFETY: as above.
+        unsafe { self.pre_exec(|| Ok(setsid().map(drop)?)) }
+    }
+
+    fn traceable(&mut self) -> &mut Self {
+        let tracer = libc::c_ulong::from(std::process::id());
+        // SAFETY: as above. Without Yama the call fails, and isn't needed.
+        unsafe {
+            self.pre_exec(move || {
+                libc::prctl(libc::PR_SET_PTRACER, tracer);
+                Ok(())
+            })
+        }
+    }
+}
+
+/// Waits for a child that leads its own process group; after `limit`, kills the group.
+pub fn wait_or_kill(mut child: Child, limit: Duration) -> io::Result<Exit> {
+    if let Some(status) = child.wait_timeout(limit)? {
+        return Ok(status.into());
+    }
+    killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL)?;
+    child.wait()?;
+    let limit = humantime::format_duration(limit);
+    Err(io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {limit}")))
+}
+
+/// Runs a command that should be quick. Returns its output if it succeeds, and otherwise what
+/// went wrong.
+pub fn output_within(command: &mut Command, limit: Duration) -> Result<String, String> {
+    let mut run = || -> io::Result<_> {
+        let buffer = || memfd_create("output", MFdFlags::MFD_CLOEXEC).map(File::from);
+        let (stdout, stderr) = (buffer()?, buffer()?);
+        command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+        let exit = wait_or_kill(command.process_group(0).die_with_parent().spawn()?, limit)?;
+        let mut file = if exit == Exit::Code(0) { stdout } else { stderr };
+        let mut bytes = Vec::new();
+        file.rewind()?;
+        file.take(1 << 20).read_to_end(&mut bytes)?;
+        Ok((exit, String::from_utf8_lossy(&bytes).trim().to_owned()))
+    };
+    match run() {
+        Ok((Exit::Code(0), output)) => Ok(output),
+        Ok((exit, complaint)) if complaint.is_empty() => Err(format!("it {exit}")),
+        Ok((_, complaint)) => Err(complaint),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+/// Every living process below `ancestor`, parents first.
+pub fn descendants(ancestor: Pid) -> Vec<Pid> {
+    let mut children: HashMap<i32, Vec<Pid>> = HashMap::new();
+    let processes = procfs::process::all_processes().into_iter().flatten();
+    for stat in processes.filter_map(|process| process.ok()?.stat().ok()) {
+        children.entry(stat.ppid).or_default().push(Pid::from_raw(stat.pid));
+    }
+    let mut found = children.remove(&ancestor.as_raw()).unwrap_or_default();
+    let mut next = 0;
+    while let Some(parent) = found.get(next) {
+        found.extend(children.remove(&parent.as_raw()).unwrap_or_default());
+        next += 1;
+    }
+    found
+}

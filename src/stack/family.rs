@@ -1,0 +1,68 @@
+//! All that differs between families of MPI, as data.
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Family {
+    /// Part of the name of each library in the family.
+    libraries: &'static [&'static str],
+    /// The launcher's names, the least ambiguous first.
+    pub launchers: &'static [&'static str],
+    /// Part of what each of its launchers prints for `--version`.
+    pub launcher_banners: &'static [&'static str],
+    pub compilers: &'static [&'static str],
+    /// Debian's packages.
+    pub launcher_package: &'static str,
+    pub development_package: &'static str,
+    /// The variable that tells a process its rank. Others may be left over from an outer job.
+    pub rank_variable: &'static str,
+    pub arguments: &'static [&'static str],
+    pub as_root: &'static [&'static str],
+    /// For when jobs run side by side, and would be pinned to the same cores.
+    pub unbound: &'static [&'static str],
+    /// Variables to set where the user hasn't.
+    pub defaults: &'static [(&'static str, &'static str)],
+    /// The same, for a machine with no remote shell.
+    pub without_ssh: &'static [(&'static str, &'static str)],
+    /// The variables that say where the launcher makes its session directory.
+    pub session_variables: &'static [&'static str],
+}
+
+const OPEN_MPI: Family = Family {
+    libraries: &["Open MPI"],
+    launchers: &["mpiexec.openmpi", "mpirun.openmpi", "mpiexec", "mpirun"],
+    launcher_banners: &["Open MPI", "OpenRTE"],
+    compilers: &["mpicc.openmpi", "mpicc"],
+    launcher_package: "openmpi-bin",
+    development_package: "libhdf5-openmpi-dev",
+    rank_variable: "OMPI_COMM_WORLD_RANK",
+    arguments: &["--oversubscribe"],
+    as_root: &["--allow-run-as-root"],
+    unbound: &["--bind-to", "none"],
+    // Otherwise each failed job ends with two seconds' wait for ranks that are already gone.
+    defaults: &[("OMPI_MCA_odls_base_sigkill_timeout", "0")],
+    // It looks for one even for a job on this host alone.
+    without_ssh: &[("OMPI_MCA_plm_rsh_agent", "/bin/false")],
+    session_variables: &["OMPI_MCA_orte_tmpdir_base", "PRTE_MCA_prte_tmpdir_base"],
+};
+
+const MPICH: Family = Family {
+    libraries: &["MPICH", "MVAPICH", "Intel(R) MPI"],
+    launchers: &["mpiexec.hydra", "mpiexec.mpich", "mpiexec", "mpirun"],
+    launcher_banners: &["HYDRA", "Intel(R) MPI"],
+    compilers: &["mpicc.mpich", "mpicc"],
+    launcher_package: "mpich",
+    development_package: "libhdf5-mpich-dev",
+    rank_variable: "PMI_RANK",
+    arguments: &[],
+    as_root: &[],
+    unbound: &[],
+    defaults: &[],
+    without_ssh: &[],
+    session_variables: &[],
+};
+
+impl Family {
+    /// The family of the library with this name and version.
+    pub fn of(mpi: &str) -> Option<&'static Self> {
+        [&OPEN_MPI, &MPICH].into_iter().find(|f| f.libraries.iter().any(|name| mpi.contains(name)))
+    }
+}

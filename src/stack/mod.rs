@@ -1,0 +1,126 @@
+//! A stack: one HDF5 with one MPI, and that MPI's launcher.
+
+mod family;
+mod launcher;
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::Identity;
+use crate::os;
+pub use family::Family;
+pub use launcher::Launcher;
+
+/// How long a program may take to say what it is. A cold network file system is slow.
+pub const PROBE_LIMIT: Duration = Duration::from_secs(20);
+
+/// The libraries that a process has loaded.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Libraries {
+    /// Such as `1.10.8`.
+    pub hdf5: String,
+    pub hdf5_library: String,
+    /// Such as `Open MPI 4.1.4`.
+    pub mpi: String,
+    pub mpi_library: String,
+}
+
+impl Libraries {
+    /// The name and version in what `MPI_Get_library_version` returns.
+    pub fn mpi_name(banner: &str) -> String {
+        let headline = banner.split([',', '\n', '\0']).next().unwrap_or_default();
+        let mut name = Vec::new();
+        for word in headline.split([' ', '\t', ':']).filter(|w| !["", "Version"].contains(w)) {
+            let version = word.strip_prefix('v').unwrap_or(word);
+            if version.starts_with(|c: char| c.is_ascii_digit()) {
+                name.push(version);
+                break;
+            }
+            name.push(word);
+        }
+        name.join(" ")
+    }
+}
+
+/// Something that this machine lacks, and how to get it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{problem}\n{remedy}")]
+pub struct Lack {
+    pub problem: String,
+    pub remedy: String,
+}
+
+/// `h5repro-worker`, and the libraries that it loads.
+#[derive(Clone, Debug)]
+pub struct Worker {
+    pub path: PathBuf,
+    pub identity: Identity,
+}
+
+impl Worker {
+    /// Finds the worker beside this program, and asks what it loads with `env` set.
+    pub fn find(env: &[(String, String)]) -> Result<Self, Lack> {
+        let lack = |problem| Lack {
+            problem,
+            remedy:
+                "Install a parallel HDF5 (sudo apt-get install libhdf5-openmpi-dev openmpi-bin \
+                     libclang-dev pkg-config), and build h5repro with its default features."
+                    .into(),
+        };
+        let path = std::env::current_exe().unwrap_or_default().with_file_name("h5repro-worker");
+        if !path.exists() {
+            return Err(lack(format!("{} is missing", path.display())));
+        }
+        let mut identify = Command::new(&path);
+        identify.arg("identify").envs(env.iter().cloned());
+        let answer = os::output_within(&mut identify, PROBE_LIMIT)
+            .map_err(|complaint| lack(format!("h5repro-worker can't start: {complaint}")))?;
+        // Libraries print too.
+        let identity = answer.lines().find_map(|line| serde_json::from_str::<Identity>(line).ok());
+        match identity {
+            Some(identity) if identity.h5repro == env!("CARGO_PKG_VERSION") => {
+                Ok(Self { path, identity })
+            }
+            _ => Err(lack(format!("{} is from another version of h5repro", path.display()))),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Stack {
+    pub worker: Worker,
+    pub launcher: Launcher,
+}
+
+impl Stack {
+    /// The stack that the worker was built on.
+    pub fn native(env: &[(String, String)]) -> Result<Self, Lack> {
+        let worker = Worker::find(env)?;
+        let launcher = Launcher::find(&worker.identity.libraries)?;
+        Ok(Self { worker, launcher })
+    }
+
+    pub fn libraries(&self) -> &Libraries {
+        &self.worker.identity.libraries
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_mpi_is_named_by_its_banner() {
+        for (banner, name) in [
+            ("Open MPI v4.1.4, package: Debian OpenMPI, ident: 4.1.4\0", "Open MPI 4.1.4"),
+            ("MPICH Version:\t4.0.2\nMPICH Release date:\tThu Apr  7", "MPICH 4.0.2"),
+            ("MVAPICH2 Version      :\t2.3.7\n", "MVAPICH2 2.3.7"),
+            ("Intel(R) MPI Library 2021.8 for Linux* OS\n", "Intel(R) MPI Library 2021.8"),
+        ] {
+            assert_eq!(Libraries::mpi_name(banner), name);
+        }
+    }
+}
