@@ -1,0 +1,126 @@
+//! Stands between h5repro and the launcher, and clears up after one job.
+//!
+//! The guard adopts the job's orphans, so the job's processes are exactly its descendants, however
+//! they change their groups and sessions. It winds the job up when its standard input closes,
+//! which happens when h5repro asks and also when h5repro is killed.
+
+use std::collections::HashSet;
+use std::io::Read;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+use nix::sys::prctl;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitStatus, wait};
+use nix::unistd::{Pid, getpid};
+
+use super::segments::Segments;
+use super::{Mailbox, pause};
+use crate::os::{self, CommandExt, Exit};
+
+/// How long the launcher gets to stop what it started on other hosts.
+const FAREWELL: Duration = Duration::from_secs(1);
+/// How long killed processes get to die. One that is stuck in the kernel is left to it.
+const LAST_WAIT: Duration = Duration::from_secs(10);
+
+enum News {
+    WindUp,
+    LauncherEnded(Exit),
+    NoneLeft,
+}
+
+/// Runs the launcher, and returns how it ended.
+pub fn guard(mailbox: Mailbox) -> Result<Exit> {
+    let ticket = mailbox.ticket()?;
+    prctl::set_child_subreaper(true)?;
+    let signalled = Arc::new(AtomicBool::new(false));
+    for signal in [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP] {
+        signal_hook::flag::register(signal as i32, Arc::clone(&signalled))?;
+    }
+    let mut segments = Segments::watch();
+    let chosen = ticket.session_variables.iter().find_map(std::env::var_os);
+    let parent = chosen.map_or_else(std::env::temp_dir, PathBuf::from);
+    let session = (tempfile::Builder::new().prefix("h5repro-").tempdir_in(&parent))
+        .with_context(|| format!("can't make a session directory in {}", parent.display()))?;
+
+    let launcher = (ticket.launcher.command())
+        .envs(ticket.session_variables.iter().map(|name| (name, session.path())))
+        .stdin(Stdio::null())
+        .die_with_parent()
+        .spawn()
+        .with_context(|| format!("can't start {}", ticket.launcher.program.display()))?;
+    let launcher = Pid::from_raw(launcher.id() as i32);
+    let news = listen(launcher);
+
+    let start = Instant::now();
+    let mut exit = loop {
+        match news.recv_timeout(pause(start)) {
+            Ok(News::LauncherEnded(exit)) => break Some(exit),
+            Err(_) if !signalled.load(Ordering::Relaxed) => segments.claim_new(),
+            _ => break None,
+        }
+    };
+    if exit.is_none() {
+        kill_job(Some(launcher), &mut segments);
+        let _ = kill(launcher, Signal::SIGTERM);
+        let _ = kill(launcher, Signal::SIGCONT);
+        if let Ok(News::LauncherEnded(ended)) = news.recv_timeout(FAREWELL) {
+            exit = Some(ended);
+        }
+    }
+    kill_job(None, &mut segments);
+    while let Ok(News::WindUp | News::LauncherEnded(_)) = news.recv_timeout(LAST_WAIT) {}
+    segments.remove();
+    Ok(exit.unwrap_or(Exit::Signal(Signal::SIGKILL as i32)))
+}
+
+fn listen(launcher: Pid) -> Receiver<News> {
+    let (sender, receiver) = mpsc::channel();
+    let reaper = sender.clone();
+    std::thread::spawn(move || reap(launcher, &reaper));
+    std::thread::spawn(move || {
+        let _ = std::io::stdin().read_to_end(&mut Vec::new());
+        sender.send(News::WindUp)
+    });
+    receiver
+}
+
+fn reap(launcher: Pid, news: &Sender<News>) -> Result<(), mpsc::SendError<News>> {
+    loop {
+        match wait() {
+            Ok(WaitStatus::Exited(pid, code)) if pid == launcher => {
+                news.send(News::LauncherEnded(Exit::Code(code)))?;
+            }
+            Ok(WaitStatus::Signaled(pid, signal, _)) if pid == launcher => {
+                news.send(News::LauncherEnded(Exit::Signal(signal as i32)))?;
+            }
+            Err(Errno::ECHILD) => return news.send(News::NoneLeft),
+            _ => {}
+        }
+    }
+}
+
+/// Stops the whole job first, so that none of it can fork or make a segment unseen.
+fn kill_job(spared: Option<Pid>, segments: &mut Segments) {
+    let mut stopped = HashSet::new();
+    loop {
+        let mut fresh = os::descendants(getpid());
+        fresh.retain(|&process| stopped.insert(process));
+        if fresh.is_empty() {
+            break;
+        }
+        for process in fresh {
+            let _ = kill(process, Signal::SIGSTOP);
+        }
+    }
+    segments.claim(stopped.iter().copied());
+    for process in stopped.into_iter().filter(|&process| Some(process) != spared) {
+        let _ = kill(process, Signal::SIGKILL);
+    }
+}

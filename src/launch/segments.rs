@@ -1,0 +1,111 @@
+//! The shared memory that a job makes, which an MPI removes only when it ends in good order.
+//!
+//! Names say nothing about whose a segment is. One is removed only if it appeared during the job,
+//! a process of the job was seen to hold it, and no process holds it now.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::os::unix::fs::{DirEntryExt, MetadataExt};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use nix::unistd::{Pid, geteuid, getpid};
+use procfs::process::{FDTarget, Process};
+use procfs::{Current, SharedMemorySegments};
+
+use crate::os;
+
+const DIRECTORY: &str = "/dev/shm";
+/// A file that no process of the job holds this long after it appeared is someone else's.
+const DOUBT: Duration = Duration::from_secs(1);
+
+/// Files are known by inode, since a semaphore is mapped under one name and kept under another.
+pub struct Segments {
+    /// When each file was first seen; `None` for those from before the job.
+    seen: HashMap<u64, Option<Instant>>,
+    claimed: HashSet<u64>,
+    /// The job's processes, and the System V segments from before it.
+    processes: HashSet<i32>,
+    old_system_v: HashSet<u64>,
+}
+
+impl Segments {
+    pub fn watch() -> Self {
+        Self {
+            seen: files().map(|(inode, _)| (inode, None)).collect(),
+            claimed: HashSet::new(),
+            processes: HashSet::new(),
+            old_system_v: system_v().map(|segment| segment.shmid).collect(),
+        }
+    }
+
+    /// Looks for the holders of new files now, in case the launcher kills them without warning.
+    pub fn claim_new(&mut self) {
+        let mut doubtful = false;
+        for (inode, _) in files().filter(|(inode, _)| !self.claimed.contains(inode)) {
+            let appeared = self.seen.entry(inode).or_insert_with(|| Some(Instant::now()));
+            doubtful |= appeared.is_some_and(|appeared| appeared.elapsed() < DOUBT);
+        }
+        if doubtful {
+            self.claim(os::descendants(getpid()));
+        }
+    }
+
+    /// Notes the new files that these processes of the job hold.
+    pub fn claim(&mut self, processes: impl IntoIterator<Item = Pid>) {
+        for pid in processes {
+            self.processes.insert(pid.as_raw());
+            let held = Process::new(pid.as_raw()).into_iter().flat_map(|process| held_by(&process));
+            self.claimed.extend(held.filter(|inode| self.seen.get(inode) != Some(&None)));
+        }
+    }
+
+    /// Call this when the job's processes are gone.
+    pub fn remove(self) {
+        let mut left: HashMap<_, _> =
+            files().filter(|(inode, _)| self.claimed.contains(inode)).collect();
+        if !left.is_empty() {
+            let others = procfs::process::all_processes().into_iter().flatten().flatten();
+            for inode in others.flat_map(|process| held_by(&process)) {
+                left.remove(&inode);
+            }
+        }
+        for path in left.into_values() {
+            if fs::symlink_metadata(&path).is_ok_and(|file| file.uid() == geteuid().as_raw()) {
+                let _ = fs::remove_file(path);
+            }
+        }
+        for segment in system_v().filter(|segment| !self.old_system_v.contains(&segment.shmid)) {
+            if segment.nattch == 0 && self.processes.contains(&segment.cpid) {
+                os::remove_segment(segment.shmid as i32);
+            }
+        }
+    }
+}
+
+fn files() -> impl Iterator<Item = (u64, PathBuf)> {
+    fs::read_dir(DIRECTORY).into_iter().flatten().flatten().map(|entry| (entry.ino(), entry.path()))
+}
+
+fn system_v() -> impl Iterator<Item = procfs::Shm> {
+    SharedMemorySegments::current().into_iter().flat_map(|segments| segments.0)
+}
+
+/// The files in [`DIRECTORY`] that a process has mapped or open.
+fn held_by(process: &Process) -> Vec<u64> {
+    use procfs::process::MMapPath;
+    // Descriptors first: a file is closed only after it has been mapped.
+    let open = process.fd().into_iter().flatten().flatten().filter_map(|fd| match fd.target {
+        FDTarget::Path(path) if path.starts_with(DIRECTORY) => {
+            Some(fs::metadata(format!("/proc/{}/fd/{}", process.pid, fd.fd)).ok()?.ino())
+        }
+        _ => None,
+    });
+    let mut held: Vec<_> = open.collect();
+    let maps = process.maps().into_iter().flatten();
+    held.extend(maps.filter_map(|map| match map.pathname {
+        MMapPath::Path(path) if path.starts_with(DIRECTORY) => Some(map.inode),
+        _ => None,
+    }));
+    held
+}
