@@ -1,0 +1,97 @@
+//! The command line: one file a verb.
+
+mod check;
+mod doctor;
+mod list;
+mod progress;
+mod run;
+mod subject;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::Context;
+use clap::Parser;
+use nix::sys::signal::Signal;
+
+use crate::launch::{Mailbox, guard, supervisor};
+use crate::{Error, ExitStatus, os, text};
+
+/// Reproduce and diagnose hangs in parallel HDF5 jobs
+#[derive(Parser)]
+#[command(name = "h5repro", version, max_term_width = 100)]
+#[command(
+    after_help = "Start with:\n  h5repro doctor\n  h5repro run split-meta.yaml -n 4 --repeat 20"
+)]
+enum Verb {
+    /// Repeat a scenario under a time limit, and report how it fails
+    Run(run::Args),
+    /// Validate a scenario without launching it, and show its steps
+    Check(check::Args),
+    /// List the built-in scenarios, or print one
+    List(list::Args),
+    /// Check that this machine can run scenarios and take backtraces
+    Doctor(doctor::Args),
+    #[command(hide = true)]
+    Guard { trial: PathBuf },
+    #[command(hide = true)]
+    Supervise { trial: PathBuf },
+}
+
+/// Runs `h5repro` with this process's arguments, and returns its exit status.
+pub fn main() -> ExitCode {
+    std::panic::set_hook(Box::new(|panic| {
+        complain(&format!("error: h5repro has a bug: {panic}"));
+        std::process::exit(ExitStatus::Internal as i32);
+    }));
+    let status = dispatch(Verb::parse()).unwrap_or_else(|error| {
+        match error {
+            Error::Scenario(_) => complain(&error.to_string()),
+            _ => complain(&format!("error: {error}")),
+        }
+        error.status()
+    });
+    ExitCode::from(status as u8)
+}
+
+fn dispatch(verb: Verb) -> Result<ExitStatus, Error> {
+    match verb {
+        Verb::Run(args) => run::run(args),
+        Verb::Check(args) => check::run(args),
+        Verb::List(args) => list::run(args),
+        Verb::Doctor(args) => doctor::run(args),
+        Verb::Guard { trial } => os::end_as(guard::guard(Mailbox::open(&trial))?),
+        Verb::Supervise { trial } => os::end_as(supervisor::supervise(Mailbox::open(&trial))?),
+    }
+}
+
+/// Writes a command's result. A reader that has had enough, such as `head`, is no failure.
+fn print(output: &str) -> anyhow::Result<()> {
+    let mut stdout = io::stdout();
+    match stdout.write_all(output.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("can't write to standard output"),
+    }
+}
+
+/// Writes a line to standard error, if that can be done.
+fn complain(line: &str) {
+    let _ = writeln!(io::stderr(), "{}", text::printable(line));
+}
+
+/// The first Ctrl-C sets the flag, and the second ends the program; guards clear up in any case.
+fn catch_interrupts() -> anyhow::Result<Arc<AtomicBool>> {
+    use signal_hook::flag::{register, register_conditional_shutdown};
+
+    let interrupted = Arc::new(AtomicBool::new(false));
+    let status = ExitStatus::Interrupted as i32;
+    register_conditional_shutdown(Signal::SIGINT as i32, status, Arc::clone(&interrupted))?;
+    let hangup = (!os::is_ignored(Signal::SIGHUP)).then_some(Signal::SIGHUP);
+    for signal in [Signal::SIGINT, Signal::SIGTERM].into_iter().chain(hangup) {
+        register(signal as i32, Arc::clone(&interrupted))?;
+    }
+    Ok(interrupted)
+}

@@ -1,0 +1,33 @@
+//! Progress, on standard error: a bar on a terminal, and a line a trial elsewhere.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::complain;
+use crate::report::{Run, Trial};
+
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    pub fn new(trials: u32) -> Self {
+        let style =
+            ProgressStyle::with_template("{spinner} [{bar:24}] {pos}/{len} {elapsed} {wide_msg}");
+        let style = style.expect("the template is valid").progress_chars("=> ");
+        let bar =
+            ProgressBar::new(trials.into()).with_style(style).with_finish(ProgressFinish::AndClear);
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(200));
+        }
+        Self(bar)
+    }
+
+    pub fn update(&self, run: &Run, trial: &Trial) {
+        if self.0.is_hidden() {
+            let Trial { number, outcome, seconds, .. } = trial;
+            complain(&format!("trial {number}/{}: {outcome} ({seconds:.1} s)", run.setting.repeat));
+        }
+        self.0.set_message(run.outcomes());
+        self.0.inc(1);
+    }
+}

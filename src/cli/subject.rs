@@ -1,0 +1,76 @@
+//! The arguments that say which scenario is meant.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use crate::scenario::{self, Overrides, Scenario, Source, catalogue};
+use crate::{Error, os, text};
+
+const MAX_SCENARIO_BYTES: u64 = 4 << 20;
+
+#[derive(clap::Args)]
+pub struct Subject {
+    /// A scenario file, or a name from `h5repro list`
+    #[arg(value_name = "SUBJECT")]
+    path: PathBuf,
+
+    /// The number of ranks [default: the scenario's, or 2]
+    #[arg(short = 'n', long, value_name = "N", value_parser = count(scenario::RANKS))]
+    ranks: Option<u32>,
+
+    /// Change a param, or a key such as fill.transfer; may be repeated
+    #[arg(long, value_name = "NAME=VALUE")]
+    set: Vec<String>,
+}
+
+pub fn count(range: RangeInclusive<u64>) -> clap::builder::RangedU64ValueParser<u32> {
+    range.into()
+}
+
+impl Subject {
+    pub fn load(&self) -> Result<(Source, Scenario), Error> {
+        let source = read(&self.path)?;
+        let overrides = Overrides { ranks: self.ranks, set: self.set.clone() };
+        let scenario = Scenario::load(&source, &overrides)?;
+        Ok((source, scenario))
+    }
+}
+
+/// A file wins over a built-in scenario of the same name. A directory doesn't.
+fn read(path: &Path) -> Result<Source, Error> {
+    let name = os::lossy(path);
+    let mut bytes = Vec::new();
+    let read =
+        File::open(path).and_then(|f| f.take(MAX_SCENARIO_BYTES + 1).read_to_end(&mut bytes));
+    let problem = match read.map_err(|error| (error.kind(), error)) {
+        Ok(size) if size as u64 > MAX_SCENARIO_BYTES => {
+            format!("{name} is larger than a scenario's limit of {} MiB", MAX_SCENARIO_BYTES >> 20)
+        }
+        Ok(_) => match String::from_utf8(bytes) {
+            Ok(text) => return Ok(Source { name, text }),
+            Err(error) => {
+                let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+                let line = 1 + valid.iter().filter(|&&byte| byte == b'\n').count();
+                format!("{name}:{line}: this is not UTF-8; save the file as UTF-8")
+            }
+        },
+        Err((ErrorKind::NotFound | ErrorKind::IsADirectory, error)) => {
+            return built_in(&name)
+                .map_err(|unknown| Error::Usage(format!("can't read {name}: {error}\n{unknown}")));
+        }
+        Err((_, error)) => format!("can't read {name}: {error}"),
+    };
+    Err(Error::Usage(problem))
+}
+
+pub fn built_in(name: &str) -> Result<Source, Error> {
+    catalogue::find(name).ok_or_else(|| {
+        let all = catalogue::all();
+        let nearest = text::nearest(name, all.iter().map(Source::stem)).unwrap_or_default();
+        Error::Usage(format!(
+            "no built-in scenario has that name; the nearest in `h5repro list` is `{nearest}`"
+        ))
+    })
+}

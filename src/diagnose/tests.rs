@@ -1,0 +1,154 @@
+use std::time::Duration;
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::backtrace::{Backtrace, Frame, Source};
+use crate::engine::Failure;
+use crate::launch::Status;
+use crate::stack::Libraries;
+
+const SYNC: &[&str] =
+    &["opal_progress", "PMPI_File_sync", "H5FDflush", "H5F_open", "H5Fopen", "main"];
+const CLOSE: &[&str] = &["PMPI_Barrier", "PMPI_File_close", "H5FDclose", "H5Fopen", "main"];
+const STALLED: Ending = Ending::OutOfTime(Liveness::Stalled(Duration::from_secs(3)));
+const ENDED: Ending = Ending::Ended(Exit::Code(0));
+
+pub fn libraries() -> Libraries {
+    Libraries {
+        hdf5: "1.10.8".into(),
+        hdf5_library: "/opt/lib/libhdf5.so".into(),
+        mpi: "Open MPI 4.1.4".into(),
+        mpi_library: "/opt/lib/libmpi.so".into(),
+    }
+}
+
+fn job(ending: Ending, mut ranks: Vec<Rank>) -> Evidence {
+    let size = ranks.len() as u32;
+    for (number, rank) in (0..).zip(&mut ranks) {
+        rank.events.insert(0, Event::Started { rank: number, ranks: size, libraries: libraries() });
+    }
+    Evidence { libraries: libraries(), ending, launcher_output: String::new(), ranks }
+}
+
+fn at(functions: &[&str]) -> Rank {
+    let frame = |&name: &&str| Frame { function: Some(name.into()), ..Frame::default() };
+    let backtrace =
+        Backtrace { source: Source::Gdb, frames: functions.iter().map(frame).collect() };
+    Rank { status: Some(Status::default()), backtrace: Some(backtrace), ..Rank::default() }
+}
+
+fn ended(exit: Exit, rank: Rank) -> Rank {
+    Rank { status: Some(Status { exit: Some(exit), ..Status::default() }), ..rank }
+}
+
+fn done(mut events: Vec<Event>) -> Rank {
+    events.push(Event::Finished);
+    ended(Exit::Code(0), Rank { events, ..Rank::default() })
+}
+
+fn verified() -> Event {
+    Event::Verified { elements: 8, damaged_blocks: 0 }
+}
+
+fn failure() -> Failure {
+    let [call, object, class, reason] =
+        ["H5Dwrite", "g0/d", "Write failed", "disk full"].map(String::from);
+    Failure { call, object, class, reason }
+}
+
+/// The split-file hang, with these ranks closing the file.
+pub fn split_hang(closing: &[bool]) -> Diagnosis {
+    let ranks = closing.iter().map(|&closes| at(if closes { CLOSE } else { SYNC }));
+    diagnose(&job(STALLED, ranks.collect())).unwrap()
+}
+
+fn outcome(evidence: &Evidence) -> Outcome {
+    diagnose(evidence).map_or(Outcome::Pass, |diagnosis| diagnosis.outcome)
+}
+
+#[test]
+fn a_pass_needs_every_piece_of_its_proof() {
+    let healthy = job(ENDED, vec![done(vec![verified()]), done(vec![])]);
+    assert_eq!(diagnose(&healthy), None);
+    for (rank, events) in healthy.ranks.iter().map(|rank| rank.events.len()).enumerate() {
+        for event in 0..events {
+            let mut lacking = healthy.clone();
+            lacking.ranks[rank].events.remove(event);
+            assert_ne!(outcome(&lacking), Outcome::Pass, "rank {rank} without event {event}");
+        }
+        let mut lacking = healthy.clone();
+        lacking.ranks[rank].status = Some(Status::default());
+        assert_eq!(outcome(&lacking), Outcome::Error);
+    }
+}
+
+#[test]
+fn a_launcher_that_outlives_its_ranks_is_no_hang() {
+    assert_eq!(diagnose(&job(STALLED, vec![done(vec![verified()])])), None);
+}
+
+#[test]
+fn ranks_are_grouped_by_what_is_above_the_busy_loop() {
+    let elsewhere_in_the_loop = [&["sched_yield"], SYNC].concat();
+    let ranks = vec![at(SYNC), at(CLOSE), at(&elsewhere_in_the_loop), at(CLOSE)];
+    let diagnosis = diagnose(&job(STALLED, ranks)).unwrap();
+    let groups: Vec<_> = diagnosis.groups.iter().map(|g| (g.place(), &g.ranks[..])).collect();
+    let expected = [
+        ("H5Fopen > MPI_File_sync".into(), &[0, 2][..]),
+        ("H5Fopen > MPI_File_close".into(), &[1, 3]),
+    ];
+    assert_eq!(groups, expected);
+    assert_eq!((diagnosis.outcome, diagnosis.kind), (Outcome::Hang, Some(HangKind::Stall)));
+}
+
+#[test]
+fn a_rank_that_computes_or_is_not_seen_rules_out_a_hang() {
+    let unseen = Rank { backtrace: None, ..at(&[]) };
+    for other in [at(&["H5S_select_iterate", "H5Dwrite"]), unseen] {
+        assert_eq!(outcome(&job(STALLED, vec![at(SYNC), other])), Outcome::Timeout);
+    }
+}
+
+#[test]
+fn a_hang_outranks_the_failed_call_that_led_to_it() {
+    let failed = Rank { events: vec![Event::Failed(failure())], ..at(CLOSE) };
+    let diagnosis = diagnose(&job(STALLED, vec![at(SYNC), failed])).unwrap();
+    assert_eq!(diagnosis.outcome, Outcome::Hang);
+    assert_eq!(diagnosis.cause.unwrap(), "on rank 1, H5Dwrite failed on g0/d: disk full");
+}
+
+#[test]
+fn a_crash_is_not_its_peers_hang() {
+    let crashed = ended(Exit::Signal(libc::SIGSEGV), at(&["memcpy", "H5Dwrite"]));
+    let diagnosis = diagnose(&job(STALLED, vec![at(SYNC), crashed])).unwrap();
+    assert_eq!(diagnosis.signature, "v1:crash:died of SIGSEGV in H5Dwrite");
+}
+
+#[test]
+fn bad_data_is_corruption_only_if_every_call_succeeded() {
+    let reader = || done(vec![Event::Unreadable(failure())]);
+    assert_eq!(outcome(&job(ENDED, vec![reader(), done(vec![])])), Outcome::Corrupt);
+    let failed = done(vec![Event::Failed(failure())]);
+    assert_eq!(outcome(&job(ENDED, vec![reader(), failed])), Outcome::Error);
+}
+
+#[test]
+fn another_world_or_library_is_unusable() {
+    let other = Libraries { hdf5_library: "/elsewhere/libhdf5.so".into(), ..libraries() };
+    for (rank, ranks, libraries) in [(0, 1, libraries()), (1, 2, other)] {
+        let mut evidence = job(ENDED, vec![done(vec![verified()]), done(vec![])]);
+        evidence.ranks[1].events[0] = Event::Started { rank, ranks, libraries };
+        assert_eq!(outcome(&evidence), Outcome::Unusable);
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded())]
+
+    #[test]
+    fn a_signature_ignores_which_ranks_are_where(closing in any::<Vec<bool>>(), first: bool) {
+        let signature = split_hang(&[&[first, !first], &closing[..]].concat()).signature;
+        prop_assert_eq!(signature, "v1:hang:H5Fopen > MPI_File_close | H5Fopen > MPI_File_sync");
+    }
+}

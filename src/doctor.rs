@@ -1,0 +1,164 @@
+//! Tries each thing that a run needs, and says how to mend what is lacking.
+
+use std::fs;
+use std::process::Command;
+use std::sync::atomic::AtomicBool;
+
+use serde::Serialize;
+
+use crate::backtrace::gdb;
+use crate::os::{self, CommandExt};
+use crate::run::{Options, RunDirectory, Runner, When};
+use crate::scenario::{Overrides, Scenario, Source};
+use crate::stack::{Lack, Launcher, PROBE_LIMIT, Stack, Worker};
+
+#[derive(Debug, Serialize)]
+pub struct Check {
+    pub name: &'static str,
+    pub ok: bool,
+    /// Whether no scenario can run without it.
+    pub required: bool,
+    pub detail: String,
+    pub remedy: Option<String>,
+}
+
+impl Check {
+    fn new(name: &'static str, required: bool, result: Result<String, Lack>) -> Self {
+        let (detail, remedy) = match result {
+            Ok(detail) => (detail, None),
+            Err(Lack { problem, remedy }) => (problem, Some(remedy)),
+        };
+        Self { name, ok: remedy.is_none(), required, detail, remedy }
+    }
+}
+
+/// A check that depends on a failed one is left out.
+pub fn examine(interrupted: &AtomicBool) -> Vec<Check> {
+    let mut checks = Vec::new();
+    let worker = Worker::find(&[]);
+    checks.push(Check::new("stack", true, worker.clone().map(|worker| describe(&worker))));
+    if let Ok(worker) = worker {
+        let launcher = Launcher::find(&worker.identity.libraries);
+        checks.push(Check::new("launcher", true, launcher.clone().map(|l| os::lossy(l.path))));
+        if let Ok(launcher) = launcher {
+            let stack = Stack { worker, launcher };
+            checks.push(Check::new("launch", true, launch(&stack, interrupted)));
+            checks.push(Check::new("compiler", false, compiler(&stack)));
+        }
+    }
+    checks.push(Check::new("gdb", false, debugger()));
+    checks.push(Check::new("ptrace", false, ptrace()));
+    checks
+}
+
+fn describe(worker: &Worker) -> String {
+    let found = &worker.identity.libraries;
+    format!("HDF5 {} ({})\n{} ({})", found.hdf5, found.hdf5_library, found.mpi, found.mpi_library)
+}
+
+fn scratch() -> Result<tempfile::TempDir, Lack> {
+    tempfile::Builder::new().prefix("h5repro-").tempdir().map_err(|error| Lack {
+        problem: format!("can't make a temporary directory: {error}"),
+        remedy: "Name one that you can write to: export TMPDIR=$HOME".into(),
+    })
+}
+
+/// Runs a small scenario on two ranks, as `run` would.
+fn launch(stack: &Stack, interrupted: &AtomicBool) -> Result<String, Lack> {
+    let text = "datasets: [{ path: d, type: i32, shape: [ranks] }]".into();
+    let scenario = Scenario::load(&Source { name: "doctor".into(), text }, &Overrides::default());
+    let scenario = scenario.expect("the text above is a scenario");
+    let options = Options {
+        repeat: 1,
+        timeout: scenario.timeout,
+        jobs: 1,
+        stop_at: Vec::new(),
+        gdb: When::Never,
+        keep_data: When::Never,
+        workdir: None,
+        env: Vec::new(),
+    };
+    let lack = |problem: String| Lack {
+        problem,
+        remedy: "For each rank's output: h5repro run mpio-independent".into(),
+    };
+    let scratch = scratch()?;
+    let directory =
+        RunDirectory::create(Some(scratch.path()), "").map_err(|e| lack(e.to_string()))?;
+    let mut report = options.blank_report(&scenario);
+    let runner = Runner::new(&scenario.plan, stack, &options, &directory, interrupted);
+    runner.run(&mut report, &|_, _| {}).map_err(|error| lack(format!("{error:#}")))?;
+    match (report.findings.first(), &report.trials[..]) {
+        (None, [_]) => Ok("2 ranks wrote a file through MPI-IO, and it read back right".into()),
+        (None, _) => Err(lack(report.summary)),
+        (Some(finding), _) => {
+            let lines = [Some(finding.diagnosis.summary.as_str()), finding.further_cause()];
+            Err(lack(crate::text::join(lines.into_iter().flatten(), "\n")))
+        }
+    }
+}
+
+fn compiler(stack: &Stack) -> Result<String, Lack> {
+    let package = stack.launcher.family.development_package;
+    let remedy = format!("Install it: sudo apt-get install gcc {package}");
+    let lack = |problem| Lack { problem, remedy: remedy.clone() };
+    let compiler = (stack.launcher.compiler()).ok_or_else(|| {
+        lack(format!("there is no mpicc beside {}", stack.launcher.path.display()))
+    })?;
+    let scratch = scratch()?;
+    let source = "#include <hdf5.h>\n#include <mpi.h>\nint main(void) { return 0; }\n";
+    fs::write(scratch.path().join("probe.c"), source).map_err(|error| lack(error.to_string()))?;
+    let mut compile = Command::new(&compiler);
+    compile.current_dir(scratch.path()).args([
+        "probe.c",
+        "-I",
+        &stack.worker.identity.hdf5_include,
+    ]);
+    match os::output_within(&mut compile, PROBE_LIMIT) {
+        Ok(_) => Ok(os::lossy(compiler)),
+        Err(complaint) => {
+            Err(lack(format!("{} can't compile for HDF5: {complaint}", compiler.display())))
+        }
+    }
+}
+
+fn debugger() -> Result<String, Lack> {
+    let path = gdb::find()?;
+    match os::output_within(Command::new(&path).args(["-nx", "--version"]), PROBE_LIMIT) {
+        Ok(banner) => Ok(banner.lines().next().unwrap_or_default().into()),
+        Err(complaint) => Err(Lack {
+            problem: format!("{} doesn't work: {complaint}", path.display()),
+            remedy: "Install it again: sudo apt-get install --reinstall gdb".into(),
+        }),
+    }
+}
+
+/// Attaches to a child that has given the same leave as a rank gives.
+fn ptrace() -> Result<String, Lack> {
+    use nix::sys::ptrace;
+    use std::process::Stdio;
+
+    let attempt = || -> std::io::Result<()> {
+        let mut command = Command::new("/bin/sh");
+        let mut child = command.stdin(Stdio::piped()).die_with_parent().traceable().spawn()?;
+        let seized =
+            ptrace::seize(nix::unistd::Pid::from_raw(child.id() as i32), ptrace::Options::empty());
+        child.kill()?;
+        child.wait()?;
+        Ok(seized?)
+    };
+    let Err(error) = attempt() else { return Ok("gdb may attach to ranks".into()) };
+    let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    Err(Lack {
+        problem: format!("gdb may not attach to ranks ({error}), so backtraces show one thread"),
+        remedy: ptrace_remedy(scope.trim()).into(),
+    })
+}
+
+fn ptrace_remedy(yama_scope: &str) -> &'static str {
+    match yama_scope {
+        "2" => "Allow it: sudo sysctl kernel.yama.ptrace_scope=1",
+        "3" => "Set kernel.yama.ptrace_scope=1 under /etc/sysctl.d, and reboot.",
+        _ => "In a container, allow it: docker run --cap-add=SYS_PTRACE ...",
+    }
+}

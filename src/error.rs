@@ -1,0 +1,40 @@
+//! Why a command stops short, and the exit statuses.
+
+use crate::scenario::Invalid;
+use crate::stack::Lack;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExitStatus {
+    /// All trials passed, or the expectation was met.
+    Success = 0,
+    Failure = 1,
+    /// Bad usage, or a bad scenario.
+    Usage = 2,
+    /// h5repro's own failure.
+    Internal = 70,
+    /// Nothing was learnt.
+    Unusable = 125,
+    Interrupted = 130,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Usage(String),
+    #[error(transparent)]
+    Scenario(#[from] Invalid),
+    #[error(transparent)]
+    Unusable(#[from] Lack),
+    #[error("{0:#}")]
+    Internal(#[from] anyhow::Error),
+}
+
+impl Error {
+    pub fn status(&self) -> ExitStatus {
+        match self {
+            Self::Usage(_) | Self::Scenario(_) => ExitStatus::Usage,
+            Self::Unusable(_) => ExitStatus::Unusable,
+            Self::Internal(_) => ExitStatus::Internal,
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! What a run found. The types here are `report.json`, field for field; each format renders them.
+
+pub mod markdown;
+pub mod terminal;
+#[cfg(test)]
+mod tests;
+
+use serde::Serialize;
+
+use crate::backtrace::Source;
+use crate::diagnose::Diagnosis;
+use crate::outcome::{Counts, Outcome};
+use crate::search::Rate;
+use crate::stack::Libraries;
+use crate::text;
+
+/// The version of every JSON document's layout. Fields may be added without changing it.
+const SCHEMA: u32 = 1;
+
+/// The JSON document for any command's result.
+pub fn json(command: &str, body: &impl Serialize) -> String {
+    #[derive(Serialize)]
+    struct Document<'a, T> {
+        schema: u32,
+        command: &'a str,
+        h5repro: &'a str,
+        #[serde(flatten)]
+        body: T,
+    }
+    let document = Document { schema: SCHEMA, command, h5repro: env!("CARGO_PKG_VERSION"), body };
+    serde_json::to_string_pretty(&document).expect("reports have only text for keys") + "\n"
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Run {
+    pub outcome: Outcome,
+    pub summary: String,
+    pub counts: Counts,
+    pub failure_rate: Option<Rate>,
+    pub state: State,
+    #[serde(flatten)]
+    pub setting: Setting,
+    /// What limited the run, such as a missing gdb.
+    pub notes: Vec<String>,
+    pub findings: Vec<Finding>,
+    pub trials: Vec<Trial>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    /// Also what a killed run leaves.
+    Running,
+    Finished,
+    Interrupted,
+}
+
+/// What was run, how, and where.
+#[derive(Clone, Debug, Serialize)]
+pub struct Setting {
+    pub subject: Subject,
+    pub command_line: Vec<String>,
+    pub ranks: u32,
+    pub repeat: u32,
+    pub timeout_seconds: f64,
+    pub stack: Option<Stack>,
+    /// The run directory. Other paths are relative to it, unless they lie outside.
+    pub directory: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Subject {
+    pub name: String,
+    pub description: Option<String>,
+    pub source: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Stack {
+    #[serde(flatten)]
+    pub libraries: Libraries,
+    /// The launcher and its arguments.
+    pub launcher: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Trial {
+    /// Counted from 1, in the order of starting.
+    pub number: u32,
+    pub outcome: Outcome,
+    pub seconds: f64,
+    pub signature: Option<String>,
+    /// What drove h5repro's own random choices; `None` when it made none.
+    pub seed: Option<u64>,
+    /// The size of the world that the ranks saw.
+    pub world_size: Option<u32>,
+    pub verified_elements: Option<u64>,
+    pub directory: String,
+    /// The directory of the HDF5 files, if they were kept.
+    pub data: Option<String>,
+}
+
+/// The failing trials that share a signature, explained through one of them.
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    #[serde(flatten)]
+    pub diagnosis: Diagnosis,
+    pub count: u64,
+    /// The number of the trial that is described.
+    pub trial: u32,
+    pub backtraces: Vec<BacktraceFile>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct BacktraceFile {
+    pub rank: u32,
+    pub source: Source,
+    pub path: String,
+}
+
+impl Run {
+    pub fn new(setting: Setting) -> Self {
+        let mut run = Self {
+            outcome: Outcome::Unusable,
+            summary: String::new(),
+            counts: Counts::from_iter([]),
+            failure_rate: None,
+            state: State::Running,
+            setting,
+            notes: Vec::new(),
+            findings: Vec::new(),
+            trials: Vec::new(),
+        };
+        run.tally();
+        run
+    }
+
+    /// Adds a trial, with a finding of its own if it failed.
+    pub fn add(&mut self, trial: Trial, finding: Option<Finding>) {
+        let at = self.trials.partition_point(|earlier| earlier.number < trial.number);
+        self.trials.insert(at, trial);
+        if let Some(finding) = finding {
+            let signature = &finding.diagnosis.signature;
+            match self.findings.iter_mut().find(|known| known.diagnosis.signature == *signature) {
+                Some(known) if finding.has_gdb() && !known.has_gdb() => {
+                    *known = Finding { count: known.count + 1, ..finding };
+                }
+                Some(known) => known.count += 1,
+                None => self.findings.push(finding),
+            }
+        }
+        self.findings.sort_by_key(|f| (f.diagnosis.outcome, std::cmp::Reverse(f.count), f.trial));
+        self.tally();
+    }
+
+    pub fn note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    pub fn trial(&self, number: u32) -> Option<&Trial> {
+        self.trials.iter().find(|trial| trial.number == number)
+    }
+
+    /// Such as `19 hang, 1 error`.
+    pub fn outcomes(&self) -> String {
+        text::join(self.counts.seen().map(|o| format!("{} {o}", self.counts.of(o))), ", ")
+    }
+
+    fn tally(&mut self) {
+        self.counts = self.trials.iter().map(|trial| trial.outcome).collect();
+        self.outcome = self.counts.outcome();
+        self.failure_rate = Rate::of(&self.counts);
+        let name = &self.setting.subject.name;
+        let verb = match self.outcome {
+            Outcome::Hang => "hung",
+            Outcome::Crash => "crashed",
+            Outcome::Corrupt => "corrupted its data",
+            Outcome::Error => "failed with an error",
+            Outcome::Timeout => "ran out of time",
+            Outcome::Unusable => "could not be tested",
+            Outcome::Pass => "passed",
+        };
+        self.summary = match (self.counts.of(self.outcome), self.counts.total()) {
+            (_, 0) => format!("No trial of {name} finished."),
+            (n, all) => format!("{name} {verb} in {n} of {}.", text::count(all, "trial")),
+        };
+    }
+}
+
+impl Finding {
+    fn has_gdb(&self) -> bool {
+        self.backtraces.iter().any(|backtrace| backtrace.source == Source::Gdb)
+    }
+
+    /// Such as `hang (stall) in 19 trials`.
+    pub fn title(&self) -> String {
+        let Diagnosis { outcome, kind, .. } = self.diagnosis;
+        let kind = kind.map(|kind| format!(" ({kind})")).unwrap_or_default();
+        format!("{outcome}{kind} in {}", text::count(self.count, "trial"))
+    }
+
+    /// The cause, unless the summary has said it already.
+    pub fn further_cause(&self) -> Option<&str> {
+        self.diagnosis.cause.as_deref().filter(|cause| !self.diagnosis.summary.contains(cause))
+    }
+}

@@ -1,0 +1,85 @@
+//! The run directory. Everything in it is made by the run, so nothing of the user's is at risk.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use crate::report::{self, Run};
+use crate::{Error, os};
+
+const DEFAULT_PARENT: &str = "h5repro-runs";
+
+pub struct RunDirectory {
+    /// As the user would type it.
+    pub shown: PathBuf,
+    root: PathBuf,
+}
+
+impl RunDirectory {
+    /// Takes `out`, which must be new or empty; or else makes a directory named after the subject.
+    pub fn create(out: Option<&Path>, name: &str) -> Result<Self, Error> {
+        let refuse = |path: &Path, error: io::Error| {
+            Error::Usage(format!(
+                "can't use {} for the run: {error}; choose another --out",
+                path.display()
+            ))
+        };
+        let shown = match out {
+            Some(out) => claim(out).map(|()| out.into()).map_err(|error| refuse(out, error))?,
+            None => fresh(name).map_err(|error| refuse(DEFAULT_PARENT.as_ref(), error))?,
+        };
+        let root = shown.canonicalize().map_err(|error| refuse(&shown, error))?;
+        Ok(Self { shown, root })
+    }
+
+    pub fn create_trial(&self, number: u32, of: u32) -> io::Result<PathBuf> {
+        let digits = of.to_string().len();
+        let trial = self.root.join(format!("trials/{number:0digits$}"));
+        fs::create_dir(&trial).map(|()| trial)
+    }
+
+    /// How a report refers to `path`.
+    pub fn relative(&self, path: &Path) -> String {
+        os::lossy(path.strip_prefix(&self.root).unwrap_or(path))
+    }
+
+    pub fn write(&self, name: &str, content: &str) -> anyhow::Result<()> {
+        use anyhow::Context;
+        os::write_atomically(&self.root.join(name), content.as_bytes())
+            .with_context(|| format!("can't write {}", self.shown.join(name).display()))
+    }
+
+    pub fn write_reports(&self, run: &Run) -> anyhow::Result<()> {
+        self.write("report.json", &report::json("run", run))?;
+        self.write("report.md", &report::markdown::render(run))
+    }
+}
+
+/// Of two runs that are given the same directory at once, only one can make `trials`.
+fn claim(directory: &Path) -> io::Result<()> {
+    fs::create_dir_all(directory)?;
+    if fs::read_dir(directory)?.next().is_some() {
+        return Err(io::Error::new(ErrorKind::AlreadyExists, "it is not empty"));
+    }
+    fs::create_dir(directory.join("trials"))
+}
+
+fn fresh(name: &str) -> io::Result<PathBuf> {
+    let plain = |c: char| if c.is_alphanumeric() || c == '-' { c } else { '_' };
+    let name: String = name.chars().take(40).map(plain).collect();
+    let now =
+        humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");
+    fs::create_dir_all(DEFAULT_PARENT)?;
+    let mut suffix = String::new();
+    for attempt in 2.. {
+        let directory = Path::new(DEFAULT_PARENT).join(format!("{name}-{now}{suffix}"));
+        match fs::create_dir(&directory) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                suffix = format!("-{attempt}")
+            }
+            made => return made.and_then(|()| claim(&directory)).map(|()| directory),
+        }
+    }
+    unreachable!("some number is free")
+}

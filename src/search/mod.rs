@@ -1,0 +1,5 @@
+//! Statistics over trials. Pure.
+
+mod rate;
+
+pub use rate::Rate;
