@@ -1,0 +1,71 @@
+# shellcheck shell=bash
+# Sourced by the scripts beside it: installs what this machine lacks, and says what it installs.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+say() {
+    printf '==> %s\n' "$*" >&2
+}
+
+# Installs those of the named Debian packages that are missing.
+need_packages() {
+    if ! command -v apt-get >/dev/null; then
+        say "This is not Debian or Ubuntu. Assuming that it has the equivalents of: $*"
+        return
+    fi
+    local package missing=() sudo=()
+    for package in "$@"; do
+        if [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) != installed* ]]; then
+            missing+=("$package")
+        fi
+    done
+    ((${#missing[@]})) || return 0
+    say "Installing with apt-get: ${missing[*]}"
+    ((EUID == 0)) || sudo=(sudo)
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+}
+
+# Puts a Rust on PATH that is new enough, and has the named cargo commands.
+need_rust() {
+    local wanted found command
+    wanted=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+    PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
+    found=$(rustc --version 2>/dev/null | cut -d ' ' -f 2) || true
+    if ! printf '%s\n' "$wanted" "$found" | sort --version-sort --check=quiet; then
+        if ! command -v rustup >/dev/null; then
+            need_packages curl ca-certificates
+            say "Installing rustup in ${CARGO_HOME:-$HOME/.cargo}, without changing your PATH"
+            curl --proto '=https' --fail --silent --show-error https://sh.rustup.rs |
+                sh -s -- -y --no-modify-path --default-toolchain none
+        fi
+        say "Using Rust $wanted, through rustup"
+        rustup toolchain install "$wanted" --profile minimal --component clippy,rustfmt
+        export RUSTUP_TOOLCHAIN=$wanted
+    fi
+    for command in "$@"; do
+        if ! cargo "$command" --version >/dev/null 2>&1; then
+            say "Installing cargo $command, through rustup"
+            rustup component add "${command/fmt/rustfmt}"
+        fi
+    done
+}
+
+# The prefix of Debian's HDF5 for openmpi, mpich or serial.
+debian_hdf5() {
+    echo "/usr/lib/$(gcc -print-multiarch)/hdf5/$1"
+}
+
+# Installs what the build needs. Where the system's default HDF5 and MPI are not both Open MPI's,
+# and the user has chosen neither, chooses that pair.
+need_build_tools() {
+    need_packages gcc libc6-dev pkg-config libclang-dev libhdf5-openmpi-dev openmpi-bin gdb
+    need_rust "$@"
+    if [[ -z ${HDF5_DIR-}${MPICC-} && -d $(debian_hdf5 openmpi) ]] &&
+        [[ $(pkg-config --cflags hdf5) != *hdf5/openmpi* || $(mpicc -show) != *openmpi* ]]; then
+        HDF5_DIR=$(debian_hdf5 openmpi)
+        export HDF5_DIR MPICC=mpicc.openmpi
+        say "Building with HDF5_DIR=$HDF5_DIR MPICC=$MPICC"
+    fi
+}

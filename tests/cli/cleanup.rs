@@ -1,0 +1,140 @@
+//! Nothing of a job stays behind. `Sandbox::finish` checks that after every run of every test;
+//! these are the hard cases.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::Child;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use procfs::{Current, SharedMemorySegments};
+
+use crate::support::{Sandbox, entries, eventually, items, require, signal_group};
+
+const WORKER: &str = "h5repro-worker";
+
+/// A file in shared memory that the test removes in any case.
+struct Segment(PathBuf);
+
+impl Segment {
+    fn named(purpose: &str) -> Self {
+        Self(format!("/dev/shm/h5repro-test-{}-{purpose}", std::process::id()).into())
+    }
+
+    fn name(&self) -> &str {
+        self.0.file_name().unwrap().to_str().unwrap()
+    }
+}
+
+impl Drop for Segment {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
+/// Starts a job in which rank 1 litters and then sleeps, and waits until it has.
+fn start_stuck(sandbox: &Sandbox, segments: &str) -> Child {
+    let mischief = sandbox.mischief("litter,sleep");
+    let arguments = format!("run mpio-collective --out out {mischief} --env SEGMENTS={segments}");
+    let child = sandbox.command(&arguments).spawn().unwrap();
+    let log = sandbox.path("out/trials/1/rank-1.log");
+    eventually("rank 1 has littered", || {
+        fs::read_to_string(&log).is_ok_and(|log| log.ends_with('\n'))
+    });
+    child
+}
+
+#[test]
+fn a_hang_and_a_crash_take_their_litter_with_them() {
+    require!(WORKER, "cc");
+    for (ending, outcome) in [("sleep", "hang"), ("segv", "crash")] {
+        let (sandbox, segment) = (Sandbox::new(), Segment::named("litter"));
+        let mischief = sandbox.mischief(&format!("litter,{ending}"));
+        let flags =
+            format!("--timeout 3 --gdb never --expect {outcome} --env SEGMENTS={}", segment.name());
+        sandbox.run(&format!("run mpio-collective --out out {mischief} {flags}")).exits(0);
+        assert!(!segment.0.exists());
+    }
+}
+
+#[test]
+fn only_the_jobs_own_segments_are_removed() {
+    require!(WORKER, "cc");
+    let sandbox = Sandbox::new();
+    let [older, newer, shared, own] = ["older", "newer", "shared", "own"].map(Segment::named);
+    fs::write(&older.0, "").unwrap();
+    let mut child = start_stuck(&sandbox, &[older.name(), shared.name(), own.name()].join(","));
+    fs::write(&newer.0, "").unwrap();
+    let _held = File::open(&shared.0).unwrap();
+    let log = sandbox.read("out/trials/1/rank-1.log");
+    let system_v: u64 = log.split_whitespace().last().unwrap().parse().unwrap();
+    let exists = || SharedMemorySegments::current().unwrap().0.iter().any(|s| s.shmid == system_v);
+    assert!(exists());
+
+    signal_group(&child, Signal::SIGINT);
+    eventually("h5repro has ended", || child.try_wait().unwrap().is_some());
+    assert_eq!([&older, &newer, &shared, &own].map(|s| s.0.exists()), [true, true, true, false]);
+    assert!(!exists());
+}
+
+#[test]
+fn an_interrupted_run_keeps_its_finished_trials() {
+    require!(WORKER);
+    for signal in [Signal::SIGINT, Signal::SIGTERM] {
+        let sandbox = Sandbox::new();
+        let child =
+            sandbox.command("run mpio-collective --repeat 999 --jobs 2 --out out").spawn().unwrap();
+        eventually("two trials have passed", || {
+            sandbox.read("stderr").matches("pass").count() >= 2
+        });
+        signal_group(&child, signal);
+        sandbox.finish(child).exits(130).says("interrupted");
+
+        let report = sandbox.report("out");
+        let trials = items(&report["trials"]).len();
+        assert!(trials >= 2 && report["counts"]["pass"] == trials, "{report:#}");
+        assert_eq!(report["state"], "interrupted");
+        assert_eq!(entries(&sandbox.path("out/trials")).len(), trials);
+    }
+}
+
+#[test]
+fn an_interrupt_at_any_stage_of_a_launch_leaves_nothing() {
+    require!(WORKER);
+    let sandbox = Sandbox::new();
+    for millis in (0..400).step_by(33) {
+        let child = sandbox
+            .command(&format!("run split-meta --repeat 999 --out {millis}"))
+            .spawn()
+            .unwrap();
+        eventually("the run has begun", || sandbox.path(&format!("{millis}/report.json")).exists());
+        std::thread::sleep(std::time::Duration::from_millis(millis));
+        signal_group(&child, Signal::SIGINT);
+        sandbox.finish(child).exits(130);
+    }
+}
+
+#[test]
+fn killing_h5repro_ends_its_job_and_clears_up() {
+    require!(WORKER, "cc");
+    let (sandbox, segment) = (Sandbox::new(), Segment::named("killed"));
+    let mut child = start_stuck(&sandbox, segment.name());
+    assert!(sandbox.processes().len() >= 11, "h5repro, guard, launcher, 4 supervisors and 4 ranks");
+    signal_group(&child, Signal::SIGKILL);
+    child.wait().unwrap();
+    eventually("the job is gone", || sandbox.processes().is_empty());
+    sandbox.assert_nothing_left();
+    assert_eq!(sandbox.report("out")["state"], "running");
+}
+
+#[test]
+fn killing_the_launcher_is_no_verdict_on_the_job() {
+    require!(WORKER, "cc");
+    let (sandbox, segment) = (Sandbox::new(), Segment::named("orphaned"));
+    let child = start_stuck(&sandbox, segment.name());
+    let is_launcher =
+        |p: &&procfs::process::Process| p.stat().is_ok_and(|s| s.comm.starts_with("mpiexec"));
+    let launcher = sandbox.processes().iter().find(is_launcher).unwrap().pid;
+    kill(Pid::from_raw(launcher), Signal::SIGKILL).unwrap();
+    sandbox.finish(child).exits(125).says("the launcher died of SIGKILL");
+}

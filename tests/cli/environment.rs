@@ -1,0 +1,147 @@
+//! Machines that lack something, or have the wrong thing.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::support::{H5REPRO, Sandbox, items, require, text};
+
+const WORKER: &str = "h5repro-worker";
+const LAUNCHERS: &[&str] = &["mpiexec", "mpirun"];
+
+/// The worker's own launcher, and the other MPI's name on Debian.
+fn launchers(sandbox: &Sandbox) -> (PathBuf, &'static str) {
+    let report = sandbox.run("run sec2-serial --json").exits(0).json();
+    let other =
+        if text(&report["stack"]["mpi"]).starts_with("Open MPI") { "mpich" } else { "openmpi" };
+    (text(&report["stack"]["launcher"][0]).into(), other)
+}
+
+#[test]
+fn doctor_finds_this_machine_in_order() {
+    require!(WORKER, "gdb", "mpicc");
+    let report = Sandbox::new().run("doctor --json").exits(0).json();
+    let names: Vec<_> = items(&report["checks"]).iter().map(|check| text(&check["name"])).collect();
+    assert_eq!(names, ["stack", "launcher", "launch", "compiler", "gdb", "ptrace"]);
+}
+
+#[test]
+fn a_missing_launcher_is_unusable_and_named() {
+    require!(WORKER);
+    let sandbox = Sandbox::new();
+    let path = sandbox.bin_without(LAUNCHERS);
+    for arguments in ["doctor", "run split-meta", "run split-meta --json"] {
+        let finished = sandbox.output(sandbox.command(arguments).env("PATH", &path));
+        let finished = finished.exits(125).says("no launcher for").says("sudo apt-get install");
+        if arguments.ends_with("--json") {
+            assert_eq!(finished.json()["outcome"], "unusable");
+        }
+    }
+    assert!(!sandbox.path("h5repro-runs").exists());
+}
+
+#[test]
+fn another_mpis_launcher_is_passed_over() {
+    require!(WORKER, "mpiexec.openmpi", "mpiexec.mpich");
+    let sandbox = Sandbox::new();
+    let (own, other) = launchers(&sandbox);
+    let path = sandbox.bin_without(LAUNCHERS);
+    sandbox.script("bin/mpiexec", &format!("exec /usr/bin/mpiexec.{other} \"$@\""));
+    let run = || sandbox.output(sandbox.command("run mpio-collective").env("PATH", &path));
+    run().exits(125).says("mpiexec belongs to another MPI");
+    sandbox.script("bin/mpirun", &format!("exec {} \"$@\"", own.display()));
+    run().exits(0);
+}
+
+#[test]
+fn a_launcher_that_misbehaves_is_unusable_and_tried_once() {
+    require!(WORKER);
+    let sandbox = Sandbox::new();
+    let own = launchers(&sandbox).0.display().to_string();
+    let path = sandbox.bin_without(LAUNCHERS);
+    let last_three = "shift $(($# - 3))";
+    let as_root = "OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1";
+    for (behaviour, verdict) in [
+        ("echo no slots left >&2; exit 3".into(), "no slots left"),
+        ("exit 0".into(), "exited with status 0 before ranks 0-3 started"),
+        ("trap '' TERM; sleep 600".into(), "time ran out before ranks 0-3 started"),
+        (format!("{last_three}; {as_root} exec {own} -n 1 \"$@\""), "found itself rank 0 of 1"),
+    ] {
+        sandbox.script(
+            "bin/mpiexec",
+            &format!("[ \"$1\" = --version ] && exec {own} --version\n{behaviour}"),
+        );
+        let mut command = sandbox.command("run mpio-collective --repeat 5 --timeout 4");
+        sandbox.output(command.env("PATH", &path)).exits(125).says("in 1 of 1 trial").says(verdict);
+    }
+}
+
+#[test]
+fn a_machine_without_ssh_runs_jobs() {
+    require!(WORKER);
+    let sandbox = Sandbox::new();
+    let path = sandbox.bin_without(&["ssh", "rsh"]);
+    sandbox.output(sandbox.command("run mpio-collective").env("PATH", path)).exits(0);
+}
+
+#[test]
+fn without_a_working_gdb_the_run_goes_on_and_says_so() {
+    require!(WORKER, "cc");
+    let sandbox = Sandbox::new();
+    let path = sandbox.bin_without(&["gdb"]);
+    let mut doctor = sandbox.command("doctor");
+    sandbox.output(doctor.env("PATH", &path)).exits(1).says("sudo apt-get install gdb");
+
+    let arguments = format!(
+        "run mpio-collective --timeout 3 --expect hang --json {}",
+        sandbox.mischief("sleep")
+    );
+    for note in ["gdb is not on PATH", "ptrace: Operation not permitted"] {
+        let report = sandbox.output(sandbox.command(&arguments).env("PATH", &path)).exits(0).json();
+        assert!(text(&report["notes"][0]).contains(note), "{report:#}");
+        let backtraces = items(&report["findings"][0]["backtraces"]);
+        assert!(backtraces.len() == 4 && backtraces.iter().all(|b| b["source"] == "quick"));
+        sandbox.script("bin/gdb", "echo 'ptrace: Operation not permitted.' >&2; exit 1");
+    }
+}
+
+#[test]
+fn a_missing_worker_is_unusable_and_named() {
+    let sandbox = Sandbox::new();
+    let alone = sandbox.path("h5repro");
+    // Through `cp`, since a file that this process has had open for writing may be busy.
+    assert!(std::process::Command::new("cp").arg(H5REPRO).arg(&alone).status().unwrap().success());
+    let mut command = sandbox.program(&alone, "run split-meta");
+    sandbox.output(&mut command).exits(125).says("h5repro-worker is missing");
+}
+
+#[test]
+fn an_hdf5_for_another_mpi_is_refused_when_it_is_loaded() {
+    require!(WORKER, "h5pcc.openmpi", "h5pcc.mpich");
+    let sandbox = Sandbox::new();
+    let other = launchers(&sandbox).1;
+    let report = sandbox.run("run sec2-serial --json").json();
+    let own = Path::new(text(&report["stack"]["hdf5_library"]));
+    let foreign = own.with_file_name(format!("libhdf5_{other}.so"));
+    let run = sandbox.run(&format!("run sec2-serial --env LD_PRELOAD={}", foreign.display()));
+    run.exits(125).says("was made for another MPI").says("install libhdf5-openmpi-dev");
+}
+
+#[test]
+fn a_write_that_memory_cannot_hold_is_unusable() {
+    require!(WORKER);
+    let sandbox = Sandbox::new();
+    sandbox.write("s.yaml", "datasets: [{ path: d, type: f64, shape: [64TiB] }]");
+    sandbox.run("run s.yaml").exits(125).says("too little memory");
+}
+
+#[test]
+fn h5repro_itself_links_neither_hdf5_nor_mpi() {
+    require!("ldd");
+    let ldd = std::process::Command::new("ldd").arg(fs::canonicalize(H5REPRO).unwrap()).output();
+    let libraries = String::from_utf8(ldd.unwrap().stdout).unwrap();
+    assert!(
+        libraries.contains("libc.so")
+            && !libraries.contains("hdf5")
+            && !libraries.contains("libmpi")
+    );
+}

@@ -1,0 +1,233 @@
+//! A private place to run `h5repro` in, and ways to see what it did there.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+use procfs::process::{MMapPath, Process, all_processes};
+use serde_json::Value;
+use tempfile::TempDir;
+use wait_timeout::ChildExt;
+
+pub const H5REPRO: &str = env!("CARGO_BIN_EXE_h5repro");
+/// Bounds every wait, and is far longer than any should take.
+const PATIENCE: Duration = Duration::from_secs(240);
+/// Set for `h5repro`, and so for every process that descends from it.
+const MARK: &str = "H5REPRO_TEST_SANDBOX";
+
+/// Skips the test unless each of these programs is here; with `CI=true`, fails it.
+macro_rules! require {
+    ($($program:expr),+) => {
+        $(if !$crate::support::has($program) {
+            return;
+        })+
+    };
+}
+pub(crate) use require;
+
+pub fn has(program: &str) -> bool {
+    let found =
+        which::which(program).is_ok() || Path::new(H5REPRO).with_file_name(program).exists();
+    if !found {
+        assert_ne!(std::env::var("CI").as_deref(), Ok("true"), "{program} is missing");
+        // Straight to the descriptor, since the harness hides what a passing test prints.
+        let _ = std::io::Write::write_all(
+            &mut std::io::stderr(),
+            format!("skipped: no {program}\n").as_bytes(),
+        );
+    }
+    found
+}
+
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+pub struct Sandbox {
+    root: TempDir,
+    old_segments: HashSet<PathBuf>,
+    /// Hung ranks spin, so tests take turns.
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let root = TempDir::new().unwrap();
+        fs::create_dir(root.path().join("tmp")).unwrap();
+        Self { root, old_segments: entries("/dev/shm".as_ref()).into_iter().collect(), _turn }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.path(name)).unwrap()).into_owned()
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn script(&self, name: &str, body: &str) {
+        self.write(name, format!("#!/bin/sh\n{body}\n"));
+        fs::set_permissions(self.path(name), PermissionsExt::from_mode(0o755)).unwrap();
+    }
+
+    /// A directory to use as PATH, with all of /usr/bin but the programs that start with `hidden`.
+    pub fn bin_without(&self, hidden: &[&str]) -> PathBuf {
+        fs::create_dir(self.path("bin")).unwrap();
+        for program in entries("/usr/bin".as_ref()) {
+            let name = program.file_name().unwrap().to_string_lossy();
+            if !hidden.iter().any(|prefix| name.starts_with(prefix)) {
+                symlink(&program, self.path("bin").join(&*name)).unwrap();
+            }
+        }
+        self.path("bin")
+    }
+
+    /// The flags that make rank 1 misbehave in this way; see `fixtures/mischief.c`.
+    pub fn mischief(&self, kind: &str) -> String {
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/fixtures/mischief.c");
+        let library = self.path("mischief.so");
+        let mut cc = Command::new("cc");
+        cc.args(["-g", "-Wall", "-Werror", "-shared", "-fPIC", source, "-ldl", "-o"]).arg(&library);
+        assert!(cc.status().unwrap().success());
+        format!("--env LD_PRELOAD={} --env MISCHIEF={kind}", library.display())
+    }
+
+    /// `h5repro` with these arguments, split as a shell would.
+    pub fn command(&self, arguments: &str) -> Command {
+        self.program(H5REPRO.as_ref(), arguments)
+    }
+
+    pub fn program(&self, program: &Path, arguments: &str) -> Command {
+        let mut command = Command::new(program);
+        command
+            .args(shlex::split(arguments).unwrap())
+            .current_dir(self.root.path())
+            .env("TMPDIR", self.path("tmp"))
+            .env(MARK, self.root.path())
+            .process_group(0)
+            .stdin(Stdio::null())
+            .stdout(File::create(self.path("stdout")).unwrap())
+            .stderr(File::create(self.path("stderr")).unwrap());
+        command
+    }
+
+    pub fn run(&self, arguments: &str) -> Finished {
+        self.output(&mut self.command(arguments))
+    }
+
+    pub fn output(&self, command: &mut Command) -> Finished {
+        self.finish(command.spawn().unwrap())
+    }
+
+    /// Waits for `h5repro`, and checks that it has left nothing behind.
+    pub fn finish(&self, mut child: Child) -> Finished {
+        let status = child.wait_timeout(PATIENCE).unwrap().expect("h5repro didn't end");
+        let finished = Finished {
+            code: status.code(),
+            stdout: self.read("stdout"),
+            stderr: self.read("stderr"),
+        };
+        self.assert_nothing_left();
+        finished
+    }
+
+    pub fn assert_nothing_left(&self) {
+        let processes: Vec<_> = self.processes().iter().map(|p| p.cmdline().ok()).collect();
+        assert_eq!(processes, [], "processes");
+        assert_eq!(entries(&self.path("tmp")), [] as [PathBuf; 0], "temporary files");
+        // Other programs on this machine may have made segments meanwhile, and hold them.
+        let mut segments = entries("/dev/shm".as_ref());
+        segments.retain(|segment| !self.old_segments.contains(segment));
+        segments.retain(|segment| !is_mapped(segment) && segment.exists());
+        assert_eq!(segments, [] as [PathBuf; 0], "shared memory");
+    }
+
+    pub fn processes(&self) -> Vec<Process> {
+        let is_ours = |process: &Process| {
+            let environment = process.environ().unwrap_or_default();
+            environment.get(std::ffi::OsStr::new(MARK)).is_some_and(|mark| mark == self.root.path())
+        };
+        all_processes().unwrap().flatten().filter(is_ours).collect()
+    }
+
+    pub fn report(&self, directory: &str) -> Value {
+        serde_json::from_str(&self.read(&format!("{directory}/report.json"))).unwrap()
+    }
+}
+
+impl Drop for Sandbox {
+    /// A failed test leaves no ranks spinning either.
+    fn drop(&mut self) {
+        for process in self.processes() {
+            let _ = kill(Pid::from_raw(process.pid), Signal::SIGKILL);
+        }
+    }
+}
+
+pub fn signal_group(child: &Child, signal: Signal) {
+    killpg(Pid::from_raw(child.id() as i32), signal).unwrap();
+}
+
+pub fn entries(directory: &Path) -> Vec<PathBuf> {
+    fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+fn is_mapped(file: &Path) -> bool {
+    let mut maps = all_processes().unwrap().flatten().flat_map(|p| p.maps()).flatten();
+    maps.any(|map| map.pathname == MMapPath::Path(file.into()))
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// Looks in both outputs, however their lines were wrapped.
+    #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        let said = format!("{}\n{}", self.stdout, self.stderr);
+        let unwrapped = said.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(unwrapped.contains(words), "no `{words}` in:\n{said}");
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
+}
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().unwrap_or_else(|| panic!("{list} is not a list"))
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
+}
