@@ -27,9 +27,9 @@ need_packages() {
         apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
 }
 
-# Puts a Rust on PATH that is new enough, and has the named cargo commands.
+# Puts a Rust on PATH that is new enough.
 need_rust() {
-    local wanted found command
+    local wanted found
     wanted=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
     PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
     found=$(rustc --version 2>/dev/null | cut -d ' ' -f 2) || true
@@ -44,7 +44,12 @@ need_rust() {
         rustup toolchain install "$wanted" --profile minimal --component clippy,rustfmt
         export RUSTUP_TOOLCHAIN=$wanted
     fi
-    for command in "$@"; do
+}
+
+# Installs those of cargo fmt and cargo clippy that are missing.
+need_linters() {
+    local command
+    for command in fmt clippy; do
         if ! cargo "$command" --version >/dev/null 2>&1; then
             say "Installing cargo $command, through rustup"
             rustup component add "${command/fmt/rustfmt}"
@@ -61,7 +66,7 @@ debian_hdf5() {
 # and the user has chosen neither, chooses that pair.
 need_build_tools() {
     need_packages gcc libc6-dev pkg-config libclang-dev libhdf5-openmpi-dev openmpi-bin gdb
-    need_rust "$@"
+    need_rust
     if [[ -z ${HDF5_DIR-}${MPICC-} && -d $(debian_hdf5 openmpi) ]] &&
         [[ $(pkg-config --cflags hdf5) != *hdf5/openmpi* || $(mpicc -show) != *openmpi* ]]; then
         HDF5_DIR=$(debian_hdf5 openmpi)
