@@ -1,0 +1,83 @@
+//! What the recorder must know to read an MPI's arguments, for each family of ABI.
+//!
+//! This file is part of the preloaded library; a test compares it with each family's `mpi.h`.
+
+/// A predefined handle.
+#[derive(Clone, Copy)]
+pub enum Handle {
+    Value(u32),
+    AddressOf(&'static std::ffi::CStr),
+}
+
+pub struct Abi {
+    /// The size of a communicator, window, group or request. A file is a pointer everywhere.
+    pub handle_bytes: usize,
+    pub world: Handle,
+    pub alone: Handle,
+    pub null_communicator: Handle,
+    pub null_request: Handle,
+    pub any_source: i32,
+    pub no_process: i32,
+    pub any_tag: i32,
+    pub thread_multiple: i32,
+    /// Whether `MPI_Finalize` runs the callbacks of the world's attributes before it waits.
+    pub finalizes_world: bool,
+    /// The codes that can be put into words without the risk of a fatal error.
+    pub safe_error_codes: std::ops::RangeInclusive<i32>,
+    pub status_ignore: usize,
+    /// The size of a status, and the places of its source and tag, in `int`s.
+    pub status_size: usize,
+    pub status_source: usize,
+    pub status_tag: usize,
+}
+
+pub const OPEN_MPI: Abi = Abi {
+    handle_bytes: 8,
+    world: Handle::AddressOf(c"ompi_mpi_comm_world"),
+    alone: Handle::AddressOf(c"ompi_mpi_comm_self"),
+    null_communicator: Handle::AddressOf(c"ompi_mpi_comm_null"),
+    null_request: Handle::AddressOf(c"ompi_request_null"),
+    any_source: -1,
+    no_process: -2,
+    any_tag: -1,
+    thread_multiple: 3,
+    finalizes_world: false,
+    safe_error_codes: 1..=53,
+    status_ignore: 0,
+    status_size: 6,
+    status_source: 0,
+    status_tag: 1,
+};
+
+pub const MPICH: Abi = Abi {
+    handle_bytes: 4,
+    world: Handle::Value(0x4400_0000),
+    alone: Handle::Value(0x4400_0001),
+    null_communicator: Handle::Value(0x0400_0000),
+    null_request: Handle::Value(0x2c00_0000),
+    any_source: -2,
+    no_process: -1,
+    any_tag: -1,
+    thread_multiple: 3,
+    finalizes_world: true,
+    safe_error_codes: 1..=i32::MAX,
+    status_ignore: 1,
+    status_size: 5,
+    status_source: 2,
+    status_tag: 3,
+};
+
+/// The ABI of the library in `file` that introduces itself with `banner`.
+pub fn of(banner: &str, file: &str) -> Option<&'static Abi> {
+    // Either family can also be built with the standard ABI of MPI 5.
+    if file.contains("libmpi_abi") {
+        None
+    } else if banner.starts_with("Open MPI") {
+        Some(&OPEN_MPI)
+    } else {
+        ["MPICH", "MVAPICH", "Intel(R) MPI"]
+            .iter()
+            .any(|name| banner.contains(name))
+            .then_some(&MPICH)
+    }
+}

@@ -1,0 +1,141 @@
+//! Records an MPI call.
+
+mod channels;
+mod library;
+mod messages;
+pub mod role;
+mod visit;
+
+use std::cell::Cell;
+use std::sync::OnceLock;
+
+use crate::calls::Call;
+use crate::link::Binding;
+use crate::state::{self, LOCAL, Local};
+use crate::tape::{self, Operation, doubt, parting, phase};
+use crate::{Word, hdf5, or_unwind, sys, threads};
+use channels::Origin;
+use library::Library;
+use messages::Pending;
+use role::{Kind, Role};
+use visit::Visit;
+
+/// Set after `MPI_Init`, if the ABI is known. Without it, calls are only timed and counted.
+static LIBRARY: OnceLock<Library> = OnceLock::new();
+
+/// It is compiled once for each type of role, with the other types' branches left out.
+///
+/// # Safety
+///
+/// `real` makes the call, and `role` holds its arguments.
+#[inline(never)]
+pub unsafe fn intercept(
+    call: Call,
+    caller: Word,
+    _: &Binding,
+    role: impl Into<Role>,
+    real: &dyn Fn() -> Word,
+) -> Word {
+    LOCAL.with(|local| {
+        let role = &role.into();
+        let depth = match local.mpi.each_ref().map(Cell::get) {
+            [None, _] => 0,
+            // These run the program's callbacks. Any other call within a call is MPI's own business,
+            // or the same call on its way through a profiling layer.
+            [Some(outer @ (Call::MPI_Finalize | Call::MPI_Comm_free)), None] if outer != call => 1,
+            _ => 2,
+        };
+        match *role {
+            Role::Init if depth == 0 => before_init(caller),
+            Role::Abort { code } => crate::parting::announce(parting::ABORT, code as i32),
+            // At any depth, and before the call, after which another thread may be given the handle.
+            Role::Free { handle } if let Some(mpi) = LIBRARY.get() => {
+                // SAFETY: the call reads this handle.
+                let handle = unsafe { mpi.read(Kind::Communicator, handle, 0) };
+                local.lock(|recorder| recorder.retire(handle));
+            }
+            _ => {}
+        }
+        let (Some(current), Some(thread)) = (local.mpi.get(depth), local.slot()) else {
+            return real();
+        };
+        let mut few = [Pending::default(); 2];
+        let mut many;
+        let pending = match *role {
+            Role::Completion(ref completion)
+                if LIBRARY.get().is_some() && completion.count > few.len() =>
+            {
+                many = vec![Pending::default(); completion.count];
+                &mut many[..]
+            }
+            Role::Completion(ref completion) if LIBRARY.get().is_some() => {
+                &mut few[..completion.count]
+            }
+            _ => &mut [],
+        };
+        let mut visit = Visit { call, caller, role, thread, depth, began: 0, listed: 0, pending };
+
+        current.set(Some(call));
+        // SAFETY: by this function's contract.
+        unsafe { visit.begin(local) };
+        let word = or_unwind(real, || {
+            local.lock(|recorder| recorder.tape.threads[thread].depth = depth as u32);
+            current.set(None);
+        });
+        // SAFETY: as above.
+        unsafe { visit.end(local, word as i32) };
+        current.set(None);
+        word
+    })
+}
+
+#[cold]
+fn before_init(caller: Word) {
+    sys::keeping_errno(|| {
+        let beacon = state::claim()?;
+        crate::parting::prepare(beacon);
+        threads::publish_helpers();
+        hdf5::introduce(caller);
+        let (banner, file) = library::introduce(caller)?;
+        LOCAL.with(|local| local.lock(|r| library::describe(&mut r.tape.identity, &banner, &file)))
+    });
+}
+
+#[cold]
+fn after_init(local: &Local, caller: Word) {
+    crate::parting::take_signals();
+    let found =
+        library::introduce(caller).and_then(|(banner, file)| Library::find(&banner, &file, caller));
+    let mpi = found.map(|found| LIBRARY.get_or_init(|| found));
+    let mut doubts = doubt::UNKNOWN_ABI;
+    let mut predefined = Vec::new();
+    if let Some(mpi) = mpi {
+        mpi.watch_for_the_end();
+        doubts = if mpi.allows_any_thread() { doubt::THREAD_MULTIPLE } else { 0 };
+        if !cfg!(mpi4) && mpi.has(c"PMPI_Send_c") {
+            doubts |= doubt::UNCOUNTED_MESSAGES;
+        }
+        for (handle, name) in [(mpi.world, "MPI_COMM_WORLD"), (mpi.alone, "MPI_COMM_SELF")] {
+            // SAFETY: predefined communicators.
+            predefined
+                .extend(unsafe { mpi.membership(handle) }.map(|member| (handle, name, member)));
+        }
+    }
+    local.lock(|recorder| {
+        for (nth, &(handle, name, member)) in (0..).zip(&predefined) {
+            let by = Operation { call: Call::MPI_Init as u16, nth, ..Operation::default() };
+            let name = name.as_bytes();
+            recorder.add_channel(
+                handle,
+                Origin { kind: Kind::Communicator, by, member, name, for_hdf5: false },
+            );
+        }
+        let identity = &mut recorder.tape.identity;
+        if let Some((.., world)) = predefined.first() {
+            (identity.rank, identity.size) = (world.rank, world.size);
+        }
+        identity.started = tape::ticks();
+        recorder.doubt(doubts);
+        recorder.tape.gauges.phase = phase::RUNNING;
+    });
+}

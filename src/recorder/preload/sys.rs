@@ -1,0 +1,162 @@
+//! The parts of glibc that the recorder uses, on x86-64 and AArch64.
+
+use std::ffi::{CStr, c_char, c_int, c_long, c_void};
+
+use crate::Word;
+
+pub const RTLD_DEFAULT: Word = 0;
+pub const RTLD_NEXT: Word = Word::MAX;
+pub const RTLD_LAZY_NOLOAD: c_int = 0x1 | 0x4;
+pub const PT_LOAD: u32 = 1;
+pub const PROT_READ_WRITE: c_int = 3;
+pub const MAP_SHARED: c_int = 1;
+pub const PR_SET_PTRACER: c_int = 0x5961_6d61;
+pub const SIG_DFL: Word = 0;
+pub const SA_ONSTACK_RESTART: c_int = 0x0800_0000 | 0x1000_0000;
+pub const SS_DISABLE: c_int = 2;
+/// SIGILL, SIGABRT, SIGBUS, SIGFPE and SIGSEGV.
+pub const FATAL_SIGNALS: [c_int; 5] = [4, 6, 7, 8, 11];
+
+const X86: bool = cfg!(target_arch = "x86_64");
+pub const SYS_GETTID: c_long = if X86 { 186 } else { 178 };
+pub const SYS_TGKILL: c_long = if X86 { 234 } else { 131 };
+pub const SYS_EXIT_GROUP: c_long = if X86 { 231 } else { 94 };
+
+#[repr(C)]
+pub struct ObjectInfo {
+    pub base: Word,
+    pub name: *const c_char,
+    pub headers: *const ProgramHeader,
+    pub header_count: u16,
+}
+
+#[repr(C)]
+pub struct ProgramHeader {
+    pub kind: u32,
+    flags: u32,
+    offset: Word,
+    pub address: Word,
+    physical_address: Word,
+    file_size: Word,
+    pub size: Word,
+    alignment: Word,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct SignalAction {
+    pub handler: Word,
+    pub mask: [u64; 16],
+    pub flags: c_int,
+    pub restorer: Word,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct SignalStack {
+    pub start: Word,
+    pub flags: c_int,
+    pub size: Word,
+}
+
+type ObjectVisitor = unsafe extern "C" fn(*const ObjectInfo, Word, *mut c_void) -> c_int;
+
+unsafe extern "C" {
+    pub fn dlopen(file: *const c_char, mode: c_int) -> Word;
+    pub fn dlsym(handle: Word, symbol: *const c_char) -> Word;
+    pub fn dlvsym(handle: Word, symbol: *const c_char, version: *const c_char) -> Word;
+    pub fn dlclose(handle: Word) -> c_int;
+    pub safe fn dlerror() -> Word;
+    pub fn dl_iterate_phdr(visit: ObjectVisitor, data: *mut c_void) -> c_int;
+    pub fn mmap(
+        at: Word,
+        size: Word,
+        protection: c_int,
+        flags: c_int,
+        fd: c_int,
+        offset: i64,
+    ) -> *mut u8;
+    pub fn prctl(option: c_int, ...) -> c_int;
+    pub fn syscall(number: c_long, ...) -> c_long;
+    pub fn sigaction(
+        signal: c_int,
+        new: Option<&SignalAction>,
+        old: Option<&mut SignalAction>,
+    ) -> c_int;
+    pub fn sigaltstack(new: Option<&SignalStack>, old: Option<&mut SignalStack>) -> c_int;
+    pub fn backtrace(frames: *mut Word, size: c_int) -> c_int;
+    pub safe fn on_exit(handler: extern "C" fn(c_int, Word), data: Word) -> c_int;
+    pub safe fn pthread_atfork(before: Word, parent: Word, child: extern "C" fn()) -> c_int;
+    pub safe fn raise(signal: c_int) -> c_int;
+    pub safe fn __errno_location() -> *mut c_int;
+}
+
+pub fn thread_id() -> i32 {
+    // SAFETY: no arguments.
+    unsafe { syscall(SYS_GETTID) as i32 }
+}
+
+pub fn thread_exists(thread: i32) -> bool {
+    // SAFETY: signal 0 only asks.
+    unsafe { syscall(SYS_TGKILL, std::process::id() as c_long, thread as c_long, 0 as c_long) == 0 }
+}
+
+/// Does `work`, and leaves `errno` as it was.
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: each thread has its own `errno`, at this address.
+    unsafe {
+        let errno = *__errno_location();
+        let result = work();
+        *__errno_location() = errno;
+        result
+    }
+}
+
+/// Where the function that this is inlined into will return to. The library is built with frame
+/// pointers.
+#[inline(always)]
+pub fn return_address() -> Word {
+    let address;
+    // SAFETY: reads the word above the saved frame pointer.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("mov {}, [rbp + 8]", out(reg) address, options(preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("ldr {}, [x29, #8]", out(reg) address, options(preserves_flags));
+    }
+    address
+}
+
+/// # Safety
+///
+/// `text` is null, or a C string that outlives the result.
+pub unsafe fn bytes<'a>(text: Word) -> &'a [u8] {
+    // SAFETY: by the contract.
+    if text == 0 { &[] } else { unsafe { CStr::from_ptr(text as *const c_char) }.to_bytes() }
+}
+
+/// Calls the C function at `function`, and returns its result if that is an `int`.
+///
+/// # Safety
+///
+/// It takes these arguments. It may take fewer than six, since they all go in registers.
+pub unsafe fn invoke<const N: usize>(function: Word, arguments: [Word; N]) -> i32 {
+    // SAFETY: by the contract.
+    unsafe { invoke_wide(function, arguments) as i32 }
+}
+
+/// # Safety
+///
+/// As for [`invoke`].
+pub unsafe fn invoke_wide<const N: usize>(function: Word, arguments: [Word; N]) -> Word {
+    type Function = unsafe extern "C" fn(Word, Word, Word, Word, Word, Word) -> Word;
+    const { assert!(N <= 6) };
+    let [a, b, c, d, e, f] = std::array::from_fn(|i| arguments.get(i).copied().unwrap_or(0));
+    // SAFETY: by the contract.
+    unsafe { std::mem::transmute::<Word, Function>(function)(a, b, c, d, e, f) }
+}
+
+/// A place for a C function to write to.
+pub fn out<T>(place: &mut T) -> Word {
+    std::ptr::from_mut(place) as Word
+}

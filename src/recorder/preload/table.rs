@@ -1,0 +1,79 @@
+//! A hash table of fixed size, from handles to what is known about them.
+
+/// Open addressing with linear probing. `SLOTS` is a power of two. The key 0 is never stored.
+///
+/// Slots only point to values, and the last place freed is the next one used. So a program that opens
+/// and closes in turn keeps to one place, and the table stays out of its caches.
+pub struct Table<V, const SLOTS: usize> {
+    keys: Box<[usize]>,
+    places: Box<[u16]>,
+    values: Vec<V>,
+    free: Vec<u16>,
+}
+
+impl<V: Copy, const SLOTS: usize> Table<V, SLOTS> {
+    const CAPACITY: usize = SLOTS / 8 * 7;
+
+    pub fn new() -> Self {
+        const { assert!(SLOTS <= 1 << 16) };
+        let (values, free) =
+            (Vec::with_capacity(Self::CAPACITY), Vec::with_capacity(Self::CAPACITY));
+        Self { keys: vec![0; SLOTS].into(), places: vec![0; SLOTS].into(), values, free }
+    }
+
+    fn home(key: usize) -> usize {
+        key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - SLOTS.ilog2())
+    }
+
+    /// The slot that holds `key`, or else the empty one where it would go.
+    fn slot(&self, key: usize) -> usize {
+        let mut slot = Self::home(key);
+        while self.keys[slot] != key && self.keys[slot] != 0 {
+            slot = (slot + 1) % SLOTS;
+        }
+        slot
+    }
+
+    pub fn get(&mut self, key: usize) -> Option<&mut V> {
+        let slot = self.slot(key);
+        (self.keys[slot] != 0).then(|| &mut self.values[usize::from(self.places[slot])])
+    }
+
+    /// Returns whether there was room.
+    pub fn insert(&mut self, key: usize, value: V) -> bool {
+        let slot = self.slot(key);
+        if key == 0 {
+            return false;
+        } else if self.keys[slot] == 0 {
+            self.places[slot] = match self.free.pop() {
+                Some(place) => place,
+                None if self.values.len() == Self::CAPACITY => return false,
+                None => {
+                    self.values.push(value);
+                    self.values.len() as u16 - 1
+                }
+            };
+            self.keys[slot] = key;
+        }
+        self.values[usize::from(self.places[slot])] = value;
+        true
+    }
+
+    pub fn remove(&mut self, key: usize) -> Option<V> {
+        let value = *self.get(key)?;
+        let mut hole = self.slot(key);
+        self.free.push(self.places[hole]);
+        // Later keys of the same run move back, so that no search stops short at the hole.
+        let mut next = (hole + 1) % SLOTS;
+        while self.keys[next] != 0 {
+            let distance = |from: usize| next.wrapping_sub(from) % SLOTS;
+            if distance(Self::home(self.keys[next])) >= distance(hole) {
+                (self.keys[hole], self.places[hole]) = (self.keys[next], self.places[next]);
+                hole = next;
+            }
+            next = (next + 1) % SLOTS;
+        }
+        self.keys[hole] = 0;
+        Some(value)
+    }
+}

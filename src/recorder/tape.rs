@@ -1,0 +1,388 @@
+//! The memory that the recorder writes and the rank's supervisor reads. Its size is fixed.
+//!
+//! This file is part of both h5repro and the preloaded library. Every type in the [`Tape`] is made
+//! of integers, so that any bits are a valid value and all zeros is the empty one. Times are in
+//! [`ticks`].
+
+use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
+
+use super::calls::{COLLECTIVES, NAMES};
+
+/// The variable that tells a rank where its memory is: a [`Beacon`], then a [`Tape`].
+pub const VARIABLE: &str = "H5REPRO_TAPE";
+pub const TAPE_OFFSET: usize = 4096;
+pub const SIZE: usize = TAPE_OFFSET + size_of::<Tape>();
+const _: () = assert!(size_of::<Beacon>() <= TAPE_OFFSET);
+
+/// Asks a thread for its stack. It is `SIGRTMAX - 3`.
+pub const STACK_SIGNAL: i32 = 61;
+
+/// What signal handlers and the supervisor write, and so has no lock.
+#[repr(C)]
+pub struct Beacon {
+    /// The tape's lock: odd while it is being written.
+    pub sequence: AtomicU64,
+    /// The process that called `MPI_Init`.
+    pub owner: AtomicI32,
+    /// The process that may attach a debugger, or -1 for any.
+    pub tracer: AtomicI32,
+    /// Keeps a thread in the stack signal's handler, since returning would cut a sleep short.
+    pub park: AtomicU32,
+    /// One of [`parting`], set after `status` and the stack.
+    pub parting: AtomicU32,
+    /// The signal, exit status or abort code.
+    pub status: AtomicI32,
+    /// Lets a parting rank go on.
+    pub released: AtomicU32,
+    pub depth: AtomicU32,
+    pub frames: [AtomicU64; 256],
+}
+
+pub mod parting {
+    pub const CRASH: u32 = 1;
+    pub const EXIT: u32 = 2;
+    pub const ABORT: u32 = 3;
+}
+
+pub mod phase {
+    pub const RUNNING: u32 = 1;
+    /// `MPI_Finalize` has run the program's last callback.
+    pub const FINISHED: u32 = 2;
+}
+
+/// Bits for what limits a proof or an explanation.
+pub mod doubt {
+    pub const UNKNOWN_ABI: u32 = 1;
+    pub const THREAD_MULTIPLE: u32 = 2;
+    pub const UNCOUNTED_MESSAGES: u32 = 4;
+    pub const HIDDEN_RECEIVES: u32 = 8;
+    pub const OWN_REDUCTIONS: u32 = 16;
+    pub const UNRECORDED_THREADS: u32 = 32;
+    pub const GAPS_IN_HISTORY: u32 = 64;
+}
+
+/// The values of [`Operation::kind`]. 0 is an operation about which nothing is known.
+pub mod operation {
+    pub const SEND: u8 = 1;
+    pub const SYNCHRONOUS_SEND: u8 = 2;
+    pub const RECEIVE: u8 = 3;
+    pub const FULL: u8 = 4;
+    pub const HANDSHAKE: u8 = 5;
+    pub const LOOSE: u8 = 6;
+    /// A persistent send, or a cancelled receive: counted, but no ground for a proof.
+    pub const PERSISTENT: u8 = 7;
+    pub const CANCELLED: u8 = 8;
+}
+
+/// A wildcard, or no root.
+pub const ANY: i32 = -1;
+/// Tags are counted modulo this, so that a fresh tag for each message can't fill the table.
+pub const TAG_CLASSES: i32 = 64;
+
+/// In the order of how often a supervisor reads each part.
+#[repr(C)]
+pub struct Tape {
+    pub gauges: Gauges,
+    pub identity: Identity,
+    pub threads: [Thread; 64],
+    pub timings: [Timing; NAMES.len()],
+    pub channels: [Channel; 512],
+    pub messages: [Messages; 8192],
+    pub failures: Ring<Failure, 32>,
+    pub recent: Ring<Completed, 128>,
+    /// The collective HDF5 calls: the first ones, where most mistakes are, and then the latest.
+    pub first_acts: Ring<Act, 1024>,
+    pub later_acts: Ring<Act, 3072>,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Gauges {
+    /// Completed calls, other than polls that found nothing.
+    pub steps: u64,
+    pub polls: u64,
+    pub phase: u32,
+    pub doubts: u32,
+    pub threads_used: u32,
+    /// The threads of MPI and of numerical libraries, which make no calls of the program's.
+    pub helpers: [i32; 255],
+}
+
+#[repr(C)]
+pub struct Identity {
+    pub rank: i32,
+    pub size: i32,
+    /// When `MPI_Init` returned, and when the rank finished.
+    pub started: u64,
+    pub finished: u64,
+    pub mpi_banner: Text<128>,
+    pub mpi_library: Text<512>,
+    pub hdf5_version: [u32; 3],
+    pub hdf5_library: Text<512>,
+    /// Whether `hdf5_library` is a parallel one. A process can hold a serial one too.
+    pub hdf5_parallel: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Thread {
+    pub id: i32,
+    /// How many of `mpi` are under way. The second is made by a callback of the first.
+    pub depth: u32,
+    /// The time spent in MPI, less that since `entered`.
+    pub inside: u64,
+    pub entered: u64,
+    pub mpi: [MpiFrame; 2],
+    pub hdf5: Hdf5Frame,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct MpiFrame {
+    pub call: u16,
+    pub is_poll: u8,
+    /// Whether one completed operation is enough to end the call.
+    pub for_any: u8,
+    /// How many operations the call waits for, which may be more than are listed.
+    pub count: u32,
+    pub operations: [Operation; 64],
+}
+
+/// Something that must happen before a call returns or a request completes.
+#[repr(C)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Operation {
+    /// The channel's `id` and place; an `id` of 0 is an unknown channel.
+    pub channel: u64,
+    pub slot: u16,
+    pub call: u16,
+    pub kind: u8,
+    /// The destination, source or root.
+    pub peer: i32,
+    pub tag: i32,
+    /// For a collective: that this is the nth such call on the channel.
+    pub nth: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Hdf5Frame {
+    pub active: u8,
+    /// Whether it acts on an identifier that the recorder doesn't know.
+    pub is_lost: u8,
+    pub in_history: u8,
+    pub act: Act,
+    /// The last error that HDF5 raised within this call, if its `step` isn't 0.
+    pub error: Failure,
+}
+
+/// A communicator, file or window.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Channel {
+    /// The same on every member, since it follows from how the channel was made.
+    pub id: u64,
+    /// The step at which it was freed, or 0.
+    pub retired: u64,
+    pub made_by: u16,
+    /// Whether `name` is that of the file whose opening by HDF5 made this communicator.
+    pub for_hdf5: u8,
+    pub is_file: u8,
+    pub rank: i32,
+    pub size: i32,
+    /// The world rank of its rank 0.
+    pub leader: i32,
+    pub name: Text<80>,
+    /// How often this rank has entered each collective call on it.
+    pub entered: [u32; COLLECTIVES],
+    /// For an HDF5 file: the number and rolling hash of its acts, which outlive the rings.
+    pub acts: u64,
+    pub rolling: u64,
+    /// The object of the last independent transfer since the last act, by its name's hash.
+    pub independent: u64,
+}
+
+/// The traffic with one peer, or [`ANY`], in one class of tags, or [`ANY`].
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Messages {
+    pub channel: u64,
+    pub slot: u32,
+    pub peer: i32,
+    pub class: i32,
+    pub sent: u32,
+    /// Never more than the truth; a wildcard receive without a status is counted as its wildcard.
+    pub received: u32,
+    /// Receives that are under way.
+    pub posted: u32,
+}
+
+/// An HDF5 call, with the arguments on which ranks must agree.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Act {
+    /// The channel of the file; 0 if that isn't open through MPI-IO.
+    pub file: u64,
+    pub slot: u16,
+    pub call: u16,
+    pub dimensions: u32,
+    /// Its number on the file, from 0; and the file's `rolling` and `independent` before it.
+    pub number: u64,
+    pub rolling: u64,
+    pub independent: u64,
+    pub step: u64,
+    pub caller: u64,
+    pub name: Text<64>,
+    /// The first dimensions of the shape or extent.
+    pub shape: [u64; 4],
+    /// A hash for each of [`ASPECTS`].
+    pub aspects: [u64; ASPECTS.len()],
+}
+
+impl Act {
+    pub const EMPTY: Self = Self {
+        file: 0,
+        slot: 0,
+        call: 0,
+        dimensions: 0,
+        number: 0,
+        rolling: 0,
+        independent: 0,
+        step: 0,
+        caller: 0,
+        name: Text::EMPTY,
+        shape: [0; 4],
+        aspects: [0; ASPECTS.len()],
+    };
+}
+
+pub const ASPECTS: [&str; 6] = ["name", "shape", "datatype", "layout", "access mode", "target"];
+
+/// Places in [`ASPECTS`].
+pub mod aspect {
+    pub const NAME: usize = 0;
+    pub const SHAPE: usize = 1;
+    pub const LAYOUT: usize = 3;
+    pub const MODE: usize = 4;
+    pub const TARGET: usize = 5;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Failure {
+    /// The step at which the call began, from 1.
+    pub step: u64,
+    pub caller: u64,
+    pub call: u16,
+    pub object: Text<64>,
+    pub reason: Text<200>,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Completed {
+    pub began: u64,
+    pub ended: u64,
+    pub call: u16,
+    pub failed: u8,
+    /// Whether an HDF5 call made it.
+    pub nested: u8,
+    /// What it acted on: a channel, and for an HDF5 call an object.
+    pub channel: u64,
+    pub object: Text<64>,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Timing {
+    pub calls: u64,
+    pub ticks: u64,
+}
+
+/// The last `N` of all that was pushed.
+#[repr(C)]
+pub struct Ring<T, const N: usize> {
+    pub pushed: u64,
+    items: [T; N],
+}
+
+impl<T, const N: usize> Ring<T, N> {
+    /// The place for the next item.
+    pub fn push(&mut self) -> &mut T {
+        self.pushed += 1;
+        &mut self.items[((self.pushed - 1) % N as u64) as usize]
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.pushed >= N as u64
+    }
+
+    /// Oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        (self.pushed.saturating_sub(N as u64)..self.pushed)
+            .map(|n| &self.items[(n % N as u64) as usize])
+    }
+}
+
+/// Up to `N` bytes; `N` is below 65,536.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Text<const N: usize> {
+    length: u16,
+    bytes: [u8; N],
+}
+
+impl<const N: usize> Text<N> {
+    pub const EMPTY: Self = Self { length: 0, bytes: [0; N] };
+
+    /// The start of `bytes`.
+    pub fn head(bytes: &[u8]) -> Self {
+        let mut text = Self::EMPTY;
+        text.append(&bytes[..bytes.len().min(N)]);
+        text
+    }
+
+    /// Keeps the end of what is too long, since that tells paths apart, and marks the cut.
+    pub fn append(&mut self, more: &[u8]) {
+        let (old, new) = (self.as_bytes().len(), more.len().min(N));
+        let kept = old.min(N - new);
+        if kept < old {
+            self.bytes.copy_within(old - kept..old, 0);
+        }
+        self.bytes[kept..kept + new].copy_from_slice(&more[more.len() - new..]);
+        self.length = (kept + new) as u16;
+        if old + more.len() > N {
+            self.bytes[..3].copy_from_slice(b"...");
+        }
+    }
+
+    /// Takes a shorter type's text, by a copy of fixed size.
+    pub fn copy_from<const M: usize>(&mut self, other: &Text<M>) {
+        self.bytes[..M].copy_from_slice(&other.bytes);
+        self.length = other.length;
+    }
+
+    pub fn clear(&mut self) {
+        self.length = 0;
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes[..N.min(self.length.into())]
+    }
+}
+
+/// The processor's own clock, which is several times cheaper to read than the kernel's.
+#[allow(unsafe_code)]
+#[inline]
+pub fn ticks() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: reads a counter.
+    return unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(target_arch = "aarch64")]
+    {
+        let ticks;
+        // SAFETY: reads a counter that Linux lets every process read.
+        unsafe { std::arch::asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nomem, nostack)) };
+        ticks
+    }
+}
