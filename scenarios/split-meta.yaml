@@ -15,6 +15,5 @@ fill:
   driver: { split: { meta: mpio, raw: mpio } }
   transfer: collective
 repeat: 10
-timeout: 4s
 # A trial that misses the race fails its write: a split file refuses collective transfer.
 expect: { outcome: hang, allow: [error] }

@@ -8,9 +8,11 @@ use serde::Serialize;
 
 use crate::backtrace::gdb;
 use crate::os::{self, CommandExt};
-use crate::run::{Options, RunDirectory, Runner, When};
+use crate::run::subject::Subject;
+use crate::run::{Limits, Options, RunDirectory, Runner, When};
 use crate::scenario::{Overrides, Scenario, Source};
-use crate::stack::{Lack, Launcher, PROBE_LIMIT, Stack, Worker};
+use crate::stack::{Choice, Lack, Launcher, PROBE_LIMIT, Worker, program};
+use crate::{Error, report};
 
 #[derive(Debug, Serialize)]
 pub struct Check {
@@ -38,14 +40,13 @@ pub fn examine(interrupted: &AtomicBool) -> Vec<Check> {
     let worker = Worker::find(&[]);
     checks.push(Check::new("stack", true, worker.clone().map(|worker| describe(&worker))));
     if let Ok(worker) = worker {
-        let launcher = Launcher::find(&worker.identity.libraries);
+        let launcher = Launcher::for_libraries(&worker.identity.libraries);
         checks.push(Check::new("launcher", true, launcher.clone().map(|l| os::lossy(l.path))));
         if let Ok(launcher) = launcher {
-            let stack = Stack { worker, launcher };
-            checks.push(Check::new("launch", true, launch(&stack, interrupted)));
-            checks.push(Check::new("compiler", false, compiler(&stack)));
+            checks.push(Check::new("launch", true, launch(worker, &launcher, interrupted)));
         }
     }
+    checks.push(Check::new("compiler", false, compiler()));
     checks.push(Check::new("gdb", false, debugger()));
     checks.push(Check::new("ptrace", false, ptrace()));
     checks
@@ -64,13 +65,16 @@ fn scratch() -> Result<tempfile::TempDir, Lack> {
 }
 
 /// Runs a small scenario on two ranks, as `run` would.
-fn launch(stack: &Stack, interrupted: &AtomicBool) -> Result<String, Lack> {
+fn launch(worker: Worker, launcher: &Launcher, interrupted: &AtomicBool) -> Result<String, Lack> {
     let text = "datasets: [{ path: d, type: i32, shape: [ranks] }]".into();
     let scenario = Scenario::load(&Source { name: "doctor".into(), text }, &Overrides::default());
     let scenario = scenario.expect("the text above is a scenario");
     let options = Options {
         repeat: 1,
-        timeout: scenario.timeout,
+        ranks: scenario.plan.ranks,
+        limits: Limits { timeout: Some(scenario.timeout), stall: None },
+        echo: None,
+        hold: false,
         jobs: 1,
         stop_at: Vec::new(),
         gdb: When::Never,
@@ -85,9 +89,10 @@ fn launch(stack: &Stack, interrupted: &AtomicBool) -> Result<String, Lack> {
     let scratch = scratch()?;
     let directory =
         RunDirectory::create(Some(scratch.path()), "").map_err(|e| lack(e.to_string()))?;
-    let mut report = options.blank_report(&scenario);
-    let runner = Runner::new(&scenario.plan, stack, &options, &directory, interrupted);
-    runner.run(&mut report, &|_, _| {}).map_err(|error| lack(format!("{error:#}")))?;
+    let mut report = options.blank_report(report::Subject::of(&scenario));
+    let subject = Subject::Scenario { plan: scenario.plan, worker };
+    let runner = Runner::new(&subject, launcher, &options, &directory, &(), interrupted);
+    runner.run(&mut report).map_err(|error| lack(format!("{error:#}")))?;
     match (report.findings.first(), &report.trials[..]) {
         (None, [_]) => Ok("2 ranks wrote a file through MPI-IO, and it read back right".into()),
         (None, _) => Err(lack(report.summary)),
@@ -98,27 +103,18 @@ fn launch(stack: &Stack, interrupted: &AtomicBool) -> Result<String, Lack> {
     }
 }
 
-fn compiler(stack: &Stack) -> Result<String, Lack> {
-    let package = stack.launcher.family.development_package;
-    let remedy = format!("Install it: sudo apt-get install gcc {package}");
-    let lack = |problem| Lack { problem, remedy: remedy.clone() };
-    let compiler = (stack.launcher.compiler()).ok_or_else(|| {
-        lack(format!("there is no mpicc beside {}", stack.launcher.path.display()))
-    })?;
+/// Builds a program as `run` would build a C file.
+fn compiler() -> Result<String, Lack> {
+    let remedy = "Install one: sudo apt-get install gcc libhdf5-openmpi-dev";
+    let lack = |problem: String| Lack { problem, remedy: remedy.into() };
     let scratch = scratch()?;
-    let source = "#include <hdf5.h>\n#include <mpi.h>\nint main(void) { return 0; }\n";
-    fs::write(scratch.path().join("probe.c"), source).map_err(|error| lack(error.to_string()))?;
-    let mut compile = Command::new(&compiler);
-    compile.current_dir(scratch.path()).args([
-        "probe.c",
-        "-I",
-        &stack.worker.identity.hdf5_include,
-    ]);
-    match os::output_within(&mut compile, PROBE_LIMIT) {
-        Ok(_) => Ok(os::lossy(compiler)),
-        Err(complaint) => {
-            Err(lack(format!("{} can't compile for HDF5: {complaint}", compiler.display())))
-        }
+    let source = scratch.path().join("probe.c");
+    let text = "#include <hdf5.h>\nint main(void) { return H5Pset_fapl_mpio(0, MPI_COMM_WORLD, MPI_INFO_NULL); }\n";
+    fs::write(&source, text).map_err(|error| lack(error.to_string()))?;
+    match program::compile(&source, &source.with_extension(""), Choice::default()) {
+        Ok(compiler) => Ok(format!("{compiler} builds C files against a parallel HDF5")),
+        Err(Error::Unusable(lack)) => Err(lack),
+        Err(error) => Err(lack(error.to_string())),
     }
 }
 
@@ -140,7 +136,7 @@ fn ptrace() -> Result<String, Lack> {
 
     let attempt = || -> std::io::Result<()> {
         let mut command = Command::new("/bin/sh");
-        let mut child = command.stdin(Stdio::piped()).die_with_parent().traceable().spawn()?;
+        let mut child = command.stdin(Stdio::piped()).die_with_parent().traceable(false).spawn()?;
         let seized =
             ptrace::seize(nix::unistd::Pid::from_raw(child.id() as i32), ptrace::Options::empty());
         child.kill()?;

@@ -12,6 +12,7 @@ mod launch;
 mod os;
 mod outcome;
 mod plan;
+mod recorder;
 mod report;
 mod run;
 mod scenario;
@@ -25,7 +26,8 @@ use error::{Error, ExitStatus};
 /// What `h5repro-worker` shares with `h5repro`. It is no API, and changes in any release.
 #[doc(hidden)]
 pub mod worker {
-    pub use crate::engine::{Damage, EVENTS_VARIABLE, Event, Failure, Identity, beacon};
+    pub use crate::engine::{Damage, EVENTS_VARIABLE, Event, Failure, Identity};
+    pub use crate::os::restore_default_fault_handling;
     pub use crate::plan::{Access, Array, Communicator, Driver, Element, Format, Member};
     pub use crate::plan::{OnError, Op, Open, Pattern, Plan, Region, Split, Transfer};
     pub use crate::stack::Libraries;

@@ -37,6 +37,8 @@ pub enum Outcome {
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum HangKind {
+    /// The blocked ranks wait on each other, or on a rank that has finished.
+    Deadlock,
     /// No rank was making progress when time ran out.
     Stall,
 }

@@ -24,6 +24,16 @@ pub fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> S
     items.join(separator)
 }
 
+/// The first few of some clauses, in one sentence.
+pub fn some_of(clauses: impl IntoIterator<Item = String>) -> String {
+    const SHOWN: usize = 5;
+    let mut clauses: Vec<_> = clauses.into_iter().collect();
+    if let Some(more @ 2..) = clauses.len().checked_sub(SHOWN - 1) {
+        clauses.splice(SHOWN - 1.., [format!("and {more} more like these")]).for_each(drop);
+    }
+    clauses.join("; ")
+}
+
 /// `[4, 1024]`.
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     format!("[{}]", join(items, ", "))
@@ -43,7 +53,7 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() && c != '\n' {
+        if c.is_control() && c != '\n' && c != '\t' {
             shown.extend(c.escape_default());
         } else {
             shown.push(c);

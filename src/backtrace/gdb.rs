@@ -55,12 +55,13 @@ pub fn attach(process: Pid, scripts: &Path, output: &Path, limit: Duration) -> i
 }
 
 /// Reads what [`attach`] wrote. The error is gdb's own account of why there is no backtrace.
-pub fn read(output: &Path) -> Result<Backtrace, String> {
-    let frames = parse::frames(&String::from_utf8_lossy(&fs::read(output).unwrap_or_default()));
+pub fn read(output: &Path, thread: Option<i32>) -> Result<Backtrace, String> {
+    let frames =
+        parse::frames(&String::from_utf8_lossy(&fs::read(output).unwrap_or_default()), thread);
     if frames.is_empty() {
         let tail = os::tail(output);
         let refusal = tail.lines().find(|line| line.contains("ptrace:"));
         return Err(refusal.or(tail.lines().last()).unwrap_or("it printed nothing").into());
     }
-    Ok(Backtrace { source: Source::Gdb, frames })
+    Ok(Backtrace::new(Source::Gdb, frames))
 }

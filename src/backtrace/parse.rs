@@ -2,22 +2,26 @@
 
 use super::Frame;
 
-/// The frames of the thread that was stopped by a signal, or else of the main thread.
-pub fn frames(output: &str) -> Vec<Frame> {
+/// The frames of the thread that was stopped by a signal, or else of `wanted`, or else of the
+/// main thread.
+pub fn frames(output: &str, wanted: Option<i32>) -> Vec<Frame> {
     let mut threads: Vec<Thread> = Vec::new();
     for line in output.lines() {
         if line.starts_with("Thread ") && line.ends_with(':') {
-            threads.push(Thread::default());
+            let is_wanted = wanted.is_some_and(|id| line.contains(&format!("LWP {id})")));
+            threads.push(Thread { is_wanted, ..Thread::default() });
         } else if let (Some(thread), Some(text)) = (threads.last_mut(), numbered(line)) {
             if text == "<signal handler called>" {
                 // What came before is h5repro's handler.
-                *thread = Thread { frames: Vec::new(), signalled: true };
+                thread.frames.clear();
+                thread.signalled = true;
             } else {
                 thread.frames.push(frame(text));
             }
         }
     }
-    let chosen = threads.iter().position(|thread| thread.signalled).unwrap_or(0);
+    let chosen = threads.iter().position(|thread| thread.signalled);
+    let chosen = chosen.or(threads.iter().position(|thread| thread.is_wanted)).unwrap_or(0);
     threads.into_iter().nth(chosen).unwrap_or_default().frames
 }
 
@@ -25,6 +29,7 @@ pub fn frames(output: &str) -> Vec<Frame> {
 struct Thread {
     frames: Vec<Frame>,
     signalled: bool,
+    is_wanted: bool,
 }
 
 /// What follows the `#12` of a frame's line.
@@ -67,7 +72,7 @@ mod tests {
     use super::*;
 
     fn shown(output: &str) -> Vec<String> {
-        frames(output).iter().map(Frame::to_string).collect()
+        frames(output, None).iter().map(Frame::to_string).collect()
     }
 
     #[test]
@@ -95,6 +100,7 @@ Thread 2 (Thread 0x7fed1ec996c0 (LWP 6123) "app"):
             "main",
         ];
         assert_eq!(shown(output), expected);
+        assert_eq!(frames(output, Some(6123))[0].function.as_deref(), Some("poll"));
     }
 
     #[test]
@@ -106,7 +112,7 @@ Thread 2 (Thread 0x7fed1ec996c0 (LWP 6123) "app"):
 
     #[test]
     fn a_refusal_has_no_frames() {
-        assert_eq!(frames("ptrace: Operation not permitted.\nNo stack."), []);
+        assert_eq!(frames("ptrace: Operation not permitted.\nNo stack.", None), []);
     }
 
     proptest! {

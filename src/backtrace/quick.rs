@@ -1,44 +1,42 @@
 //! Backtraces from the return addresses that a rank collects itself.
 
 use std::fmt::Write;
+use std::ops::Range;
 use std::path::Path;
 
 use blazesym::symbolize::source::{Elf, Source as Object};
 use blazesym::symbolize::{CodeInfo, Input, Symbolized, Symbolizer};
 use nix::unistd::Pid;
-use procfs::process::{MMapPath, Process};
+use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
 use serde::{Deserialize, Serialize};
 
 use super::{Backtrace, Frame, Source};
 use crate::os;
 
-/// A place in the code that means the same on any host.
+/// A file's code in a process's memory. With these, an address can be named on any host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Site {
-    pub file: String,
-    pub offset: u64,
+pub struct Mapping {
+    addresses: Range<u64>,
+    offset: u64,
+    file: String,
 }
 
-/// Finds the addresses of a stack, innermost first, in the files that `process` has mapped.
-pub fn locate(process: Pid, addresses: &[u64]) -> Vec<Site> {
-    let Ok(maps) = Process::new(process.as_raw()).and_then(|process| process.maps()) else {
-        return Vec::new();
+pub fn maps(process: Pid) -> Vec<Mapping> {
+    let maps =
+        Process::new(process.as_raw()).and_then(|process| process.maps()).into_iter().flatten();
+    let code = maps.filter(|map| map.perms.contains(MMPermissions::EXECUTE));
+    let mapping = |map: MemoryMap| match map.pathname {
+        MMapPath::Path(file) => Some(Mapping {
+            addresses: map.address.0..map.address.1,
+            offset: map.offset,
+            file: os::lossy(file),
+        }),
+        _ => None,
     };
-    let site = |(depth, &address): (usize, &u64)| {
-        // A return address is just past its call, and may be in the next line or function.
-        let address = address.saturating_sub((depth > 0).into());
-        let map = maps.iter().find(|map| (map.address.0..map.address.1).contains(&address));
-        match map.map(|map| (map, &map.pathname)) {
-            Some((map, MMapPath::Path(file))) => {
-                Site { file: os::lossy(file), offset: address - map.address.0 + map.offset }
-            }
-            _ => Site { file: String::new(), offset: address },
-        }
-    };
-    addresses.iter().enumerate().map(site).collect()
+    code.filter_map(mapping).collect()
 }
 
-/// Names sites. It keeps the symbol tables that it has read, so one should serve many trials.
+/// Names addresses. It keeps the symbol tables that it has read, so one should serve many trials.
 pub struct Namer(Symbolizer);
 
 impl Namer {
@@ -47,17 +45,27 @@ impl Namer {
         Self(Symbolizer::builder().set_debug_dirs(Some::<[&Path; 0]>([])).build())
     }
 
-    pub fn backtrace(&self, sites: &[Site]) -> Backtrace {
-        let frames = sites.iter().flat_map(|site| self.frames(site)).collect();
-        Backtrace { source: Source::Quick, frames }
+    /// `stack` is the place of a thread, then its return addresses.
+    pub fn backtrace(&self, stack: &[u64], maps: &[Mapping]) -> Backtrace {
+        // A return address is just past its call, and may be in the next line or function.
+        let places = (0..).zip(stack).map(|(depth, address)| address.saturating_sub(depth.min(1)));
+        Backtrace::new(Source::Quick, places.flat_map(|place| self.frames(place, maps)).collect())
     }
 
-    /// The function at `site`, after any that were inlined into it there.
-    fn frames(&self, site: &Site) -> Vec<Frame> {
-        let library = Some(site.file.clone()).filter(|file| !file.is_empty());
-        let object = Object::Elf(Elf::new(&site.file));
+    /// The source line of the call that returns to `caller`.
+    pub fn line(&self, caller: u64, maps: &[Mapping]) -> Option<String> {
+        self.frames(caller.saturating_sub(1), maps).into_iter().next()?.line
+    }
+
+    /// The function at `address`, after any that were inlined into it there.
+    fn frames(&self, address: u64, maps: &[Mapping]) -> Vec<Frame> {
+        let Some(map) = maps.iter().find(|map| map.addresses.contains(&address)) else {
+            return vec![Frame::default()];
+        };
+        let (library, object) = (Some(map.file.clone()), Object::Elf(Elf::new(&map.file)));
+        let offset = address - map.addresses.start + map.offset;
         let Ok(Symbolized::Sym(symbol)) =
-            self.0.symbolize_single(&object, Input::FileOffset(site.offset))
+            self.0.symbolize_single(&object, Input::FileOffset(offset))
         else {
             return vec![Frame { library, ..Frame::default() }];
         };

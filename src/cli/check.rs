@@ -3,13 +3,13 @@
 use serde_json::json;
 
 use super::print;
-use super::subject::Subject;
+use super::subject::Named;
 use crate::{Error, ExitStatus, report, text};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    subject: Subject,
+    subject: Named,
 
     /// Print JSON
     #[arg(long)]

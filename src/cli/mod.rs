@@ -3,6 +3,7 @@
 mod check;
 mod doctor;
 mod list;
+mod prepare;
 mod progress;
 mod run;
 mod subject;
@@ -27,8 +28,8 @@ use crate::{Error, ExitStatus, os, text};
     after_help = "Start with:\n  h5repro doctor\n  h5repro run split-meta.yaml -n 4 --repeat 20"
 )]
 enum Verb {
-    /// Repeat a scenario under a time limit, and report how it fails
-    Run(run::Args),
+    /// Run a scenario, a C file or any command, and report how it fails
+    Run(Box<run::Args>),
     /// Validate a scenario without launching it, and show its steps
     Check(check::Args),
     /// List the built-in scenarios, or print one
@@ -59,7 +60,7 @@ pub fn main() -> ExitCode {
 
 fn dispatch(verb: Verb) -> Result<ExitStatus, Error> {
     match verb {
-        Verb::Run(args) => run::run(args),
+        Verb::Run(args) => run::run(*args),
         Verb::Check(args) => check::run(args),
         Verb::List(args) => list::run(args),
         Verb::Doctor(args) => doctor::run(args),

@@ -5,33 +5,44 @@ use std::time::Duration;
 
 use strum::VariantArray;
 
+use super::prepare::{Request, SubjectArgs};
 use super::progress::Progress;
-use super::subject::{Subject, count};
+use super::subject::count;
 use super::{catch_interrupts, complain, print};
 use crate::backtrace::gdb;
 use crate::outcome::{Expectation, Outcome};
 use crate::report::{self, Run, State};
-use crate::run::{Options, RunDirectory, Runner, When};
-use crate::scenario::{self, Scenario};
-use crate::stack::Stack;
+use crate::run::{Echo, Limits, Options, RunDirectory, Runner, When};
+use crate::scenario;
 use crate::{Error, ExitStatus, text};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   h5repro run split-meta.yaml -n 4 --repeat 20
   h5repro run split-meta --set file.libver=v18 --set fill.transfer=independent
-  h5repro run mine.yaml --workdir /scratch/me --repeat 100 --fail-fast")]
+  h5repro run mine.yaml --workdir /scratch/me --repeat 100 --fail-fast
+  h5repro run repro.c --stack system:mpich -- 1000
+  h5repro run -n 4 --stall 5m -- ./app input.nml")]
 pub struct Args {
     #[command(flatten)]
-    subject: Subject,
+    subject: SubjectArgs,
 
     /// The number of trials [default: the scenario's, or 1]
     #[arg(long, value_name = "N", value_parser = count(scenario::REPEATS))]
     repeat: Option<u32>,
 
-    /// The time limit of a trial, such as 10, 10s or 2m [default: the scenario's, or 30s]
+    /// The time limit of a trial, such as 10, 10s or 2m [default: the scenario's, or 30s; none for
+    /// a command]
     #[arg(long, value_name = "DURATION", value_parser = text::parse_duration)]
     timeout: Option<Duration>,
+
+    /// End a trial as a hang when it has made no progress for this long
+    #[arg(long, value_name = "DURATION", value_parser = text::parse_duration)]
+    stall: Option<Duration>,
+
+    /// Stop at the first hang, leave its ranks running, and print the gdb command for each
+    #[arg(long, conflicts_with = "jobs")]
+    hold: bool,
 
     /// Stop at the first trial that fails, unless --allow names its outcome
     #[arg(long)]
@@ -75,18 +86,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitStatus, Error> {
-    let (source, scenario) = args.subject.load()?;
-    let mut options = args.options(&scenario)?;
-    let mut report = options.blank_report(&scenario);
-    let stack = match Stack::native(&options.env) {
-        Ok(stack) => stack,
-        Err(lack) if args.json => {
+    let request = args.subject.request(args.jobs)?;
+    let mut options = args.options(&request)?;
+    let mut report = options.blank_report(args.subject.describe(&request));
+    let interrupted = catch_interrupts()?;
+    let mut prepared = match args.subject.prepare(&request, &options.env) {
+        Err(Error::Unusable(lack)) if args.json => {
             report.state = State::Finished;
             report.note(lack.to_string());
             print(&report::json("run", &report))?;
             return Err(lack.into());
         }
-        Err(lack) => return Err(lack.into()),
+        prepared => prepared?,
     };
     if options.gdb != When::Never
         && let Err(lack) = gdb::find()
@@ -97,12 +108,12 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
         report.note(note);
     }
 
-    let interrupted = catch_interrupts()?;
-    let directory = RunDirectory::create(args.out.as_deref(), &scenario.name)?;
-    directory.write("scenario.yaml", &source.text)?;
-    let progress = Progress::new(options.repeat);
-    let runner = Runner::new(&scenario.plan, &stack, &options, &directory, &interrupted);
-    let result = runner.run(&mut report, &|run, trial| progress.update(run, trial));
+    let directory = RunDirectory::create(args.out.as_deref(), &report.setting.subject.name)?;
+    prepared.install(&request, &directory)?;
+    let progress = Progress::new(options.repeat, options.echo.is_some());
+    let (subject, launcher) = (&prepared.subject, &prepared.launcher);
+    let result = Runner::new(subject, launcher, &options, &directory, &progress, &interrupted)
+        .run(&mut report);
     drop(progress);
 
     print(&if args.json {
@@ -115,14 +126,26 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
 }
 
 impl Args {
-    fn options(&self, scenario: &Scenario) -> Result<Options, Error> {
-        let repeat = self.repeat.unwrap_or(scenario.repeat);
+    fn options(&self, request: &Request) -> Result<Options, Error> {
+        let ranks = self.subject.named.ranks.unwrap_or(scenario::DEFAULT_RANKS);
+        let (ranks, repeat, timeout) = match request {
+            Request::Scenario(_, scenario) => {
+                (scenario.plan.ranks, scenario.repeat, Some(scenario.timeout))
+            }
+            Request::CFile(_) => (ranks, 1, Some(scenario::DEFAULT_TIMEOUT)),
+            Request::Command => (ranks, 1, None),
+        };
+        let repeat = self.repeat.unwrap_or(repeat);
+        let shows_output = repeat == 1 && !matches!(request, Request::Scenario(..));
         let ends_run = |outcome: &&Outcome| {
             self.fail_fast && **outcome != Outcome::Pass && !self.allow.contains(outcome)
         };
         Ok(Options {
+            ranks,
             repeat,
-            timeout: self.timeout.unwrap_or(scenario.timeout),
+            limits: Limits { timeout: self.timeout.or(timeout), stall: self.stall },
+            echo: shows_output.then_some(if self.json { Echo::Stderr } else { Echo::Stdout }),
+            hold: self.hold,
             jobs: self.jobs.min(repeat),
             stop_at: Outcome::VARIANTS.iter().filter(ends_run).copied().collect(),
             gdb: self.gdb,

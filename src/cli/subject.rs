@@ -11,27 +11,35 @@ use crate::{Error, os, text};
 const MAX_SCENARIO_BYTES: u64 = 4 << 20;
 
 #[derive(clap::Args)]
-pub struct Subject {
-    /// A scenario file, or a name from `h5repro list`
+pub struct Named {
+    /// A scenario file, a name from `h5repro list`, or for `run` a C file
     #[arg(value_name = "SUBJECT")]
-    path: PathBuf,
+    pub path: Option<PathBuf>,
 
     /// The number of ranks [default: the scenario's, or 2]
     #[arg(short = 'n', long, value_name = "N", value_parser = count(scenario::RANKS))]
-    ranks: Option<u32>,
+    pub ranks: Option<u32>,
 
-    /// Change a param, or a key such as fill.transfer; may be repeated
+    /// Change a scenario's param, or a key such as fill.transfer; may be repeated
     #[arg(long, value_name = "NAME=VALUE")]
-    set: Vec<String>,
+    pub set: Vec<String>,
 }
 
 pub fn count(range: RangeInclusive<u64>) -> clap::builder::RangedU64ValueParser<u32> {
     range.into()
 }
 
-impl Subject {
+impl Named {
+    pub fn is_c_file(&self) -> bool {
+        self.path.as_deref().and_then(Path::extension).is_some_and(|extension| extension == "c")
+    }
+
     pub fn load(&self) -> Result<(Source, Scenario), Error> {
-        let source = read(&self.path)?;
+        let path = self.path.as_deref().filter(|_| !self.is_c_file());
+        let source =
+            read(path.ok_or_else(|| {
+                Error::Usage("name a scenario; `h5repro list` shows some".into())
+            })?)?;
         let overrides = Overrides { ranks: self.ranks, set: self.set.clone() };
         let scenario = Scenario::load(&source, &overrides)?;
         Ok((source, scenario))
@@ -45,6 +53,12 @@ fn read(path: &Path) -> Result<Source, Error> {
     let read =
         File::open(path).and_then(|f| f.take(MAX_SCENARIO_BYTES + 1).read_to_end(&mut bytes));
     let problem = match read.map_err(|error| (error.kind(), error)) {
+        Ok(_) if bytes.starts_with(b"\x7fELF") || bytes.starts_with(b"#!/") => {
+            format!(
+                "{name} is a program, and a program goes after --: h5repro run -- {}",
+                text::shell_line([&name])
+            )
+        }
         Ok(size) if size as u64 > MAX_SCENARIO_BYTES => {
             format!("{name} is larger than a scenario's limit of {} MiB", MAX_SCENARIO_BYTES >> 20)
         }

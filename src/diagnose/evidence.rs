@@ -1,16 +1,23 @@
 //! All that is known about one trial.
 
+use std::collections::HashMap;
+
+use super::graph::WaitsFor;
 use super::stall::Liveness;
 use crate::backtrace::Backtrace;
 use crate::engine::{Damage, Event, Failure};
 use crate::launch::Status;
 use crate::os::Exit;
-use crate::stack::Libraries;
+use crate::recorder::{Parting, Record};
+use crate::stack::{Family, Libraries};
 
 #[derive(Clone, Debug)]
 pub struct Evidence {
-    /// The libraries that the ranks were meant to load.
-    pub libraries: Libraries,
+    /// The launcher's family of MPI.
+    pub family: &'static Family,
+    /// For a scenario: the libraries that the ranks were meant to load. `None` for a user's program,
+    /// which has no events and may handle a failed call itself.
+    pub worker: Option<Libraries>,
     pub ending: Ending,
     /// The end of what the launcher printed.
     pub launcher_output: String,
@@ -22,7 +29,9 @@ pub struct Evidence {
 pub enum Ending {
     /// The launcher ended, in this way.
     Ended(Exit),
-    Crashed,
+    /// A rank crashed, or found itself in the wrong job.
+    Alarm,
+    Deadlocked(WaitsFor),
     OutOfTime(Liveness),
 }
 
@@ -32,17 +41,31 @@ pub struct Rank {
     pub status: Option<Status>,
     pub events: Vec<Event>,
     pub backtrace: Option<Backtrace>,
+    /// The source line of each caller in the record, where there is debug information.
+    pub lines: HashMap<u64, String>,
     /// The end of what the rank printed.
     pub output: String,
 }
 
 impl Evidence {
+    pub fn rank(&self, number: u32) -> &Rank {
+        &self.ranks[number as usize]
+    }
+
     pub fn numbered(&self) -> impl Iterator<Item = (u32, &Rank)> {
         (0..).zip(&self.ranks)
     }
 
     pub fn ranks_where(&self, test: impl Fn(&Rank) -> bool) -> Vec<u32> {
         self.numbered().filter(|(_, rank)| test(rank)).map(|(number, _)| number).collect()
+    }
+
+    pub fn records(&self) -> Vec<Option<&Record>> {
+        self.ranks.iter().map(Rank::record).collect()
+    }
+
+    pub fn any_doubt(&self, doubt: u32) -> bool {
+        self.ranks.iter().filter_map(Rank::record).any(|record| record.has(doubt))
     }
 
     pub fn events(&self) -> impl Iterator<Item = &Event> {
@@ -67,13 +90,56 @@ impl Evidence {
 }
 
 impl Rank {
+    pub fn record(&self) -> Option<&Record> {
+        self.status.as_ref()?.record.as_ref()
+    }
+
     pub fn exit(&self) -> Option<Exit> {
         self.status.as_ref()?.exit
     }
 
+    fn parting(&self) -> Option<Parting> {
+        self.status.as_ref()?.parting
+    }
+
+    /// An MPI may use a signal to carry out an abort.
+    pub fn has_crashed(&self) -> bool {
+        matches!(self.exit(), Some(Exit::Signal(_)))
+            && !matches!(self.parting(), Some(Parting::Abort(_)))
+    }
+
+    /// How the rank has failed, if it has. The launcher may not have let it get to its exit, or a
+    /// script may have hidden that.
+    pub fn failed_end(&self) -> Option<String> {
+        match (self.parting(), self.exit()) {
+            (Some(Parting::Abort(code)), _) => Some(format!("called MPI_Abort with code {code}")),
+            (Some(Parting::Exit(code @ 1..)), None | Some(Exit::Code(0))) => {
+                Some(Exit::Code(code).to_string())
+            }
+            (_, exit) => exit.filter(|&exit| exit != Exit::Code(0)).map(|exit| exit.to_string()),
+        }
+    }
+
     /// Whether `MPI_Init` returned.
     pub fn started(&self) -> bool {
-        self.events.iter().any(|event| matches!(event, Event::Started { .. }))
+        self.record().is_some_and(|record| record.started)
+    }
+
+    /// The HDF5 call and the MPI call that the rank is in: by the recorder, or else by its stack.
+    pub fn calls(&self) -> (Option<&str>, Option<&str>) {
+        let (thread, backtrace) =
+            (self.record().and_then(Record::foremost), self.backtrace.as_ref());
+        let hdf5 = thread.and_then(|thread| Some(thread.hdf5.as_ref()?.act.call.as_str()));
+        let mpi = thread.and_then(|thread| Some(thread.mpi.as_ref()?.call.as_str()));
+        (
+            hdf5.or(backtrace.and_then(Backtrace::hdf5_call)),
+            mpi.or(backtrace.and_then(Backtrace::mpi_call)),
+        )
+    }
+
+    /// Also true while HDF5 closes files of its own accord, at the end.
+    pub fn is_in_hdf5(&self) -> bool {
+        self.calls().0.is_some() || self.backtrace.as_ref().is_some_and(Backtrace::is_in_hdf5)
     }
 
     pub fn first_failure(&self) -> Option<&Failure> {

@@ -1,18 +1,28 @@
 //! Puts ranks that are in the same place together.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 
 use serde::Serialize;
 
-use super::evidence::Evidence;
+use super::evidence::{Ending, Evidence, Rank};
+use super::graph;
+use super::stall::Liveness;
 use crate::backtrace::{Backtrace, Frame};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Group {
     pub ranks: Vec<u32>,
     pub hdf5_call: Option<String>,
     pub mpi_call: Option<String>,
+    /// The communicator, file or window that the MPI call is on.
+    pub object: Option<String>,
+    /// In a deadlock: the ranks that these wait for.
+    pub waits_for: Vec<u32>,
+    /// What has gone wrong within the HDF5 call.
+    pub error: Option<String>,
+    /// The program's own line, as `FILE:LINE`.
+    pub source: Option<String>,
     /// How these ranks ended, if they did.
     pub ended: Option<String>,
     /// The stack that they share, innermost frame first.
@@ -20,6 +30,39 @@ pub struct Group {
 }
 
 impl Group {
+    /// The group of one rank, less its number and its stack.
+    fn of(rank: &Rank, evidence: &Evidence) -> Self {
+        let record = rank.record();
+        let thread = record.and_then(|record| record.foremost());
+        let is_done = record.is_some_and(graph::is_done) || rank.exit().is_some();
+        let (hdf5_call, mpi_call) =
+            if is_done && !rank.has_crashed() { (None, None) } else { rank.calls() };
+        let source = rank
+            .backtrace
+            .as_ref()
+            .and_then(Backtrace::source_line)
+            .filter(|_| evidence.worker.is_none());
+        // A poll loop is caught inside or outside its poll by chance.
+        let has_stalled = matches!(evidence.ending, Ending::OutOfTime(Liveness::Stalled(_)));
+        let poll = record
+            .and_then(|record| record.last_poll.as_deref())
+            .filter(|_| has_stalled && !is_done);
+        Self {
+            hdf5_call: hdf5_call.map(String::from),
+            mpi_call: mpi_call.or(poll).filter(|&call| call != "MPI_Abort").map(String::from),
+            object: record
+                .zip(thread)
+                .and_then(|(r, thread)| {
+                    r.object_of(thread.mpi.as_ref().filter(|call| !call.is_poll)?)
+                })
+                .map(String::from),
+            error: thread.and_then(|thread| thread.hdf5.as_ref()?.error.clone()),
+            source: source.map(String::from),
+            ended: rank.failed_end().or(is_done.then(|| "finished".into())),
+            ..Self::default()
+        }
+    }
+
     /// Such as `H5Fopen > MPI_File_sync`.
     pub fn calls(&self) -> Option<String> {
         let calls: Vec<_> = [&self.hdf5_call, &self.mpi_call].into_iter().flatten().collect();
@@ -32,13 +75,12 @@ impl Group {
             (Some(ended), Some(calls)) => format!("{ended} in {calls}"),
             (Some(ended), None) => ended.clone(),
             (None, Some(calls)) => calls,
-            (None, None) if self.frames.is_empty() => "no backtrace".into(),
             (None, None) => "outside HDF5 and MPI".into(),
         }
     }
 }
 
-/// The ranks with each key, in the order of their lowest ranks.
+/// The ranks with each key, in the order in which the keys first come.
 pub fn by_key<K: Clone + Eq + Hash>(
     keyed: impl IntoIterator<Item = (u32, K)>,
 ) -> Vec<(K, Vec<u32>)> {
@@ -54,31 +96,47 @@ pub fn by_key<K: Clone + Eq + Hash>(
     classes
 }
 
+/// Groups the ranks that anything is known about.
 pub fn by_stack(evidence: &Evidence) -> Vec<Group> {
-    let keyed = evidence.numbered().map(|(number, rank)| {
-        let frames = rank.backtrace.as_ref().map_or(&[][..], Backtrace::steady_frames);
-        (number, (rank.exit(), frames.iter().map(|frame| &frame.function).collect::<Vec<_>>()))
+    // Where a rank died matters to the last frame; where it spins doesn't.
+    fn frames(rank: &Rank) -> &[Frame] {
+        let frames = rank
+            .backtrace
+            .as_ref()
+            .map(|b| if rank.has_crashed() { &b.frames } else { b.steady_frames() });
+        frames.unwrap_or_default()
+    }
+    let deadlock = match &evidence.ending {
+        Ending::Deadlocked(waits_for) => Some(waits_for),
+        _ => None,
+    };
+    let awaited = |rank: &u32| deadlock.and_then(|deadlock| deadlock.get(rank));
+    let is_known = |(_, rank): &(u32, &Rank)| {
+        rank.backtrace.is_some() || rank.record().is_some() || rank.exit().is_some()
+    };
+    let keyed = evidence.numbered().filter(is_known).map(|(number, rank)| {
+        let functions: Vec<_> = frames(rank).iter().map(|frame| &frame.function).collect();
+        (number, (Group::of(rank, evidence), functions, awaited(&number).is_some()))
     });
-    let group = |((exit, _), ranks): ((Option<crate::os::Exit>, _), Vec<u32>)| {
-        let backtrace = evidence.ranks[ranks[0] as usize].backtrace.as_ref();
-        // Where a rank died matters to the last frame; where it spins doesn't.
-        let frames = backtrace.map(|b| if exit.is_some() { &b.frames } else { b.steady_frames() });
-        Group {
-            ranks,
-            hdf5_call: backtrace.and_then(Backtrace::hdf5_call).map(String::from),
-            mpi_call: backtrace.and_then(Backtrace::mpi_call).map(String::from),
-            ended: exit.map(|exit| exit.to_string()),
-            frames: frames.unwrap_or_default().to_vec(),
-        }
+    let group = |((group, ..), ranks): ((Group, _, _), Vec<u32>)| {
+        let waits_for: BTreeSet<u32> =
+            ranks.iter().filter_map(awaited).flat_map(|r| r.iter().copied()).collect();
+        let frames = frames(evidence.rank(ranks[0])).to_vec();
+        Group { ranks, waits_for: waits_for.into_iter().collect(), frames, ..group }
     };
     by_key(keyed).into_iter().map(group).collect()
 }
 
-/// Each place once, with all the ranks that are there by whatever path.
-pub fn places(groups: &[Group]) -> Vec<(String, Vec<u32>)> {
-    let ranks =
-        |group: &Group| group.ranks.iter().map(|&rank| (rank, group.place())).collect::<Vec<_>>();
-    let mut placed: Vec<_> = groups.iter().flat_map(ranks).collect();
-    placed.sort();
-    by_key(placed)
+/// The ranks that `describe` puts in the same words, by whatever path they got there.
+pub fn merge<K: Clone + Eq + Hash>(
+    groups: &[Group],
+    describe: impl Fn(&Group) -> K,
+) -> Vec<(K, Vec<u32>)> {
+    let described = groups.iter().flat_map(|group| {
+        let key = describe(group);
+        group.ranks.iter().map(move |&rank| (rank, key.clone()))
+    });
+    let mut described: Vec<_> = described.collect();
+    described.sort_by_key(|&(rank, _)| rank);
+    by_key(described)
 }

@@ -30,7 +30,6 @@ pub enum Liveness {
 pub enum Excuse {
     Stopped,
     InIo,
-    Computing,
     Unanswered,
     Starved,
     LatelyMoved,
@@ -48,12 +47,16 @@ impl fmt::Display for Liveness {
         match excuse {
             Excuse::Stopped => write!(f, "a signal or a debugger had stopped {ranks}"),
             Excuse::InIo => write!(f, "the file system had yet to answer {ranks}"),
-            Excuse::Computing => write!(f, "{ranks} kept computing outside MPI"),
             Excuse::Unanswered => write!(f, "nothing could be learnt about {ranks}"),
             Excuse::Starved => write!(f, "{ranks} had too little CPU to show a hang"),
             Excuse::LatelyMoved => write!(f, "{ranks} had made progress shortly before"),
         }
     }
+}
+
+pub fn has_moved(before: &[Option<Status>], now: &[Option<Status>]) -> bool {
+    let position = |status: &Option<Status>| status.as_ref().map(|s| (s.activity.progress, s.gone));
+    !before.iter().map(position).eq(now.iter().map(position))
 }
 
 /// Compares two reports from the supervisors of a job that is `age` old at the second.
@@ -63,8 +66,7 @@ pub fn judge(
     age: Duration,
     window: Duration,
 ) -> Liveness {
-    let position = |status: &Option<Status>| status.as_ref().map(|s| (s.activity.progress, s.gone));
-    if !before.iter().map(position).eq(now.iter().map(position)) {
+    if has_moved(before, now) {
         return Liveness::Moving;
     }
     let unlaunched = Activity { state: State::Asleep, quiet: age, ..Activity::default() };

@@ -1,8 +1,6 @@
 //! Carries a plan out. `native/` is `h5repro-worker`, a program of its own, so that `h5repro`
 //! links neither HDF5 nor MPI; this module is what the two say to each other.
 
-pub mod beacon;
-
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -18,19 +16,11 @@ pub const EVENTS_VARIABLE: &str = "H5REPRO_EVENTS";
 pub struct Identity {
     pub h5repro: String,
     pub libraries: Libraries,
-    /// The directory of the HDF5 headers that the worker was built with.
-    pub hdf5_include: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
-    /// `MPI_Init` has returned.
-    Started {
-        rank: u32,
-        ranks: u32,
-        libraries: Libraries,
-    },
     /// The plan can't be carried out here, for this reason.
     Unusable(String),
     Failed(Failure),

@@ -1,13 +1,12 @@
 //! Stands between h5repro and the launcher, and clears up after one job.
 //!
 //! The guard adopts the job's orphans, so the job's processes are exactly its descendants, however
-//! they change their groups and sessions. It winds the job up when its standard input closes,
-//! which happens when h5repro asks and also when h5repro is killed.
+//! they change their groups and sessions. It winds the job up when its standard output loses its
+//! reader, which happens when h5repro asks and also when h5repro is killed.
 
 use std::collections::HashSet;
-use std::io::Read;
+use std::os::fd::AsFd;
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -15,14 +14,18 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitStatus, wait};
 use nix::unistd::{Pid, getpid};
 
 use super::segments::Segments;
-use super::{Mailbox, pause};
+use super::{Charge, Mailbox, pause};
 use crate::os::{self, CommandExt, Exit};
+
+/// Tells a guard to outlive h5repro, and keep its job until that ends or the guard is killed.
+pub const DISMISS: Signal = Signal::SIGUSR1;
 
 /// How long the launcher gets to stop what it started on other hosts.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -37,26 +40,28 @@ enum News {
 
 /// Runs the launcher, and returns how it ended.
 pub fn guard(mailbox: Mailbox) -> Result<Exit> {
-    let ticket = mailbox.ticket()?;
+    let Charge { command, session_variables } = mailbox.charge()?;
     prctl::set_child_subreaper(true)?;
     let signalled = Arc::new(AtomicBool::new(false));
     for signal in [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP] {
         signal_hook::flag::register(signal as i32, Arc::clone(&signalled))?;
     }
+    let dismissed = Arc::new(AtomicBool::new(false));
+    signal_hook::flag::register(DISMISS as i32, Arc::clone(&dismissed))?;
     let mut segments = Segments::watch();
-    let chosen = ticket.session_variables.iter().find_map(std::env::var_os);
+    let chosen = session_variables.iter().find_map(std::env::var_os);
     let parent = chosen.map_or_else(std::env::temp_dir, PathBuf::from);
     let session = (tempfile::Builder::new().prefix("h5repro-").tempdir_in(&parent))
         .with_context(|| format!("can't make a session directory in {}", parent.display()))?;
 
-    let launcher = (ticket.launcher.command())
-        .envs(ticket.session_variables.iter().map(|name| (name, session.path())))
-        .stdin(Stdio::null())
+    let launcher = (command.command())
+        .envs(session_variables.iter().map(|name| (name, session.path())))
+        .stdout(std::io::stderr())
         .die_with_parent()
         .spawn()
-        .with_context(|| format!("can't start {}", ticket.launcher.program.display()))?;
+        .with_context(|| format!("can't start {}", command.program.display()))?;
     let launcher = Pid::from_raw(launcher.id() as i32);
-    let news = listen(launcher);
+    let news = listen(launcher, dismissed);
 
     let start = Instant::now();
     let mut exit = loop {
@@ -74,19 +79,28 @@ pub fn guard(mailbox: Mailbox) -> Result<Exit> {
             exit = Some(ended);
         }
     }
-    kill_job(None, &mut segments);
-    while let Ok(News::WindUp | News::LauncherEnded(_)) = news.recv_timeout(LAST_WAIT) {}
+    // A job that has ended in good order has left no process to search for.
+    if !matches!(news.recv_timeout(Duration::from_millis(2)), Ok(News::NoneLeft)) {
+        kill_job(None, &mut segments);
+        while let Ok(News::WindUp | News::LauncherEnded(_)) = news.recv_timeout(LAST_WAIT) {}
+    }
     segments.remove();
     Ok(exit.unwrap_or(Exit::Signal(Signal::SIGKILL as i32)))
 }
 
-fn listen(launcher: Pid) -> Receiver<News> {
+fn listen(launcher: Pid, dismissed: Arc<AtomicBool>) -> Receiver<News> {
     let (sender, receiver) = mpsc::channel();
     let reaper = sender.clone();
     std::thread::spawn(move || reap(launcher, &reaper));
     std::thread::spawn(move || {
-        let _ = std::io::stdin().read_to_end(&mut Vec::new());
-        sender.send(News::WindUp)
+        let lifeline = std::io::stdout();
+        while !dismissed.load(Ordering::Relaxed) {
+            // With no event asked for, only the loss of the reader is reported.
+            if poll(&mut [PollFd::new(lifeline.as_fd(), PollFlags::empty())], 200u8) == Ok(1) {
+                return drop(sender.send(News::WindUp));
+            }
+        }
+        let _ = nix::unistd::dup2_stdout(std::io::stderr());
     });
     receiver
 }

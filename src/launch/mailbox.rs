@@ -1,5 +1,6 @@
 //! A trial's directory, and the files in it through which its processes talk.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
 use std::io;
@@ -10,21 +11,31 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Activity;
-use crate::backtrace::quick::Site;
+use super::{Activity, Effort};
+use crate::backtrace::quick::Mapping;
 use crate::backtrace::{Source, gdb};
 use crate::engine::Event;
 use crate::os::{self, Exit};
+use crate::recorder::{Parting, Record};
 
-/// What to start.
+/// What a guard is to start.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Charge {
+    pub command: Invocation,
+    /// Variables that point the command to a directory for its session.
+    pub session_variables: Vec<String>,
+}
+
+/// What each supervisor is to start.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Ticket {
     pub ranks: u32,
-    pub launcher: Invocation,
-    /// Variables that point the launcher to a directory for its session.
-    pub session_variables: Vec<String>,
     pub rank_variable: String,
     pub rank: Invocation,
+    /// Whether the MPI has the calls of MPI 4.
+    pub mpi_4: bool,
+    /// Whether the user's own debugger may attach.
+    pub any_tracer: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -54,10 +65,23 @@ pub struct Order {
 pub enum Action {
     /// Publish the rank's status.
     Report,
-    /// The same, with a quick stack.
-    Unwind,
+    /// The same, with the rank's past and its stack. If this is the `last` that is wanted of the
+    /// rank, it may be left unable to go on.
+    Unwind { last: bool },
     /// Stop the rank, and attach gdb for at most this long.
     Gdb(Duration),
+    /// Let a rank that is failing go on, now that the others have been looked at.
+    Release,
+    /// Let the rank run, and stop watching it.
+    Abandon,
+}
+
+/// A file that any supervisor can make. One serves all ranks, so that waiting for news is one look.
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Flag {
+    Alarm,
+    Bell,
 }
 
 /// What a supervisor last said about its rank.
@@ -72,7 +96,16 @@ pub struct Status {
     /// Why the rank couldn't be started.
     pub unstartable: Option<String>,
     pub activity: Activity,
-    pub stack: Option<Vec<Site>>,
+    pub host: String,
+    pub pid: i32,
+    pub parting: Option<Parting>,
+    /// `None` if the recorder has seen no `MPI_Init`.
+    pub record: Option<Record>,
+    /// For each thread that is waiting in MPI.
+    pub efforts: BTreeMap<i32, Effort>,
+    /// Return addresses, innermost first, and the code that they and the record's point into.
+    pub stack: Vec<u64>,
+    pub maps: Vec<Mapping>,
 }
 
 #[derive(Clone, Debug)]
@@ -113,6 +146,10 @@ impl Mailbox {
         self.trial.join(format!("rank-{rank}.{source}.txt"))
     }
 
+    pub fn calls(&self, rank: u32) -> PathBuf {
+        self.trial.join(format!("rank-{rank}.calls.txt"))
+    }
+
     pub fn events_file(&self, rank: u32) -> PathBuf {
         self.control().join(format!("rank-{rank}.events"))
     }
@@ -121,6 +158,14 @@ impl Mailbox {
     pub fn events(&self, rank: u32) -> Vec<Event> {
         let lines = fs::read(self.events_file(rank)).unwrap_or_default();
         lines.split(|&b| b == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
+    }
+
+    pub fn charge(&self) -> io::Result<Charge> {
+        self.read("charge")
+    }
+
+    pub fn post_charge(&self, charge: &Charge) -> io::Result<()> {
+        self.post("charge", charge).map(drop)
     }
 
     pub fn ticket(&self) -> io::Result<Ticket> {
@@ -147,13 +192,13 @@ impl Mailbox {
         self.post(&format!("rank-{rank}"), status).map(drop)
     }
 
-    /// Whether a rank has crashed. One file serves all ranks, so that waiting is one look.
-    pub fn alarm(&self) -> bool {
-        self.control().join("alarm").exists()
+    pub fn raise(&self, flag: Flag) -> io::Result<()> {
+        fs::write(self.control().join(<&str>::from(flag)), "")
     }
 
-    pub fn raise_alarm(&self) -> io::Result<()> {
-        fs::write(self.control().join("alarm"), "")
+    /// Returns whether the flag was up.
+    pub fn lower(&self, flag: Flag) -> bool {
+        fs::remove_file(self.control().join(<&str>::from(flag))).is_ok()
     }
 
     /// Returns the path of the file.

@@ -9,7 +9,9 @@
 //! [`Job`] through files in a [`mailbox`], so nothing listens on a port.
 
 mod activity;
+mod console;
 pub mod guard;
+mod guarded;
 mod job;
 mod mailbox;
 mod segments;
@@ -17,12 +19,16 @@ pub mod supervisor;
 
 use std::time::{Duration, Instant};
 
-pub use activity::{Activity, State};
-pub use job::{Halt, Job, Waited};
-pub use mailbox::{Action, Invocation, Mailbox, Status, Ticket};
+pub use activity::{Activity, Effort, State};
+pub use guarded::{Guarded, Halt};
+pub use job::{Job, News};
+pub use mailbox::{Action, Charge, Invocation, Mailbox, Status, Ticket};
+
+/// The time between looks while an answer is expected.
+const ALERT: Duration = Duration::from_millis(5);
 
 /// How long to sleep between looks at something that began at `start`: short enough to add little
 /// to a short job, and long enough to cost a long one nothing.
 fn pause(start: Instant) -> Duration {
-    (start.elapsed() / 40).clamp(Duration::from_millis(10), Duration::from_millis(500))
+    (start.elapsed() / 40).clamp(Duration::from_millis(30), Duration::from_millis(500))
 }

@@ -41,13 +41,20 @@ impl Segments {
 
     /// Looks for the holders of new files now, in case the launcher kills them without warning.
     pub fn claim_new(&mut self) {
-        let mut doubtful = false;
+        let mut doubtful = Vec::new();
         for (inode, _) in files().filter(|(inode, _)| !self.claimed.contains(inode)) {
             let appeared = self.seen.entry(inode).or_insert_with(|| Some(Instant::now()));
-            doubtful |= appeared.is_some_and(|appeared| appeared.elapsed() < DOUBT);
+            doubtful.extend(appeared.filter(|appeared| appeared.elapsed() < DOUBT).map(|_| inode));
         }
-        if doubtful {
-            self.claim(os::descendants(getpid()));
+        if doubtful.is_empty() {
+            return;
+        }
+        // Ranks come last, and one of them often holds every segment.
+        for process in os::descendants_quickly(getpid()).into_iter().rev() {
+            self.claim([process]);
+            if doubtful.iter().all(|inode| self.claimed.contains(inode)) {
+                break;
+            }
         }
     }
 

@@ -3,10 +3,11 @@
 //! The rank stays in the supervisor's process group, and neither handles the launcher's signals.
 //! So when the launcher ends a job both die together, and any signal that a supervisor lives to
 //! report came from elsewhere.
+//!
+//! The supervisor's child may be a script. The rank proper is the process that calls `MPI_Init`.
 
-use std::fs::File;
 use std::io;
-use std::process::{Child, Stdio};
+use std::process::Child;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -14,12 +15,18 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getppid};
 use wait_timeout::ChildExt;
 
-use super::activity::Monitor;
-use super::{Action, Mailbox, State, Status, Ticket, pause};
+use super::activity::{Effort, Monitor};
+use super::console::Console;
+use super::mailbox::Flag;
+use super::{ALERT, Action, Mailbox, State, Status, Ticket, pause};
 use crate::backtrace::{Source, gdb, quick};
 use crate::engine::EVENTS_VARIABLE;
-use crate::engine::beacon::{self, Beacon};
-use crate::os::{CommandExt, Exit, Shared};
+use crate::os::{self, CommandExt, Exit};
+use crate::recorder::{Gauges, Parting, Reader};
+
+/// h5repro is asked to look after a rank has been in one MPI call, or just quiet, for this long.
+const LONG_WAIT: Duration = Duration::from_millis(25);
+const LONG_QUIET: Duration = Duration::from_secs(1);
 
 /// Runs the rank, and returns how it ended.
 pub fn supervise(mailbox: Mailbox) -> Result<Exit> {
@@ -27,123 +34,281 @@ pub fn supervise(mailbox: Mailbox) -> Result<Exit> {
     let ticket = (mailbox.ticket())
         .with_context(|| format!("this host can't read {}", mailbox.trial().display()))?;
     let variable = &ticket.rank_variable;
-    let rank =
+    let number =
         (std::env::var(variable).ok().and_then(|rank| rank.parse().ok())).with_context(|| {
             format!("the launcher didn't set {variable}: it belongs to another MPI")
         })?;
-    let beacon = Shared::create()?;
-    let child = match start(&ticket, &mailbox, rank, &beacon) {
-        Ok(child) => child,
+    let reader = Reader::new(ticket.mpi_4, ticket.any_tracer)?;
+    let (child, console) = match start(&ticket, &mailbox, number, &reader) {
+        Ok(started) => started,
         Err(error) => {
             let unstartable = Some(format!("{}: {error}", ticket.rank.program.display()));
-            mailbox.post_status(rank, &Status { unstartable, gone: true, ..Status::default() })?;
+            mailbox
+                .post_status(number, &Status { unstartable, gone: true, ..Status::default() })?;
             return Ok(Exit::Code(127));
         }
     };
-    let pid = Pid::from_raw(child.id() as i32);
-    let monitor = Monitor::new(pid)?;
-    let status = Status::default();
-    Supervisor { mailbox, launcher, rank, child, pid, beacon, monitor, status }.watch()
+    let status = Status { host: os::lossy(nix::unistd::gethostname()?), ..Status::default() };
+    let (monitor, world, now) = (Monitor::new(), (number, ticket.ranks), Instant::now());
+    let (stepped, rang, abandoned) = ((0, now), now, false);
+    Supervisor {
+        mailbox,
+        launcher,
+        world,
+        child,
+        console,
+        reader,
+        monitor,
+        status,
+        stepped,
+        rang,
+        abandoned,
+    }
+    .watch()
 }
 
 fn start(
     ticket: &Ticket,
     mailbox: &Mailbox,
-    rank: u32,
-    beacon: &Shared<Beacon>,
-) -> io::Result<Child> {
-    let output = File::create(mailbox.output(rank))?;
+    number: u32,
+    reader: &Reader,
+) -> io::Result<(Child, Console)> {
+    let (console, output) = Console::open(&mailbox.output(number))?;
     // Other descriptors are inherited as they are: MPICH's ranks talk to their launcher on one.
-    (ticket.rank.command())
-        .env(beacon::VARIABLE, beacon.path())
-        .env(EVENTS_VARIABLE, mailbox.events_file(rank))
-        .stdin(Stdio::null())
+    let mut command = ticket.rank.command();
+    reader.equip(&mut command);
+    command
+        .env(EVENTS_VARIABLE, mailbox.events_file(number))
         .stdout(output.try_clone()?)
-        .stderr(output)
-        .die_with_parent()
-        .traceable()
-        .spawn()
+        .stderr(output);
+    Ok((command.die_with_parent().traceable(ticket.any_tracer).spawn()?, console))
 }
 
 struct Supervisor {
     mailbox: Mailbox,
     launcher: Pid,
-    rank: u32,
+    /// The rank's number, and the number of ranks.
+    world: (u32, u32),
     child: Child,
-    pid: Pid,
-    beacon: Shared<Beacon>,
+    console: Console,
+    reader: Reader,
     monitor: Monitor,
     status: Status,
+    /// The last count of steps, and when it was first seen.
+    stepped: (u64, Instant),
+    rang: Instant,
+    /// Whether h5repro has left the job to the user.
+    abandoned: bool,
 }
 
 impl Supervisor {
     fn watch(mut self) -> Result<Exit> {
         let start = Instant::now();
+        let mut obeyed = start;
         self.publish()?;
         while getppid() == self.launcher {
-            if let Some(exit) = self.child.wait_timeout(pause(start))? {
+            // One order is soon followed by another.
+            let nap = if obeyed.elapsed() < Duration::from_millis(100) && self.status.obeyed > 0 {
+                ALERT
+            } else {
+                pause(start)
+            };
+            if let Some(exit) = self.child.wait_timeout(nap)? {
                 return self.finish(exit.into());
+            } else if self.abandoned {
+                continue;
             }
-            if let (None, Some(signal)) = (self.status.exit, self.beacon.crash()) {
-                self.status.exit = Some(Exit::Signal(signal));
-                self.publish()?;
-                self.mailbox.raise_alarm()?;
-            }
-            self.observe();
-            if let Some(order) = self.mailbox.order().filter(|o| o.serial > self.status.obeyed) {
+            let order = self.mailbox.order().filter(|order| order.serial > self.status.obeyed);
+            self.look(order.is_some())?;
+            if let Some(order) = order {
                 self.obey(order.action)?;
-                self.status.obeyed = order.serial;
+                (self.status.obeyed, obeyed) = (order.serial, Instant::now());
                 self.publish()?;
             }
         }
-        // The launcher is gone, and the rank goes with this process.
+        // The launcher is gone, and there may be no guard on this host.
+        for process in os::descendants(nix::unistd::getpid()) {
+            let _ = kill(process, Signal::SIGKILL);
+        }
         Ok(Exit::Signal(Signal::SIGHUP as i32))
     }
 
-    fn observe(&mut self) {
-        self.status.activity = self.monitor.observe(self.beacon.steps());
+    fn child(&self) -> Pid {
+        Pid::from_raw(self.child.id() as i32)
+    }
+
+    /// The rank proper while it lives; otherwise the likeliest process.
+    fn process(&self) -> Pid {
+        let rank = self.reader.rank().filter(|&rank| os::is_alive(rank));
+        rank.or_else(|| os::descendants_quickly(self.child()).pop()).unwrap_or(self.child())
+    }
+
+    fn look(&mut self, urgently: bool) -> io::Result<()> {
+        let gauges = self.reader.gauges();
+        self.status.activity = self.monitor.observe(&gauges, urgently);
+        let is_astray =
+            gauges.world.is_some_and(|world| world != self.world) && self.status.record.is_none();
+        let parting = self.reader.parting().filter(|&parting| Some(parting) != self.status.parting);
+        if let Some(parting) = parting {
+            self.part(parting, gauges.is_running)
+        } else if self.status.exit.is_none() && self.has_vanished() {
+            // A shell gives the signal away in its own status, if it ends now.
+            let script = self.child.wait_timeout(Duration::from_millis(200))?;
+            self.status.exit = Some(signal_behind(script.map(Exit::from)));
+            self.sound_alarm()
+        } else if is_astray {
+            self.sound_alarm()
+        } else {
+            self.ring_if_idle(&gauges)
+        }
+    }
+
+    fn part(&mut self, parting: Parting, others_may_wait: bool) -> io::Result<()> {
+        self.status.parting = Some(parting);
+        if parting == Parting::Exit(0) {
+            return Ok(());
+        }
+        self.status.stack = self.reader.stack();
+        self.status.maps = quick::maps(self.process());
+        if let Parting::Crash(signal) = parting {
+            self.status.exit = Some(Exit::Signal(signal));
+        } else if !others_may_wait {
+            self.reader.release();
+            return self.note_and_publish();
+        }
+        self.sound_alarm()
+    }
+
+    /// Whether a rank under a script has ended in mid-job without a word, as a signal makes it do.
+    fn has_vanished(&mut self) -> bool {
+        let rank = self.reader.rank().filter(|&rank| rank != self.child());
+        rank.is_some_and(|rank| !os::is_alive(rank))
+            && self.reader.parting().is_none()
+            && self.reader.record(false).is_some_and(|record| !record.finalized)
+    }
+
+    /// Rings less and less often, so that a long wait costs the file system next to nothing.
+    fn ring_if_idle(&mut self, gauges: &Gauges) -> io::Result<()> {
+        if gauges.steps != self.stepped.0 {
+            self.stepped = (gauges.steps, Instant::now());
+        }
+        let idle = match (self.stepped.1.elapsed(), self.status.activity.quiet) {
+            (wait, _) if gauges.is_running && gauges.is_waiting && wait >= LONG_WAIT => wait,
+            (_, quiet) if quiet >= LONG_QUIET => quiet,
+            _ => return Ok(()),
+        };
+        if self.rang.elapsed() >= (idle / 8).min(Duration::from_secs(5)) {
+            self.rang = Instant::now();
+            self.mailbox.raise(Flag::Bell)?;
+        }
+        Ok(())
     }
 
     fn obey(&mut self, action: Action) -> io::Result<()> {
         match action {
-            Action::Report => {}
-            Action::Unwind => {
-                let asleep = self.status.activity.state == State::Asleep;
-                let addresses = self.beacon.stack(self.pid, asleep);
-                self.status.stack = Some(quick::locate(self.pid, &addresses));
-                // A rank answers only after the system call that it is in, which may be a write.
-                if !asleep {
-                    self.observe();
+            Action::Report => self.note(false),
+            Action::Unwind { last } => {
+                self.note(true);
+                if self.status.parting.is_none() || (last && self.status.exit.is_none()) {
+                    self.unwind(last);
                 }
             }
             Action::Gdb(limit) => {
                 // A waiting rank spins, and would take the CPU from gdb.
-                kill(self.pid, Signal::SIGSTOP)?;
-                let output = self.mailbox.backtrace(self.rank, Source::Gdb);
-                gdb::attach(self.pid, &self.mailbox.control(), &output, limit)?;
+                let process = self.process();
+                let _ = kill(process, Signal::SIGSTOP);
+                let output = self.mailbox.backtrace(self.world.0, Source::Gdb);
+                gdb::attach(process, &self.mailbox.control(), &output, limit)?;
+            }
+            Action::Release => self.reader.release(),
+            Action::Abandon => {
+                let _ = kill(self.process(), Signal::SIGCONT);
+                self.abandoned = true;
             }
         }
         Ok(())
     }
 
+    fn unwind(&mut self, last: bool) {
+        let Some(rank) = self.reader.rank() else { return };
+        let foremost = self.status.record.as_ref().and_then(|record| record.foremost());
+        let thread = foremost.map_or(rank.as_raw(), |thread| thread.id);
+        let state = Effort::of(rank, thread).map(|effort| effort.state);
+        let asleep = state == Some(State::Asleep);
+        // The signal would cut a sleep short, which only MPI's own take in their stride.
+        let in_mpi = foremost.is_some_and(|thread| thread.mpi.is_some());
+        if state == Some(State::Running) || (asleep && (last || in_mpi)) {
+            self.status.stack = self.reader.unwind(rank, Pid::from_raw(thread), asleep && last);
+            self.status.maps = quick::maps(rank);
+        }
+        // A thread answers only after the system call that it is in, which may be a long write.
+        let bytes = |effort: &Effort| effort.bytes;
+        if let (Some(before), Some(after)) =
+            (self.status.efforts.get(&thread), Effort::of(rank, thread))
+        {
+            self.status.activity.progress += u64::from(!asleep && bytes(before) != bytes(&after));
+        }
+    }
+
+    /// Brings the status up to date with the recorder.
+    fn note(&mut self, with_past: bool) {
+        let process = self.process();
+        // Once the rank is on its way out, there may be no later chance to ask for its past.
+        let mut record = self.reader.record(with_past || self.status.parting.is_some());
+        if let Some(record) = &mut record {
+            record.finished |= self.status.gone || self.reader.rank() != Some(process);
+        }
+        let waits = record.iter().flat_map(|record| record.waits());
+        self.status.efforts =
+            waits.filter_map(|(t, _)| Some((t.id, Effort::of(process, t.id)?))).collect();
+        (self.status.record, self.status.pid) = (record, process.as_raw());
+    }
+
     fn finish(mut self, exit: Exit) -> Result<Exit> {
         /// Longer than h5repro takes to look at the other ranks, after which it ends the job.
         const HOLD: Duration = Duration::from_secs(600);
-        self.status.exit.get_or_insert(exit);
-        self.status.gone = true;
-        self.publish()?;
-        if let Exit::Signal(_) = exit {
-            // Once the launcher hears of this death, it kills the others.
-            self.mailbox.raise_alarm()?;
-            let start = Instant::now();
-            while getppid() == self.launcher && start.elapsed() < HOLD {
-                std::thread::sleep(pause(start));
-            }
+        if self.abandoned {
+            return Ok(exit);
+        }
+        self.console.drain();
+        let truth = if self.has_vanished() { signal_behind(Some(exit)) } else { exit };
+        (self.status.gone, self.status.parting) = (true, self.reader.parting());
+        if let Exit::Code(_) = self.status.exit.get_or_insert(truth) {
+            self.note_and_publish()?;
+            return Ok(exit);
+        }
+        // Once the launcher hears of this death, it kills the others.
+        self.sound_alarm()?;
+        let start = Instant::now();
+        while getppid() == self.launcher && start.elapsed() < HOLD {
+            std::thread::sleep(pause(start));
         }
         Ok(exit)
     }
 
+    fn sound_alarm(&mut self) -> io::Result<()> {
+        self.note_and_publish()?;
+        self.mailbox.raise(Flag::Alarm)
+    }
+
+    fn note_and_publish(&mut self) -> io::Result<()> {
+        self.note(true);
+        self.publish()
+    }
+
     fn publish(&self) -> io::Result<()> {
-        self.mailbox.post_status(self.rank, &self.status)
+        match self.mailbox.post_status(self.world.0, &self.status) {
+            Err(_) if self.abandoned => Ok(()),
+            posted => posted,
+        }
+    }
+}
+
+/// The signal that killed a rank, going by how the script around it ended.
+fn signal_behind(script: Option<Exit>) -> Exit {
+    match script {
+        Some(Exit::Code(code @ 129..=192)) => Exit::Signal(code - 128),
+        Some(signalled @ Exit::Signal(_)) => signalled,
+        _ => Exit::UNKNOWN_SIGNAL,
     }
 }

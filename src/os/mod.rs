@@ -2,15 +2,15 @@
 #![allow(unsafe_code)]
 
 mod process;
-mod shared;
 
 use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::path::Path;
 
-pub use process::{CommandExt, Exit, descendants, end_as, is_ignored, output_within};
-pub use process::{send_to_main_thread, wait_or_kill};
-pub use shared::{Shared, SharedLayout};
+pub use process::{
+    CommandExt, Exit, descendants, descendants_quickly, end_as, is_alive, is_ignored,
+};
+pub use process::{output_within, send_if_handled, threads, wait_or_kill};
 
 /// Writes a file so that a reader sees the old content or the new, never a part.
 pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
@@ -36,6 +36,14 @@ pub fn tail(path: &Path) -> String {
     // Launchers frame their messages with rules.
     let lines: Vec<_> = text.lines().filter(|line| line.contains(char::is_alphanumeric)).collect();
     crate::text::printable(&lines[lines.len().saturating_sub(12)..].join("\n"))
+}
+
+/// Removes Rust's handler for stack overflows, which the recorder would take for the program's own.
+pub fn restore_default_fault_handling() {
+    for signal in [libc::SIGSEGV, libc::SIGBUS] {
+        // SAFETY: the default disposition runs no code of ours.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
 }
 
 /// Removes a System V shared-memory segment.

@@ -12,6 +12,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, getpid, getppid, setsid};
+use procfs::process::Process;
 use serde::{Deserialize, Serialize};
 use wait_timeout::ChildExt;
 
@@ -21,6 +22,10 @@ use wait_timeout::ChildExt;
 pub enum Exit {
     Code(i32),
     Signal(i32),
+}
+
+impl Exit {
+    pub const UNKNOWN_SIGNAL: Self = Self::Signal(0);
 }
 
 impl From<ExitStatus> for Exit {
@@ -36,6 +41,7 @@ impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match *self {
             Self::Code(code) => write!(f, "exited with status {code}"),
+            Self::UNKNOWN_SIGNAL => f.write_str("died of a signal"),
             Self::Signal(signal) => write!(f, "died of {}", signal_name(signal)),
         }
     }
@@ -62,16 +68,29 @@ pub fn end_as(exit: Exit) -> ! {
 
 /// Whether this process was started with `signal` ignored, as by nohup.
 pub fn is_ignored(signal: Signal) -> bool {
-    let status = procfs::process::Process::myself().and_then(|process| process.status());
+    let status = Process::myself().and_then(|process| process.status());
     status.is_ok_and(|status| status.sigign & (1 << (signal as i32 - 1)) != 0)
 }
 
-/// Sends a signal to a process's first thread, where `kill` would let the kernel choose one.
-pub fn send_to_main_thread(process: Pid, signal: i32) -> nix::Result<()> {
-    // SAFETY: tgkill takes three integers and touches no memory.
-    let result =
-        unsafe { libc::syscall(libc::SYS_tgkill, process.as_raw(), process.as_raw(), signal) };
-    nix::errno::Errno::result(result).map(drop)
+/// Sends a signal to one thread, if that would reach a handler; returns whether it did.
+pub fn send_if_handled(process: Pid, thread: Pid, signal: i32) -> bool {
+    let task =
+        Process::new(process.as_raw()).and_then(|process| process.task_from_tid(thread.as_raw()));
+    let status = task.and_then(|task| task.status());
+    status.is_ok_and(|status| (status.sigcgt & !status.sigblk) & (1 << (signal - 1)) != 0)
+        // SAFETY: tgkill takes three integers and touches no memory.
+        && unsafe { libc::syscall(libc::SYS_tgkill, process.as_raw(), thread.as_raw(), signal) } == 0
+}
+
+pub fn is_alive(process: Pid) -> bool {
+    let stat = Process::new(process.as_raw()).and_then(|process| process.stat());
+    // The first thread can be a zombie while others run on.
+    stat.is_ok_and(|stat| !matches!(stat.state, 'Z' | 'X') || stat.num_threads > 1)
+}
+
+pub fn threads(process: Pid) -> Vec<i32> {
+    let tasks = Process::new(process.as_raw()).and_then(|process| process.tasks());
+    tasks.into_iter().flatten().flatten().map(|task| task.tid).collect()
 }
 
 pub trait CommandExt {
@@ -79,8 +98,8 @@ pub trait CommandExt {
     fn die_with_parent(&mut self) -> &mut Self;
     /// The child is out of reach of the terminal's Ctrl-C, and of signals to our group.
     fn new_session(&mut self) -> &mut Self;
-    /// Under Yama, lets this process and its descendants attach to the child.
-    fn traceable(&mut self) -> &mut Self;
+    /// Under Yama, lets this process and its descendants attach to the child; or anyone.
+    fn traceable(&mut self, by_anyone: bool) -> &mut Self;
 }
 
 impl CommandExt for Command {
@@ -100,8 +119,8 @@ impl CommandExt for Command {
         unsafe { self.pre_exec(|| Ok(setsid().map(drop)?)) }
     }
 
-    fn traceable(&mut self) -> &mut Self {
-        let tracer = libc::c_ulong::from(std::process::id());
+    fn traceable(&mut self, by_anyone: bool) -> &mut Self {
+        let tracer = if by_anyone { libc::PR_SET_PTRACER_ANY } else { std::process::id().into() };
         // SAFETY: as above. Without Yama the call fails, and isn't needed.
         unsafe {
             self.pre_exec(move || {
@@ -143,6 +162,25 @@ pub fn output_within(command: &mut Command, limit: Duration) -> Result<String, S
         Ok((_, complaint)) => Err(complaint),
         Err(error) => Err(error.to_string()),
     }
+}
+
+/// The same as [`descendants`], without reading the whole process table where the kernel can list
+/// children. That list can skip a child while another is ending.
+pub fn descendants_quickly(ancestor: Pid) -> Vec<Pid> {
+    if !std::path::Path::new("/proc/thread-self/children").exists() {
+        return descendants(ancestor);
+    }
+    let mut found = vec![ancestor];
+    let mut next = 0;
+    while let Some(parent) = found.get(next) {
+        let tasks =
+            Process::new(parent.as_raw()).and_then(|process| process.tasks()).into_iter().flatten();
+        found.extend(
+            tasks.flat_map(|task| task?.children()).flatten().map(|pid| Pid::from_raw(pid as i32)),
+        );
+        next += 1;
+    }
+    found.split_off(1)
 }
 
 /// Every living process below `ancestor`, parents first.

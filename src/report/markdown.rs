@@ -31,17 +31,19 @@ fn write_page(page: &mut String, run: &Run) -> fmt::Result {
         write_finding(page, run, finding)?;
     }
 
+    write_time(page, run)?;
     writeln!(page, "## What was run\n")?;
     for paragraph in [&setting.subject.description, &setting.subject.source].into_iter().flatten() {
         writeln!(page, "{}\n", escape(paragraph))?;
     }
     writeln!(page, "{}\n", block(&text::shell_line(&setting.command_line)))?;
-    writeln!(
-        page,
-        "- Scenario: [scenario.yaml](scenario.yaml), on {}",
-        text::count(setting.ranks, "rank")
-    )?;
-    writeln!(page, "- Time limit: {} s", setting.timeout_seconds)?;
+    if let Some(file) = &setting.subject.file {
+        writeln!(page, "- Subject: [{file}]({file})")?;
+    }
+    writeln!(page, "- Ranks: {}", setting.ranks)?;
+    if let Some(seconds) = setting.timeout_seconds {
+        writeln!(page, "- Time limit: {seconds} s")?;
+    }
     if let Some(stack) = &setting.stack {
         let libraries = &stack.libraries;
         writeln!(page, "- HDF5 {}: {}", escape(&libraries.hdf5), escape(&libraries.hdf5_library))?;
@@ -50,7 +52,7 @@ fn write_page(page: &mut String, run: &Run) -> fmt::Result {
     }
     writeln!(page, "- h5repro {}", env!("CARGO_PKG_VERSION"))?;
 
-    writeln!(page, "\n## Trials\n\n| trial | outcome | seconds | HDF5 files |\n|--:|---|--:|---|")?;
+    writeln!(page, "\n## Trials\n\n| trial | outcome | seconds | data |\n|--:|---|--:|---|")?;
     for trial in run.trials.iter().take(MAX_TRIALS) {
         let (link, data) =
             (format!("[{}]({})", trial.number, trial.directory), trial.data.as_deref());
@@ -68,20 +70,53 @@ fn write_finding(page: &mut String, run: &Run, finding: &Finding) -> fmt::Result
     writeln!(page, "## {}\n", finding.title())?;
     let directory = run.trial(finding.trial).map_or("", |trial| &trial.directory);
     writeln!(page, "In [trial {}]({directory}), {}.\n", finding.trial, escape(&diagnosis.summary))?;
-    if let Some(cause) = finding.further_cause() {
-        writeln!(page, "Cause:\n\n{}\n", block(cause))?;
+    for fact in &diagnosis.observed {
+        writeln!(page, "Also observed: {}.\n", escape(fact))?;
+    }
+    if let Some(heading) = finding.cause_heading() {
+        let cause = match finding.further_cause() {
+            Some(output) if output.contains('\n') => format!("\n\n{}", block(output)),
+            cause => cause.map(|cause| format!(" {}", escape(cause))).unwrap_or_default(),
+        };
+        writeln!(page, "**C{}**{cause}\n", &heading[1..])?;
     }
     if !diagnosis.damage.is_empty() {
         writeln!(page, "{}\n", block(&text::join(&diagnosis.damage, "\n")))?;
     }
     for group in diagnosis.groups.iter().filter(|group| !group.frames.is_empty()) {
         writeln!(page, "### {}: {}\n", text::ranks(&group.ranks), escape(&group.place()))?;
+        let awaited = (!group.waits_for.is_empty()).then(|| text::ranks(&group.waits_for));
+        for (label, fact) in
+            [("On", &group.object), ("Waiting for", &awaited), ("Called at", &group.source)]
+        {
+            fact.iter().try_for_each(|fact| writeln!(page, "{label} {}.\n", escape(fact)))?;
+        }
         writeln!(page, "{}\n", block(&text::join(excerpt(&group.frames), "\n")))?;
         let files = finding.backtraces.iter().filter(|file| group.ranks.contains(&file.rank));
         let links = files.take(8).map(|file| format!("[rank {}]({})", file.rank, file.path));
         writeln!(page, "In full: {}.\n", text::join(links, ", "))?;
     }
     writeln!(page, "Signature: {}\n", escape(&diagnosis.signature))
+}
+
+fn write_time(page: &mut String, run: &Run) -> fmt::Result {
+    let shares = run.hdf5_time.shares();
+    if shares.is_empty() {
+        return Ok(());
+    }
+    writeln!(page, "## Time by HDF5 call\n\nCompleted calls, over all ranks and trials.\n")?;
+    writeln!(page, "| call | calls | seconds | share of the ranks' time |\n|---|--:|--:|--:|")?;
+    for call in shares.iter().take(12) {
+        writeln!(
+            page,
+            "| {} | {} | {:.4} | {:.1}% |",
+            call.call,
+            call.calls,
+            call.seconds,
+            call.share * 100.0
+        )?;
+    }
+    writeln!(page)
 }
 
 /// The frames in HDF5 and MPI, and the nearest few of the program's.

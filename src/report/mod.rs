@@ -4,18 +4,25 @@ pub mod markdown;
 pub mod terminal;
 #[cfg(test)]
 mod tests;
+mod time;
 
 use serde::Serialize;
 
 use crate::backtrace::Source;
 use crate::diagnose::Diagnosis;
 use crate::outcome::{Counts, Outcome};
+use crate::scenario::Scenario;
 use crate::search::Rate;
 use crate::stack::Libraries;
 use crate::text;
 
 /// The version of every JSON document's layout. Fields may be added without changing it.
 const SCHEMA: u32 = 1;
+
+/// A scenario's name in the run directory.
+pub const SCENARIO_FILE: &str = "scenario.yaml";
+/// Stands for a version or a library that the ranks didn't reveal.
+const UNKNOWN: &str = "unknown";
 
 /// The JSON document for any command's result.
 pub fn json(command: &str, body: &impl Serialize) -> String {
@@ -43,7 +50,24 @@ pub struct Run {
     /// What limited the run, such as a missing gdb.
     pub notes: Vec<String>,
     pub findings: Vec<Finding>,
+    pub hdf5_time: time::Hdf5Time,
+    pub held: Option<Held>,
     pub trials: Vec<Trial>,
+}
+
+/// A hung job that has been left running.
+#[derive(Clone, Debug, Serialize)]
+pub struct Held {
+    /// The process to kill, to end the job and clear up.
+    pub guard: u32,
+    pub ranks: Vec<HeldRank>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct HeldRank {
+    pub rank: u32,
+    pub host: String,
+    pub pid: i32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -62,7 +86,7 @@ pub struct Setting {
     pub command_line: Vec<String>,
     pub ranks: u32,
     pub repeat: u32,
-    pub timeout_seconds: f64,
+    pub timeout_seconds: Option<f64>,
     pub stack: Option<Stack>,
     /// The run directory. Other paths are relative to it, unless they lie outside.
     pub directory: Option<String>,
@@ -73,6 +97,15 @@ pub struct Subject {
     pub name: String,
     pub description: Option<String>,
     pub source: Option<String>,
+    /// Its copy in the run directory.
+    pub file: Option<String>,
+}
+
+impl Subject {
+    pub fn of(scenario: &Scenario) -> Self {
+        let Scenario { name, description, source, .. } = scenario.clone();
+        Self { name, description, source, file: Some(SCENARIO_FILE.into()) }
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -81,6 +114,38 @@ pub struct Stack {
     pub libraries: Libraries,
     /// The launcher and its arguments.
     pub launcher: Vec<String>,
+}
+
+impl Stack {
+    pub fn new(launcher: Vec<String>) -> Self {
+        let [hdf5, hdf5_library, mpi, mpi_library] = [UNKNOWN; 4].map(String::from);
+        Self { libraries: Libraries { hdf5, hdf5_library, mpi, mpi_library }, launcher }
+    }
+
+    /// Fills in what was unknown from what a rank has loaded.
+    pub fn learn(&mut self, loaded: &Libraries) {
+        let Libraries { hdf5, hdf5_library, mpi, mpi_library } = &mut self.libraries;
+        let pairs = [
+            (hdf5, &loaded.hdf5),
+            (hdf5_library, &loaded.hdf5_library),
+            (mpi, &loaded.mpi),
+            (mpi_library, &loaded.mpi_library),
+        ];
+        for (known, found) in
+            pairs.into_iter().filter(|(known, found)| *known == UNKNOWN && !found.is_empty())
+        {
+            known.clone_from(found);
+        }
+    }
+
+    /// Such as `HDF5 1.10.8` and `Open MPI 4.1.4`, as far as they are known.
+    fn versions(&self) -> impl Iterator<Item = String> {
+        let Libraries { hdf5, mpi, .. } = &self.libraries;
+        [(hdf5, "HDF5 "), (mpi, "")]
+            .into_iter()
+            .filter(|(v, _)| *v != UNKNOWN)
+            .map(|(version, name)| format!("{name}{version}"))
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -129,6 +194,8 @@ impl Run {
             setting,
             notes: Vec::new(),
             findings: Vec::new(),
+            hdf5_time: time::Hdf5Time::default(),
+            held: None,
             trials: Vec::new(),
         };
         run.tally();
@@ -204,5 +271,14 @@ impl Finding {
     /// The cause, unless the summary has said it already.
     pub fn further_cause(&self) -> Option<&str> {
         self.diagnosis.cause.as_deref().filter(|cause| !self.diagnosis.summary.contains(cause))
+    }
+
+    /// What to call the cause. A hang's is never more than an inference, and may be unknown.
+    fn cause_heading(&self) -> Option<&'static str> {
+        match (self.diagnosis.outcome, self.further_cause()) {
+            (Outcome::Hang, Some(_)) => Some("cause (inferred):"),
+            (Outcome::Hang, None) => Some("cause unknown"),
+            (_, cause) => cause.map(|_| "cause:"),
+        }
     }
 }

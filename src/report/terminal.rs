@@ -1,15 +1,17 @@
 //! The summary that ends a run. It fits one screen, whatever the run found.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::{Finding, Run, State};
+use super::{Finding, Held, HeldRank, Run, State};
 use crate::diagnose::groups;
-use crate::outcome::Outcome;
+use crate::outcome::{HangKind, Outcome};
 use crate::text;
 
 const WIDTH: usize = 80;
 const HEIGHT: usize = 23;
 const MAX_NOTE_LINES: usize = 3;
+const MAX_SUMMARY_LINES: usize = 5;
 const MAX_PLACES: usize = 4;
 
 pub fn render(run: &Run) -> String {
@@ -19,12 +21,19 @@ pub fn render(run: &Run) -> String {
         lines[0] += &format!(" The run of {} was interrupted.", setting.repeat);
     }
     if let Some(stack) = &setting.stack {
-        let (libraries, ranks) = (&stack.libraries, text::count(setting.ranks, "rank"));
-        lines.push(row("Stack", &format!("HDF5 {}, {}, {ranks}", libraries.hdf5, libraries.mpi)));
+        let facts = stack.versions().chain([text::count(setting.ranks, "rank")]);
+        lines.push(row("Stack", &text::join(facts, ", ")));
     }
     if let Some(rate) = run.failure_rate {
         lines.extend([row("Outcomes", &run.outcomes()), row("Failure rate", &rate.to_string())]);
     }
+
+    let shares = run.hdf5_time.shares();
+    let costly =
+        shares.iter().take(3).filter(|call| call.share >= 0.05 && run.outcome != Outcome::Hang);
+    let costly =
+        text::join(costly.map(|call| format!("{} {:.0}%", call.call, call.share * 100.0)), ", ");
+    lines.extend((!costly.is_empty()).then(|| row("HDF5 time", &costly)));
 
     let notes = run.notes.iter().flat_map(|note| wrap("Note: ", "      ", note));
     let ending = [String::new()].into_iter().chain(notes.take(MAX_NOTE_LINES)).chain(files(run));
@@ -40,12 +49,13 @@ pub fn render(run: &Run) -> String {
             ));
             break;
         }
-        paragraph.truncate(room);
+        paragraph = clipped(paragraph, room);
         room -= paragraph.len();
         lines.extend(paragraph);
     }
 
     lines.extend(ending);
+    lines.extend(run.held.iter().flat_map(held));
     text::printable(&(lines.join("\n") + "\n"))
 }
 
@@ -59,23 +69,92 @@ fn wrap(first: &str, later: &str, words: &str) -> Vec<String> {
     textwrap::wrap(words, options).into_iter().map(String::from).collect()
 }
 
+/// At most `limit` lines, the last of which shows if there were more.
+fn clipped(mut lines: Vec<String>, limit: usize) -> Vec<String> {
+    if lines.len() > limit {
+        lines.truncate(limit.saturating_sub(1));
+        lines.push("  ... (the report has the rest)".into());
+    }
+    lines
+}
+
 fn describe(finding: &Finding) -> Vec<String> {
     let diagnosis = &finding.diagnosis;
+    // Directories make lines long, and the report has them.
+    let sides = diagnosis.first_difference.iter().flat_map(|difference| &difference.sides);
+    let sources =
+        diagnosis.groups.iter().map(|group| &group.source).chain(sides.map(|side| &side.source));
+    let directories: Vec<_> =
+        sources.flatten().filter_map(|line| Some(&line[..=line.rfind('/')?])).collect();
+    let shorten = |words: &str| {
+        directories
+            .iter()
+            .fold(words.to_owned(), |words, dir| words.replace(&format!("at {dir}"), "at "))
+    };
+
     let mut lines = vec![String::new()];
-    lines.extend(wrap("", "  ", &format!("{}: {}", finding.title(), diagnosis.summary)));
+    let summary = wrap("", "  ", &shorten(&format!("{}: {}", finding.title(), diagnosis.summary)));
+    lines.extend(clipped(summary, MAX_SUMMARY_LINES));
     // An error's summary names its ranks and calls itself.
     if diagnosis.outcome != Outcome::Error {
-        let places = groups::places(&diagnosis.groups);
+        let places = groups::merge(&diagnosis.groups, |group| {
+            group.place()
+                + &group
+                    .source
+                    .as_ref()
+                    .map(|line| shorten(&format!(" at {line}")))
+                    .unwrap_or_default()
+        });
         let shown = places.iter().take(MAX_PLACES);
-        lines.extend(shown.map(|(place, ranks)| row(&(brief(ranks) + " "), place)));
+        lines.extend(shown.flat_map(|(place, ranks)| {
+            wrap(
+                &row(&(brief(ranks) + " "), ""),
+                &row("", "  "),
+                &(place.clone() + &awaited(finding, ranks)),
+            )
+        }));
         if places.len() > MAX_PLACES {
             lines.push(row("...", &format!("and {} more", places.len() - MAX_PLACES)));
         }
     }
-    lines.extend(
-        finding.further_cause().into_iter().flat_map(|cause| wrap("  cause: ", "    ", cause)),
-    );
+    if let Some(heading) = finding.cause_heading() {
+        lines.extend(wrap(
+            "  ",
+            "    ",
+            &shorten(&format!("{heading} {}", finding.further_cause().unwrap_or(""))),
+        ));
+    }
+    // A cause repeats the first difference, and a failed call that it rests on.
+    if diagnosis.cause.is_none() || diagnosis.kind == Some(HangKind::Stall) {
+        let facts = diagnosis.observed.iter().skip(diagnosis.first_difference.is_some().into());
+        lines.extend(facts.flat_map(|fact| wrap("  ", "    ", &shorten(fact))));
+    }
     lines
+}
+
+fn awaited(finding: &Finding, ranks: &[u32]) -> String {
+    let groups = finding
+        .diagnosis
+        .groups
+        .iter()
+        .filter(|group| ranks.binary_search(&group.ranks[0]).is_ok());
+    let awaited: BTreeSet<u32> = groups.flat_map(|group| group.waits_for.iter().copied()).collect();
+    if awaited.is_empty() {
+        String::new()
+    } else {
+        format!(", waits for {}", brief(&Vec::from_iter(awaited)))
+    }
+}
+
+fn held(held: &Held) -> Vec<String> {
+    let attach =
+        |rank: &HeldRank| format!("  gdb -p {:<10}# rank {} on {}", rank.pid, rank.rank, rank.host);
+    let opening = [String::new(), "The hung ranks are still running. To look at one:".into()];
+    opening
+        .into_iter()
+        .chain(held.ranks.iter().map(attach))
+        .chain([format!("To end them all:\n  kill {}", held.guard)])
+        .collect()
 }
 
 /// A list of ranks that stays short.
@@ -93,18 +172,22 @@ fn files(run: &Run) -> Vec<String> {
         let has_backtraces = finding.is_some_and(|finding| !finding.backtraces.is_empty());
         let label = if has_backtraces { "Backtraces" } else { "Output" };
         lines.push(row(label, &format!("{}/", trial.directory)));
-        lines.extend(trial.data.iter().map(|data| row("HDF5 files", &format!("{data}/"))));
+        lines.extend(trial.data.iter().map(|data| row("Data", &format!("{data}/"))));
     }
     let again = |flag: &str, value: String| {
-        let mut words = without(flag, &without("--out", &run.setting.command_line));
-        words.extend([flag.into(), value]);
+        let line = &run.setting.command_line;
+        let (own, program) =
+            line.split_at(line.iter().position(|word| word == "--").unwrap_or(line.len()));
+        let words =
+            [&without(flag, &without("--out", own)), &[flag.into(), value][..], program].concat();
         text::shell_line(words)
     };
     let next = match run.outcome {
         Outcome::Unusable if !run.trials.is_empty() => "h5repro doctor".into(),
-        Outcome::Timeout => {
-            again("--timeout", (run.setting.timeout_seconds * 4.0).ceil().max(10.0).to_string())
-        }
+        Outcome::Timeout => again(
+            "--timeout",
+            (run.setting.timeout_seconds.unwrap_or(0.0) * 4.0).ceil().max(10.0).to_string(),
+        ),
         // A race that strikes one trial in twenty gets past fewer than 60 too often.
         Outcome::Pass if run.trials.len() < 60 => again("--repeat", "60".into()),
         _ => text::shell_line(["less", &path("report.md")]),

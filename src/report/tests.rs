@@ -4,11 +4,16 @@ use crate::diagnose::tests::{libraries, split_hang};
 
 fn run(name: &str, trials: impl IntoIterator<Item = Option<Diagnosis>>) -> Run {
     let mut run = Run::new(Setting {
-        subject: Subject { name: name.into(), description: None, source: None },
+        subject: Subject {
+            name: name.into(),
+            description: None,
+            source: None,
+            file: Some(SCENARIO_FILE.into()),
+        },
         command_line: ["h5repro", "run", name, "--out", "out"].map(String::from).into(),
         ranks: 4,
         repeat: 3,
-        timeout_seconds: 30.0,
+        timeout_seconds: Some(30.0),
         stack: Some(Stack { libraries: libraries(), launcher: vec!["mpiexec".into()] }),
         directory: Some("out".into()),
     });
@@ -66,6 +71,10 @@ fn the_json_report() {
 fn a_short_clean_run_suggests_a_longer_one_elsewhere() {
     let summary = terminal::render(&run("my case.yaml", [None]));
     assert!(summary.ends_with("Next:  h5repro run 'my case.yaml' --repeat 60\n"), "{summary}");
+    let mut command = run("app", [None]);
+    command.setting.command_line =
+        "h5repro run -- ./app --out x".split(' ').map(String::from).collect();
+    assert!(terminal::render(&command).ends_with("h5repro run --repeat 60 -- ./app --out x\n"));
 }
 
 #[test]
@@ -79,7 +88,7 @@ fn the_summary_fits_one_screen_whatever_was_found() {
         signature: format!("v1:{n}"),
         cause: Some("long words ".repeat(300)),
         groups: (0..20).map(group).collect(),
-        ..split_hang(&[true])
+        ..split_hang(&[true, false])
     };
     let mut run = run("wide", (0..9).map(diagnosis).map(Some));
     (0..3).for_each(|n| run.note(format!("{n} {}", "long words ".repeat(30))));
@@ -92,7 +101,7 @@ fn the_summary_fits_one_screen_whatever_was_found() {
 #[test]
 fn a_users_text_stays_text() {
     let cause = Some("```\n<b>\x1b[2J".into());
-    let run = run("<i>*a*_b_\x1b[2J", [Some(Diagnosis { cause, ..split_hang(&[true]) })]);
+    let run = run("<i>*a*_b_\x1b[2J", [Some(Diagnosis { cause, ..split_hang(&[true, false]) })]);
     let page = markdown::render(&run);
     assert!(page.starts_with(r"# \<i>\*a\*\_b\_\\u{1b}\[2J hung"), "{page}");
     assert!(page.contains("````text\n```\n<b>\\u{1b}[2J\n````"), "{page}");

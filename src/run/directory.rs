@@ -5,6 +5,8 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use anyhow::Context;
+
 use crate::report::{self, Run};
 use crate::{Error, os};
 
@@ -45,9 +47,16 @@ impl RunDirectory {
     }
 
     pub fn write(&self, name: &str, content: &str) -> anyhow::Result<()> {
-        use anyhow::Context;
         os::write_atomically(&self.root.join(name), content.as_bytes())
             .with_context(|| format!("can't write {}", self.shown.join(name).display()))
+    }
+
+    /// Returns the path of the copy.
+    pub fn copy(&self, from: &Path, name: &str) -> anyhow::Result<PathBuf> {
+        let copy = self.root.join(name);
+        fs::copy(from, &copy)
+            .with_context(|| format!("can't write {}", self.shown.join(name).display()))?;
+        Ok(copy)
     }
 
     pub fn write_reports(&self, run: &Run) -> anyhow::Result<()> {

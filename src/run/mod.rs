@@ -1,6 +1,9 @@
-//! Repeats a plan on a stack, and keeps the run directory up to date.
+//! Repeats a subject on a stack, and keeps the run directory up to date.
 
 mod directory;
+mod echo;
+mod gather;
+pub mod subject;
 mod trial;
 mod watch;
 
@@ -8,7 +11,6 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use anyhow::Context;
 
@@ -16,12 +18,12 @@ use crate::backtrace::quick::Namer;
 use crate::launch::Halt;
 use crate::os;
 use crate::outcome::Outcome;
-use crate::plan::Plan;
-use crate::report::{self, Run, Setting, State, Subject, Trial};
-use crate::scenario::Scenario;
-use crate::stack::Stack;
+use crate::report::{self, Run, Setting, State, Trial};
+use crate::stack::Launcher;
 pub use directory::RunDirectory;
-use trial::Finished;
+use subject::Subject;
+use trial::{Finished, Seen};
+pub use watch::Limits;
 
 /// For which trials something costly is done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -38,9 +40,17 @@ impl When {
     }
 }
 
+/// Where the ranks' output is shown.
+#[derive(Clone, Copy)]
+pub enum Echo {
+    Stdout,
+    Stderr,
+}
+
 pub struct Options {
+    pub ranks: u32,
     pub repeat: u32,
-    pub timeout: Duration,
+    pub limits: Limits,
     pub jobs: u32,
     /// The outcomes that end the run at once.
     pub stop_at: Vec<Outcome>,
@@ -48,30 +58,41 @@ pub struct Options {
     pub keep_data: When,
     pub workdir: Option<PathBuf>,
     pub env: Vec<(String, String)>,
+    pub echo: Option<Echo>,
+    /// Whether the first job that hangs is left running.
+    pub hold: bool,
 }
 
 impl Options {
     /// The report of a run that has yet to start.
-    pub fn blank_report(&self, scenario: &Scenario) -> Run {
-        let Scenario { name, description, source, .. } = scenario.clone();
+    pub fn blank_report(&self, subject: report::Subject) -> Run {
         let arguments = std::env::args_os().skip(1).map(os::lossy);
         Run::new(Setting {
-            subject: Subject { name, description, source },
+            subject,
             command_line: ["h5repro".into()].into_iter().chain(arguments).collect(),
-            ranks: scenario.plan.ranks,
+            ranks: self.ranks,
             repeat: self.repeat,
-            timeout_seconds: self.timeout.as_secs_f64(),
+            timeout_seconds: self.limits.timeout.map(|timeout| timeout.as_secs_f64()),
             stack: None,
             directory: None,
         })
     }
 }
 
+/// Hears of a run as it goes.
+pub trait Listener: Sync {
+    fn trial_ended(&self, _run: &Run, _trial: &Trial) {}
+    fn notice(&self, _words: &str) {}
+}
+
+impl Listener for () {}
+
 pub struct Runner<'a> {
-    plan: &'a Plan,
-    stack: &'a Stack,
+    subject: &'a Subject,
+    launcher: &'a Launcher,
     options: &'a Options,
     directory: &'a RunDirectory,
+    listener: &'a dyn Listener,
     interrupted: &'a AtomicBool,
     stopped: AtomicBool,
     started: AtomicU32,
@@ -82,34 +103,45 @@ pub struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     pub fn new(
-        plan: &'a Plan,
-        stack: &'a Stack,
+        subject: &'a Subject,
+        launcher: &'a Launcher,
         options: &'a Options,
         directory: &'a RunDirectory,
+        listener: &'a dyn Listener,
         interrupted: &'a AtomicBool,
     ) -> Self {
         let (stopped, started, debugged, kept) = Default::default();
-        Self { plan, stack, options, directory, interrupted, stopped, started, debugged, kept }
+        Self {
+            subject,
+            launcher,
+            options,
+            directory,
+            listener,
+            interrupted,
+            stopped,
+            started,
+            debugged,
+            kept,
+        }
     }
 
     /// Adds each trial to `report` and saves it, so that whatever ends the run loses none.
-    pub fn run(
-        &self,
-        report: &mut Run,
-        on_trial: &(dyn Fn(&Run, &Trial) + Sync),
-    ) -> anyhow::Result<()> {
+    pub fn run(&self, report: &mut Run) -> anyhow::Result<()> {
         let launcher =
-            [os::lossy(&self.stack.launcher.path)].into_iter().chain(self.launcher_arguments());
-        let libraries = self.stack.libraries().clone();
-        report.setting.stack = Some(report::Stack { libraries, launcher: launcher.collect() });
+            [os::lossy(&self.launcher.path)].into_iter().chain(self.launcher_arguments());
+        let stack = report.setting.stack.insert(report::Stack::new(launcher.collect()));
+        if let Subject::Scenario { worker, .. } = self.subject {
+            stack.learn(&worker.identity.libraries);
+        }
         report.setting.directory = Some(os::lossy(&self.directory.shown));
         self.directory.write_reports(report)?;
 
         let shared = Mutex::new(&mut *report);
         let record = |finished: Finished| {
             let report = &mut **lock(&shared);
-            self.record(report, &finished);
-            on_trial(report, &finished.trial);
+            let trial = finished.trial.clone();
+            self.record(report, finished);
+            self.listener.trial_ended(report, &trial);
             self.directory.write_reports(report)
         };
         let result = std::thread::scope(|scope| {
@@ -143,18 +175,24 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn record(&self, report: &mut Run, Finished { trial, finding, note }: &Finished) {
-        report.add(trial.clone(), finding.clone());
-        note.iter().for_each(|note| report.note(note.clone()));
+    fn record(&self, report: &mut Run, Finished { trial, finding, seen }: Finished) {
+        let Seen { evidence, notes, held, .. } = seen;
+        for record in evidence.iter().flat_map(|evidence| evidence.records()).flatten() {
+            report.hdf5_time.add(&record.past);
+            report.setting.stack.iter_mut().for_each(|stack| stack.learn(&record.libraries));
+        }
+        notes.into_iter().for_each(|note| report.note(note));
+        let must_stop = held.is_some() || self.options.stop_at.contains(&trial.outcome);
+        report.held = held;
+        report.add(trial, finding);
         // What can't be launched once won't be on the twentieth try.
-        let hopeless = report.counts.of(Outcome::Unusable) == report.counts.total();
-        if hopeless || self.options.stop_at.contains(&trial.outcome) {
+        if must_stop || report.counts.of(Outcome::Unusable) == report.counts.total() {
             self.stopped.store(true, Relaxed);
         }
     }
 
     fn launcher_arguments(&self) -> Vec<String> {
-        self.stack.launcher.arguments(self.plan.ranks, self.options.jobs > 1)
+        self.launcher.arguments(self.options.ranks, self.options.jobs > 1)
     }
 
     fn is_cancelled(&self) -> bool {

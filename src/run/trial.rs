@@ -1,32 +1,47 @@
 //! One trial: a fresh directory, a launch, its evidence, and its diagnosis.
 
 use std::fs;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::time::Duration;
 
-use super::Runner;
+use super::subject::{self, HOOK_VARIABLE, Program, Subject};
 use super::watch::watch;
-use crate::backtrace::quick::{self, Namer};
-use crate::backtrace::{Source, gdb};
-use crate::diagnose::{Diagnosis, Ending, Evidence, Rank, diagnose};
-use crate::engine::Event;
-use crate::launch::{Action, Halt, Invocation, Job, Mailbox, Ticket};
-use crate::os;
+use super::{Echo, Runner, echo, gather};
+use crate::backtrace::quick::Namer;
+use crate::diagnose::stall::Liveness;
+use crate::diagnose::{self, Diagnosis, Ending, Evidence, diagnose};
+use crate::launch::{Charge, Guarded, Halt, Invocation, Job, Mailbox, Status, Ticket};
+use crate::os::{self, Exit};
 use crate::outcome::Outcome;
-use crate::report::{BacktraceFile, Finding, Trial};
+use crate::report::{BacktraceFile, Finding, Held, HeldRank, Trial};
+
+/// The least time that a hook gets, where trials have a limit.
+const MIN_HOOK_LIMIT: Duration = Duration::from_secs(60);
 
 pub struct Finished {
     pub trial: Trial,
     pub finding: Option<Finding>,
-    pub note: Option<String>,
+    pub seen: Seen,
 }
 
-/// What a job showed before it was ended.
-struct Observed {
-    evidence: Evidence,
+/// What a trial showed.
+#[derive(Default)]
+pub struct Seen {
+    diagnosis: Option<Diagnosis>,
+    /// `None` if there was no launch.
+    pub evidence: Option<Evidence>,
     took: Duration,
-    note: Option<String>,
+    pub notes: Vec<String>,
+    pub held: Option<Held>,
+}
+
+/// Where a trial's files go.
+struct Place<'a> {
+    mailbox: &'a Mailbox,
+    /// The fresh directory for the subject's own files.
+    data: &'a Path,
 }
 
 impl Runner<'_> {
@@ -35,34 +50,45 @@ impl Runner<'_> {
         let directory = self.directory.create_trial(number, self.options.repeat)?;
         let mailbox = Mailbox::create(&directory)?;
         let data = self.create_data_directory(&directory)?;
-        let observed = self.observe(&mailbox, &data, namer);
+        let seen = self.carry_out(&Place { mailbox: &mailbox, data: &data }, namer);
         let _ = fs::remove_dir_all(mailbox.control());
-        let Observed { evidence, took, note } = observed.inspect_err(|_| {
-            let _ = [&data, &directory].map(fs::remove_dir_all);
-        })?;
+        let mut seen = seen.inspect_err(|_| drop([&data, &directory].map(fs::remove_dir_all)))?;
 
-        let diagnosis = diagnose(&evidence);
+        let (diagnosis, evidence) = (seen.diagnosis.take(), seen.evidence.as_ref());
         let signature = diagnosis.as_ref().map(|diagnosis| diagnosis.signature.clone());
         let keep = self.options.keep_data.applies(self.kept.insert(signature.clone()));
         // An empty directory is not worth keeping.
-        let kept = fs::remove_dir(&data).is_err() && (keep || fs::remove_dir_all(&data).is_err());
+        let kept = seen.held.is_some()
+            || (fs::remove_dir(&data).is_err() && (keep || fs::remove_dir_all(&data).is_err()));
+        let world = evidence
+            .and_then(|evidence| evidence.ranks.iter().find_map(|rank| rank.record()?.world));
         let trial = Trial {
             number,
             outcome: diagnosis.as_ref().map_or(Outcome::Pass, |diagnosis| diagnosis.outcome),
-            seconds: took.as_millis() as f64 / 1000.0,
+            seconds: seen.took.as_millis() as f64 / 1000.0,
             signature,
             seed: None,
-            world_size: evidence.events().find_map(|event| match *event {
-                Event::Started { ranks, .. } => Some(ranks),
-                _ => None,
-            }),
-            verified_elements: evidence.verified().map(|(elements, _)| elements),
+            world_size: world.map(|(_, size)| size),
+            verified_elements: evidence.and_then(Evidence::verified).map(|(elements, _)| elements),
             directory: self.directory.relative(&directory),
             data: kept.then(|| self.directory.relative(&data)),
         };
-        let finding =
-            diagnosis.map(|diagnosis| self.finding(number, diagnosis, &evidence, &mailbox));
-        Ok(Finished { trial, finding, note })
+        let backtraces =
+            evidence.into_iter().flat_map(Evidence::numbered).filter_map(|(rank, evidence)| {
+                let source = evidence.backtrace.as_ref()?.source;
+                Some(BacktraceFile {
+                    rank,
+                    source,
+                    path: self.directory.relative(&mailbox.backtrace(rank, source)),
+                })
+            });
+        let finding = diagnosis.map(|diagnosis| Finding {
+            diagnosis,
+            count: 1,
+            trial: number,
+            backtraces: backtraces.collect(),
+        });
+        Ok(Finished { trial, finding, seen })
     }
 
     fn create_data_directory(&self, trial: &Path) -> io::Result<PathBuf> {
@@ -74,105 +100,184 @@ impl Runner<'_> {
         }
     }
 
-    fn observe(&self, mailbox: &Mailbox, data: &Path, namer: &Namer) -> Result<Observed, Halt> {
-        let cancelled = || self.is_cancelled();
-        let mut job = Job::start(mailbox, self.ticket(mailbox, data)?, &cancelled)?;
-        let ending = watch(&mut job, self.options.timeout)?;
-        let took = job.age();
-
-        let mut ranks = Vec::new();
-        for (number, status) in (0..).zip(job.statuses()) {
-            let stack = status.as_ref().and_then(|status| status.stack.as_deref());
-            let backtrace =
-                stack.filter(|sites| !sites.is_empty()).map(|sites| namer.backtrace(sites));
-            if let Some(backtrace) = &backtrace {
-                fs::write(mailbox.backtrace(number, Source::Quick), quick::render(backtrace))?;
-            }
-            let (events, output) = (mailbox.events(number), os::tail(&mailbox.output(number)));
-            ranks.push(Rank { status, events, backtrace, output });
+    fn carry_out(&self, place: &Place, namer: &Namer) -> Result<Seen, Halt> {
+        let Subject::Program(program) = self.subject else { return self.launch(place, namer) };
+        if let Some(diagnosis) =
+            self.hook("setup", &program.setup, Outcome::Unusable, program, place)?
+        {
+            return Ok(Seen { diagnosis: Some(diagnosis), ..Seen::default() });
         }
-        let mut evidence = Evidence {
-            libraries: self.stack.libraries().clone(),
+        let logs = (0..self.options.ranks).map(|rank| place.mailbox.output(rank)).collect();
+        let mut seen = std::thread::scope(|scope| {
+            let (_running, ended) = std::sync::mpsc::channel();
+            match self.options.echo {
+                Some(Echo::Stdout) => {
+                    drop(scope.spawn(move || echo::follow(logs, io::stdout(), &ended)))
+                }
+                Some(Echo::Stderr) => {
+                    drop(scope.spawn(move || echo::follow(logs, io::stderr(), &ended)))
+                }
+                None => {}
+            }
+            self.launch(place, namer)
+        })?;
+        if seen.diagnosis.is_none() {
+            seen.diagnosis =
+                self.hook("verify", &program.verify, Outcome::Corrupt, program, place)?;
+        }
+        Ok(seen)
+    }
+
+    /// Runs a user's shell command, if there is one. Its failure has the outcome given, unless it
+    /// couldn't run at all or to its end.
+    fn hook(
+        &self,
+        name: &str,
+        script: &Option<String>,
+        failure: Outcome,
+        program: &Program,
+        place: &Place,
+    ) -> Result<Option<Diagnosis>, Halt> {
+        let Some(script) = script else { return Ok(None) };
+        let command = Invocation {
+            program: "/bin/sh".into(),
+            arguments: vec!["-c".into(), subject::fill_script(script).into()],
+            env: vec![(HOOK_VARIABLE.into(), os::lossy(place.data))],
+            directory: program.directory.as_deref().unwrap_or(place.data).into(),
+        };
+        let (log, cancelled) =
+            (place.mailbox.trial().join(format!("{name}.log")), || self.is_cancelled());
+        let charge = Charge { command, session_variables: Vec::new() };
+        let hook = Guarded::start(place.mailbox, &charge, Stdio::null(), &log, &cancelled)?;
+        let (outcome, how) =
+            match hook.wait(self.options.limits.timeout.map(|limit| limit.max(MIN_HOOK_LIMIT)))? {
+                Some(Exit::Code(0)) => return Ok(None),
+                Some(exit @ Exit::Code(126 | 127)) => (Outcome::Unusable, exit.to_string()),
+                Some(exit) => (failure, exit.to_string()),
+                None => (Outcome::Unusable, "ran out of time".into()),
+            };
+        let diagnosis = Diagnosis::new(outcome, [name], format!("the --{name} command {how}"));
+        Ok(Some(diagnosis.citing(&os::tail(&log))))
+    }
+
+    fn launch(&self, place: &Place, namer: &Namer) -> Result<Seen, Halt> {
+        let (mailbox, cancelled) = (place.mailbox, || self.is_cancelled());
+        let is_users = matches!(self.subject, Subject::Program(_));
+        let evidence = |statuses: Vec<Option<Status>>, ending| Evidence {
+            family: self.launcher.family,
+            worker: match self.subject {
+                Subject::Scenario { worker, .. } => Some(worker.identity.libraries.clone()),
+                Subject::Program(_) => None,
+            },
             ending,
             launcher_output: os::tail(&mailbox.launcher_output()),
-            ranks,
+            ranks: (0..)
+                .zip(statuses)
+                .map(|(n, status)| gather::rank(n, status, mailbox, namer, is_users))
+                .collect(),
         };
-        let note = self.attach_gdb(&mut job, mailbox, &mut evidence)?;
-        Ok(Observed { evidence, took, note })
-    }
+        let on_silence = |statuses, silence: Duration| {
+            let places =
+                diagnose::whereabouts(&evidence(statuses, Ending::OutOfTime(Liveness::Moving)));
+            self.listener.notice(&format!(
+                "no progress for {} s: {places}. Still waiting; --stall sets a limit.",
+                silence.as_secs()
+            ));
+        };
+        // As under mpiexec, rank 0 gets what is piped in; but that can be read only once.
+        let reads_input = self.options.echo.is_some() && !io::stdin().is_terminal();
+        let input = if reads_input { Stdio::inherit() } else { Stdio::null() };
+        let mut job =
+            Job::start(mailbox, self.charge(place), &self.ticket(place)?, input, &cancelled)?;
+        let ending = watch(&mut job, self.options.limits, &on_silence)?;
+        let took = job.age();
 
-    /// Replaces quick backtraces by gdb's, if they are wanted. Returns a note if gdb failed.
-    fn attach_gdb(
-        &self,
-        job: &mut Job,
-        mailbox: &Mailbox,
-        evidence: &mut Evidence,
-    ) -> Result<Option<String>, Halt> {
-        let signature =
-            |evidence: &Evidence| diagnose(evidence).map(|diagnosis| diagnosis.signature);
-        let is_new = || !self.debugged.contains(&signature(evidence));
-        if matches!(evidence.ending, Ending::Ended(_)) || !self.options.gdb.applies(is_new()) {
-            return Ok(None);
-        }
-        // They may all share one core.
-        let limit = Duration::from_secs(15 + 2 * evidence.ranks.len() as u64);
-        job.order(Action::Gdb(limit))?;
-        let mut note = None;
-        for (number, rank) in (0..).zip(&mut evidence.ranks) {
-            let output = mailbox.backtrace(number, Source::Gdb);
-            match gdb::read(&output) {
-                Ok(backtrace) => rank.backtrace = Some(backtrace),
-                Err(_) if !output.exists() => {}
-                Err(reason) => {
-                    note = Some(format!("gdb gave no backtrace ({reason}); see `h5repro doctor`."))
-                }
+        let mut evidence = evidence(job.statuses(), ending);
+        let mut notes = Vec::new();
+        let mut diagnosis = diagnose(&evidence);
+        if let Some(Diagnosis { signature, outcome, .. }) = &diagnosis {
+            gather::save(&evidence, mailbox)?;
+            let is_there =
+                !matches!(evidence.ending, Ending::Ended(_)) && *outcome != Outcome::Unusable;
+            if is_there
+                && self.options.gdb.applies(!self.debugged.contains(&Some(signature.clone())))
+            {
+                notes.extend(gather::attach_gdb(&mut job, mailbox, &mut evidence)?);
+                diagnosis = diagnose(&evidence);
+                self.debugged
+                    .insert(diagnosis.as_ref().map(|diagnosis| diagnosis.signature.clone()));
             }
         }
-        self.debugged.insert(signature(evidence));
-        Ok(note)
+        let outcome = diagnosis.as_ref().map(|diagnosis| diagnosis.outcome);
+        notes.extend(
+            diagnose::blind_spot(&evidence)
+                .filter(|_| outcome != Some(Outcome::Unusable))
+                .map(String::from),
+        );
+        let held = match outcome {
+            Some(Outcome::Hang) if self.options.hold => {
+                Some(Held { guard: job.abandon()?, ranks: living(&evidence) })
+            }
+            _ => None,
+        };
+        Ok(Seen { diagnosis, evidence: Some(evidence), took, notes, held })
     }
 
-    fn ticket(&self, mailbox: &Mailbox, data: &Path) -> io::Result<Ticket> {
-        let (launcher, plan) = (&self.stack.launcher, self.plan);
-        Ok(Ticket {
-            ranks: plan.ranks,
-            launcher: Invocation {
-                program: launcher.path.clone().into(),
-                arguments: self.launcher_arguments().into_iter().map(Into::into).collect(),
-                env: launcher.environment(),
-                directory: mailbox.trial().into(),
-            },
-            session_variables: launcher
+    fn charge(&self, place: &Place) -> Charge {
+        let command = Invocation {
+            program: self.launcher.path.clone().into(),
+            arguments: self.launcher_arguments().into_iter().map(Into::into).collect(),
+            env: self.launcher.environment(),
+            directory: place.mailbox.trial().into(),
+        };
+        Charge {
+            command,
+            session_variables: self
+                .launcher
                 .family
                 .session_variables
                 .iter()
                 .map(|&v| v.into())
                 .collect(),
-            rank_variable: launcher.family.rank_variable.into(),
-            rank: Invocation {
-                program: self.stack.worker.path.clone().into(),
-                arguments: vec!["run".into(), mailbox.post("plan", plan)?.into()],
-                env: self.options.env.clone(),
-                directory: data.into(),
-            },
-        })
+        }
     }
 
-    fn finding(
-        &self,
-        trial: u32,
-        diagnosis: Diagnosis,
-        evidence: &Evidence,
-        mailbox: &Mailbox,
-    ) -> Finding {
-        let backtraces = evidence.numbered().filter_map(|(rank, evidence)| {
-            let source = evidence.backtrace.as_ref()?.source;
-            Some(BacktraceFile {
-                rank,
-                source,
-                path: self.directory.relative(&mailbox.backtrace(rank, source)),
-            })
-        });
-        Finding { diagnosis, count: 1, trial, backtraces: backtraces.collect() }
+    fn ticket(&self, place: &Place) -> io::Result<Ticket> {
+        let (mut words, directory) = match self.subject {
+            Subject::Scenario { plan, worker } => (
+                vec![
+                    worker.path.clone().into(),
+                    "run".into(),
+                    place.mailbox.post("plan", plan)?.into(),
+                ],
+                place.data,
+            ),
+            Subject::Program(Program { words, directory, .. }) => (
+                words.iter().map(|word| subject::fill(word, place.data)).collect(),
+                directory.as_deref().unwrap_or(place.data),
+            ),
+        };
+        let arguments = words.split_off(1);
+        Ok(Ticket {
+            ranks: self.options.ranks,
+            rank_variable: self.launcher.family.rank_variable.into(),
+            rank: Invocation {
+                program: words.remove(0),
+                arguments,
+                env: self.options.env.clone(),
+                directory: directory.into(),
+            },
+            mpi_4: self.launcher.has_mpi_4,
+            any_tracer: self.options.hold,
+        })
     }
+}
+
+fn living(evidence: &Evidence) -> Vec<HeldRank> {
+    let statuses =
+        evidence.numbered().filter_map(|(rank, evidence)| Some((rank, evidence.status.as_ref()?)));
+    let living = statuses.filter(|(_, status)| !status.gone);
+    living
+        .map(|(rank, status)| HeldRank { rank, host: status.host.clone(), pid: status.pid })
+        .collect()
 }

@@ -1,67 +1,171 @@
-//! Watches a job until it ends, crashes or runs out of time.
+//! Watches a job until it ends, crashes, deadlocks or runs out of time.
+//!
+//! A job whose ranks are all busy is left alone. Supervisors ring when a rank has been waiting, and
+//! only then are they all asked what their recorders hold.
 
 use std::time::Duration;
 
-use crate::diagnose::Ending;
 use crate::diagnose::stall::{self, Excuse, Liveness};
-use crate::launch::{Action, Halt, Job, State, Waited};
+use crate::diagnose::{Ending, Proof};
+use crate::launch::{Action, Halt, Job, News, Status};
+use crate::os::Exit;
 
-/// The time between two looks at a job that has run out of time.
-const INTERVAL: Duration = Duration::from_millis(100);
-/// The least time that overloaded cores get to show whether a job moves.
+/// The least time that overloaded cores get, after the limit, to show whether a job moves.
 const MIN_GRACE: Duration = Duration::from_secs(10);
+/// A job without progress for this long is worth telling the user about.
+const LONG_SILENCE: Duration = Duration::from_secs(60);
+/// How often a job is looked at though nobody rings, as when its launcher is stuck.
+const HEARTBEAT: Duration = Duration::from_secs(20);
 
-/// Unless the job ended, each rank that is still there has been asked for its stack.
-pub fn watch(job: &mut Job, timeout: Duration) -> Result<Ending, Halt> {
-    let mut ending = match wait(job, timeout)? {
-        Some(ending) => ending,
-        None => overtime(job, timeout)?,
-    };
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    pub timeout: Option<Duration>,
+    /// How long a job may go without progress.
+    pub stall: Option<Duration>,
+}
+
+type Statuses = Vec<Option<Status>>;
+
+/// Unless the job ended, each rank that is still there has been asked for its past and its stack.
+/// `on_silence` hears of a job that has long been still, and for how long.
+pub fn watch(
+    job: &mut Job,
+    limits: Limits,
+    on_silence: &dyn Fn(Statuses, Duration),
+) -> Result<Ending, Halt> {
+    let mut ending = Watch { limits, ..Watch::default() }.until_verdict(job, on_silence)?;
     if !matches!(ending, Ending::Ended(_)) {
         let before = job.statuses();
-        job.order(Action::Unwind)?;
-        let moved = before.iter().zip(job.statuses()).any(|pair| match pair {
-            (Some(before), Some(after)) => {
-                before.activity.state == State::Running
-                    && before.activity.progress != after.activity.progress
-            }
-            _ => false,
-        });
-        if let (Ending::OutOfTime(liveness @ Liveness::Stalled(_)), true) = (&mut ending, moved) {
+        job.order(Action::Unwind { last: true })?;
+        if let Ending::OutOfTime(liveness @ Liveness::Stalled(_)) = &mut ending
+            && stall::has_moved(&before, &job.statuses())
+        {
             *liveness = Liveness::Moving;
         }
     }
     Ok(ending)
 }
 
-fn wait(job: &mut Job, age: Duration) -> Result<Option<Ending>, Halt> {
-    Ok(match job.wait_until(age)? {
-        Waited::Ended(exit) => Some(Ending::Ended(exit)),
-        Waited::Crashed => Some(Ending::Crashed),
-        Waited::StillRunning => None,
-    })
+#[derive(Default)]
+struct Watch {
+    limits: Limits,
+    proof: Proof,
+    /// The last look, and the job's age then.
+    last: (Statuses, Duration),
+    /// The age at which the job was last seen to have moved, and whether the user has been told.
+    still_since: (Duration, bool),
+    /// The age by which a job that is out of time gets its verdict.
+    final_age: Option<Duration>,
+    has_seen_failure: bool,
 }
 
-/// A job that fell still just before its time ran out is watched until it either moves or has been
-/// still for long enough, so that the verdict doesn't hang on when the limit happened to fall.
-fn overtime(job: &mut Job, timeout: Duration) -> Result<Ending, Halt> {
-    let window = stall::window(timeout);
-    let last = job.age() + (window + INTERVAL).max(MIN_GRACE);
-    job.order(Action::Report)?;
-    let first = job.statuses();
-    loop {
-        if let Some(ending) = wait(job, job.age() + INTERVAL)? {
-            return Ok(ending);
+impl Watch {
+    fn until_verdict(
+        mut self,
+        job: &mut Job,
+        on_silence: &dyn Fn(Statuses, Duration),
+    ) -> Result<Ending, Halt> {
+        loop {
+            let (age, since_look) = (job.age(), job.age().saturating_sub(self.last.1));
+            let left =
+                self.limits.timeout.map_or(Duration::MAX, |timeout| timeout.saturating_sub(age));
+            let is_pressing = self.proof.is_under_way() || left.is_zero();
+            // Looks get rarer as a job ages, and cost it a fixed small share of its time.
+            let gap = if is_pressing {
+                (age / 40).min(Duration::from_secs(1))
+            } else {
+                (age / 10).min(Duration::from_secs(5))
+            };
+            let gap = if left.is_zero() && self.final_age.is_some() {
+                gap.max(Duration::from_millis(100))
+            } else {
+                gap
+            };
+            let is_due = since_look >= gap;
+            match job.listen(if left.is_zero() { gap } else { left }, is_due)? {
+                News::Ended(exit) => return Ok(Ending::Ended(exit)),
+                News::Alarm if self.is_fatal(job)? => return Ok(Ending::Alarm),
+                News::Bell => {}
+                News::None
+                    if is_due
+                        && (is_pressing
+                            || since_look
+                                > HEARTBEAT.min(self.limits.stall.unwrap_or(HEARTBEAT))) => {}
+                News::Alarm | News::None => continue,
+            }
+            if let Some(ending) = self.look(job, on_silence)? {
+                return Ok(ending);
+            }
         }
-        let silent = job.order(Action::Report)?;
-        let liveness = match silent[..] {
-            [] => stall::judge(&first, &job.statuses(), job.age(), window),
-            _ => Liveness::Excused(Excuse::Unanswered, silent),
+    }
+
+    /// A rank that exits or aborts isn't: the job may outlive it, and hang.
+    fn is_fatal(&mut self, job: &mut Job) -> Result<bool, Halt> {
+        let statuses = job.statuses();
+        let is_fatal = |(rank, status): (u32, &Option<Status>)| {
+            let world = status.as_ref().and_then(|status| status.record.as_ref()?.world);
+            let has_crashed =
+                status.as_ref().is_some_and(|status| matches!(status.exit, Some(Exit::Signal(_))));
+            has_crashed || world.is_some_and(|world| world != (rank, statuses.len() as u32))
         };
-        let in_doubt =
-            matches!(liveness, Liveness::Excused(Excuse::Starved | Excuse::LatelyMoved, _));
-        if !in_doubt || job.age() > last {
-            return Ok(Ending::OutOfTime(liveness));
+        if (0..).zip(&statuses).any(is_fatal) {
+            return Ok(true);
         }
+        if !std::mem::replace(&mut self.has_seen_failure, true) {
+            job.order(Action::Unwind { last: false })?;
+        }
+        job.order(Action::Release)?;
+        Ok(false)
+    }
+
+    fn look(
+        &mut self,
+        job: &mut Job,
+        on_silence: &dyn Fn(Statuses, Duration),
+    ) -> Result<Option<Ending>, Halt> {
+        let silent = job.order(Action::Report)?;
+        let (now, age) = (job.statuses(), job.age());
+        if let Some(deadlock) = self.proof.advance(&now, age) {
+            return Ok(Some(Ending::Deadlocked(deadlock)));
+        }
+        let (before, _) = std::mem::replace(&mut self.last, (now, age));
+        let now = &self.last.0;
+        let judge = |window| match silent[..] {
+            [] => stall::judge(&before, now, age, window),
+            _ => Liveness::Excused(Excuse::Unanswered, silent.clone()),
+        };
+
+        if stall::has_moved(&before, now) {
+            let quiet = now.iter().flatten().map(|status| status.activity.quiet).min();
+            self.still_since = (age.saturating_sub(quiet.unwrap_or(age)), false);
+        } else if let (since, false) = self.still_since
+            && age - since >= LONG_SILENCE
+            && self.limits.stall.is_none_or(|stall| stall > LONG_SILENCE)
+        {
+            self.still_since.1 = true;
+            on_silence(now.clone(), age - since);
+        }
+        // A proof that is under way gets a little longer, since it says more.
+        let grace = if self.proof.is_under_way() { MIN_GRACE } else { Duration::ZERO };
+        if let Some(stalled @ Liveness::Stalled(_)) =
+            self.limits.stall.map(|stall| judge(stall + grace))
+        {
+            return Ok(Some(Ending::OutOfTime(stalled)));
+        }
+
+        // A job that fell still just before its time ran out is watched until it either moves or has
+        // been still for long enough, so that the verdict doesn't hang on when the limit fell.
+        let Some(window) = self.limits.timeout.filter(|&timeout| age >= timeout).map(stall::window)
+        else {
+            return Ok(None);
+        };
+        let Some(final_age) = self.final_age else {
+            self.final_age = Some(age + (window + window / 8).max(MIN_GRACE));
+            return Ok(None);
+        };
+        let liveness = judge(window);
+        let in_doubt = self.proof.is_under_way()
+            || matches!(liveness, Liveness::Excused(Excuse::Starved | Excuse::LatelyMoved, _));
+        Ok((!in_doubt || age > final_age).then_some(Ending::OutOfTime(liveness)))
     }
 }

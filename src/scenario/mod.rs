@@ -24,9 +24,9 @@ use decode::WordOr;
 use problem::{Problem, Sources};
 use tree::Node;
 
-const DEFAULT_RANKS: u32 = 2;
+pub const DEFAULT_RANKS: u32 = 2;
 const DEFAULT_FILE: &str = "data.h5";
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A scenario's text, and the name of its file.
 #[derive(Clone, Debug)]

@@ -2,13 +2,17 @@
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Family {
+    pub name: &'static str,
+    /// As in `--stack system:openmpi`, and in the names of Debian's programs.
+    pub keyword: &'static str,
+    /// How the file names of its libraries start.
+    sonames: &'static [&'static str],
     /// Part of the name of each library in the family.
     libraries: &'static [&'static str],
     /// The launcher's names, the least ambiguous first.
     pub launchers: &'static [&'static str],
     /// Part of what each of its launchers prints for `--version`.
-    pub launcher_banners: &'static [&'static str],
-    pub compilers: &'static [&'static str],
+    launcher_banners: &'static [&'static str],
     /// Debian's packages.
     pub launcher_package: &'static str,
     pub development_package: &'static str,
@@ -27,10 +31,12 @@ pub struct Family {
 }
 
 const OPEN_MPI: Family = Family {
+    name: "Open MPI",
+    keyword: "openmpi",
+    sonames: &["libmpi.so.20", "libmpi.so.40", "libmpi.so.80"],
     libraries: &["Open MPI"],
     launchers: &["mpiexec.openmpi", "mpirun.openmpi", "mpiexec", "mpirun"],
     launcher_banners: &["Open MPI", "OpenRTE"],
-    compilers: &["mpicc.openmpi", "mpicc"],
     launcher_package: "openmpi-bin",
     development_package: "libhdf5-openmpi-dev",
     rank_variable: "OMPI_COMM_WORLD_RANK",
@@ -45,10 +51,12 @@ const OPEN_MPI: Family = Family {
 };
 
 const MPICH: Family = Family {
+    name: "MPICH",
+    keyword: "mpich",
+    sonames: &["libmpi.so.12", "libmpich.so"],
     libraries: &["MPICH", "MVAPICH", "Intel(R) MPI"],
     launchers: &["mpiexec.hydra", "mpiexec.mpich", "mpiexec", "mpirun"],
     launcher_banners: &["HYDRA", "Intel(R) MPI"],
-    compilers: &["mpicc.mpich", "mpicc"],
     launcher_package: "mpich",
     development_package: "libhdf5-mpich-dev",
     rank_variable: "PMI_RANK",
@@ -61,8 +69,23 @@ const MPICH: Family = Family {
 };
 
 impl Family {
+    pub const ALL: [&Self; 2] = [&OPEN_MPI, &MPICH];
+
     /// The family of the library with this name and version.
     pub fn of(mpi: &str) -> Option<&'static Self> {
-        [&OPEN_MPI, &MPICH].into_iter().find(|f| f.libraries.iter().any(|name| mpi.contains(name)))
+        Self::ALL.into_iter().find(|family| family.libraries.iter().any(|name| mpi.contains(name)))
+    }
+
+    pub fn of_soname(soname: &str) -> Option<&'static Self> {
+        Self::ALL
+            .into_iter()
+            .find(|family| family.sonames.iter().any(|start| soname.starts_with(start)))
+    }
+
+    /// The family of the launcher that prints this for `--version`.
+    pub fn of_launcher(banner: &str) -> Option<&'static Self> {
+        Self::ALL
+            .into_iter()
+            .find(|family| family.launcher_banners.iter().any(|part| banner.contains(part)))
     }
 }

@@ -11,36 +11,74 @@ use crate::{os, text};
 pub struct Launcher {
     pub path: PathBuf,
     pub family: &'static Family,
+    /// Whether its MPI has the calls of MPI 4.
+    pub has_mpi_4: bool,
+}
+
+/// As much as is known of the MPI that a launcher is wanted for.
+#[derive(Default)]
+pub struct Wanted<'a> {
+    pub family: Option<&'static Family>,
+    /// Such as `Open MPI 4.1.4`.
+    pub mpi: Option<&'a str>,
+    pub library: Option<&'a Path>,
 }
 
 impl Launcher {
-    /// Another MPI's launcher would start one-rank jobs that all succeed, so each candidate is
-    /// asked what it is. One of the library's own version is taken before any other of its family.
-    pub fn find(libraries: &Libraries) -> Result<Self, Lack> {
+    pub fn for_libraries(libraries: &Libraries) -> Result<Self, Lack> {
         let mpi = &libraries.mpi;
         let family = Family::of(mpi).ok_or_else(|| Lack {
             problem: format!("h5repro doesn't know how to launch {mpi}"),
             remedy: "Build it against Open MPI, or an MPI of the MPICH family.".into(),
         })?;
-        let version = mpi.rsplit(' ').next().unwrap_or_default();
+        Self::find(Wanted {
+            family: Some(family),
+            mpi: Some(mpi),
+            library: Some(libraries.mpi_library.as_ref()),
+        })
+    }
+
+    /// Another MPI's launcher would start one-rank jobs that all succeed, so each candidate is
+    /// asked what it is. One of the library's own version is taken before any other of its family.
+    pub fn find(wanted: Wanted) -> Result<Self, Lack> {
+        let names = wanted.family.map_or(&["mpiexec", "mpirun"][..], |family| family.launchers);
+        let version = wanted.mpi.and_then(|mpi| mpi.rsplit(' ').next());
         let mut relative = None;
         let mut rejected = Vec::new();
-        for path in programs(family.launchers, libraries) {
-            match os::output_within(Command::new(&path).arg("--version"), PROBE_LIMIT) {
-                Ok(banner) if !family.launcher_banners.iter().any(|b| banner.contains(b)) => {
-                    rejected.push(format!("{} belongs to another MPI", path.display()));
+        for path in programs(names, wanted.library) {
+            let banner = os::output_within(Command::new(&path).arg("--version"), PROBE_LIMIT);
+            let family = banner.as_deref().ok().and_then(Family::of_launcher);
+            match (
+                banner,
+                family.filter(|&family| wanted.family.is_none_or(|wanted| wanted == family)),
+            ) {
+                (Ok(banner), Some(family)) => {
+                    let launcher =
+                        Self { path, family, has_mpi_4: hydra_major(&banner) >= Some(4) };
+                    if version
+                        .is_none_or(|version| banner.split_whitespace().any(|word| word == version))
+                    {
+                        return Ok(launcher);
+                    }
+                    relative.get_or_insert(launcher);
                 }
-                Ok(banner) if banner.split_whitespace().any(|word| word == version) => {
-                    return Ok(Self { path, family });
+                (Ok(_), None) => {
+                    rejected.push(format!("{} belongs to another MPI", path.display()))
                 }
-                Ok(_) => relative = relative.or(Some(Self { path, family })),
-                Err(complaint) => rejected.push(format!("{} fails: {complaint}", path.display())),
+                (Err(complaint), _) => {
+                    rejected.push(format!("{} fails: {complaint}", path.display()))
+                }
             }
         }
         relative.ok_or_else(|| {
             if rejected.is_empty() {
-                rejected.push(format!("none of {} is on PATH", family.launchers.join(", ")));
+                rejected.push(format!("none of {} is on PATH", names.join(", ")));
             }
+            let family = wanted.family.unwrap_or(Family::ALL[0]);
+            let mpi = wanted
+                .mpi
+                .or(wanted.family.map(|family| family.name))
+                .unwrap_or("Open MPI or MPICH");
             Lack {
                 problem: format!("no launcher for {mpi}: {}", text::join(rejected, "; ")),
                 remedy: format!(
@@ -49,12 +87,6 @@ impl Launcher {
                 ),
             }
         })
-    }
-
-    /// The MPI's compiler wrapper, if it is beside the launcher.
-    pub fn compiler(&self) -> Option<PathBuf> {
-        let candidates = self.family.compilers.iter().map(|name| self.path.with_file_name(name));
-        candidates.into_iter().find(|path| path.is_file())
     }
 
     /// The arguments that start `ranks` ranks here, whatever the cores and whoever the user.
@@ -78,10 +110,15 @@ impl Launcher {
     }
 }
 
+fn hydra_major(banner: &str) -> Option<u32> {
+    let (_, version) = banner.strip_prefix("HYDRA")?.split_once("Version:")?;
+    version.trim_start().split('.').next()?.parse().ok()
+}
+
 /// The distinct programs with one of these names: in the MPI's own prefix, then on PATH.
-fn programs(names: &[&str], libraries: &Libraries) -> Vec<PathBuf> {
+fn programs(names: &[&str], library: Option<&Path>) -> Vec<PathBuf> {
     // Every MPI of a distribution shares /usr, so being there says nothing.
-    let prefix = (Path::new(&libraries.mpi_library).ancestors().skip(2).take(2))
+    let prefix = (library.into_iter().flat_map(|library| library.ancestors().skip(2).take(2)))
         .filter(|prefix| !["/", "/usr"].map(Path::new).contains(prefix))
         .map(|prefix| prefix.join("bin"));
     let path = std::env::var_os("PATH").unwrap_or_default();

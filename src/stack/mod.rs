@@ -2,6 +2,7 @@
 
 mod family;
 mod launcher;
+pub mod program;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -17,8 +18,8 @@ pub use launcher::Launcher;
 /// How long a program may take to say what it is. A cold network file system is slow.
 pub const PROBE_LIMIT: Duration = Duration::from_secs(20);
 
-/// The libraries that a process has loaded.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The libraries that a process has loaded. What is unknown is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Libraries {
     /// Such as `1.10.8`.
     pub hdf5: String,
@@ -89,22 +90,40 @@ impl Worker {
     }
 }
 
-#[derive(Clone, Debug)]
-pub struct Stack {
-    pub worker: Worker,
-    pub launcher: Launcher,
+/// What `--stack` asks for: the system's MPI of one family, or whichever the environment gives.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Choice(pub Option<&'static Family>);
+
+impl std::str::FromStr for Choice {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let choices = [None].into_iter().chain(Family::ALL.map(Some)).map(Self);
+        let found = choices.clone().find(|choice| choice.to_string().eq_ignore_ascii_case(text));
+        found.ok_or_else(|| format!("expected one of {}", crate::text::join(choices, ", ")))
+    }
 }
 
-impl Stack {
-    /// The stack that the worker was built on.
-    pub fn native(env: &[(String, String)]) -> Result<Self, Lack> {
-        let worker = Worker::find(env)?;
-        let launcher = Launcher::find(&worker.identity.libraries)?;
-        Ok(Self { worker, launcher })
+impl std::fmt::Display for Choice {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("system")?;
+        self.0.map_or(Ok(()), |family| write!(f, ":{}", family.keyword))
     }
+}
 
-    pub fn libraries(&self) -> &Libraries {
-        &self.worker.identity.libraries
+impl Choice {
+    /// Fails if `what`, which is on `family`, is not on the stack that was asked for.
+    pub fn admit(self, family: &Family, what: &str, remedy: &str) -> Result<(), Lack> {
+        match self.0 {
+            Some(asked) if asked != family => Err(Lack {
+                problem: format!(
+                    "{what} is built on {}, so it can't run on --stack {self}",
+                    family.name
+                ),
+                remedy: remedy.into(),
+            }),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -9,9 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use procfs::{Current, SharedMemorySegments};
 
-use crate::support::{Sandbox, entries, eventually, items, require, signal_group};
-
-const WORKER: &str = "h5repro-worker";
+use crate::support::{Sandbox, WORKER, entries, eventually, items, require, signal_group};
 
 /// A file in shared memory that the test removes in any case.
 struct Segment(PathBuf);

@@ -3,9 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::support::{H5REPRO, Sandbox, items, require, text};
+use crate::support::{H5REPRO, Sandbox, WORKER, items, require, text};
 
-const WORKER: &str = "h5repro-worker";
 const LAUNCHERS: &[&str] = &["mpiexec", "mpirun"];
 
 /// The worker's own launcher, and the other MPI's name on Debian.
@@ -84,23 +83,32 @@ fn a_machine_without_ssh_runs_jobs() {
 }
 
 #[test]
-fn without_a_working_gdb_the_run_goes_on_and_says_so() {
-    require!(WORKER, "cc");
+fn without_gdb_or_ptrace_the_run_goes_on_with_quick_backtraces_and_says_so() {
+    require!(WORKER, "cc", "gdb");
     let sandbox = Sandbox::new();
     let path = sandbox.bin_without(&["gdb"]);
-    let mut doctor = sandbox.command("doctor");
-    sandbox.output(doctor.env("PATH", &path)).exits(1).says("sudo apt-get install gdb");
+    sandbox.build("cc", "deny_ptrace.c", "-o deny-ptrace");
+    let without_gdb =
+        |arguments: &str| sandbox.output(sandbox.command(arguments).env("PATH", &path));
+    let without_ptrace = |arguments: &str| {
+        sandbox.output(
+            &mut sandbox.program(&sandbox.path("deny-ptrace"), &format!("{H5REPRO} {arguments}")),
+        )
+    };
+    without_gdb("doctor").exits(1).says("sudo apt-get install gdb");
+    without_ptrace("doctor").exits(1).says("gdb may not attach").says("SYS_PTRACE");
 
-    let arguments = format!(
-        "run mpio-collective --timeout 3 --expect hang --json {}",
-        sandbox.mischief("sleep")
-    );
-    for note in ["gdb is not on PATH", "ptrace: Operation not permitted"] {
-        let report = sandbox.output(sandbox.command(&arguments).env("PATH", &path)).exits(0).json();
+    let run = "run split-meta --fail-fast --allow error --expect hang --json";
+    for (finished, note) in [
+        (without_gdb(run), "gdb is not on PATH"),
+        (without_ptrace(run), "ptrace: Operation not permitted"),
+    ] {
+        let report = finished.exits(0).json();
         assert!(text(&report["notes"][0]).contains(note), "{report:#}");
-        let backtraces = items(&report["findings"][0]["backtraces"]);
+        let finding = &report["findings"][0];
+        let backtraces = items(&finding["backtraces"]);
         assert!(backtraces.len() == 4 && backtraces.iter().all(|b| b["source"] == "quick"));
-        sandbox.script("bin/gdb", "echo 'ptrace: Operation not permitted.' >&2; exit 1");
+        assert!(finding["groups"].to_string().contains("H5F_open"), "{finding:#}");
     }
 }
 

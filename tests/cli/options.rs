@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use crate::support::{H5REPRO, Sandbox, entries, items, require, text};
+use crate::support::{H5REPRO, Sandbox, WORKER, entries, items, require, text};
 
-const WORKER: &str = "h5repro-worker";
 /// Always an error: a split file refuses collective transfer.
 const FAILING: &str = "run split-meta -n 1 --repeat 3";
 

@@ -4,9 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, items, require, text};
-
-const WORKER: &str = "h5repro-worker";
+use crate::support::{Sandbox, WORKER, assert_has, items, require, text};
 
 /// Runs two ranks of a healthy scenario, with mischief on rank 1.
 fn with_mischief(sandbox: &Sandbox, kind: &str, flags: &str) -> Value {
@@ -29,7 +27,10 @@ fn the_split_file_hang_is_one_finding_with_a_gdb_backtrace_for_each_rank() {
     let hangs: Vec<_> =
         items(&report["findings"]).iter().filter(|f| f["outcome"] == "hang").collect();
     let [hang] = hangs[..] else { panic!("{hangs:#?}") };
-    assert_eq!(hang["count"], report["counts"]["hang"]);
+    assert_eq!((&hang["count"], text(&hang["kind"])), (&report["counts"]["hang"], "deadlock"));
+    assert_has(&hang["summary"], "failed inside H5Fopen (file is already open for write");
+    assert_has(&hang["summary"], "in MPI_File_close on foo.h5.meta");
+    assert_has(&hang["cause"], "H5Fopen failed on some ranks and not on the others");
 
     let calls =
         |group: &Value| format!("{} > {}", text(&group["hdf5_call"]), text(&group["mpi_call"]));
@@ -176,11 +177,15 @@ fn a_rank_that_leaves_its_peers_waiting_is_an_error_not_a_hang() {
 fn a_failed_call_that_leads_to_a_hang_is_its_cause() {
     require!(WORKER, "cc");
     let report =
-        with_mischief(&Sandbox::new(), "refuse", "--set fill.transfer=collective --timeout 3");
+        with_mischief(&Sandbox::new(), "refuse", "--set fill.transfer=collective --set groups=4");
     assert_eq!(report["outcome"], "hang");
     assert!(
-        text(&report["findings"][0]["cause"]).contains("H5Dwrite failed on g0/d"),
+        text(&report["findings"][0]["cause"]).contains("H5Dwrite failed on /g0/d"),
         "{report:#}"
+    );
+    assert!(
+        !report["findings"][0]["observed"].to_string().contains(".rs:"),
+        "the worker's lines are noise"
     );
 }
 
@@ -205,7 +210,7 @@ fn a_crash_gets_a_backtrace_from_where_it_happened() {
 fn a_rank_that_is_killed_has_crashed() {
     require!(WORKER, "cc");
     let report = with_mischief(&Sandbox::new(), "kill", "--gdb never");
-    assert_eq!(report["findings"][0]["signature"], "v1:crash:died of SIGKILL");
+    assert_eq!(report["findings"][0]["signature"], "v1:crash:died of SIGKILL in H5Dwrite");
 }
 
 #[test]

@@ -17,12 +17,15 @@ use tempfile::TempDir;
 use wait_timeout::ChildExt;
 
 pub const H5REPRO: &str = env!("CARGO_BIN_EXE_h5repro");
+pub const WORKER: &str = "h5repro-worker";
+/// Debian's names for the two families of MPI.
+pub const MPIS: [&str; 2] = ["openmpi", "mpich"];
 /// Bounds every wait, and is far longer than any should take.
 const PATIENCE: Duration = Duration::from_secs(240);
 /// Set for `h5repro`, and so for every process that descends from it.
 const MARK: &str = "H5REPRO_TEST_SANDBOX";
 
-/// Skips the test unless each of these programs is here; with `CI=true`, fails it.
+/// Skips the test unless each of these programs or paths is here; with `CI=true`, fails it.
 macro_rules! require {
     ($($program:expr),+) => {
         $(if !$crate::support::has($program) {
@@ -44,6 +47,19 @@ pub fn has(program: &str) -> bool {
         );
     }
     found
+}
+
+pub fn fixture(name: &str) -> String {
+    format!("{}/tests/cli/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// `FILE:LINE` of the line of a fixture that has this mark in its comment.
+pub fn line_of(name: &str, mark: &str) -> String {
+    let source = fs::read_to_string(fixture(name)).unwrap();
+    let index = source.lines().position(|line| {
+        line.contains(&format!("* {mark} *")) || line.ends_with(&format!("! {mark}"))
+    });
+    format!("{name}:{}", index.unwrap() + 1)
 }
 
 pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
@@ -100,13 +116,28 @@ impl Sandbox {
         self.path("bin")
     }
 
+    /// Compiles a fixture, with debug information.
+    pub fn build(&self, compiler: &str, source: &str, flags: &str) {
+        let mut command = Command::new(compiler);
+        command
+            .current_dir(self.root.path())
+            .args(["-g", &fixture(source)])
+            .args(shlex::split(flags).unwrap());
+        let output = command.output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+
+    /// The one finding of a run that fails, with `--json` ahead of these arguments.
+    pub fn finding(&self, arguments: &str) -> Value {
+        let report = self.run(&format!("run --json {arguments}")).exits(1).json();
+        let [finding] = items(&report["findings"]) else { panic!("{arguments}: {report:#}") };
+        finding.clone()
+    }
+
     /// The flags that make rank 1 misbehave in this way; see `fixtures/mischief.c`.
     pub fn mischief(&self, kind: &str) -> String {
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/fixtures/mischief.c");
+        self.build("cc", "mischief.c", "-Wall -Werror -shared -fPIC -ldl -o mischief.so");
         let library = self.path("mischief.so");
-        let mut cc = Command::new("cc");
-        cc.args(["-g", "-Wall", "-Werror", "-shared", "-fPIC", source, "-ldl", "-o"]).arg(&library);
-        assert!(cc.status().unwrap().success());
         format!("--env LD_PRELOAD={} --env MISCHIEF={kind}", library.display())
     }
 
@@ -230,4 +261,9 @@ pub fn items(list: &Value) -> &[Value] {
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
+}
+
+#[track_caller]
+pub fn assert_has(value: &Value, words: &str) {
+    assert!(value.as_str().is_some_and(|text| text.contains(words)), "no `{words}` in {value}");
 }

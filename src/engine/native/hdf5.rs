@@ -28,7 +28,7 @@ pub struct Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Makes an HDF5 call, which counts as a step, and turns a negative result into an [`Error`].
+/// Makes an HDF5 call, and turns a negative result into an [`Error`].
 macro_rules! call {
     ($function:ident($($argument:expr),* $(,)?)) => {
         $crate::hdf5::checked(stringify!($function), $function($($argument),*))
@@ -37,7 +37,6 @@ macro_rules! call {
 pub(crate) use call;
 
 pub fn checked<T: Default + PartialOrd>(call: &'static str, result: T) -> Result<T> {
-    h5repro::worker::beacon::step();
     if result >= T::default() {
         return Ok(result);
     }

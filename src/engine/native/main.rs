@@ -11,7 +11,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use h5repro::worker::{Event, Identity, Op, Plan, beacon};
+use h5repro::worker::{Event, Identity, Op, Plan};
 use mpi::traits::Communicator;
 
 use events::emit;
@@ -41,27 +41,20 @@ fn main() -> ExitCode {
 }
 
 fn identify() -> Result<ExitCode> {
-    let identity = Identity {
-        h5repro: env!("CARGO_PKG_VERSION").into(),
-        libraries: libraries::loaded()?,
-        hdf5_include: env!("H5REPRO_HDF5_INCLUDE").into(),
-    };
+    let identity =
+        Identity { h5repro: env!("CARGO_PKG_VERSION").into(), libraries: libraries::loaded()? };
     println!("{}", serde_json::to_string(&identity)?);
     Ok(ExitCode::SUCCESS)
 }
 
 fn run(plan: &Path) -> Result<ExitCode> {
-    beacon::listen()?;
     let plan: Plan = serde_json::from_slice(&std::fs::read(plan).context("can't read the plan")?)?;
-    let libraries = libraries::loaded()?;
+    h5repro::worker::restore_default_fault_handling();
     // Only a rank that has taken all its steps finalizes; dropping the universe would too.
     let universe = std::mem::ManuallyDrop::new(mpi::initialize().context("MPI_Init failed")?);
-    beacon::listen()?;
-    beacon::step();
 
     let world = universe.world();
     let (rank, ranks) = (world.rank() as u32, world.size() as u32);
-    emit(Event::Started { rank, ranks, libraries });
     if ranks != plan.ranks {
         return Ok(ExitCode::from(UNUSABLE));
     }
@@ -78,17 +71,14 @@ fn check_feasible(plan: &Plan, rank: u32) -> Result<()> {
 
     let mut supported = Ok(());
     let mut largest_write = 0;
-    plan.walk(rank, &mut |op| {
-        beacon::step();
-        match op {
-            Op::CreateFile(open) | Op::OpenFile(open) if supported.is_ok() => {
-                supported = access::check_supported(&open.access);
-            }
-            Op::Write { array, region, .. } => {
-                largest_write = largest_write.max(region.elements() * array.element.size() as u64);
-            }
-            _ => {}
+    plan.walk(rank, &mut |op| match op {
+        Op::CreateFile(open) | Op::OpenFile(open) if supported.is_ok() => {
+            supported = access::check_supported(&open.access);
         }
+        Op::Write { array, region, .. } => {
+            largest_write = largest_write.max(region.elements() * array.element.size() as u64);
+        }
+        _ => {}
     })?;
     supported?;
 

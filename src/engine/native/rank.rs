@@ -1,6 +1,6 @@
 //! Takes one rank's steps.
 
-use h5repro::worker::{Array, Event, Failure, OnError, Op, Pattern, Plan, Region, beacon};
+use h5repro::worker::{Array, Event, Failure, OnError, Op, Pattern, Plan, Region};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives};
 
@@ -8,7 +8,7 @@ use crate::events::emit;
 use crate::hdf5::{self, Dataset, File};
 use crate::verify::verify;
 
-/// Data is made and checked in pieces of this many elements, each of which counts as a step.
+/// Data is made and checked in pieces of this many elements.
 pub const PIECE: u64 = 1 << 20;
 /// How many failures a rank reports, since one mistake can fail a million calls.
 pub const MAX_REPORTS: u64 = 8;
@@ -23,7 +23,6 @@ pub fn carry_out(plan: &Plan, world: &SimpleCommunicator) -> anyhow::Result<bool
         if let Err(failure) = rank.take(op) {
             rank.fail(failure);
         }
-        beacon::step();
     })?;
     Ok(rank.failures == 0 && rank.intact)
 }
@@ -103,7 +102,6 @@ fn values(array: &Array, region: &Region) -> Vec<u8> {
     let pattern = Pattern::new(&array.path, array.element);
     for piece in region.pieces(PIECE) {
         pattern.append(&piece, &mut bytes);
-        beacon::step();
     }
     bytes
 }

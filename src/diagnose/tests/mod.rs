@@ -1,12 +1,19 @@
+mod model;
+
 use std::time::Duration;
 
 use proptest::prelude::*;
 
+use super::stall::Liveness;
 use super::*;
 use crate::backtrace::{Backtrace, Frame, Source};
-use crate::engine::Failure;
+use crate::engine::{Event, Failure};
 use crate::launch::Status;
-use crate::stack::Libraries;
+use crate::os::Exit;
+use crate::recorder::Record;
+use crate::recorder::record::{Act, Channel, Hdf5Call, Thread};
+use crate::stack::{Family, Libraries};
+use model::{Job, Step};
 
 const SYNC: &[&str] =
     &["opal_progress", "PMPI_File_sync", "H5FDflush", "H5F_open", "H5Fopen", "main"];
@@ -26,9 +33,16 @@ pub fn libraries() -> Libraries {
 fn job(ending: Ending, mut ranks: Vec<Rank>) -> Evidence {
     let size = ranks.len() as u32;
     for (number, rank) in (0..).zip(&mut ranks) {
-        rank.events.insert(0, Event::Started { rank: number, ranks: size, libraries: libraries() });
+        let record = record(rank);
+        (record.started, record.world, record.libraries) =
+            (true, Some((number, size)), libraries());
     }
-    Evidence { libraries: libraries(), ending, launcher_output: String::new(), ranks }
+    let (family, worker) = (Family::ALL[0], Some(libraries()));
+    Evidence { family, worker, ending, launcher_output: String::new(), ranks }
+}
+
+fn record(rank: &mut Rank) -> &mut Record {
+    rank.status.get_or_insert_default().record.get_or_insert_default()
 }
 
 fn at(functions: &[&str]) -> Rank {
@@ -57,10 +71,84 @@ fn failure() -> Failure {
     Failure { call, object, class, reason }
 }
 
-/// The split-file hang, with these ranks closing the file.
+/// The split-file deadlock, with these ranks closing the file.
 pub fn split_hang(closing: &[bool]) -> Diagnosis {
-    let ranks = closing.iter().map(|&closes| at(if closes { CLOSE } else { SYNC }));
-    diagnose(&job(STALLED, ranks.collect())).unwrap()
+    let call = |&closes: &bool| {
+        vec![Step::Collective(if closes { "MPI_File_close" } else { "MPI_File_sync" })]
+    };
+    let model = Job::new(closing.iter().map(call).collect()).settled();
+    let rank = |(&closes, known): (&bool, &Record)| {
+        let mut rank = at(if closes { CLOSE } else { SYNC });
+        *record(&mut rank) = known.clone();
+        record(&mut rank).channels[0].name = "foo.h5.meta".into();
+        let act = Act { call: "H5Fopen".into(), ..Act::default() };
+        let error = closes.then(|| "file is already open for write".into());
+        record(&mut rank).threads[0].hdf5 = Some(Hdf5Call { act, in_history: false, error });
+        rank
+    };
+    diagnose(&job(
+        Ending::Deadlocked(model.stuck()),
+        closing.iter().zip(&model.records).map(rank).collect(),
+    ))
+    .unwrap()
+}
+
+/// The cause of a deadlock in which each rank is inside the last of these collective calls on a file.
+fn cause_of(histories: &[&[(&str, &str)]]) -> String {
+    const FILE: u64 = 9;
+    let rank = |history: &&[(&str, &str)]| {
+        let mut rank = at(&[]);
+        let mut file = Channel { id: FILE, name: "f.h5".into(), ..Channel::default() };
+        for &(call, object) in [("H5Fcreate", "f.h5")].iter().chain(*history) {
+            let hash = |text: &str| {
+                text.bytes().fold(1u64, |hash, byte| hash.wrapping_mul(257) ^ u64::from(byte))
+            };
+            let aspects = [hash(object), 0, 0, 0, 0, 0];
+            let (call, object, number, rolling) =
+                (call.to_owned(), object.to_owned(), file.acts, file.rolling);
+            (file.acts, file.rolling) = (number + 1, hash(&format!("{rolling}{call}{object}")));
+            record(&mut rank).past.acts.push(Act {
+                file: FILE,
+                number,
+                rolling,
+                call,
+                object,
+                aspects,
+                ..Act::default()
+            });
+        }
+        let record = record(&mut rank);
+        let hdf5 = record.past.acts.last().map(|act| Hdf5Call {
+            act: act.clone(),
+            in_history: true,
+            error: None,
+        });
+        (record.channels, record.threads) =
+            (vec![file], vec![Thread { hdf5, ..Thread::default() }]);
+        rank
+    };
+    let everyone: Vec<u32> = (0..histories.len() as u32).collect();
+    let waits_for = everyone.iter().map(|&rank| (rank, everyone.clone().into())).collect();
+    let diagnosis =
+        diagnose(&job(Ending::Deadlocked(waits_for), histories.iter().map(rank).collect()));
+    diagnosis.unwrap().cause.unwrap_or_else(|| "unknown".into())
+}
+
+#[test]
+fn the_first_difference_is_read_for_what_it_is() {
+    let [a, b, write, close] =
+        [("H5Gcreate2", "/a"), ("H5Gcreate2", "/b"), ("H5Dwrite", "/d"), ("H5Fclose", "")];
+    let causes = [
+        cause_of(&[&[write], &[write], &[close]]),
+        cause_of(&[&[write, write, write], &[write, write, close]]),
+        cause_of(&[&[write, write], &[write, write], &[write, close]]),
+        cause_of(&[&[a, b, close], &[b, close]]),
+        cause_of(&[&[a, b, close], &[b, a, close]]),
+        cause_of(&[&[write], &[("H5Fflush", "")]]),
+        cause_of(&[&[a, close], &[a, close]]),
+        cause_of(&[&[a, b, close], &[a]]),
+    ];
+    insta::assert_snapshot!(causes.join("\n"));
 }
 
 fn outcome(evidence: &Evidence) -> Outcome {
@@ -79,8 +167,12 @@ fn a_pass_needs_every_piece_of_its_proof() {
         }
         let mut lacking = healthy.clone();
         lacking.ranks[rank].status = Some(Status::default());
-        assert_eq!(outcome(&lacking), Outcome::Error);
+        assert_ne!(outcome(&lacking), Outcome::Pass);
     }
+    assert_eq!(
+        outcome(&Evidence { ending: Ending::Ended(Exit::Code(1)), ..healthy }),
+        Outcome::Error
+    );
 }
 
 #[test]
@@ -103,16 +195,8 @@ fn ranks_are_grouped_by_what_is_above_the_busy_loop() {
 }
 
 #[test]
-fn a_rank_that_computes_or_is_not_seen_rules_out_a_hang() {
-    let unseen = Rank { backtrace: None, ..at(&[]) };
-    for other in [at(&["H5S_select_iterate", "H5Dwrite"]), unseen] {
-        assert_eq!(outcome(&job(STALLED, vec![at(SYNC), other])), Outcome::Timeout);
-    }
-}
-
-#[test]
 fn a_hang_outranks_the_failed_call_that_led_to_it() {
-    let failed = Rank { events: vec![Event::Failed(failure())], ..at(CLOSE) };
+    let failed = Rank { events: vec![Event::Failed(failure())], ..at(&["PMPI_Barrier"]) };
     let diagnosis = diagnose(&job(STALLED, vec![at(SYNC), failed])).unwrap();
     assert_eq!(diagnosis.outcome, Outcome::Hang);
     assert_eq!(diagnosis.cause.unwrap(), "on rank 1, H5Dwrite failed on g0/d: disk full");
@@ -138,7 +222,8 @@ fn another_world_or_library_is_unusable() {
     let other = Libraries { hdf5_library: "/elsewhere/libhdf5.so".into(), ..libraries() };
     for (rank, ranks, libraries) in [(0, 1, libraries()), (1, 2, other)] {
         let mut evidence = job(ENDED, vec![done(vec![verified()]), done(vec![])]);
-        evidence.ranks[1].events[0] = Event::Started { rank, ranks, libraries };
+        let record = record(&mut evidence.ranks[1]);
+        (record.world, record.libraries) = (Some((rank, ranks)), libraries);
         assert_eq!(outcome(&evidence), Outcome::Unusable);
     }
 }
@@ -147,8 +232,8 @@ proptest! {
     #![proptest_config(crate::testing::seeded())]
 
     #[test]
-    fn a_signature_ignores_which_ranks_are_where(closing in any::<Vec<bool>>(), first: bool) {
+    fn a_signature_ignores_which_ranks_are_where(closing in proptest::collection::vec(any::<bool>(), 0..12), first: bool) {
         let signature = split_hang(&[&[first, !first], &closing[..]].concat()).signature;
-        prop_assert_eq!(signature, "v1:hang:H5Fopen > MPI_File_close | H5Fopen > MPI_File_sync");
+        prop_assert_eq!(signature, "v1:hang:H5Fopen > MPI_File_close | H5Fopen > MPI_File_sync [deadlock; inside H5Fopen]");
     }
 }

@@ -1,0 +1,84 @@
+//! Causes that lie in a call that failed on some ranks alone.
+
+use std::ops::RangeInclusive;
+
+use super::{Cause, cause};
+use crate::diagnose::Evidence;
+use crate::diagnose::history::Difference;
+use crate::recorder::Record;
+use crate::recorder::record::Failure;
+
+/// A failed call this many steps before a hang may be why a rank is where it is.
+const RECENT_STEPS: u64 = 20;
+
+/// An error inside the HDF5 call that some ranks are still in.
+pub fn inner_errors(evidence: &Evidence, ranks: &[u32]) -> Option<Cause> {
+    let error = |&rank: &u32| {
+        let call = evidence.rank(rank).record()?.foremost()?.hdf5.as_ref()?;
+        Some((&call.act.call, call.error.as_ref()?))
+    };
+    let first = ranks
+        .iter()
+        .find_map(error)
+        .filter(|first| ranks.iter().any(|rank| error(rank) != Some(*first)))?;
+    let (call, reason) = first;
+    cause(
+        format!("inside {call}"),
+        format!("{call} failed on some ranks and not on the others: {reason}"),
+    )
+}
+
+/// Where HDF5's error can't be had: only a failed `H5Fopen` closes the file that it has opened.
+pub fn abandoned_open(evidence: &Evidence, ranks: &[u32]) -> Option<Cause> {
+    let is_closing =
+        |&rank: &u32| evidence.rank(rank).calls() == (Some("H5Fopen"), Some("MPI_File_close"));
+    ranks.iter().any(is_closing).then_some(())?;
+    let words = "H5Fopen failed on some ranks and not on the others: it is closing the file that it failed to open";
+    cause("inside H5Fopen", words.into())
+}
+
+/// The first call that failed, and returned, on some ranks alone since all last agreed. Later ones
+/// tend to fail only for being handed its result.
+pub fn lone_failure<'a>(
+    evidence: &'a Evidence,
+    ranks: &[u32],
+    difference: Option<&Difference>,
+) -> Option<(Vec<u32>, &'a Failure)> {
+    let candidates = |rank: u32| {
+        evidence.rank(rank).record().into_iter().flat_map(move |record| {
+            let steps = parting_steps(rank, record, difference);
+            record.past.failures.iter().filter(move |failure| steps.contains(&failure.step))
+        })
+    };
+    // The ranks that made a call which the others lack are not the ones that were put off.
+    let went_on = difference.and_then(|d| Some(&d.sides[d.extra.as_ref()?.side].ranks));
+    let suspects =
+        ranks.iter().filter(|rank| went_on.is_none_or(|went_on| !went_on.contains(rank)));
+    suspects.flat_map(|&rank| candidates(rank)).find_map(|failure| {
+        let shares = |&rank: &u32| {
+            candidates(rank)
+                .any(|other| other.call == failure.call && other.reason == failure.reason)
+        };
+        let failed: Vec<_> = ranks.iter().copied().filter(shares).collect();
+        (failed.len() < ranks.len()).then_some((failed, failure))
+    })
+}
+
+/// The steps in which a rank may have left the common path: from the last call that all agreed on to
+/// the first that they didn't; or else its last few, since its last completed collective HDF5 call.
+fn parting_steps(
+    rank: u32,
+    record: &Record,
+    difference: Option<&Difference>,
+) -> RangeInclusive<u64> {
+    let mut acts = record.past.acts.iter();
+    if let Some((difference, &agreed)) =
+        difference.and_then(|d| Some((d, d.agreed_until.get(&rank)?)))
+    {
+        let parted = acts.find(|act| act.step > agreed && act.number + 1 == difference.number);
+        return agreed..=parted.map_or(u64::MAX, |act| act.step);
+    }
+    let calls = || record.threads.iter().filter_map(|thread| thread.hdf5.as_ref());
+    let completed = acts.rfind(|act| calls().all(|call| call.act.step != act.step));
+    completed.map_or(0, |act| act.step).max(record.steps.saturating_sub(RECENT_STEPS))..=u64::MAX
+}

@@ -1,0 +1,113 @@
+//! Causes that the waits show by themselves.
+
+use super::{Cause, cause};
+use crate::diagnose::Evidence;
+use crate::diagnose::graph::{Graph, WaitsFor};
+use crate::recorder::record::{Kind, Operation};
+use crate::text;
+
+/// A receive whose source has sent a message that only its tag keeps from matching.
+pub fn wrong_tag(evidence: &Evidence, ranks: &[u32]) -> Option<Cause> {
+    let records = evidence.records();
+    let graph = Graph::new(&records);
+    ranks.iter().find_map(|&rank| {
+        let record = evidence.rank(rank).record().filter(|record| record.has_counted_all_receipts())?;
+        let operations = record.waits().flat_map(|(_, call)| &call.operations);
+        operations.filter(|op| op.kind == Kind::Receive).find_map(|op| {
+            let (source, tag) = (graph.world_rank(op.channel, op.peer?)?, op.tag?);
+            let unreceived = |tag| graph.unreceived(op.channel, source, rank, tag);
+            let is_awaited = record.messages.iter().filter(|m| m.channel == op.channel && m.posted > 0).count() > 1;
+            (unreceived(None)? && !unreceived(Some(tag))? && !is_awaited).then_some(())?;
+            cause("tags", format!("rank {rank} receives with tag {tag}, and what rank {source} has sent it has another tag"))
+        })
+    })
+}
+
+/// Calls that don't match, or a rank that has finished without its part.
+pub fn unmatched(evidence: &Evidence, deadlock: &WaitsFor, ranks: &[u32]) -> Option<Cause> {
+    let wait = |rank: u32| {
+        let record = evidence.rank(rank).record()?;
+        let (thread, call) = record.waits().next()?;
+        // A send among other operations may well be done already.
+        let known = call.operations.iter().filter(|operation| operation.kind != Kind::Unknown);
+        let operation = known.min_by_key(|operation| operation.kind == Kind::Send)?;
+        Some((rank, thread, operation, record.channel(operation.channel)?.name.as_str()))
+    };
+    let waits: Vec<_> = ranks.iter().filter_map(|&rank| wait(rank)).collect();
+    let like = |rank: u32| {
+        let place = |rank| {
+            wait(rank).map(|(.., op, _)| (evidence.rank(rank).calls().0, op.channel, &op.call))
+        };
+        text::ranks(
+            &ranks.iter().copied().filter(|&other| place(other) == place(rank)).collect::<Vec<_>>(),
+        )
+    };
+
+    if ranks.iter().any(|&rank| evidence.rank(rank).is_in_hdf5()) {
+        // A file has no history until it is open. Any other HDF5 call would have shown in one.
+        let hdf5 = |rank: u32| evidence.rank(rank).record()?.foremost()?.hdf5.as_ref();
+        let (rank, call) =
+            waits.iter().find_map(|w| Some((w.0, hdf5(w.0).filter(|call| call.act.file == 0)?)))?;
+        let (name, absent) = (&call.act.call, &deadlock[&rank]);
+        absent
+            .iter()
+            .all(|&other| hdf5(other).is_none_or(|theirs| theirs.act.call != *name))
+            .then_some(())?;
+        let words = format!(
+            "{name} is collective, and {} skipped the one that {} made",
+            text::ranks(absent),
+            like(rank)
+        );
+        return cause(format!("skipped {name}"), words);
+    }
+
+    let all = |test: fn(&Operation) -> bool| {
+        waits.len() == ranks.len() && waits.iter().all(|wait| test(wait.2))
+    };
+    let who = text::ranks(ranks);
+    if all(|op| matches!(op.kind, Kind::Send | Kind::SynchronousSend)) {
+        return cause(
+            "sends",
+            format!("each of {who} sends before it receives, and MPI isn't buffering the messages"),
+        );
+    } else if all(|op| op.kind == Kind::Receive) {
+        return cause(
+            "receives",
+            format!("each of {who} waits to receive, and none has sent a matching message"),
+        );
+    }
+
+    let &(rank, _, op, channel) =
+        waits.iter().find(|wait| wait.2.kind.is_collective()).or(waits.first())?;
+    let (call, absent) = (&op.call, &deadlock[&rank]);
+    let (waiting, others) = (like(rank), text::ranks(absent));
+    match wait(*absent.first()?) {
+        None if op.kind.is_collective() => cause(
+            "finished",
+            format!("{others} finished without the {call} on {channel} that {waiting} called"),
+        ),
+        None => cause(
+            "finished",
+            format!("{others} finished without matching the {call} of rank {rank}"),
+        ),
+        Some((other, _, theirs, _)) if (theirs.channel, &theirs.call) == (op.channel, call) => {
+            let (mine, theirs) = (op.peer?, theirs.peer?);
+            cause(
+                "roots",
+                format!(
+                    "{call} needs one root, but rank {rank} names {mine} and rank {other} names {theirs}"
+                ),
+            )
+        }
+        Some((other, _, theirs, their_channel)) if op.kind.is_collective() => {
+            let (others, theirs) = (like(other), &theirs.call);
+            cause(
+                "collectives",
+                format!(
+                    "{waiting} called {call} on {channel}, which is collective; {others} called {theirs} on {their_channel} instead"
+                ),
+            )
+        }
+        Some(_) => None,
+    }
+}

@@ -1,0 +1,259 @@
+//! Finds the first collective HDF5 call on a file at which ranks differ.
+//!
+//! Different mistakes end in the same pair of stuck calls, often long after they were made.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::evidence::Evidence;
+use super::groups::by_key;
+use crate::recorder::record::{Act, Channel};
+use crate::recorder::{ASPECTS, Record, aspect};
+use crate::text;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Difference {
+    pub file: String,
+    /// Which of the collective calls on the file it is, from 1. If it has been lost: the earliest
+    /// and the latest that it can be.
+    pub number: u64,
+    pub lost_until: Option<u64>,
+    /// `call`, `order`, or those of the arguments that differ.
+    pub differs_in: Vec<&'static str>,
+    pub sides: Vec<Side>,
+    /// The step at which each rank made the last call that all agreed on.
+    #[serde(skip)]
+    pub agreed_until: BTreeMap<u32, u64>,
+    /// How the sides seem to be related, if one made a call that the other lacks.
+    #[serde(skip)]
+    pub extra: Option<Extra>,
+}
+
+/// What some of the ranks did there.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Side {
+    pub ranks: Vec<u32>,
+    /// `None` if they made no further collective call on the file.
+    pub call: Option<String>,
+    pub object: Option<String>,
+    pub shape: Option<String>,
+    pub source: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Extra {
+    /// The side that made it.
+    pub side: usize,
+    /// How often all ranks had made the same call before, if the history reaches back that far.
+    pub earlier: Option<u64>,
+    /// Whether the other ranks transferred the same data independently.
+    pub others_independent: bool,
+}
+
+/// One rank's history of one file.
+struct History<'a> {
+    rank: u32,
+    record: &'a Record,
+    file: &'a Channel,
+    acts: BTreeMap<u64, &'a Act>,
+}
+
+impl History<'_> {
+    /// The hash of all before call `number`, and the last independent transfer, if still known.
+    fn before(&self, number: u64) -> Option<(u64, u64)> {
+        let at_end =
+            (number == self.file.acts).then_some((self.file.rolling, self.file.independent));
+        self.acts.get(&number).map(|act| (act.rolling, act.independent)).or(at_end)
+    }
+
+    fn is_in_last_act(&self) -> bool {
+        let mut calls = self.record.threads.iter().filter_map(|thread| thread.hdf5.as_ref());
+        calls.any(|call| call.in_history && call.act.file == self.file.id)
+    }
+}
+
+fn identity(act: &Act) -> (&str, [u64; ASPECTS.len()]) {
+    (&act.call, act.aspects)
+}
+
+pub fn is_transfer(call: &str) -> bool {
+    ["H5Dwrite", "H5Dread"].contains(&call)
+}
+
+fn closes(act: &Act) -> bool {
+    act.call.ends_with("close") || act.call == "H5Idec_ref"
+}
+
+/// Compares `ranks` on each file that one of them is stuck on.
+pub fn first_difference(evidence: &Evidence, ranks: &[u32]) -> Option<Difference> {
+    let records = || ranks.iter().filter_map(|&rank| Some((rank, evidence.rank(rank).record()?)));
+    let calls =
+        records().flat_map(|(_, record)| &record.threads).filter_map(|thread| thread.hdf5.as_ref());
+    let mut files: Vec<u64> = calls.map(|call| call.act.file).filter(|&file| file != 0).collect();
+    if files.is_empty() && ranks.iter().any(|&rank| evidence.rank(rank).is_in_hdf5()) {
+        // HDF5 is closing, unasked, whatever was left open.
+        let channels = records().flat_map(|(_, record)| &record.channels);
+        files.extend(
+            channels
+                .filter(|channel| channel.acts > 0 && channel.is_open)
+                .map(|channel| channel.id),
+        );
+    }
+    files.sort_unstable();
+    files.dedup();
+    let difference = |&id: &u64| {
+        let history = |(rank, record): (u32, _)| {
+            let acts = Record::acts_on(record, id).map(|act| (act.number, act)).collect();
+            Some(History { rank, record, file: record.channel(id)?, acts })
+        };
+        compare(evidence, &records().filter_map(history).collect::<Vec<_>>())
+    };
+    files
+        .iter()
+        .filter_map(difference)
+        .min_by_key(|difference| difference.agreed_until.values().min().copied())
+}
+
+fn compare(evidence: &Evidence, histories: &[History]) -> Option<Difference> {
+    let shortest = histories.iter().min_by_key(|history| history.file.acts)?;
+    let end = shortest.file.acts;
+    let mut difference = Difference {
+        file: shortest.acts.get(&0).map_or(&shortest.file.name, |opening| &opening.object).clone(),
+        number: 1,
+        lost_until: None,
+        differs_in: Vec::new(),
+        sides: Vec::new(),
+        agreed_until: BTreeMap::new(),
+        extra: None,
+    };
+    for number in shortest.acts.keys().copied().filter(|&number| number < end).chain([end]) {
+        let hashes: Option<Vec<_>> =
+            histories.iter().map(|history| Some(history.before(number)?.0)).collect();
+        let Some(hashes) = hashes else { continue };
+        if hashes.iter().any(|hash| *hash != hashes[0]) {
+            return Some(Difference { lost_until: Some(number), ..difference });
+        }
+        difference.number = number + 1;
+        // A rank that is still inside its last call hasn't had the chance to make another.
+        let comparable = histories
+            .iter()
+            .filter(|history| history.file.acts > number || !history.is_in_last_act());
+        let acts = comparable
+            .map(|history| (history.rank, history.acts.get(&number).map(|act| identity(act))));
+        let sides = by_key(acts);
+        if sides.len() > 1 {
+            let history = |ranks: &[u32]| histories.iter().find(|history| history.rank == ranks[0]);
+            let firsts: Vec<_> = sides.iter().filter_map(|(_, ranks)| history(ranks)).collect();
+            difference.differs_in = aspects(&firsts, number);
+            difference.extra = extra(&firsts, number);
+            difference.sides = (sides.into_iter().zip(&firsts))
+                .map(|((_, ranks), first)| side(evidence, ranks, first.acts.get(&number).copied()))
+                .collect();
+            return Some(difference);
+        }
+        let steps = histories.iter().filter_map(|h| Some((h.rank, h.acts.get(&number)?.step)));
+        difference.agreed_until.extend(steps);
+        difference.number = number + 2;
+    }
+    // Some rank is so far ahead that what it did at this point is gone.
+    let is_ahead = histories.iter().any(|history| history.before(end).is_none());
+    (is_ahead && !shortest.is_in_last_act())
+        .then_some(Difference { lost_until: Some(end + 1), ..difference })
+}
+
+fn side(evidence: &Evidence, ranks: Vec<u32>, act: Option<&Act>) -> Side {
+    Side {
+        call: act.map(|act| act.call.clone()),
+        object: act.map(|act| act.object.clone()).filter(|object| !object.is_empty()),
+        shape: act.and_then(|act| act.shape.clone()),
+        source: act.and_then(|act| evidence.rank(ranks[0]).lines.get(&act.caller).cloned()),
+        ranks,
+    }
+}
+
+fn aspects(sides: &[&History], number: u64) -> Vec<&'static str> {
+    let acts: Option<Vec<_>> = sides.iter().map(|side| side.acts.get(&number)).collect();
+    let makes = |side: &&History, act: &Act| {
+        side.acts.range(number..).any(|(_, later)| identity(later) == identity(act))
+    };
+    if acts
+        .as_ref()
+        .is_some_and(|acts| acts.iter().all(|act| sides.iter().all(|side| makes(side, act))))
+    {
+        return vec!["order"];
+    }
+    let Some(acts) = acts.filter(|acts| acts.iter().all(|act| act.call == acts[0].call)) else {
+        return vec!["call"];
+    };
+    let differs =
+        |&aspect: &usize| acts.iter().any(|act| act.aspects[aspect] != acts[0].aspects[aspect]);
+    (0..ASPECTS.len()).filter(differs).map(|aspect| ASPECTS[aspect]).collect()
+}
+
+/// One of two sides made an extra call if the other then stopped, closed, or did what this one did
+/// next; and not also the other way about, which is the same calls in another order.
+fn extra(sides: &[&History], number: u64) -> Option<Extra> {
+    let &[a, b] = sides else { return None };
+    let went_alone = |act: &Act, other: &History| {
+        let theirs = other.before(number).map(|(_, independent)| independent);
+        is_transfer(&act.call)
+            && theirs == Some(act.aspects[aspect::NAME])
+            && act.independent != act.aspects[aspect::NAME]
+    };
+    let is_extra = |this: &History, other: &History| {
+        let Some(act) = this.acts.get(&number).filter(|act| !closes(act)) else { return false };
+        let next = this.acts.get(&(number + 1)).map(|next| identity(next));
+        other.acts.get(&number).is_none_or(|theirs| {
+            closes(theirs) || went_alone(act, other) || Some(identity(theirs)) == next
+        })
+    };
+    let (side, this, other) = match (is_extra(a, b), is_extra(b, a)) {
+        (true, false) => (0, a, b),
+        (false, true) => (1, b, a),
+        _ => return None,
+    };
+    let act = this.acts.get(&number)?;
+    let earlier = this.acts.range(..number).map(|(_, earlier)| earlier);
+    let is_whole = earlier.clone().count() as u64 == number;
+    let same = earlier.filter(|earlier| identity(earlier) == identity(act)).count() as u64;
+    Some(Extra {
+        side,
+        earlier: is_whole.then_some(same),
+        others_independent: went_alone(act, other),
+    })
+}
+
+impl Side {
+    /// Such as `H5Dcreate2 on /d [10] at app.c:12`.
+    pub fn action(&self) -> String {
+        let Some(call) = &self.call else { return "no further collective call".into() };
+        let parts = [(" on ", &self.object), (" ", &self.shape), (" at ", &self.source)];
+        let parts = parts
+            .into_iter()
+            .filter_map(|(joint, part)| Some(format!("{joint}{}", part.as_ref()?)));
+        call.clone() + &parts.collect::<String>()
+    }
+}
+
+impl std::fmt::Display for Difference {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self { file, number, .. } = self;
+        if let Some(last) = self.lost_until {
+            return write!(
+                f,
+                "the ranks' collective HDF5 calls on {file} first differ between number {number} and \
+                 number {last}; that part of the history was lost"
+            );
+        }
+        let sides = self
+            .sides
+            .iter()
+            .map(|side| format!("{} made {}", text::ranks(&side.ranks), side.action()));
+        write!(
+            f,
+            "the ranks first differ at collective HDF5 call {number} on {file}: {}",
+            text::some_of(sides)
+        )
+    }
+}

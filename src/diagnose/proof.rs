@@ -1,0 +1,122 @@
+//! Turns a cycle in the wait-for graph into a proof, by watching it hold.
+//!
+//! Records are taken at different moments, sends are buffered, and many collectives needn't wait.
+//! So each rank in the cycle must stay in its call while it is seen to have had the CPU to leave.
+
+use std::time::Duration;
+
+use super::graph::{self, Graph, WaitsFor};
+use crate::launch::{Effort, State, Status};
+use crate::recorder::{Parting, Record};
+
+/// What a waiting thread must have had: the time, and in it either the CPU time outside the kernel
+/// or the turns. An MPI that yields when idle gets many turns and next to no time.
+struct Chance {
+    time: Duration,
+    user: Duration,
+    turns: u64,
+}
+
+const BRIEF: Chance =
+    Chance { time: Duration::from_millis(50), user: Duration::from_millis(20), turns: 200 };
+/// For waits that MPI might yet end alone, once it has made a connection or copied a buffer.
+const PATIENT: Chance =
+    Chance { time: Duration::from_millis(1500), user: Duration::from_millis(200), turns: 2000 };
+/// How long ranks outside a deadlock get to run into it, so that a report shows where they end up.
+const SETTLING: Duration = Duration::from_millis(500);
+/// How long a launcher gets to end a job in which a rank has failed or left without finalizing.
+const OUTLIVING: Duration = Duration::from_secs(8);
+/// A turn that takes longer than this was ended by the scheduler, and may be work in the kernel.
+const YIELDED_TURN: Duration = Duration::from_micros(500);
+
+#[derive(Default)]
+pub struct Proof {
+    /// The look at which the present suspicion arose, and the job's age then.
+    suspicion: Option<(Vec<Option<Status>>, Duration)>,
+    has_settled: bool,
+}
+
+pub fn records(statuses: &[Option<Status>]) -> Vec<Option<&Record>> {
+    statuses.iter().map(|status| status.as_ref()?.record.as_ref()).collect()
+}
+
+impl Proof {
+    pub fn is_under_way(&self) -> bool {
+        self.suspicion.is_some()
+    }
+
+    /// Takes in a look at a job of this age, and returns a deadlock once it is certain.
+    pub fn advance(&mut self, now: &[Option<Status>], age: Duration) -> Option<WaitsFor> {
+        let records = records(now);
+        let graph = Graph::new(&records);
+        let suspects = graph.stuck(|_| true, true);
+        if let Some((then, began)) = &self.suspicion {
+            let pair = |rank: u32| then[rank as usize].as_ref().zip(now[rank as usize].as_ref());
+            let is_steady = |rank| pair(rank).is_some_and(|(then, now)| is_steady(then, now));
+            let stuck = graph.stuck(is_steady, true);
+            if !stuck.is_empty() {
+                let chance = if graph.stuck(is_steady, false).len() == stuck.len() {
+                    BRIEF
+                } else {
+                    PATIENT
+                };
+                let had_chance =
+                    |&rank: &u32| pair(rank).is_some_and(|(then, now)| chance.was_had(then, now));
+                let done = records.iter().flatten().filter(|record| graph::is_done(record)).count();
+                let is_whole = stuck.len() + done == now.len();
+                let watched = age.saturating_sub(*began);
+                let least = match now.iter().flatten().any(has_left) {
+                    true => OUTLIVING,
+                    false if is_whole => chance.time,
+                    false => chance.time.max(SETTLING),
+                };
+                if watched < least || !stuck.keys().all(had_chance) {
+                    return None;
+                } else if suspects.len() == stuck.len()
+                    || std::mem::replace(&mut self.has_settled, true)
+                {
+                    return Some(stuck);
+                }
+            }
+        }
+        self.suspicion = (!suspects.is_empty()).then(|| (now.to_vec(), age));
+        None
+    }
+}
+
+fn has_left(status: &Status) -> bool {
+    let has_failed = status.parting.is_some_and(|parting| parting != Parting::Exit(0));
+    has_failed || status.record.as_ref().is_some_and(|record| record.finished && !record.finalized)
+}
+
+/// Whether a rank is in the calls that it was in, has moved no data, and hasn't been held up.
+fn is_steady(then: &Status, now: &Status) -> bool {
+    let steps = |status: &Status| status.record.as_ref().map(|record| record.steps);
+    let bytes = |status: &Status| -> Vec<_> {
+        status.efforts.iter().map(|(&id, e)| (id, e.bytes)).collect()
+    };
+    let is_free =
+        |status: &Status| status.efforts.values().all(|effort| effort.state <= State::Running);
+    steps(then) == steps(now) && bytes(then) == bytes(now) && is_free(then) && is_free(now)
+}
+
+impl Chance {
+    fn was_had(&self, then: &Status, now: &Status) -> bool {
+        let Some(record) = &now.record else { return false };
+        record.waits().all(|(thread, call)| {
+            let is_file = |channel| record.channel(channel).is_some_and(|channel| channel.is_file);
+            let on_file = call.operations.iter().any(|operation| is_file(operation.channel));
+            let efforts = then.efforts.get(&thread.id).zip(now.efforts.get(&thread.id));
+            efforts.is_some_and(|(then, now)| self.suffices(then, now, on_file))
+        })
+    }
+
+    fn suffices(&self, then: &Effort, now: &Effort, on_file: bool) -> bool {
+        let turns = now.turns.saturating_sub(then.turns);
+        let yielded = turns >= self.turns
+            && now.cpu.saturating_sub(then.cpu).div_f64(turns as f64) < YIELDED_TURN;
+        // A thread that sleeps in a file's call may be waiting for a file server.
+        let slept = !on_file && then.state == State::Asleep && now.state == State::Asleep;
+        slept || yielded || now.user.saturating_sub(then.user) >= self.user
+    }
+}

@@ -1,0 +1,282 @@
+//! The outcomes, as rules in the order in which they are tried.
+
+use super::stall::{Excuse, Liveness};
+use super::{Diagnosis, Ending, Evidence, Group, Rank, explain, graph, groups};
+use crate::engine::Event;
+use crate::os::Exit;
+use crate::outcome::{HangKind, Outcome};
+use crate::stack::{Family, Libraries};
+use crate::text;
+
+/// `None` is a pass: each rule in turn has found nothing, and the last asks for proof of success.
+pub fn diagnose(evidence: &Evidence) -> Option<Diagnosis> {
+    let rules = [
+        unfit,
+        orphaned,
+        crash,
+        unstarted,
+        hang,
+        failed_call,
+        corruption,
+        failed_end,
+        timeout,
+        unfinished,
+    ];
+    rules.into_iter().find_map(|rule| rule(evidence))
+}
+
+/// The job was not the one asked for.
+fn unfit(evidence: &Evidence) -> Option<Diagnosis> {
+    let unusable = |class, summary| Some(Diagnosis::unusable(class, summary));
+    let (asked, launcher) = (evidence.ranks.len() as u32, evidence.family.name);
+    let loaded =
+        |libraries: &Libraries| [libraries.hdf5_library.clone(), libraries.mpi_library.clone()];
+    evidence.numbered().find_map(|(number, rank)| {
+        if let Some(reason) = rank.status.as_ref().and_then(|status| status.unstartable.as_ref()) {
+            return unusable("no launch", format!("rank {number} can't be started: {reason}"));
+        }
+        if let Some(Event::Unusable(reason)) = rank.events.iter().find(|e| matches!(e, Event::Unusable(_))) {
+            return unusable("refused", reason.clone());
+        }
+        let record = rank.record()?;
+        let mpi = &record.libraries.mpi;
+        if Family::of(mpi).is_some_and(|family| family != evidence.family) {
+            let summary = format!("rank {number} loaded {mpi}, but the launcher is {launcher}'s; choose with --stack");
+            return unusable("wrong libraries", summary);
+        }
+        if let Some((rank, ranks)) = record.world.filter(|&world| world != (number, asked)) {
+            let summary = format!("rank {number} of {asked} found itself rank {rank} of {ranks}: the launcher doesn't belong to {mpi}");
+            return unusable("wrong world", summary);
+        }
+        let (found, wanted) = (loaded(&record.libraries), loaded(evidence.worker.as_ref()?));
+        let summary = format!("rank {number} loaded {}, not {}", found.join(" and "), wanted.join(" and "));
+        unusable("wrong libraries", summary).filter(|_| found != wanted)
+    })
+}
+
+/// Whatever the ranks did after losing their launcher says nothing about the subject.
+fn orphaned(evidence: &Evidence) -> Option<Diagnosis> {
+    let Ending::Ended(exit @ Exit::Signal(_)) = evidence.ending else { return None };
+    let diagnosis = Diagnosis::unusable("launcher killed", format!("the launcher {exit}"));
+    Some(diagnosis.citing(&evidence.launcher_output))
+}
+
+/// A diagnosis from where the ranks that `test` picks have ended.
+fn by_ends(
+    evidence: &Evidence,
+    outcome: Outcome,
+    test: impl Fn(&Rank) -> bool,
+) -> Option<Diagnosis> {
+    let first = evidence.ranks.iter().position(&test)? as u32;
+    let groups = groups::by_stack(evidence);
+    let ended: Vec<_> =
+        groups.iter().filter(|group| test(evidence.rank(group.ranks[0]))).cloned().collect();
+    let sentence = |group: &Group| match (&group.source, group.calls(), group.frames.first()) {
+        (Some(line), ..) => format!("{} at {line}", group.place()),
+        (None, None, Some(frame)) if outcome == Outcome::Crash => {
+            format!("{} in {frame}", group.place())
+        }
+        _ => group.place(),
+    };
+    let sentences = groups::merge(&ended, sentence)
+        .into_iter()
+        .map(|(words, ranks)| format!("{} {words}", text::ranks(&ranks)));
+    let diagnosis =
+        Diagnosis::new(outcome, ended.iter().map(Group::place), text::some_of(sentences));
+    let cause = first_failures(evidence).or_else(|| last_failure(evidence, first));
+    Some(Diagnosis { cause, groups, ..diagnosis })
+}
+
+fn crash(evidence: &Evidence) -> Option<Diagnosis> {
+    let mut diagnosis = by_ends(evidence, Outcome::Crash, Rank::has_crashed)?;
+    if evidence.ranks.iter().any(|rank| rank.exit() == Some(Exit::Signal(libc::SIGKILL))) {
+        diagnosis.summary += ", which h5repro didn't send; the kernel does when memory runs out";
+    }
+    Some(diagnosis)
+}
+
+fn failed_end(evidence: &Evidence) -> Option<Diagnosis> {
+    let diagnosis = by_ends(evidence, Outcome::Error, |rank| rank.failed_end().is_some())?;
+    let failed = evidence.ranks.iter().find(|rank| rank.failed_end().is_some())?;
+    Some(diagnosis.citing(&failed.output))
+}
+
+/// The job ended or stuck before its first step.
+fn unstarted(evidence: &Evidence) -> Option<Diagnosis> {
+    let ending = match &evidence.ending {
+        Ending::Ended(exit) => format!("the launcher {exit}"),
+        Ending::OutOfTime(Liveness::Stalled(_)) => "time ran out".into(),
+        _ => return None,
+    };
+    // A user's program may well end before MPI_Init, or never call it. But the loader's and the
+    // shell's 126 and 127 mean that it never ran.
+    let never_ran =
+        |rank: &Rank| matches!(rank.exit(), Some(Exit::Code(126 | 127))) && rank.record().is_none();
+    let failed_to_start = |rank: &Rank| {
+        !rank.started()
+            && (evidence.worker.is_some()
+                || never_ran(rank)
+                || (rank.record().is_some() && rank.failed_end().is_some()))
+    };
+    let (unlaunched, unstarted) =
+        (evidence.ranks_where(|rank| rank.status.is_none()), evidence.ranks_where(failed_to_start));
+    // One rank's failure can end the job before another has said a word.
+    let has_failed = |rank: &Rank| {
+        rank.first_failure().is_some() || (rank.failed_end().is_some() && !failed_to_start(rank))
+    };
+    let summary = match (&unlaunched[..], &unstarted[..]) {
+        _ if evidence.ranks.iter().any(has_failed) => return None,
+        ([], []) => return None,
+        ([], ranks) => format!("{ending} before {} got through MPI_Init", text::ranks(ranks)),
+        (ranks, _) => format!("{ending} before {} started", text::ranks(ranks)),
+    };
+    Some(Diagnosis::unusable("no launch", summary).citing(last_words(evidence, &unstarted)))
+}
+
+/// What the supervisors' readings came to, if time ran out on some rank.
+fn liveness(evidence: &Evidence) -> Option<&Liveness> {
+    let Ending::OutOfTime(liveness) = &evidence.ending else { return None };
+    evidence.ranks.iter().any(|rank| rank.exit().is_none()).then_some(liveness)
+}
+
+fn hang(evidence: &Evidence) -> Option<Diagnosis> {
+    let (kind, deadlock, lead) = match (&evidence.ending, liveness(evidence)) {
+        (Ending::Deadlocked(waits_for), _) => (HangKind::Deadlock, Some(waits_for), String::new()),
+        (_, Some(stalled @ Liveness::Stalled(_))) => {
+            (HangKind::Stall, None, format!("{stalled}: "))
+        }
+        _ => return None,
+    };
+    let groups = groups::by_stack(evidence);
+    // Ranks outside a deadlock may be anywhere, and differently so in each trial.
+    let core = deadlock.map(graph::core);
+    let among = |ranks: &dyn Fn(&u32) -> bool| {
+        groups.iter().filter(|group| group.ranks.iter().any(ranks)).cloned().collect::<Vec<_>>()
+    };
+    let is_core = |rank: &u32| core.as_ref().is_none_or(|core| core.binary_search(rank).is_ok());
+    let involved = among(&|rank| {
+        is_core(rank) || deadlock.is_some_and(|deadlock| deadlock.contains_key(rank))
+    });
+
+    let explanation = explain::explain(evidence, deadlock);
+    let places = among(&is_core).into_iter().map(|group| group.place());
+    let mut diagnosis = Diagnosis::new(Outcome::Hang, places, lead + &explain::waits(&involved));
+    let class = explanation.cause.as_ref().map(|cause| format!("; {}", cause.class));
+    diagnosis.signature += &format!(" [{kind}{}]", class.unwrap_or_default());
+    Some(Diagnosis {
+        kind: Some(kind),
+        cause: explanation.cause.map(|cause| cause.words).or_else(|| first_failures(evidence)),
+        observed: explanation.observed,
+        first_difference: explanation.difference,
+        groups,
+        ..diagnosis
+    })
+}
+
+fn timeout(evidence: &Evidence) -> Option<Diagnosis> {
+    let liveness = liveness(evidence)?;
+    let class = match *liveness {
+        Liveness::Excused(Excuse::LatelyMoved, _) | Liveness::Moving | Liveness::Stalled(_) => {
+            "moving"
+        }
+        Liveness::Excused(excuse, _) => excuse.into(),
+    };
+    let diagnosis =
+        Diagnosis::new(Outcome::Timeout, [class], format!("time ran out, but {liveness}"));
+    Some(Diagnosis { groups: groups::by_stack(evidence), ..diagnosis })
+}
+
+/// The call that failed just before a rank's end, if one did.
+fn last_failure(evidence: &Evidence, number: u32) -> Option<String> {
+    const JUST_BEFORE: u64 = 20;
+    let (rank, record) = (evidence.rank(number), evidence.rank(number).record()?);
+    // One failure leads to others, as each call is handed the last one's bad result.
+    let failure =
+        record.past.failures.iter().find(|failure| failure.step + JUST_BEFORE >= record.steps)?;
+    let at = rank.lines.get(&failure.caller).map(|line| format!(", at {line}")).unwrap_or_default();
+    Some(format!("on rank {number}{at}, {failure}"))
+}
+
+/// The first failed call of each rank, in words.
+fn first_failures(evidence: &Evidence) -> Option<String> {
+    let failures = evidence.numbered().filter_map(|(n, rank)| Some((n, rank.first_failure()?)));
+    let classes =
+        groups::by_key(failures.map(|(rank, failure)| (rank, (&failure.call, &failure.class))));
+    let sentences = classes.iter().filter_map(|(_, ranks)| {
+        let failure = evidence.ranks[ranks[0] as usize].first_failure()?;
+        Some(format!("on {}, {failure}", text::ranks(ranks)))
+    });
+    Some(text::join(sentences, "; ")).filter(|words| !words.is_empty())
+}
+
+fn failed_call(evidence: &Evidence) -> Option<Diagnosis> {
+    let summary = first_failures(evidence)?;
+    let failures = || evidence.numbered().filter_map(|(n, rank)| Some((n, rank.first_failure()?)));
+    let traits = failures().map(|(_, failure)| format!("{} ({})", failure.call, failure.class));
+    let calls = groups::by_key(failures().map(|(rank, failure)| (rank, failure.call.clone())));
+    let group = |(call, ranks)| Group { ranks, hdf5_call: Some(call), ..Group::default() };
+    Some(Diagnosis {
+        cause: failures().next().map(|(_, failure)| failure.reason.clone()),
+        groups: calls.into_iter().map(group).collect(),
+        ..Diagnosis::new(Outcome::Error, traits, summary)
+    })
+}
+
+fn corruption(evidence: &Evidence) -> Option<Diagnosis> {
+    let damage = evidence.damage();
+    let unreadable = evidence.events().find_map(|event| match event {
+        Event::Unreadable(failure) => Some(failure),
+        _ => None,
+    });
+    let (class, fault) = match (unreadable, damage.first()) {
+        (Some(failure), _) => ("unreadable", format!("the file can't be read back: {failure}")),
+        (None, Some(first)) => {
+            let blocks = evidence.verified().map_or(damage.len() as u64, |(_, blocks)| blocks);
+            (
+                "wrong data",
+                format!("{} read back wrong, first {first}", text::count(blocks, "block")),
+            )
+        }
+        (None, None) => return None,
+    };
+    let summary = format!("every call succeeded, but {fault}");
+    Some(Diagnosis { damage, ..Diagnosis::new(Outcome::Corrupt, [class], summary) })
+}
+
+/// A pass needs every rank and the launcher to have exited 0; and a scenario's ranks to have
+/// finished and read the data back.
+fn unfinished(evidence: &Evidence) -> Option<Diagnosis> {
+    let is_scenario = evidence.worker.is_some();
+    let cut_short = |rank: &Rank| {
+        rank.exit().is_none() || (is_scenario && !rank.events.contains(&Event::Finished))
+    };
+    let cut_short = evidence.ranks_where(cut_short);
+    let diagnosis = match &cut_short[..] {
+        [] if let Ending::Ended(exit @ Exit::Code(1..)) = evidence.ending => Diagnosis::new(
+            Outcome::Error,
+            ["ended early"],
+            format!("every rank exited 0, but the launcher {exit}"),
+        ),
+        [] if !is_scenario || matches!(evidence.verified(), Some((_, 0))) => return None,
+        [] => Diagnosis::unusable("unverified", "the data was never read back".into()),
+        ranks => {
+            let summary = format!("the job ended before {} had finished", text::ranks(ranks));
+            Diagnosis::new(Outcome::Error, ["ended early"], summary)
+        }
+    };
+    let has_left =
+        |rank: &Rank| rank.exit().is_some() && rank.record().is_some_and(|r| !r.finalized);
+    if let left @ [_, ..] = &evidence.ranks_where(has_left)[..] {
+        return Some(
+            diagnosis.citing(&format!("{} exited without calling MPI_Finalize", text::ranks(left))),
+        );
+    }
+    let launcher = Some(evidence.launcher_output.as_str()).filter(|output| !output.is_empty());
+    Some(diagnosis.citing(launcher.unwrap_or(last_words(evidence, &cut_short))))
+}
+
+/// The output of the first of `ranks` that printed anything, or else the launcher's.
+fn last_words<'a>(evidence: &'a Evidence, ranks: &[u32]) -> &'a str {
+    let mut outputs = ranks.iter().map(|&rank| &evidence.ranks[rank as usize].output);
+    outputs.find(|output| !output.is_empty()).unwrap_or(&evidence.launcher_output)
+}

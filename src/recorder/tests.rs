@@ -1,0 +1,152 @@
+use std::collections::HashMap;
+use std::process::Command;
+
+use memmap2::MmapMut;
+use proptest::collection::vec;
+use proptest::prelude::*;
+
+use super::abi::{self, Abi, Handle};
+use super::calls::with_calls;
+use super::decode::{self, Clock};
+use super::reader::as_tape;
+use super::table::Table;
+use super::tape::{Tape, Text};
+
+/// Compiles a C program on Debian's HDF5 for this MPI, and runs it. Skips if that is missing.
+fn assert_c_holds(mpi: &str, body: &str) {
+    let Ok(compiler) = which::which(format!("h5pcc.{mpi}")) else {
+        assert_ne!(std::env::var("CI").as_deref(), Ok("true"), "h5pcc.{mpi} is missing");
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), b"skipped: no h5pcc\n");
+        return;
+    };
+    let directory = tempfile::tempdir().unwrap();
+    let headers = ["assert", "stddef", "hdf5", "mpi"].map(|name| format!("#include <{name}.h>\n"));
+    let source = format!("{}int main(void) {{\n{body}\n}}\n", headers.concat());
+    std::fs::write(directory.path().join("check.c"), source).unwrap();
+    let flags = [
+        "-shlib",
+        "-Werror=int-conversion",
+        "-Werror=incompatible-pointer-types",
+        "-Werror=implicit-function-declaration",
+    ];
+    let mut build = Command::new(compiler);
+    build.args(flags).args(["check.c", "-o", "check"]);
+    for mut command in [build, Command::new(directory.path().join("check"))] {
+        let output = command.current_dir(&directory).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+}
+
+#[test]
+fn each_abi_is_that_of_its_mpi_h() {
+    for (mpi, banner) in [("openmpi", "Open MPI v4.1.4"), ("mpich", "MPICH Version: 4.0.2")] {
+        let abi: &Abi = abi::of(banner, "libmpi.so").unwrap();
+        let handle = |handle| match handle {
+            Handle::Value(value) => value.to_string(),
+            Handle::AddressOf(symbol) => format!("(size_t)&{}", symbol.to_string_lossy()),
+        };
+        let facts = [
+            ("(size_t)MPI_COMM_WORLD", handle(abi.world)),
+            ("(size_t)MPI_COMM_SELF", handle(abi.alone)),
+            ("(size_t)MPI_COMM_NULL", handle(abi.null_communicator)),
+            ("(size_t)MPI_REQUEST_NULL", handle(abi.null_request)),
+            ("sizeof(MPI_Comm)", abi.handle_bytes.to_string()),
+            ("sizeof(MPI_Win)", abi.handle_bytes.to_string()),
+            ("sizeof(MPI_Group)", abi.handle_bytes.to_string()),
+            ("sizeof(MPI_Request)", abi.handle_bytes.to_string()),
+            ("sizeof(MPI_File)", "sizeof(void *)".into()),
+            ("MPI_ANY_SOURCE", abi.any_source.to_string()),
+            ("MPI_PROC_NULL", abi.no_process.to_string()),
+            ("MPI_ANY_TAG", abi.any_tag.to_string()),
+            ("MPI_THREAD_MULTIPLE", abi.thread_multiple.to_string()),
+            ("(size_t)MPI_STATUS_IGNORE", abi.status_ignore.to_string()),
+            ("(size_t)MPI_STATUSES_IGNORE", abi.status_ignore.to_string()),
+            ("sizeof(MPI_Status) / 4", abi.status_size.to_string()),
+            ("offsetof(MPI_Status, MPI_SOURCE) / 4", abi.status_source.to_string()),
+            ("offsetof(MPI_Status, MPI_TAG) / 4", abi.status_tag.to_string()),
+            (&format!("(MPI_ERR_WIN <= {})", abi.safe_error_codes.end()), "1".into()),
+            ("H5I_DATATYPE * 100 + H5I_DATASPACE * 10 + H5I_DATASET", "345".into()),
+            ("H5D_CHUNKED", "2".into()),
+        ];
+        assert_c_holds(mpi, &facts.map(|(c, ours)| format!("assert({c} == {ours});\n")).concat());
+        assert_eq!(abi.finalizes_world, mpi == "mpich");
+    }
+    assert!(abi::of("MPICH Version: 5.0", "/lib/libmpi_abi.so.0").is_none());
+    assert!(abi::of("Another MPI 1.0", "libmpi.so").is_none());
+}
+
+/// Each row as a call in C. A parameter that roles read has its type, and any other is a 0.
+#[test]
+fn each_row_has_its_functions_parameters() {
+    macro_rules! rows {
+        ($($section:ident { $($call:ident $(+ $c:ident)? ($($name:ident),*) => $_role:expr;)* })*) => {
+            [$($((stringify!($section), stringify!($call), stringify!($($c)?), &[$(stringify!($name)),*][..]),)*)*]
+        };
+    }
+    let argument = |name: &&str| {
+        match *name {
+            "comm" | "win" | "file" => *name,
+            "request" => "&request",
+            "status" => "&status",
+            "root" | "count" | "dest" | "source" | "tag" | "rtag" | "sn" | "rn" => "1",
+            "id" | "space" => "id",
+            "name" | "target" | "path" => "\"name\"",
+            _ => "0",
+        }
+        .to_owned()
+    };
+    let mut body = "MPI_Comm comm; MPI_Win win; MPI_File file; MPI_Request request; MPI_Status status; hid_t id;\nif (0) {\n".to_owned();
+    for (section, call, large, names) in with_calls!(rows) {
+        let arguments = crate::text::join(names.iter().map(argument), ", ");
+        let plain = format!("{call}({arguments});\n");
+        let (always, in_mpi_4) =
+            if section == "mpi4" { ("", plain.as_str()) } else { (plain.as_str(), "") };
+        let large =
+            if large.is_empty() { String::new() } else { format!("{call}_c({arguments});\n") };
+        body += &format!("{always}#if MPI_VERSION >= 4\n{in_mpi_4}{large}#endif\n");
+    }
+    for mpi in ["openmpi", "mpich"] {
+        assert_c_holds(mpi, &format!("{body}}}"));
+    }
+}
+
+#[test]
+fn text_that_is_too_long_keeps_its_end() {
+    let mut text = Text::<12>::EMPTY;
+    text.append(b"/group");
+    assert_eq!(text.as_bytes(), b"/group");
+    text.append(b"/dataset");
+    assert_eq!(text.as_bytes(), b"...p/dataset");
+    text.append(b"/a-very-long-name");
+    assert_eq!(text.as_bytes(), b"...long-name");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 24, ..crate::testing::seeded() })]
+
+    #[test]
+    fn the_table_agrees_with_a_hash_map(changes in vec((any::<bool>(), 1usize..24, any::<u8>()), 500)) {
+        let (mut table, mut model) = (Table::<u8, 16>::new(), HashMap::new());
+        for (inserts, key, value) in changes {
+            if !inserts {
+                prop_assert_eq!(table.remove(key), model.remove(&key));
+            } else if table.insert(key, value) {
+                model.insert(key, value);
+            } else {
+                prop_assert_eq!(model.len(), 14);
+            }
+            prop_assert!((0..24).all(|key| table.get(key).copied() == model.get(&key).copied()));
+        }
+    }
+
+    /// A rank with a wild pointer can write anything on its tape.
+    #[test]
+    fn any_bits_on_a_tape_make_a_record_of_bounded_size(noise in vec(prop_oneof![Just(0), Just(255), any::<u8>()], 1..300)) {
+        let mut memory = MmapMut::map_anon(size_of::<Tape>()).unwrap();
+        memory.chunks_mut(noise.len()).for_each(|chunk| chunk.copy_from_slice(&noise[..chunk.len()]));
+        let tape = as_tape(&memory);
+        prop_assert!(decode::present(tape).threads.len() <= tape.threads.len());
+        let past = decode::past(tape, Clock { now: 7, seconds_per_tick: 1e-9 });
+        prop_assert!(past.acts.len() <= 4096 && past.seconds.is_finite());
+    }
+}
