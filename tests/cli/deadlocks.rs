@@ -1,0 +1,263 @@
+//! Deadlocks in users' own programs are proved, and their causes named.
+
+use serde_json::{Value, json};
+
+use crate::support::{MPIS, Sandbox, assert_has, fixture, items, line_of, require, text};
+
+const HDF5_MISTAKES: &str = "hdf5_mistakes.c";
+const MPI_MISTAKES: &str = "mpi_mistakes.c";
+
+/// The finding for a job that is proved deadlocked, long before its time is up.
+#[track_caller]
+fn deadlock(sandbox: &Sandbox, arguments: &str) -> Value {
+    let finding = sandbox.finding(&format!("--timeout 100 --gdb never {arguments}"));
+    assert_eq!(finding["kind"], "deadlock", "{arguments}: {finding:#}");
+    finding
+}
+
+/// Like users' scripts, it hides the program's exit status.
+fn wrapper(sandbox: &Sandbox) -> &'static str {
+    sandbox.script("wrapper", "\"$@\"\necho done");
+    "./wrapper"
+}
+
+#[test]
+fn the_split_file_as_a_c_file_has_the_same_cause_on_both_mpis() {
+    require!("h5pcc.openmpi", "h5pcc.mpich");
+    let sandbox = Sandbox::new();
+    for mpi in MPIS {
+        // It is a race, which a trial can miss.
+        let flags =
+            format!("-n 4 --stack system:{mpi} --repeat 30 --fail-fast --expect hang --json");
+        let report = sandbox
+            .run(&format!("run {} {flags} -- split", fixture(HDF5_MISTAKES)))
+            .exits(0)
+            .json();
+        let expected =
+            "H5Fopen failed on some ranks and not on the others: file is already open for write";
+        assert_has(&report["findings"][0]["cause"], expected);
+        assert_has(&report["stack"]["hdf5_library"], mpi);
+        assert!(items(&report["findings"][0]["backtraces"]).iter().all(|b| b["source"] == "gdb"));
+    }
+}
+
+#[test]
+fn different_mistakes_with_like_stacks_get_different_causes() {
+    require!("h5pcc.openmpi", "h5pcc.mpich");
+    let sandbox = Sandbox::new();
+    let [write, create] = ["WRITE", "CREATE"].map(|mark| fixture(&line_of(HDF5_MISTAKES, mark)));
+    for mpi in MPIS {
+        sandbox.build(&format!("h5pcc.{mpi}"), HDF5_MISTAKES, "-shlib -o mistakes");
+        let mut signatures = std::collections::HashSet::new();
+        for (mistake, cause) in [
+            (
+                "skipped-write",
+                format!(
+                    "rank 2 skipped the collective H5Dwrite on /values at {write} that ranks 0,1 made"
+                ),
+            ),
+            (
+                "extra-write",
+                format!(
+                    "rank 0 made one more collective H5Dwrite on /values at {write} than ranks 1,2 (4 against 3)"
+                ),
+            ),
+            (
+                "own-dataset",
+                format!(
+                    "name and shape must be the same on all ranks, but rank 0 made H5Dcreate2 on /rank0 [1000] at {create}"
+                ),
+            ),
+            ("mixed-transfer", "and ranks 1,2 for independent".into()),
+            ("failed-open", "rank 1 left the common path after H5Dopen2 failed on /valuse".into()),
+            ("lone-create", "is collective, and ranks 1,2 skipped the one that rank 0 made".into()),
+        ] {
+            let finding = deadlock(&sandbox, &format!("-n 3 -- ./mistakes {mistake}"));
+            assert_has(&finding["cause"], &cause);
+            assert!(signatures.insert(finding["signature"].clone()), "{finding:#}");
+        }
+    }
+}
+
+#[test]
+fn a_finding_says_who_waits_for_whom_and_where() {
+    require!("h5pcc");
+    let finding =
+        deadlock(&Sandbox::new(), &format!("{} -- skipped-write", fixture(HDF5_MISTAKES)));
+    let facts = |group: &Value| {
+        json!(
+            ["ranks", "hdf5_call", "mpi_call", "object", "waits_for", "source"]
+                .map(|key| &group[key])
+        )
+    };
+    let [write, close] = ["WRITE", "CLOSE"].map(|mark| fixture(&line_of(HDF5_MISTAKES, mark)));
+    let expected = [
+        json!([[0], "H5Dwrite", "MPI_Allreduce", "the communicator of foo.h5", [1], write]),
+        json!([[1], "H5Fclose", "MPI_Barrier", "the communicator of foo.h5", [0], close]),
+    ];
+    assert_eq!(items(&finding["groups"]).iter().map(facts).collect::<Vec<_>>(), expected);
+    assert_eq!(finding["first_difference"]["number"], 3);
+}
+
+#[test]
+fn a_mistake_a_million_calls_back_is_located_or_said_to_be_lost() {
+    require!("h5pcc");
+    let sandbox = Sandbox::new();
+    sandbox.build("h5pcc", HDF5_MISTAKES, "-shlib -o mistakes");
+    let difference = |arguments| deadlock(&sandbox, &format!("-- ./mistakes distant {arguments}"));
+    for (arguments, number) in [("0 1000000 collective", 3), ("5000 1000000 independent", 5003)] {
+        let finding = difference(arguments);
+        assert_eq!(finding["first_difference"]["number"], number, "{finding:#}");
+        assert_has(&finding["cause"], "H5Dcreate2 on /rank1 [2000]");
+    }
+    let finding = difference("5000 1000000 collective");
+    assert_has(&finding["cause"], "history was lost");
+    let bound = |key| finding["first_difference"][key].as_u64().unwrap();
+    assert!((bound("number")..=bound("lost_until")).contains(&5003), "{finding:#}");
+}
+
+#[test]
+fn a_skipped_write_under_h5py_is_proved() {
+    require!("/usr/lib/python3/dist-packages/h5py/_debian_h5py_mpi");
+    let sandbox = Sandbox::new();
+    let script = r#"
+import h5py
+from mpi4py import MPI
+
+world = MPI.COMM_WORLD
+with h5py.File("foo.h5", "w", driver="mpio", comm=world) as file:
+    values = file.create_dataset("group/values", (world.size,), "i4")
+    values.attrs["unit"] = 3
+    if world.rank == 0:
+        assert "absent" not in values.file  # What one rank may do alone.
+    with values.collective:
+        if world.rank != world.size - 1:
+            values[world.rank] = 1
+"#;
+    sandbox.write("skip.py", script);
+    for command in ["", wrapper(&sandbox)] {
+        let finding = deadlock(
+            &sandbox,
+            &format!("--stack system:openmpi -- {command} /usr/bin/python3 skip.py"),
+        );
+        assert_has(&finding["cause"], "rank 1 skipped the collective H5Dwrite on /group/values");
+    }
+}
+
+#[test]
+fn a_skipped_write_under_netcdf_is_proved() {
+    let headers = format!("/usr/lib/{}-linux-gnu/netcdf/mpi/include", std::env::consts::ARCH);
+    require!("mpicc.openmpi", &headers);
+    let sandbox = Sandbox::new();
+    sandbox.build(
+        "mpicc.openmpi",
+        "skipped_write_netcdf.c",
+        &format!("-I{headers} -lnetcdf_mpi -o netcdf"),
+    );
+    for command in ["", wrapper(&sandbox)] {
+        let finding = deadlock(&sandbox, &format!("-- {command} ./netcdf"));
+        assert_has(&finding["cause"], "rank 1 skipped the collective H5Dwrite on /depth");
+    }
+}
+
+#[test]
+fn a_mismatch_in_fortran_is_proved() {
+    require!("gfortran", "mpifort.openmpi", "mpifort.mpich");
+    let sandbox = Sandbox::new();
+    for (mpi, module) in MPIS.into_iter().flat_map(|mpi| [(mpi, "mpi"), (mpi, "mpi_f08")]) {
+        sandbox.build(
+            &format!("mpifort.{mpi}"),
+            "mismatch.f90",
+            &format!("-cpp -DMODULE={module} -o mismatch"),
+        );
+        let command = if module == "mpi" { wrapper(&sandbox) } else { "" };
+        let finding = deadlock(&sandbox, &format!("-- {command} ./mismatch"));
+        assert_has(&finding["cause"], "rank 0 called MPI_Allreduce on MPI_COMM_WORLD");
+        assert_has(&finding["groups"][0]["source"], &line_of("mismatch.f90", "REDUCE"));
+    }
+}
+
+#[test]
+fn mistakes_in_mpi_alone_are_proved() {
+    require!("mpicc.openmpi", "mpicc.mpich");
+    let sandbox = Sandbox::new();
+    for mpi in MPIS {
+        sandbox.build(&format!("mpicc.{mpi}"), MPI_MISTAKES, "-o mistakes");
+        let large_counts = (mpi == "mpich").then_some(("large-counts", "waits to receive"));
+        let mistakes = [
+            ("receives", "each of ranks 0,1 waits to receive"),
+            ("funneled", "waits to receive"),
+            ("wildcards", "waits to receive"),
+            ("sends", "sends before it receives"),
+            ("tags", "rank 0 receives with tag 2"),
+            ("roots", "MPI_Bcast needs one root"),
+            ("collectives", "rank 1 called MPI_Barrier on MPI_COMM_WORLD instead"),
+            ("communicators", "rank 0 called MPI_Barrier on a communicator from MPI_Comm_split"),
+            ("fence", "rank 0 called MPI_Win_fence on a window"),
+            ("finished", "rank 1 finished without the MPI_Barrier"),
+        ];
+        for (mistake, cause) in mistakes.into_iter().chain(large_counts) {
+            assert_has(&deadlock(&sandbox, &format!("-- ./mistakes {mistake}"))["cause"], cause);
+        }
+        let finding = deadlock(&sandbox, "-n 4 -- ./mistakes some");
+        let awaited: Vec<_> =
+            items(&finding["groups"]).iter().map(|group| &group["waits_for"]).collect();
+        assert_eq!(awaited, [&json!([0, 1]), &json!([]), &json!([0, 1])], "{finding:#}");
+    }
+}
+
+#[test]
+fn the_threads_of_mpi_and_of_blas_leave_no_doubt() {
+    require!("mpicc");
+    let sandbox = Sandbox::new();
+    sandbox.build("mpicc", MPI_MISTAKES, "-o mistakes");
+    sandbox.build("cc", "thread_pool.c", "-shared -fPIC -o libopenblas.so.0");
+    std::os::unix::fs::symlink("libopenblas.so.0", sandbox.path("libblas.so.3")).unwrap();
+    let finding = deadlock(&sandbox, "--env LD_PRELOAD=./libblas.so.3 -- ./mistakes multiple");
+    assert_has(&finding["cause"], "waits to receive");
+}
+
+#[test]
+fn where_there_is_doubt_a_hang_is_only_a_stall() {
+    require!("mpicc");
+    let sandbox = Sandbox::new();
+    sandbox.build("mpicc", MPI_MISTAKES, "-o mistakes");
+    for (mistake, call, doubt) in [
+        ("thread", "MPI_Recv", "another thread could still call MPI"),
+        ("epoch", "MPI_Win_wait", "can't tell what the call waits for"),
+        ("polls", "MPI_Test", "polling"),
+        ("naps", "MPI_Test", "polling"),
+    ] {
+        let finding = sandbox
+            .finding(&format!("--stall 2 --timeout 100 --gdb never -- ./mistakes {mistake}"));
+        assert_eq!((text(&finding["kind"]), &finding["cause"]), ("stall", &Value::Null));
+        assert_eq!(finding["groups"][0]["mpi_call"], call);
+        assert_has(&finding["observed"][0], doubt);
+    }
+}
+
+#[test]
+fn a_crashed_or_failed_rank_is_not_its_peers_hang() {
+    require!("mpicc.openmpi", "mpicc.mpich");
+    let sandbox = Sandbox::new();
+    sandbox.script("lingering", "\"$@\"\nstatus=$?\nsleep 1\nexit $status");
+    let [fault, exit] = ["FAULT", "EXIT"].map(|mark| fixture(&line_of(MPI_MISTAKES, mark)));
+    for mpi in MPIS {
+        sandbox.build(&format!("mpicc.{mpi}"), MPI_MISTAKES, "-o mistakes");
+        for (ending, outcome, summary) in [
+            ("segv", "crash", format!("rank 1 died of SIGSEGV at {fault}")),
+            ("overflow", "crash", "rank 1 died of SIGSEGV".into()),
+            ("kill", "crash", "rank 1 died of".into()),
+            ("exit", "error", format!("rank 1 exited with status 3 at {exit}")),
+        ] {
+            for command in ["", "./lingering"] {
+                let finding = sandbox.finding(&format!(
+                    "--timeout 100 --gdb never -- {command} ./mistakes {ending}"
+                ));
+                assert_eq!(finding["outcome"], outcome, "{mpi} {command} {ending}: {finding:#}");
+                assert_has(&finding["summary"], &summary);
+                assert_eq!(finding["backtraces"][0]["rank"], 0, "{finding:#}");
+            }
+        }
+    }
+}
