@@ -7,7 +7,7 @@ use std::process::{Child, Command};
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rerun-if-changed=scenarios");
-    for part in ["preload", "abi.rs", "calls.rs", "tape.rs"] {
+    for part in ["preload", "abi.rs", "calls.rs", "jitter.rs", "tape.rs"] {
         println!("cargo::rerun-if-changed=src/recorder/{part}");
     }
     let variants = [compile_recorder("mpi3"), compile_recorder("mpi4")];

@@ -30,6 +30,8 @@ pub enum Effect {
     /// Return an error, without making the call.
     #[default]
     Fail,
+    /// Make the MPI call, so that no other rank waits in it, and then return an error.
+    FailAfter,
     Delay(Duration),
     /// Die of SIGABRT.
     Abort,
@@ -46,6 +48,7 @@ impl Fault {
     pub fn event(&self) -> String {
         let what = match self.effect {
             Effect::Fail => "fails".into(),
+            Effect::FailAfter => "is made, and returns an error".into(),
             Effect::Delay(delay) => format!("is delayed by {}", humantime::format_duration(delay)),
             Effect::Abort => "aborts the rank".into(),
             Effect::Kill => "kills the rank".into(),
@@ -53,8 +56,11 @@ impl Fault {
         format!("call {} of {} {what}", self.nth, self.call)
     }
 
-    /// Refuses a fault that names a rank which the job lacks.
+    /// Refuses a fault that can't be had, or names a rank which the job lacks.
     pub fn check(&self, ranks: u32) -> Result<(), String> {
+        if self.effect == Effect::FailAfter && !self.call.name().starts_with("MPI_") {
+            return Err(format!("fail-after is for MPI calls, and not for {}", self.call));
+        }
         match self.ranks.as_ref().map(Ranks::last) {
             Some(None) => Err("the fault is on no rank".into()),
             Some(Some(last)) if last >= ranks => {
@@ -157,10 +163,13 @@ impl TryFrom<String> for Effect {
     fn try_from(text: String) -> Result<Self, String> {
         match text.to_lowercase().split(':').map(str::trim).collect::<Vec<_>>()[..] {
             ["fail"] => Ok(Self::Fail),
+            ["fail-after"] => Ok(Self::FailAfter),
             ["abort"] => Ok(Self::Abort),
             ["kill"] => Ok(Self::Kill),
             ["delay", time] => text::parse_duration(time).map(Self::Delay),
-            _ => Err(format!("`{text}` is not fail, abort, kill, or a delay such as delay:50ms")),
+            _ => Err(format!(
+                "`{text}` is not fail, fail-after, abort, kill, or a delay such as delay:50ms"
+            )),
         }
     }
 }
@@ -169,6 +178,7 @@ impl From<Effect> for String {
     fn from(effect: Effect) -> Self {
         match effect {
             Effect::Fail => "fail".into(),
+            Effect::FailAfter => "fail-after".into(),
             Effect::Delay(time) => {
                 format!("delay:{}", humantime::format_duration(time)).replace(' ', "")
             }
@@ -187,6 +197,7 @@ mod tests {
         for (typed, whole) in [
             ("H5Dwrite", "H5Dwrite@rank=all,nth=1,do=fail"),
             ("mpi_barrier@nth=3, rank=7,1-3, do=KILL", "MPI_Barrier@rank=1-3,7,nth=3,do=kill"),
+            ("MPI_File_sync@do=Fail-After", "MPI_File_sync@rank=all,nth=1,do=fail-after"),
             ("H5Fopen@rank=0,do=delay:1.5", "H5Fopen@rank=0,nth=1,do=delay:1s500ms"),
         ] {
             let fault: Fault = typed.parse().unwrap();

@@ -18,6 +18,7 @@ mod place;
 mod plan;
 mod ranks;
 mod recorder;
+mod remedy;
 mod report;
 mod run;
 mod scenario;

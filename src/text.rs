@@ -89,6 +89,15 @@ pub fn without_flag(flag: &str, words: &[String]) -> Vec<String> {
     kept
 }
 
+/// A command line for a shell, less the `dropped` flags and with `more`. What follows `--` stays.
+pub fn reflagged(line: &[String], dropped: &[&str], more: &[&str]) -> String {
+    let (own, program) =
+        line.split_at(line.iter().position(|word| word == "--").unwrap_or(line.len()));
+    let own = dropped.iter().fold(own.to_vec(), |words, flag| without_flag(flag, &words));
+    let [own, program] = [&own[..], program].map(|words| words.iter().map(String::as_str));
+    shell_line(own.chain(more.iter().copied()).chain(program))
+}
+
 /// Sixteen hexadecimal digits that stand for `content`.
 pub fn digest(content: impl AsRef<[u8]>) -> String {
     use sha2::Digest;

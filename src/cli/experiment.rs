@@ -10,7 +10,7 @@ use anyhow::Context;
 use super::subject::Named;
 use crate::engine::Engine;
 use crate::run::subject::{PLACEHOLDER, Program, has_placeholder, replace};
-use crate::run::{Limits, Options, Prepared};
+use crate::run::{Limits, Options, Perturbation, Prepared};
 use crate::scenario::{self, Scenario, Source};
 use crate::stack::Stack;
 use crate::{Error, os, report, text};
@@ -29,7 +29,7 @@ pub struct Conditions {
     /// The time limit of a trial, such as 10, 10s or 2m [default: the scenario's, or 30s; none for
     /// a command]
     #[arg(long, value_name = "DURATION", value_parser = text::parse_duration)]
-    timeout: Option<Duration>,
+    pub timeout: Option<Duration>,
 
     /// End a trial as a hang when it has made no progress for this long
     #[arg(long, value_name = "DURATION", value_parser = text::parse_duration)]
@@ -38,6 +38,14 @@ pub struct Conditions {
     /// Put each trial's HDF5 files under this directory, on the file system to be tested
     #[arg(long, value_name = "DIR")]
     workdir: Option<PathBuf>,
+
+    /// Delay the ranks' HDF5 and MPI calls at random, to make a rare race common
+    #[arg(long)]
+    pub perturb: bool,
+
+    /// Perturb every trial with the delays of the trial that had this seed
+    #[arg(long, value_name = "SEED")]
+    pub seed: Option<u32>,
 }
 
 fn parse_variable(assignment: &str) -> Result<(String, String), &'static str> {
@@ -48,12 +56,21 @@ fn parse_variable(assignment: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Conditions {
+    pub fn perturbation(&self) -> Perturbation {
+        match self.seed {
+            Some(seed) => Perturbation::Seed(seed),
+            None if self.perturb => Perturbation::Fresh,
+            None => Perturbation::None,
+        }
+    }
+
     /// These, and what they leave open of the subject's `own`.
     pub fn over(&self, own: Options) -> Result<Options, Error> {
         Ok(Options {
             limits: Limits { timeout: self.timeout.or(own.limits.timeout), stall: self.stall },
             workdir: self.workdir.as_deref().map(usable_workdir).transpose()?,
             env: [&own.env[..], &self.env].concat(),
+            perturbation: self.perturbation(),
             ..own
         })
     }
@@ -83,7 +100,7 @@ pub struct Experiment {
 
     /// A shell command to run after each such trial that succeeds; its failure is `corrupt`
     #[arg(long, value_name = "CMD")]
-    verify: Option<String>,
+    pub verify: Option<String>,
 
     /// A C file's arguments or, with no SUBJECT, a whole command; {trial_dir} is a fresh directory
     #[arg(last = true, value_name = "COMMAND", required_unless_present = "path")]

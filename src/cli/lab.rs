@@ -1,4 +1,4 @@
-//! Runs one subject under many conditions, for `matrix` and `bisect`.
+//! Runs one subject under many conditions, for `matrix` and the searches.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -40,7 +40,7 @@ pub struct Station {
     stack: Rc<Stack>,
     /// Where its command is built.
     workplace: PathBuf,
-    prepared: Prepared,
+    pub prepared: Prepared,
     pub options: Options,
     directory: RunDirectory,
     pub report: Run,
@@ -83,7 +83,13 @@ impl<'a> Lab<'a> {
         }
     }
 
-    fn stack(&mut self, choice: &Choice) -> Result<Rc<Stack>, Error> {
+    /// The same, for a point without which nothing can be done.
+    pub fn insist(&mut self, point: &Point, jobs: u32) -> Result<Station, Error> {
+        let stack = self.stack(&point.stack)?;
+        self.open_on(stack, point, jobs)
+    }
+
+    pub fn stack(&mut self, choice: &Choice) -> Result<Rc<Stack>, Error> {
         if let Some(known) = self.stacks.iter().find(|stack| stack.choice == *choice) {
             return Ok(Rc::clone(known));
         }

@@ -1,14 +1,18 @@
 //! The command line: one file a verb.
 
+mod bench;
 mod bisect;
 mod check;
 mod doctor;
 mod experiment;
+mod explore;
 mod export;
+mod fix;
 mod lab;
 mod list;
 mod matrix;
 mod progress;
+mod reduce;
 mod run;
 mod stacks;
 mod subject;
@@ -45,6 +49,12 @@ enum Verb {
     Matrix(Box<matrix::Args>),
     /// Find the release, value or commit at which a subject's outcome changes
     Bisect(Box<bisect::Args>),
+    /// Find the smallest change that makes a subject pass, and prove it by trials
+    Fix(Box<fix::Args>),
+    /// Find the smallest scenario that fails in the same way
+    Reduce(Box<reduce::Args>),
+    /// Inject faults and delays into a subject that passes, and list the ways in which it fails
+    Explore(Box<explore::Args>),
     /// Print a scenario as one C file
     Export(export::Args),
     /// Print the JSON Schema of scenarios, for an editor
@@ -94,6 +104,9 @@ fn dispatch(verb: Verb) -> Result<ExitStatus, Error> {
         Verb::Test(args) => test::run(args),
         Verb::Matrix(args) => matrix::run(*args),
         Verb::Bisect(args) => bisect::run(*args),
+        Verb::Fix(args) => fix::run(*args),
+        Verb::Reduce(args) => reduce::run(*args),
+        Verb::Explore(args) => explore::run(*args),
         Verb::Stacks(args) => stacks::run(args),
         Verb::Export(args) => export::run(args),
         Verb::Schema => {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::complain;
+use crate::outcome::{Counts, Outcome};
 use crate::report::{Run, Trial};
 use crate::run::Listener;
 
@@ -16,16 +17,20 @@ impl Progress {
         if shows_output {
             return Self(ProgressBar::hidden());
         }
-        let style =
-            ProgressStyle::with_template("{spinner} [{bar:24}] {pos}/{len} {elapsed} {wide_msg}");
-        let style = style.expect("the template is valid").progress_chars("=> ");
-        let bar =
-            ProgressBar::new(trials.into()).with_style(style).with_finish(ProgressFinish::AndClear);
-        if !bar.is_hidden() {
-            bar.enable_steady_tick(Duration::from_millis(200));
-        }
-        Self(bar)
+        Self(bar(
+            ProgressBar::new(trials.into()),
+            "{spinner} [{bar:24}] {pos}/{len} {elapsed} {wide_msg}",
+        ))
     }
+}
+
+fn bar(bar: ProgressBar, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    let bar = bar.with_style(style.progress_chars("=> ")).with_finish(ProgressFinish::AndClear);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(200));
+    }
+    bar
 }
 
 impl Listener for Progress {
@@ -35,10 +40,38 @@ impl Listener for Progress {
 
     fn trial_ended(&self, run: &Run, trial: &Trial) {
         if self.0.is_hidden() {
-            let Trial { number, outcome, seconds, .. } = trial;
-            complain(&format!("trial {number}/{}: {outcome} ({seconds:.1} s)", run.setting.repeat));
+            let (Trial { number, outcome, seconds, seed, .. }, all) = (trial, run.setting.repeat);
+            let seed = seed.map(|seed| format!(", seed {seed}")).unwrap_or_default();
+            complain(&format!("trial {number}/{all}: {outcome} ({seconds:.1} s{seed})"));
         }
         self.0.set_message(run.counts.to_string());
         self.0.inc(1);
+    }
+}
+
+/// For a search, which doesn't know how many trials it will take.
+pub struct Ticker(ProgressBar);
+
+impl Ticker {
+    pub fn new() -> Self {
+        Self(bar(ProgressBar::no_length(), "{spinner} {elapsed}, trial {pos}: {wide_msg}"))
+    }
+
+    /// Without a terminal, it has a line for each new outcome and for every tenth trial.
+    pub fn tick(&self, label: &str, counts: &Counts, latest: Outcome) {
+        let line = format!("{label}: {counts}");
+        if self.0.is_hidden() && (counts.of(latest) == 1 || counts.total().is_multiple_of(10)) {
+            complain(&line);
+        }
+        self.0.set_message(crate::text::printable(&line));
+        self.0.inc(1);
+    }
+
+    pub fn say(&self, words: &str) {
+        self.0.suspend(|| complain(words));
+    }
+
+    pub fn clear(&self) {
+        self.0.finish_and_clear();
     }
 }

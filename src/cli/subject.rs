@@ -22,18 +22,22 @@ pub struct Named {
 
     #[command(flatten)]
     pub changes: Changes,
+
+    /// A scenario to take in place of the file's.
+    #[arg(skip)]
+    pub source: Option<Source>,
 }
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct Changes {
     /// Change a scenario's param, a key such as fill.transfer, or {NAME} among a program's arguments;
     /// may be repeated
     #[arg(long, value_name = "NAME=VALUE")]
     pub set: Vec<String>,
 
-    /// Inject a fault: CALL@rank=R,nth=K,do=fail|delay:50ms|abort|kill; may be repeated
+    /// Inject a fault: CALL@rank=R,nth=K,do=fail|fail-after|delay:50ms|abort|kill; may be repeated
     #[arg(long = "fault", value_name = "FAULT")]
-    faults: Vec<Fault>,
+    pub faults: Vec<Fault>,
 }
 
 #[derive(clap::Args)]
@@ -70,6 +74,17 @@ pub fn count(range: RangeInclusive<u64>) -> clap::builder::RangedU64ValueParser<
     range.into()
 }
 
+/// Reads a probability, such as `0.05` or `5%`.
+pub fn share(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String> + Clone {
+    move |text| {
+        let (number, scale) = text.strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
+        let share = number.trim().parse::<f64>().ok().map(|number| number / scale);
+        share
+            .filter(|share| range.contains(share))
+            .ok_or_else(|| format!("expected a number from {} to {}", range.start(), range.end()))
+    }
+}
+
 impl Named {
     pub fn is_c_file(&self) -> bool {
         self.path.as_deref().and_then(Path::extension).is_some_and(|extension| extension == "c")
@@ -77,10 +92,13 @@ impl Named {
 
     pub fn load(&self, ranks: Option<u32>) -> Result<(Source, Scenario), Error> {
         let path = self.path.as_deref().filter(|_| !self.is_c_file());
-        let source =
-            read(path.ok_or_else(|| {
-                Error::Usage("name a scenario; `h5repro list` shows some".into())
-            })?)?;
+        let source = match (&self.source, path) {
+            (Some(source), _) => source.clone(),
+            (None, Some(path)) => read(path)?,
+            (None, None) => {
+                return Err(Error::Usage("name a scenario; `h5repro list` shows some".into()));
+            }
+        };
         self.changes.load(source, ranks)
     }
 }

@@ -9,6 +9,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::fault::Wrapped;
 use crate::stack::Libraries;
 use crate::text;
 
@@ -49,8 +50,19 @@ pub enum Event {
     },
     /// The fault with this index has struck. The recorder writes these too, for any subject.
     Struck(usize),
+    /// In a census, the recorder has come to an MPI-IO call by a new path.
+    Reached(Site),
     /// The rank has taken its last step.
     Finished,
+}
+
+/// One of a rank's MPI calls, numbered as a fault would count it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    pub call: Wrapped,
+    pub nth: u64,
+    /// The HDF5 call that makes it.
+    pub within: Option<String>,
 }
 
 /// A failed HDF5 call.

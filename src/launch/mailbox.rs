@@ -15,9 +15,8 @@ use super::{Activity, Effort};
 use crate::backtrace::quick::Mapping;
 use crate::backtrace::{Source, gdb};
 use crate::engine::Event;
-use crate::fault::Fault;
 use crate::os::{self, Exit};
-use crate::recorder::{Parting, Record};
+use crate::recorder::{Meddling, Parting, Record};
 use crate::scenario::Appetite;
 
 /// What a guard is to start.
@@ -38,8 +37,7 @@ pub struct Ticket {
     pub mpi_4: bool,
     /// Whether the user's own debugger may attach.
     pub any_tracer: bool,
-    /// For the recorder to inject.
-    pub faults: Vec<Fault>,
+    pub meddling: Meddling,
     pub appetite: Appetite,
 }
 

@@ -39,7 +39,7 @@ pub fn supervise(mailbox: Mailbox) -> Result<Exit> {
             format!("the launcher didn't set {variable}: it belongs to another MPI")
         })?;
     let reader = Reader::new(ticket.mpi_4, ticket.any_tracer)?;
-    reader.arm(&ticket.faults, number);
+    reader.arm(&ticket.meddling, number);
     let started = check_memory(ticket.appetite).and_then(|()| {
         start(&ticket, &mailbox, number, &reader)
             .map_err(|error| format!("{}: {error}", ticket.rank.program.display()))

@@ -6,6 +6,8 @@ mod abi;
 #[allow(dead_code, clippy::enum_variant_names, reason = "shared with the preloaded library")]
 mod calls;
 mod decode;
+#[cfg(test)]
+mod jitter;
 mod reader;
 pub mod record;
 #[cfg(test)]
@@ -16,7 +18,7 @@ mod tape;
 #[cfg(test)]
 mod tests;
 
-pub use reader::{Gauges, Parting, Reader};
+pub use reader::{Gauges, Meddling, Parting, Reader};
 pub use record::Record;
 pub use tape::{ASPECTS, EVENTS_VARIABLE, INJECTED, MAX_FAULTS, TAG_CLASSES, aspect, doubt};
 
@@ -36,6 +38,11 @@ pub fn strikable() -> impl Iterator<Item = &'static str> {
     let names =
         calls::NAMES[..calls::COLLECTIVES].iter().chain(sections.flat_map(|(_, names)| *names));
     names.copied().filter(|name| !name.starts_with("MPI_Init") && *name != "H5Eclear2")
+}
+
+/// Whether the members of a communicator, file or window all have to make this MPI call.
+pub fn is_collective(call: &str) -> bool {
+    calls::NAMES[..calls::COLLECTIVES].contains(&call)
 }
 
 /// Whether a backtrace's library is the recorder, by the kernel's name for it or the loader's.

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::calls::NAMES;
 use super::decode::{self, Clock};
-use super::tape::{self, Beacon, Tape, effect, parting, phase};
+use super::tape::{self, Beacon, Tape, effect, meddling, parting, phase};
 use super::{LIBRARY, LIBRARY_FOR_MPI_4, LIBRARY_NAME, Record};
 use crate::fault::{Effect, Fault};
 use crate::os;
@@ -31,6 +31,16 @@ pub enum Parting {
     Crash(i32),
     Exit(i32),
     Abort(i32),
+}
+
+/// What the recorder is to do to a job's calls, besides recording them.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Meddling {
+    pub faults: Vec<Fault>,
+    /// For delays.
+    pub seed: Option<u32>,
+    /// Whether ranks announce each distinct MPI-IO call.
+    pub census: bool,
 }
 
 /// What is cheap enough to read at every look.
@@ -75,13 +85,14 @@ impl Reader {
         Ok(reader)
     }
 
-    /// Sets those of the job's faults that are on this rank.
-    pub fn arm(&self, faults: &[Fault], rank: u32) {
+    /// Sets up this rank's share of the job's meddling.
+    pub fn arm(&self, Meddling { faults, seed, census }: &Meddling, rank: u32) {
         let own = (0..).zip(faults).filter(|(_, fault)| fault.is_on(rank));
         for ((index, fault), trap) in own.zip(&self.beacon().traps) {
             let call = NAMES.iter().position(|&name| name == fault.call.name());
             let (effect, delay) = match fault.effect {
                 Effect::Fail => (effect::FAIL, Duration::ZERO),
+                Effect::FailAfter => (effect::FAIL_AFTER, Duration::ZERO),
                 Effect::Delay(delay) => (effect::DELAY, delay),
                 Effect::Abort => (effect::ABORT, Duration::ZERO),
                 Effect::Kill => (effect::KILL, Duration::ZERO),
@@ -93,6 +104,15 @@ impl Reader {
             trap.nanoseconds.store(delay.as_nanos() as u64, Relaxed);
             self.beacon().armed.fetch_add(1, Release);
         }
+        let asked = [
+            (self.beacon().armed.load(Relaxed) > 0, meddling::FAULTS),
+            (seed.is_some(), meddling::JITTER),
+            (*census, meddling::CENSUS),
+        ];
+        self.beacon().seed.store(seed.unwrap_or(0), Relaxed);
+        self.beacon().rank.store(rank, Relaxed);
+        let bits = asked.into_iter().filter_map(|(is_asked, bit)| is_asked.then_some(bit));
+        self.beacon().meddling.store(bits.sum(), Release);
     }
 
     /// Has `command` load the recorder, ahead of what the user preloads.

@@ -37,6 +37,10 @@ pub struct Beacon {
     /// Lets a parting rank go on.
     pub released: AtomicU32,
     pub depth: AtomicU32,
+    /// Bits of [`meddling`]; for delays, the trial's seed and the rank.
+    pub meddling: AtomicU32,
+    pub seed: AtomicU32,
+    pub rank: AtomicU32,
     /// How many of `traps` are set.
     pub armed: AtomicU32,
     pub frames: [AtomicU64; 256],
@@ -65,6 +69,13 @@ pub mod effect {
     pub const DELAY: u32 = 1;
     pub const ABORT: u32 = 2;
     pub const KILL: u32 = 3;
+    pub const FAIL_AFTER: u32 = 4;
+}
+
+pub mod meddling {
+    pub const FAULTS: u32 = 1;
+    pub const JITTER: u32 = 2;
+    pub const CENSUS: u32 = 4;
 }
 
 pub mod parting {
@@ -339,7 +350,11 @@ impl<T, const N: usize> Ring<T, N> {
     /// The place for the next item.
     pub fn push(&mut self) -> &mut T {
         self.pushed += 1;
-        &mut self.items[((self.pushed - 1) % N as u64) as usize]
+        self.last_mut()
+    }
+
+    pub fn last_mut(&mut self) -> &mut T {
+        &mut self.items[(self.pushed.wrapping_sub(1) % N as u64) as usize]
     }
 
     pub fn is_full(&self) -> bool {

@@ -81,6 +81,9 @@ fn write_finding(page: &mut String, run: &Run, finding: &Finding) -> fmt::Result
     writeln!(page, "## {}\n", finding.title())?;
     let directory = run.trial(finding.trial).map_or("", |trial| &trial.directory);
     writeln!(page, "In [trial {}]({directory}), {}.\n", finding.trial, escape(&diagnosis.summary))?;
+    if let Some(seed) = run.trial(finding.trial).and_then(|trial| trial.seed) {
+        writeln!(page, "Its calls were delayed; `--seed {seed}` gives the same delays.\n")?;
+    }
     for fact in &diagnosis.observed {
         writeln!(page, "Also observed: {}.\n", escape(fact))?;
     }

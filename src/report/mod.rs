@@ -1,8 +1,12 @@
 //! What a run found. The types here are `report.json`, field for field; each format renders them.
 
 pub mod bisection;
+pub mod exploration;
+pub mod fixes;
+pub mod inquiry;
 pub mod markdown;
 pub mod matrix;
+pub mod reduction;
 pub mod terminal;
 #[cfg(test)]
 mod tests;
@@ -115,12 +119,14 @@ pub struct HeldRank {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 pub enum State {
     /// Also what a killed run leaves.
     Running,
     Finished,
     Interrupted,
+    /// A search has used up its budget.
+    OutOfTime,
 }
 
 /// What was run, how, and where.
@@ -206,8 +212,8 @@ pub struct Trial {
     pub outcome: Outcome,
     pub seconds: f64,
     pub signature: Option<String>,
-    /// What drove h5repro's own random choices; `None` when it made none.
-    pub seed: Option<u64>,
+    /// What its delays followed from, if it was perturbed.
+    pub seed: Option<u32>,
     /// The size of the world that the ranks saw.
     pub world_size: Option<u32>,
     pub verified_elements: Option<u64>,

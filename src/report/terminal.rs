@@ -175,28 +175,26 @@ fn files(run: &Run) -> Vec<String> {
         let has_backtraces = finding.is_some_and(|finding| !finding.backtraces.is_empty());
         let label = if has_backtraces { "Backtraces" } else { "Output" };
         lines.push(row(label, &format!("{}/", trial.directory)));
+        lines.extend(trial.seed.map(|seed| row("Seed", &seed.to_string())));
         lines.extend(trial.data.iter().map(|data| row("Data", &format!("{data}/"))));
     }
-    let again = |flag: &str, value: String| {
-        let line = &run.setting.command_line;
-        let (own, program) =
-            line.split_at(line.iter().position(|word| word == "--").unwrap_or(line.len()));
-        let words = [
-            &text::without_flag(flag, &text::without_flag("--out", own)),
-            &[flag.into(), value][..],
-            program,
-        ]
-        .concat();
-        text::shell_line(words)
-    };
-    let next = match run.outcome {
-        Outcome::Unusable if !run.trials.is_empty() => "h5repro doctor".into(),
-        Outcome::Timeout => again(
+    let seed = finding.and_then(|finding| run.trial(finding.trial)?.seed);
+    let line = &run.setting.command_line;
+    let again = |flag, value: String| text::reflagged(line, &["--out", flag], &[flag, &value]);
+    let next = match (run.outcome, seed) {
+        (Outcome::Unusable, _) if !run.trials.is_empty() => "h5repro doctor".into(),
+        (Outcome::Timeout, _) => again(
             "--timeout",
             (run.setting.timeout_seconds.unwrap_or(0.0) * 4.0).ceil().max(10.0).to_string(),
         ),
         // A race that strikes one trial in twenty gets past fewer than 60 too often.
-        Outcome::Pass if run.trials.len() < 60 => again("--repeat", "60".into()),
+        (Outcome::Pass, _) if run.trials.len() < 60 => again("--repeat", "60".into()),
+        (Outcome::Pass, _) if run.trials.iter().all(|trial| trial.seed.is_none()) => {
+            text::reflagged(line, &["--out"], &["--perturb"])
+        }
+        (_, Some(seed)) if run.trials.iter().any(|trial| trial.seed != Some(seed)) => {
+            again("--seed", seed.to_string())
+        }
         _ => text::shell_line(["less", &path("report.md")]),
     };
     lines.push(format!("Next:  {next}"));

@@ -17,7 +17,7 @@ const RUNS: &str = "runs";
 pub struct RunDirectory {
     /// As the user would type it.
     pub shown: PathBuf,
-    root: PathBuf,
+    pub root: PathBuf,
 }
 
 impl RunDirectory {

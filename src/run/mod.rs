@@ -16,6 +16,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::Context;
 
 use crate::backtrace::quick::Namer;
+use crate::diagnose::{Diagnosis, Evidence};
 use crate::engine::Engine;
 use crate::fault::Fault;
 use crate::launch::Halt;
@@ -50,6 +51,25 @@ pub enum Echo {
     Stderr,
 }
 
+/// Whether trials have their calls delayed, and by which seed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Perturbation {
+    None,
+    /// Each trial draws its own.
+    Fresh,
+    Seed(u32),
+}
+
+impl Perturbation {
+    fn seed(self) -> Option<u32> {
+        match self {
+            Self::None => None,
+            Self::Fresh => Some(fastrand::u32(..)),
+            Self::Seed(seed) => Some(seed),
+        }
+    }
+}
+
 pub struct Options {
     pub ranks: u32,
     pub repeat: u32,
@@ -62,6 +82,9 @@ pub struct Options {
     pub workdir: Option<PathBuf>,
     pub env: Vec<(String, String)>,
     pub faults: Vec<Fault>,
+    pub perturbation: Perturbation,
+    /// Whether ranks announce each distinct MPI-IO call.
+    pub census: bool,
     pub echo: Option<Echo>,
     /// Whether the first job that hangs is left running.
     pub hold: bool,
@@ -81,6 +104,8 @@ impl Options {
             workdir: None,
             env: Vec::new(),
             faults: Vec::new(),
+            perturbation: Perturbation::None,
+            census: false,
             echo: None,
             hold: false,
         }
@@ -116,6 +141,8 @@ impl Options {
 
 /// Hears of a run as it goes.
 pub trait Listener: Sync {
+    /// All that a trial has shown, of which the run keeps only a part.
+    fn examined(&self, _trial: &Trial, _diagnosis: Option<&Diagnosis>, _: Option<&Evidence>) {}
     fn trial_ended(&self, _run: &Run, _trial: &Trial) {}
     fn notice(&self, _words: &str) {}
 }
@@ -215,6 +242,8 @@ impl<'a> Runner<'a> {
 
     fn record(&self, report: &mut Run, Finished { trial, finding, seen }: Finished) {
         let Seen { evidence, notes, held, .. } = seen;
+        let diagnosis = finding.as_ref().map(|finding| &finding.diagnosis);
+        self.listener.examined(&trial, diagnosis, evidence.as_ref());
         for record in evidence.iter().flat_map(|evidence| evidence.records()).flatten() {
             report.hdf5_time.add(&record.past);
             report.setting.stack.iter_mut().for_each(|stack| stack.learn(&record.libraries));

@@ -16,6 +16,7 @@ use crate::engine::Engine;
 use crate::launch::{Charge, Guarded, Halt, Invocation, Job, Mailbox, Status, Ticket};
 use crate::os::{self, Exit};
 use crate::outcome::Outcome;
+use crate::recorder::Meddling;
 use crate::report::{BacktraceFile, Finding, Held, HeldRank, Trial};
 
 /// The least time that a hook gets, where trials have a limit.
@@ -38,11 +39,12 @@ pub struct Seen {
     pub held: Option<Held>,
 }
 
-/// Where a trial's files go.
+/// What is a trial's own: where its files go, and its seed.
 struct Place<'a> {
     mailbox: &'a Mailbox,
     /// The fresh directory for the subject's own files.
     data: &'a Path,
+    seed: Option<u32>,
 }
 
 impl Runner<'_> {
@@ -51,7 +53,8 @@ impl Runner<'_> {
         let directory = self.directory.create_trial(number, self.options.repeat)?;
         let mailbox = Mailbox::create(&directory)?;
         let data = self.create_data_directory(&directory)?;
-        let seen = self.carry_out(&Place { mailbox: &mailbox, data: &data }, namer);
+        let seed = self.options.perturbation.seed();
+        let seen = self.carry_out(&Place { mailbox: &mailbox, data: &data, seed }, namer);
         let _ = fs::remove_dir_all(mailbox.control());
         let mut seen = seen.inspect_err(|_| drop([&data, &directory].map(fs::remove_dir_all)))?;
 
@@ -71,7 +74,7 @@ impl Runner<'_> {
             outcome: diagnosis.as_ref().map_or(Outcome::Pass, |diagnosis| diagnosis.outcome),
             seconds: seen.took.as_millis() as f64 / 1000.0,
             signature,
-            seed: None,
+            seed,
             world_size: world.map(|(_, size)| size),
             verified_elements: evidence.and_then(Evidence::verified).map(|(elements, _)| elements),
             directory: self.directory.relative(&directory),
@@ -225,6 +228,14 @@ impl Runner<'_> {
                 .filter(|_| outcome != Some(Outcome::Unusable))
                 .map(String::from),
         );
+        if place.seed.is_some()
+            && outcome != Some(Outcome::Unusable)
+            && evidence.records().iter().all(Option::is_none)
+        {
+            notes.push(
+                "The recorder saw no call to delay, so no trial was really perturbed.".into(),
+            );
+        }
         let held = match outcome {
             Some(Outcome::Hang) if self.options.hold => {
                 Some(Held { guard: job.abandon()?, ranks: living(&evidence) })
@@ -280,10 +291,14 @@ impl Runner<'_> {
             },
             mpi_4: self.prepared.launcher.has_mpi_4,
             any_tracer: self.options.hold,
-            faults: if self.prepared.subject.engine() == Some(Engine::C) {
-                Vec::new()
-            } else {
-                self.options.faults.clone()
+            meddling: Meddling {
+                faults: if self.prepared.subject.engine() == Some(Engine::C) {
+                    Vec::new()
+                } else {
+                    self.options.faults.clone()
+                },
+                seed: place.seed,
+                census: self.options.census,
             },
             appetite: self
                 .prepared

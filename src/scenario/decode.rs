@@ -112,14 +112,11 @@ impl Node {
 
     fn number<T: std::str::FromStr>(&self) -> Result<T, Problem> {
         let expected = "a whole number";
-        self.text(&expected)?.parse().map_err(|_| self.mismatch(&expected))
+        self.word_for(&expected)?.parse().map_err(|_| self.mismatch(&expected))
     }
 
-    fn text(&self, expected: &dyn Expected) -> Result<&str, Problem> {
-        match &self.value {
-            Value::Word(word) => Ok(word),
-            _ => Err(self.mismatch(expected)),
-        }
+    fn word_for(&self, expected: &dyn Expected) -> Result<&str, Problem> {
+        self.text().ok_or_else(|| self.mismatch(expected))
     }
 }
 
@@ -132,7 +129,7 @@ impl<'de> Deserializer<'de> for &Node {
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
-        visitor.visit_str(self.text(&"a single value")?)
+        visitor.visit_str(self.word_for(&"a single value")?)
     }
 
     fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
@@ -159,7 +156,7 @@ impl<'de> Deserializer<'de> for &Node {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
-        let word = self.text(&"true or false")?;
+        let word = self.word_for(&"true or false")?;
         match word.to_lowercase().as_str() {
             "true" | "yes" | "on" => visitor.visit_bool(true),
             "false" | "no" | "off" => visitor.visit_bool(false),

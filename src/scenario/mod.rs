@@ -5,6 +5,7 @@
 
 pub mod catalogue;
 mod decode;
+pub mod draft;
 mod expand;
 mod lower;
 mod overrides;
@@ -94,11 +95,7 @@ impl Scenario {
         overrides: &Overrides,
         sources: &mut Sources,
     ) -> Result<Self, Problem> {
-        let yaml = source.text.trim_start_matches('\u{feff}');
-        let mut root = Node::parse(yaml, sources.add(&source.name, yaml).start)?;
-        for assignment in &overrides.set {
-            overrides::apply(&mut root, assignment, sources)?;
-        }
+        let root = parse(source, overrides, sources)?;
         let mut written = syntax::Scenario::deserialize(&root).map_err(|p| p.at(root.place))?;
 
         let count = |range, what, number: &Option<_>, scope: &Scope| {
@@ -157,6 +154,16 @@ impl Scenario {
             expect: written.expect.into_iter().flat_map(|cases| cases.0).map(case).collect(),
         })
     }
+}
+
+/// The tree, with each `--set` made.
+fn parse(source: &Source, overrides: &Overrides, sources: &mut Sources) -> Result<Node, Problem> {
+    let yaml = source.text.trim_start_matches('\u{feff}');
+    let mut root = Node::parse(yaml, sources.add(&source.name, yaml).start)?;
+    for assignment in &overrides.set {
+        overrides::apply(&mut root, assignment, sources)?;
+    }
+    Ok(root)
 }
 
 /// Takes the steps out of a scenario of either form.

@@ -61,6 +61,92 @@ impl Node {
             _ => &[],
         }
     }
+
+    pub fn items(&self) -> &[Node] {
+        match &self.value {
+            Value::List(items) => items,
+            _ => &[],
+        }
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        match &self.value {
+            Value::Word(word) => Some(word),
+            _ => None,
+        }
+    }
+
+    /// Follows keys and indices.
+    pub fn at(&self, path: impl IntoIterator<Item = impl AsRef<str>>) -> Option<&Node> {
+        path.into_iter().try_fold(self, |node, key| {
+            node.get(key.as_ref()).or_else(|| node.items().get(key.as_ref().parse::<usize>().ok()?))
+        })
+    }
+}
+
+/// Making and changing nodes. A new one has no place.
+impl Node {
+    fn new(value: Value) -> Self {
+        Self { place: Place::default(), value }
+    }
+
+    pub fn plain(word: impl ToString) -> Self {
+        Self::new(Value::Word(word.to_string()))
+    }
+
+    pub fn list(items: Vec<Node>) -> Self {
+        Self::new(Value::List(items))
+    }
+
+    pub fn map<'a>(entries: impl IntoIterator<Item = (&'a str, Node)>) -> Self {
+        let entry =
+            |(key, node): (&str, _)| Entry { key: key.into(), key_place: Place::default(), node };
+        Self::new(Value::Map(entries.into_iter().map(entry).collect()))
+    }
+
+    pub fn items_mut(&mut self) -> &mut [Node] {
+        match &mut self.value {
+            Value::List(items) => items,
+            _ => &mut [],
+        }
+    }
+
+    pub fn entries_mut(&mut self) -> &mut [Entry] {
+        match &mut self.value {
+            Value::Map(entries) => entries,
+            _ => &mut [],
+        }
+    }
+
+    /// What isn't a mapping becomes an empty one.
+    fn as_map(&mut self) -> &mut Vec<Entry> {
+        if !matches!(self.value, Value::Map(_)) {
+            self.value = Value::Map(Vec::new());
+        }
+        let Value::Map(entries) = &mut self.value else { unreachable!("it has been made one") };
+        entries
+    }
+
+    /// The value of `key`, which is added if need be.
+    pub fn entry(&mut self, key: &str) -> &mut Node {
+        let entries = self.as_map();
+        let at = entries.iter().position(|entry| entry.key == key).unwrap_or_else(|| {
+            entries.append(Self::map([(key, Self::new(Value::Nothing))]).as_map());
+            entries.len() - 1
+        });
+        &mut entries[at].node
+    }
+
+    pub fn put_first(&mut self, key: &str, node: Node) {
+        self.remove(key);
+        *self.entry(key) = node;
+        self.as_map().rotate_right(1);
+    }
+
+    pub fn remove(&mut self, key: &str) -> Option<Node> {
+        let at = self.entries().iter().position(|entry| entry.key == key)?;
+        Some(self.as_map().remove(at).node)
+    }
 }
 
 struct Document<'a> {

@@ -2,7 +2,15 @@
 
 pub mod bisect;
 mod difference;
+pub mod explore;
+mod failure;
+pub mod fix;
 mod rate;
+pub mod reduce;
+#[cfg(test)]
+mod testing;
+pub mod trials;
 
 pub use difference::Difference;
+pub use failure::{Clue, Failure};
 pub use rate::Rate;

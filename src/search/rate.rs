@@ -26,7 +26,7 @@ impl Rate {
         (trials > 0).then(|| Self::new(trials - counts.of(Outcome::Pass), trials))
     }
 
-    fn new(failures: u64, trials: u64) -> Self {
+    pub fn new(failures: u64, trials: u64) -> Self {
         let bound = |k: u64| {
             let beta = Beta::new(k as f64, (trials - k + 1) as f64);
             beta.map_or(0.0, |beta| beta.inverse_cdf((1.0 - CONFIDENCE) / 2.0))

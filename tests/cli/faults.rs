@@ -23,6 +23,19 @@ fn the_kth_call_fails_on_the_chosen_ranks() {
 }
 
 #[test]
+fn a_call_that_fails_after_it_is_made_leaves_no_rank_waiting_in_it() {
+    require!(WORKER, "h5pcc");
+    let sandbox = Sandbox::new();
+    sandbox.write("s.yaml", "steps: [barrier]");
+    for engine in ENGINES {
+        let finding = sandbox
+            .finding(&format!("s.yaml --engine {engine} --fault MPI_Barrier@rank=1,do=fail-after"));
+        assert_has(&finding["summary"], "on rank 1, MPI_Barrier failed");
+    }
+    sandbox.run("run s.yaml --fault H5Fopen@do=fail-after").exits(2).says("is for MPI calls");
+}
+
+#[test]
 fn both_engines_count_and_check_the_same_calls() {
     require!(WORKER, "h5pcc");
     let sandbox = Sandbox::new();

@@ -13,6 +13,7 @@ mod outcomes;
 mod programs;
 mod random;
 mod recorder;
+mod remedies;
 mod searches;
 mod stacks;
 mod support;

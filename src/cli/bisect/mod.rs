@@ -12,7 +12,7 @@ use anyhow::Context;
 
 use super::experiment::Experiment;
 use super::lab::{Lab, LabArgs, Station};
-use super::subject::count;
+use super::subject::{count, share};
 use super::{catch_interrupts, complain, print, site};
 use crate::outcome::Outcome;
 use crate::report::bisection::{Bisection, Boundary, Facts, Point};
@@ -38,7 +38,7 @@ pub struct Args {
     axis: AxisArgs,
 
     /// How sure the whole answer is to be
-    #[arg(long, value_name = "P", default_value_t = 0.99, value_parser = parse_confidence)]
+    #[arg(long, value_name = "P", default_value_t = 0.99, value_parser = share(0.5..=0.999_999))]
     confidence: f64,
 
     /// How often to try each end before saying that neither fails [default: enough for a failure in
@@ -52,13 +52,6 @@ pub struct Args {
 
     #[command(flatten)]
     lab: LabArgs,
-}
-
-fn parse_confidence(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|level| (0.5..=0.999_999).contains(level))
-        .ok_or("expected a number from 0.5 to 0.999999")
 }
 
 /// What the trials so far have shown.

@@ -100,12 +100,9 @@ impl Function<'_, '_> {
 
     /// MPI ends the job on an error of its own, so a result is checked only where a fault can set it.
     fn call_mpi(&mut self, call: &str, arguments: &str, object: &str) {
-        if self
-            .shared
-            .faults
-            .iter()
-            .any(|fault| fault.call.name() == call && fault.effect == Effect::Fail)
-        {
+        if self.shared.faults.iter().any(|fault| {
+            fault.call.name() == call && matches!(fault.effect, Effect::Fail | Effect::FailAfter)
+        }) {
             self.shared.helpers.insert("check");
             self.code.line(format!(
                 "CHECK({call}({arguments}) == MPI_SUCCESS ? 0 : -1, {});",

@@ -55,6 +55,10 @@ fn wrapper<'a>(call: &'a str, faults: &[Fault], verifies: bool) -> Wrapper<'a> {
         code.line(format!("fprintf(stderr, {}\\n\", rank);", &message[..message.len() - 1]));
         match fault.effect {
             Effect::Fail => code.line(format!("return {failed};")),
+            Effect::FailAfter => {
+                code.line(format!("{passed};"));
+                code.line(format!("return {failed};"));
+            }
             Effect::Delay(time) => {
                 code.line(format!("double until = MPI_Wtime() + {:?};", time.as_secs_f64()));
                 code.guarded("while (MPI_Wtime() < until)", "continue;");

@@ -1,6 +1,7 @@
 //! Integer expressions over numbers and names. A condition is true unless it is 0.
 
 mod parse;
+mod rewrite;
 mod scope;
 
 use std::fmt;

@@ -14,9 +14,11 @@ mod abi;
 #[allow(dead_code, reason = "shared with h5repro")]
 #[path = "../calls.rs"]
 mod calls;
-mod fault;
 mod hdf5;
+#[path = "../jitter.rs"]
+mod jitter;
 mod link;
+mod meddle;
 mod mpi;
 mod parting;
 mod state;

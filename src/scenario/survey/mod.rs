@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 
 use super::problem::Problem;
-use crate::place::Place;
+use crate::place::{Located, Place};
 use crate::plan::{Action, Communicator, Kind, Plan, Step};
 use crate::ranks::Ranks;
 use collectives::Collectives;
@@ -29,6 +29,8 @@ pub struct Survey {
     /// The kinds of object of which some rank has several open at once.
     pub crowded: BTreeSet<Kind>,
     pub appetite: Appetite,
+    /// The first collective call that the ranks of some communicator differ in.
+    pub mismatch: Option<Located<()>>,
 }
 
 /// The bytes of the largest buffer that a step needs.

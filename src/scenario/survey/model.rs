@@ -98,8 +98,10 @@ impl<'a> Model<'a> {
         self.files.values().try_for_each(|file| file.check_discards(&unwritten))?;
         self.survey.leaves_open =
             self.files.values().any(|file| !file.opens.is_empty() || file.open_objects > 0);
-        let mut warnings: Vec<_> =
-            self.collectives.differences().chain(self.warnings.into_values()).collect();
+        let mut warnings: Vec<_> = self.collectives.differences().collect();
+        let first = warnings.iter().filter_map(Problem::place).min_by_key(|place| place.start);
+        self.survey.mismatch = first.map(|place| place.with(()));
+        warnings.extend(self.warnings.into_values());
         warnings.sort_by_key(|warning| warning.place().map(|place| place.start));
         Ok(Findings { survey: self.survey, warnings, unwritten })
     }

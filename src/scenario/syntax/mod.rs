@@ -78,7 +78,7 @@ pub struct Fault {
     pub rank: Option<Many<Number>>,
     /// Which of the rank's calls of it, counted from 1. The default is the first.
     pub nth: Option<Number>,
-    /// `fail` (the default), `abort`, `kill`, or such as `delay:50ms`.
+    /// `fail` (the default), `fail-after`, `abort`, `kill`, or such as `delay:50ms`.
     #[serde(rename = "do")]
     pub effect: Option<Effect>,
 }

@@ -54,7 +54,7 @@ inline_schemas! { types;
     for Stuck => { "type": "string" }
     for SignalName => { "type": ["string", "integer"] }
     for Wrapped => { "enum": recorder::strikable().collect::<Vec<_>>() }
-    for Effect => { "anyOf": [{ "enum": ["fail", "abort", "kill"] }, { "type": "string", "pattern": "^delay:" }] }
+    for Effect => { "anyOf": [{ "enum": ["fail", "fail-after", "abort", "kill"] }, { "type": "string", "pattern": "^delay:" }] }
     for Element => {
         "anyOf": [{ "enum": Element::NAMED.map(|(name, _)| name) }, { "type": "string", "pattern": "^str[0-9]+$" }]
     }

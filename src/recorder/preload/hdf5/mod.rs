@@ -5,9 +5,10 @@ pub mod role;
 
 use crate::calls::Call;
 use crate::link::{self, Binding};
+use crate::meddle::{self, Fate};
 use crate::state::{LOCAL, Local, Recorder};
 use crate::tape::{self, Act, Failure, Text, aspect, doubt};
-use crate::{Word, fault, mix, or_unwind, sys};
+use crate::{Word, mix, or_unwind, sys};
 use library::Arguments;
 pub use library::Library;
 use role::{Effect, Name, Role};
@@ -59,7 +60,7 @@ pub unsafe fn intercept(
         {
             return real();
         }
-        if fault::fails(local, call) {
+        if meddle::fate(local, call) != Fate::Made {
             // SAFETY: by this function's contract.
             return unsafe { refuse(local, thread, call, caller, binding, role) };
         }
@@ -100,7 +101,7 @@ unsafe fn refuse(
     unsafe { begin(local, thread, call, caller, library, role) };
     local.lock(|recorder| {
         let frame = &mut recorder.tape.threads[thread].hdf5;
-        frame.error = frame.act.failure(fault::reason());
+        frame.error = frame.act.failure(meddle::reason());
     });
     end(local, thread, call, tape::ticks(), library, role, -1);
     local.hdf5.set(None);

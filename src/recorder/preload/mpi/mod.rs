@@ -11,9 +11,10 @@ use std::sync::OnceLock;
 
 use crate::calls::{Call, NAMES};
 use crate::link::Binding;
+use crate::meddle::{self, Fate};
 use crate::state::{self, LOCAL, Local};
 use crate::tape::{self, Failure, Operation, Text, doubt, parting, phase};
-use crate::{Word, abi, fault, hdf5, or_unwind, sys, threads};
+use crate::{Word, abi, hdf5, or_unwind, sys, threads};
 use channels::Origin;
 use library::Library;
 use messages::Pending;
@@ -45,8 +46,9 @@ pub unsafe fn intercept(
             [Some(outer @ (Call::MPI_Finalize | Call::MPI_Comm_free)), None] if outer != call => 1,
             _ => 2,
         };
-        if depth < 2 && fault::fails(local, call) {
-            return refuse(local, call, caller);
+        let fate = if depth < 2 { meddle::fate(local, call) } else { Fate::Made };
+        if fate == Fate::Refused {
+            return fail(local, call, caller, fate);
         }
         match *role {
             Role::Init if depth == 0 => before_init(caller),
@@ -60,7 +62,8 @@ pub unsafe fn intercept(
             _ => {}
         }
         let (Some(current), Some(thread)) = (local.mpi.get(depth), local.slot()) else {
-            return real();
+            let word = real();
+            return if fate == Fate::Made { word } else { fail(local, call, caller, fate) };
         };
         let mut few = [Pending::default(); 2];
         let mut many;
@@ -88,21 +91,24 @@ pub unsafe fn intercept(
         // SAFETY: as above.
         unsafe { visit.end(local, word as i32) };
         current.set(None);
-        word
+        if fate == Fate::Made { word } else { fail(local, call, caller, fate) }
     })
 }
 
-/// Fails a call without making it, so that nothing counts it as entered.
+/// Notes an injected failure, and returns its code. Nothing counts a refused call as entered.
 #[cold]
-fn refuse(local: &Local, call: Call, caller: Word) -> Word {
+fn fail(local: &Local, call: Call, caller: Word, fate: Fate) -> Word {
     let (now, is_nested) = (tape::ticks(), local.hdf5.get().is_some());
     local.lock(|recorder| {
-        recorder.complete(call, now, now, true).nested = is_nested.into();
+        match fate {
+            Fate::Overruled => recorder.tape.recent.last_mut().failed = 1,
+            _ => recorder.complete(call, now, now, true).nested = is_nested.into(),
+        }
         // Within an HDF5 call, the error is HDF5's to report.
         if !is_nested {
             let (step, caller, call) = (recorder.tape.gauges.steps, caller as u64, call as u16);
             *recorder.tape.failures.push() =
-                Failure { step, caller, call, object: Text::EMPTY, reason: fault::reason() };
+                Failure { step, caller, call, object: Text::EMPTY, reason: meddle::reason() };
         }
     });
     let abi = LIBRARY.get().map_or(&abi::MPICH, |mpi| mpi.abi);

@@ -1,0 +1,242 @@
+//! What `explore` found, as `report.json` and as text.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::Finding;
+use super::inquiry::{Inquiry, listing, paragraph};
+use crate::diagnose::{Group, groups};
+use crate::outcome::Outcome;
+use crate::search::explore::{Blame, Probe};
+use crate::text;
+
+#[derive(Serialize)]
+pub struct Exploration {
+    summary: String,
+    #[serde(flatten)]
+    pub inquiry: Inquiry,
+    #[serde(flatten)]
+    found: Found,
+}
+
+#[derive(Default, Serialize)]
+pub struct Found {
+    /// Whether the subject passes when left alone; `None` until that is known.
+    pub passes: Option<bool>,
+    /// The distinct MPI-IO calls of the ranks that are probed.
+    pub sites: usize,
+    /// The trials with random delays.
+    pub perturbed: u32,
+    pub findings: Vec<Discovery>,
+    probes: Vec<Probed>,
+    #[serde(skip)]
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Probed {
+    fault: String,
+    within: Option<String>,
+    outcome: Outcome,
+    fired: bool,
+}
+
+#[derive(Serialize)]
+pub struct Discovery {
+    #[serde(flatten)]
+    pub finding: Finding,
+    pub blame: Option<Blame>,
+    /// What brought it about, in words and as flags take it.
+    trigger: String,
+    fault: Option<String>,
+    seed: Option<u32>,
+    repeat_with: String,
+    /// How the command did when it was tried. An error is not tried again.
+    pub repeated: Option<Repeats>,
+    /// Other faults that end in the same way.
+    pub also_with: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Repeats {
+    pub same: usize,
+    pub trials: usize,
+}
+
+impl Found {
+    pub fn add_probe(&mut self, probe: &Probe, outcome: Outcome, fired: bool) {
+        self.probes.push(Probed {
+            fault: probe.fault.to_string(),
+            within: probe.within.clone(),
+            outcome,
+            fired,
+        });
+    }
+}
+
+impl Discovery {
+    pub fn new(
+        finding: Finding,
+        blame: Option<Blame>,
+        probe: Option<&Probe>,
+        seed: Option<u32>,
+        repeat_with: String,
+    ) -> Self {
+        let trigger = match (probe, seed) {
+            (Some(Probe { fault, within }), _) => {
+                let (ranks, within) = (
+                    text::join(&fault.ranks, ""),
+                    within.as_ref().map(|call| format!(" inside {call}")),
+                );
+                format!("on {ranks}{}, {}", within.unwrap_or_default(), fault.event())
+            }
+            (None, Some(_)) => "calls are delayed at random".into(),
+            (None, None) => "nothing is injected".into(),
+        };
+        let fault = probe.map(|probe| probe.fault.to_string());
+        Self {
+            finding,
+            blame,
+            trigger,
+            fault,
+            seed,
+            repeat_with,
+            repeated: None,
+            also_with: Vec::new(),
+        }
+    }
+
+    fn outcome(&self) -> Outcome {
+        self.finding.diagnosis.outcome
+    }
+
+    /// The library's deadlocks first. The program's own come after all else but plain errors.
+    fn gravity(&self) -> impl Ord + use<> {
+        let is = |blame| self.blame == Some(blame);
+        (
+            !is(Blame::Library),
+            self.outcome() == Outcome::Error,
+            is(Blame::Application),
+            self.outcome(),
+        )
+    }
+
+    fn title(&self) -> String {
+        let diagnosis = &self.finding.diagnosis;
+        let call = diagnosis.groups.iter().find_map(|group| group.hdf5_call.as_deref());
+        match (self.blame, diagnosis.kind) {
+            (Some(Blame::Library), _) => {
+                format!("the library's deadlock, inside {}", call.unwrap_or("HDF5"))
+            }
+            (Some(Blame::Application), _) => {
+                "the application's deadlock, after an error on some ranks".into()
+            }
+            (None, Some(kind)) => format!("hang ({kind})"),
+            (None, None) => diagnosis.outcome.to_string(),
+        }
+    }
+
+    fn places(&self) -> String {
+        let places = groups::merge(&self.finding.diagnosis.groups, Group::place);
+        text::some_of(
+            places.iter().map(|(place, ranks)| format!("{}: {place}", text::ranks(ranks))),
+        )
+    }
+
+    fn write(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let repeats = self
+            .repeated
+            .as_ref()
+            .map(|r| format!(" It came back in {} of {}.", r.same, text::count(r.trials, "trial")));
+        let others = (!self.also_with.is_empty()).then(|| {
+            format!(" It also follows from {}.", text::count(self.also_with.len(), "other fault"))
+        });
+        let more: String = repeats.into_iter().chain(others).collect();
+        paragraph(f, &format!("When {}: {}.{more}", self.trigger, self.finding.diagnosis.summary))?;
+        listing(f, &self.repeat_with)
+    }
+}
+
+impl Exploration {
+    pub fn new(mut inquiry: Inquiry, mut found: Found) -> Self {
+        found.findings.sort_by_key(Discovery::gravity);
+        inquiry.notes.append(&mut found.notes);
+        let idle = found.probes.iter().filter(|probe| !probe.fired).count();
+        inquiry.notes.extend((idle > 0).then(|| {
+            format!(
+                "{} never fired: the subject's calls vary between trials.",
+                text::count(idle, "fault")
+            )
+        }));
+        inquiry.notes.extend(
+            (found.passes == Some(true) && found.sites == 0)
+                .then(|| "The recorder saw no MPI-IO call, so there was none to fail.".into()),
+        );
+        let count =
+            |blame| found.findings.iter().filter(|finding| finding.blame == Some(blame)).count();
+        let (name, on) = (&inquiry.subject.name, inquiry.libraries());
+        let summary = match (found.passes, found.findings.len()) {
+            (None, _) => format!("No trial of {name} finished."),
+            _ if inquiry.is_unusable => {
+                format!("{name} could not be tested; `h5repro run` says why.")
+            }
+            (Some(false), _) => format!(
+                "{name} fails by itself, so nothing was injected. Try `h5repro fix` or `h5repro reduce`."
+            ),
+            (_, 0) => format!(
+                "{name} did not fail on {on}, with {} and in {}.",
+                text::count(found.probes.len(), "fault"),
+                text::count(found.perturbed, "perturbed trial")
+            ),
+            (_, all) => format!(
+                "{name} can fail in {} on {on}. Deadlocks among them: {} the library's, {} the application's.",
+                text::count(all, "way"),
+                count(Blame::Library),
+                count(Blame::Application),
+            ),
+        };
+        Self { summary, inquiry, found }
+    }
+
+    pub fn has_answer(&self) -> bool {
+        self.found.passes == Some(true) && !self.found.findings.is_empty()
+    }
+}
+
+impl fmt::Display for Exploration {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        paragraph(f, &self.summary)?;
+        let is_brief = |discovery: &&Discovery| {
+            let is_expected = discovery.blame == Some(Blame::Application)
+                || discovery.outcome() == Outcome::Error;
+            is_expected && discovery.fault.is_some() && !f.alternate()
+        };
+        let (brief, whole): (Vec<_>, Vec<_>) = self.found.findings.iter().partition(is_brief);
+        for (number, discovery) in (1..).zip(&whole) {
+            writeln!(f, "## {number}: {}\n", discovery.title())?;
+            discovery.write(f)?;
+        }
+        let groups = [
+            (
+                Outcome::Hang,
+                "The application's deadlocks",
+                "An error was returned to some ranks alone, and the program carried on. Only MPI_Abort is then sure to end the job.",
+            ),
+            (Outcome::Error, "Errors", "The fault was reported, and the job ended."),
+        ];
+        for (outcome, title, words) in groups {
+            let commands = brief
+                .iter()
+                .filter(|discovery| discovery.outcome() == outcome)
+                .map(|discovery| format!("# {}\n{}\n", discovery.places(), discovery.repeat_with));
+            let commands: String = commands.collect();
+            if !commands.is_empty() {
+                writeln!(f, "## {title}\n")?;
+                paragraph(f, words)?;
+                listing(f, &commands)?;
+            }
+        }
+        self.inquiry.footer(f)
+    }
+}

@@ -1,0 +1,120 @@
+//! Chooses the faults to try on a subject that passes, and says whose a resulting deadlock is.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use crate::diagnose::{Diagnosis, Evidence};
+use crate::engine::{Event, Site};
+use crate::fault::{Effect, Fault};
+use crate::outcome::HangKind;
+use crate::recorder;
+
+/// Long enough for the other ranks to get as far as they can without this one.
+const DELAY: Duration = Duration::from_millis(100);
+
+/// A fault, and the HDF5 call in which it strikes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Probe {
+    pub fault: Fault,
+    pub within: Option<String>,
+}
+
+/// Each rank's distinct MPI-IO calls, from a trial that took a census.
+pub fn sites(evidence: &Evidence) -> Vec<Vec<Site>> {
+    let site = |event: &Event| match event {
+        Event::Reached(site) => Some(site.clone()),
+        _ => None,
+    };
+    evidence.ranks.iter().map(|rank| rank.events.iter().filter_map(site).collect()).collect()
+}
+
+/// The failures and the delays to try: at each site of the first and the last rank, and of another
+/// where it makes a call that the last doesn't.
+pub fn probes(sites: &[Vec<Site>]) -> [Vec<Probe>; 2] {
+    let (mut chosen, mut covered) = (Vec::new(), HashSet::new());
+    let last = sites.len().saturating_sub(1);
+    for rank in [0, last].into_iter().chain(1..last).unique().take(sites.len()) {
+        for site in &sites[rank] {
+            let is_new = rank == 0 || covered.insert((site.call.name(), &site.within));
+            chosen.extend((is_new || rank == last).then_some((rank as u32, site)));
+        }
+    }
+    let probe = |&(rank, site): &(u32, &Site), effect| Probe {
+        fault: Fault {
+            call: site.call.clone(),
+            ranks: Some([rank].into_iter().collect()),
+            nth: site.nth,
+            effect,
+        },
+        within: site.within.clone(),
+    };
+    // Were a collective call not made at all, the others would wait in MPI for it, as they never do
+    // after a real I/O error.
+    let failure = |site: &Site| match recorder::is_collective(site.call.name()) {
+        true => Effect::FailAfter,
+        false => Effect::Fail,
+    };
+    [
+        chosen.iter().map(|place| probe(place, failure(place.1))).collect(),
+        chosen.iter().map(|place| probe(place, Effect::Delay(DELAY))).collect(),
+    ]
+}
+
+/// Who could have avoided a deadlock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Blame {
+    /// All ranks are inside one HDF5 call, and none was told of an error that the others weren't.
+    Library,
+    /// A call returned an error to some ranks alone, and the program carried on.
+    Application,
+}
+
+/// `None` unless it is a deadlock of one of the two kinds.
+pub fn blame(diagnosis: &Diagnosis, evidence: &Evidence) -> Option<Blame> {
+    diagnosis.kind.filter(|&kind| kind == HangKind::Deadlock)?;
+    let records: Vec<_> = evidence.records().into_iter().collect::<Option<_>>()?;
+    let told =
+        records.iter().map(|record| record.past.failures.iter().map(|f| &f.call).collect_vec());
+    if !told.into_iter().all_equal() {
+        return Some(Blame::Application);
+    }
+    let calls = records.iter().map(|record| Some(&record.foremost()?.hdf5.as_ref()?.act));
+    let calls: Vec<_> = calls.collect::<Option<_>>()?;
+    let is_one_call = calls.iter().map(|act| (&act.call, &act.object)).all_equal();
+    (is_one_call && diagnosis.first_difference.is_none()).then_some(Blame::Library)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rank_0_and_the_last_are_probed_and_others_only_where_they_differ() {
+        let site =
+            |call: &str, nth| Site { call: call.to_owned().try_into().unwrap(), nth, within: None };
+        let (open, size) = (site("MPI_File_open", 1), site("MPI_File_get_size", 1));
+        let sites = [
+            vec![open.clone(), size],
+            vec![open.clone(), site("MPI_File_write_at", 3)],
+            vec![open.clone(), site("MPI_File_write_at", 3)],
+            vec![open],
+        ];
+        let [failures, delays] =
+            probes(&sites).map(|all| all.iter().map(|p| p.fault.to_string()).collect_vec());
+        assert_eq!(
+            failures,
+            [
+                "MPI_File_open@rank=0,nth=1,do=fail-after",
+                "MPI_File_get_size@rank=0,nth=1,do=fail",
+                "MPI_File_open@rank=3,nth=1,do=fail-after",
+                "MPI_File_write_at@rank=1,nth=3,do=fail",
+            ]
+        );
+        assert_eq!(delays[3], "MPI_File_write_at@rank=1,nth=3,do=delay:100ms");
+        assert_eq!(probes(&[]), [[], []]);
+    }
+}
