@@ -1,5 +1,7 @@
 //! `--keep KNOB`
 
+use std::collections::BTreeSet;
+
 use super::{Change, How, Variant, settings, variables};
 use crate::scenario::draft::Draft;
 use crate::text;
@@ -21,7 +23,10 @@ const OTHERS: [&str; 10] = [
 
 /// The keys that are not to be changed. Of a dotted path only the last key counts, since a setting
 /// under `file` reaches into every step.
-pub struct Keep(Vec<String>);
+pub struct Keep {
+    /// Each with the values that it has in the scenario.
+    keys: Vec<(String, Option<BTreeSet<String>>)>,
+}
 
 impl Keep {
     pub fn new(paths: &[String], draft: Option<&Draft>) -> Result<Self, String> {
@@ -36,19 +41,29 @@ impl Keep {
                 || draft.is_some_and(is_there)
                 || knobs().any(|knob| knob.eq_ignore_ascii_case(key))
             {
-                return Ok(key.to_owned());
+                return Ok((key.to_owned(), draft.map(|draft| draft.values_of(key))));
             }
             let nearest = text::nearest(key, knobs()).unwrap_or_default();
             Err(format!("--keep {path}: there is no such knob; the nearest is `{nearest}`"))
         };
-        paths.iter().map(key).collect::<Result<_, _>>().map(Self)
+        paths.iter().map(key).collect::<Result<_, _>>().map(|keys| Self { keys })
     }
 
     pub fn allows(&self, changes: &[&Change], variant: &Variant) -> bool {
         let repairs = changes.iter().any(|change| matches!(change.how, How::Steps(_)));
         let knobs =
             changes.iter().map(|change| change.lever.knob).chain(repairs.then_some(REPAIRS));
-        let mut touched = knobs.chain(variant.edits.iter().flat_map(|edit| edit.path.split('.')));
-        !touched.any(|key| self.0.iter().any(|kept| kept.eq_ignore_ascii_case(key)))
+        // A program gets every hint through one variable.
+        let hints = changes
+            .iter()
+            .filter(|change| change.lever.knob == "hints")
+            .flat_map(|change| change.label.split(' '));
+        let touched =
+            knobs.chain(hints).chain(variant.edits.iter().flat_map(|edit| edit.path.split('.')));
+        // A repair rewrites whole steps, and an edit replaces all that was below its key.
+        self.keys.iter().all(|(kept, values)| {
+            !touched.clone().any(|key| kept.eq_ignore_ascii_case(key))
+                && *values == variant.draft.as_ref().map(|draft| draft.values_of(kept))
+        })
     }
 }

@@ -16,7 +16,11 @@ const ANY: &[Clue] =
 const MAX_ALTERNATIVES: usize = 2;
 
 pub fn changes(draft: &Draft, should_stop: &dyn Fn() -> bool) -> Vec<Change> {
-    let repairs = draft.repairs(should_stop).into_iter().unique_by(|(repairs, _)| repairs.clone());
+    // A candidate is known by its label, which names each kind of repair once.
+    let repairs = draft
+        .repairs(should_stop)
+        .into_iter()
+        .unique_by(|(repairs, _)| repairs.iter().copied().unique().collect_vec());
     let repairs = repairs.take(MAX_ALTERNATIVES).map(|(repairs, repaired)| {
         change("repairs", ANY, &repairs, Box::new(move |_| Some(repaired.clone())))
     });

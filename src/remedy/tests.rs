@@ -56,12 +56,16 @@ fn what_is_kept_is_not_changed_by_any_path() {
         ("split-meta", "OMPI_MCA_io", "OMPI_MCA_io="),
         ("ompi-10546", "transfer", "transfer="),
         ("h5py-965", "repairs", "steps="),
+        ("split-meta", "fill.driver.split.meta", "driver="),
+        ("cgns-5", "steps.2.then.0.open_file.communicator", "MPI_COMM_SELF"),
     ] {
         let [all, kept] =
             [&[][..], &[knob]].map(|keep| edits(Some(&built_in(scenario)), "openmpi", keep));
         let others: Vec<_> = all.iter().filter(|edits| !edits.contains(gone)).cloned().collect();
         assert!(kept == others && kept != all, "{knob}: {kept:#?}");
     }
+    let hints = edits(None, "mpich", &["romio_ds_read"]).join(" ");
+    assert!(hints.contains("romio_ds_write") && !hints.contains("romio_ds_read"), "{hints}");
     let refusal = Keep::new(&["fill.drivr".into()], None).err().unwrap();
     assert!(refusal.contains("the nearest is `driver`"), "{refusal}");
 }

@@ -1,13 +1,13 @@
 //! Whether two sets of trials differ by more than chance.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use statrs::stats_tests::{Alternative, fishers_exact};
 
 use crate::outcome::{Counts, Outcome};
 
 const LEVEL: f64 = 0.05;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Difference {
     /// The worst that either has had: a patch that turns a hang into an error has ended the hang. But
     /// against a side that has only passed, it is passing that is compared.

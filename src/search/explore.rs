@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use itertools::Itertools;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::diagnose::{Diagnosis, Evidence};
 use crate::engine::{Event, Site};
@@ -64,7 +64,7 @@ pub fn probes(sites: &[Vec<Site>]) -> [Vec<Probe>; 2] {
 }
 
 /// Who could have avoided a deadlock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Blame {
     /// All ranks are inside one HDF5 call, and none was told of an error that the others weren't.
@@ -73,13 +73,32 @@ pub enum Blame {
     Application,
 }
 
+/// For each rank, the calls that have returned an error to it.
+pub type Errors = Vec<Vec<String>>;
+
+pub fn errors(evidence: &Evidence) -> Errors {
+    let failures =
+        evidence.records().into_iter().map(|record| record.map_or(&[][..], |r| &r.past.failures));
+    failures.map(|failures| failures.iter().map(|failure| failure.call.clone()).collect()).collect()
+}
+
+/// Less those that the subject also gets when it passes, as from looking for a file that isn't there.
+fn unusual(mut errors: Errors, usual: &Errors) -> Errors {
+    for (own, usual) in errors.iter_mut().zip(usual) {
+        for call in usual {
+            if let Some(at) = own.iter().position(|own| own == call) {
+                own.remove(at);
+            }
+        }
+    }
+    errors
+}
+
 /// `None` unless it is a deadlock of one of the two kinds.
-pub fn blame(diagnosis: &Diagnosis, evidence: &Evidence) -> Option<Blame> {
+pub fn blame(diagnosis: &Diagnosis, evidence: &Evidence, usual: &Errors) -> Option<Blame> {
     diagnosis.kind.filter(|&kind| kind == HangKind::Deadlock)?;
     let records: Vec<_> = evidence.records().into_iter().collect::<Option<_>>()?;
-    let told =
-        records.iter().map(|record| record.past.failures.iter().map(|f| &f.call).collect_vec());
-    if !told.into_iter().all_equal() {
+    if !unusual(errors(evidence), usual).iter().all_equal() {
         return Some(Blame::Application);
     }
     let calls = records.iter().map(|record| Some(&record.foremost()?.hdf5.as_ref()?.act));
@@ -91,6 +110,15 @@ pub fn blame(diagnosis: &Diagnosis, evidence: &Evidence) -> Option<Blame> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_error_that_a_passing_trial_has_too_is_no_ones_fault() {
+        let errors =
+            |rank_0: &[&str]| vec![rank_0.iter().map(|&call| call.into()).collect(), vec![]];
+        let usual = errors(&["H5Fopen"]);
+        assert_eq!(unusual(usual.clone(), &usual), errors(&[]));
+        assert_eq!(unusual(errors(&["H5Fopen", "H5Fopen"]), &usual), usual);
+    }
 
     #[test]
     fn rank_0_and_the_last_are_probed_and_others_only_where_they_differ() {

@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use statrs::distribution::{Beta, ContinuousCDF};
 
 use crate::outcome::{Counts, Outcome};
 
 const CONFIDENCE: f64 = 0.95;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rate {
     pub failures: u64,
     pub trials: u64,
@@ -39,7 +39,7 @@ impl Rate {
 impl Rate {
     /// The rate and the ends of its interval, with enough digits that one trial in all still shows.
     fn percents(&self) -> [String; 3] {
-        let digits = (self.trials.ilog10() as usize).saturating_sub(1);
+        let digits = (self.trials.max(1).ilog10() as usize).saturating_sub(1);
         [self.failures as f64 / self.trials as f64, self.low, self.high]
             .map(|share| format!("{:.digits$}%", share * 100.0))
     }

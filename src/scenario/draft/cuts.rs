@@ -63,7 +63,7 @@ impl Draft {
             let [own, new] = [self, smaller].map(|draft| &draft.scenario);
             !smaller.errs_beyond(self)
                 && new.plan.leaves_open <= own.plan.leaves_open
-                && (!keeps_order || smaller.is_as_ordered_as(self))
+                && (!keeps_order || (smaller.is_as_ordered_as(self) && !smaller.races_beyond(self)))
                 && !new.plan.steps.is_empty()
                 && smaller.source.text != self.source.text
         })

@@ -6,11 +6,14 @@
 mod additions;
 mod cuts;
 mod print;
+mod races;
 mod repairs;
 mod steps;
 #[cfg(test)]
 pub mod tests;
 mod work;
+
+use std::collections::BTreeSet;
 
 use super::problem::Sources;
 use super::tree::{Node, Value};
@@ -18,6 +21,7 @@ use super::{Invalid, Overrides, Scenario, Source};
 use crate::place::{Located, Place};
 use crate::plan::{self, Action, Open, Step, Steps};
 pub use cuts::Cut;
+use races::Races;
 pub use repairs::Repair;
 use steps::Path;
 use work::Work;
@@ -111,8 +115,38 @@ impl Draft {
         Self::print(&self.source.name, &root)
     }
 
+    /// With the name, the description and the source of that scenario.
+    pub fn titled_as(&self, other: &Scenario) -> Result<Self, Invalid> {
+        let head = [
+            ("name", Some(&other.name)),
+            ("description", other.description.as_ref()),
+            ("source", other.source.as_ref()),
+        ];
+        let head = head.into_iter().filter_map(|(key, value)| Some(Edit::new(key, value?)));
+        self.titled(&head.collect::<Vec<_>>(), &[])
+    }
+
+    pub fn without(&self, keys: &[&str]) -> Result<Self, Invalid> {
+        self.changed(|root| keys.iter().for_each(|key| _ = root.remove(key)))
+    }
+
     pub fn has(&self, path: &str) -> bool {
         self.root.at(path.split('.')).is_some_and(|node| !matches!(node.value, Value::Nothing))
+    }
+
+    /// The distinct values of a key, wherever it stands.
+    pub fn values_of(&self, key: &str) -> BTreeSet<String> {
+        let (mut values, mut rest) = (BTreeSet::new(), vec![&self.root]);
+        while let Some(node) = rest.pop() {
+            let own = node.entries().iter().filter(|entry| entry.key.eq_ignore_ascii_case(key));
+            values.extend(own.map(|entry| print::yaml(&entry.node)));
+            rest.extend(node.entries().iter().map(|entry| &entry.node).chain(node.items()));
+        }
+        values
+    }
+
+    fn races_beyond(&self, other: &Self) -> bool {
+        Races::of(&self.scenario.plan).is_beyond(Races::of(&other.scenario.plan))
     }
 
     /// The actions on files and on what is in them, in the order of writing.

@@ -62,11 +62,13 @@ impl Draft {
                 }
             }
             let is_whole = |draft: &Self| draft.scenario.survey.mismatch.is_none();
-            if next.iter().any(|(_, draft)| is_whole(draft) && !draft.errs_beyond(self)) {
-                next.retain(|(_, draft)| is_whole(draft) && !draft.errs_beyond(self));
+            next.retain(|(_, draft)| {
+                !is_whole(draft) || !(draft.errs_beyond(self) || draft.races_beyond(self))
+            });
+            if next.iter().any(|(_, draft)| is_whole(draft)) {
+                next.retain(|(_, draft)| is_whole(draft));
                 return next;
             }
-            next.retain(|(_, draft)| !is_whole(draft));
             next.sort_by_key(|(_, draft)| draft.steps_after_mismatch());
             next.truncate(MAX_BREADTH);
             partial = next;

@@ -91,6 +91,47 @@ fn a_repair_may_not_do_less() {
 }
 
 #[test]
+fn a_repair_keeps_the_busiest_ranks_turns_and_the_largest_extent() {
+    let growing = draft(
+        "steps: [create_file, create_dataset: { path: d, type: i8, shape: [0], max_shape: [unlimited], chunk: [4] },
+                 let: { n: 1 + 9 * rank }, { for: i, count: n, do: [set_extent: { shape: [4 * (i + 1)] }, flush] }]",
+    );
+    let repaired = growing.repairs(&|| false);
+    assert!(
+        repaired.iter().all(|(_, new)| !new.source.text.contains("n: 1}")),
+        "{}",
+        repairs(&growing)
+    );
+    let work =
+        |steps: &str| Work::of(&draft(&format!("steps: [create_file, {steps}]")).scenario.plan);
+    assert!(!work("flush").covers(&work("flush, { if: rank == 1, then: [flush] }")));
+    let dataset = |size| work(&format!("create_dataset: {{ path: d, type: i8, shape: [{size}] }}"));
+    assert_eq!(["1", "2"].map(|size| dataset(size).covers(&dataset("rank + 1"))), [false, true]);
+}
+
+#[test]
+fn no_repair_and_no_cut_adds_a_race() {
+    let head = "create_file, create_dataset: { path: d, type: i8, shape: [4 * ranks] }";
+    let writers = draft(&format!(
+        "ranks: 3\nsteps: [{head}, close_dataset, close_file, {{ if: rank > 0, then: [open_file, open_dataset: d, write, close_dataset, close_file] }}]"
+    ));
+    let offered = writers.repairs(&|| false);
+    assert!(
+        !offered.is_empty()
+            && offered.iter().all(|(repairs, _)| !repairs.contains(&Repair::OpenAlone))
+    );
+
+    let reader =
+        draft(&format!("steps: [{head}, write, read: {{ start: [4 * rank], count: [4] }}]"));
+    let cuts = reader.cuts();
+    let astray = cuts.iter().find(|cut| cut.words.ends_with("read.start")).unwrap();
+    assert_eq!(
+        [false, true].map(|keeps_order| reader.cut(astray, keeps_order).is_some()),
+        [true, false]
+    );
+}
+
+#[test]
 fn barriers_and_closes_are_added_only_where_they_are_missing() {
     let racy = draft(
         "steps: [{ if: rank == 0, then: [create_file: { driver: sec2 }, close_file] }, open_file, close_file]",

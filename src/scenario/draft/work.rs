@@ -5,38 +5,52 @@ use std::hash::{BuildHasher, Hash};
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
-use crate::plan::{Action, Kind, Plan};
+use crate::plan::{Action, Kind, Plan, sizes};
 
-/// How often each deed is done, by its hash.
+/// By each deed's hash: how often the busiest rank does it, or the most that a size becomes.
 pub struct Work(HashMap<u64, u64>);
+
+fn hash(deed: impl Hash) -> u64 {
+    FixedState::default().hash_one(deed)
+}
 
 impl Work {
     pub fn of(plan: &Plan) -> Self {
-        fn hash(deed: impl Hash) -> u64 {
-            FixedState::default().hash_one(deed)
-        }
-        let mut deeds = HashMap::default();
+        let mut most = HashMap::default();
+        let mut raise = |deed, amount: u64| {
+            let known: &mut u64 = most.entry(deed).or_default();
+            *known = amount.max(*known);
+        };
         for rank in 0..plan.ranks {
+            let mut times = HashMap::default();
             let walked = plan.walk(&plan.steps, rank, &mut |action, scope| {
                 let Some(object) = action.object() else { return Ok(()) };
                 let deed = (std::mem::discriminant(action), object.address(scope)?);
-                match action {
+                if let Action::CreateDataset { shape, .. } | Action::SetExtent { shape, .. } =
+                    action
+                {
+                    let axes = sizes(shape, scope)?.into_iter().enumerate();
+                    axes.for_each(|(axis, size)| raise(hash((&deed, axis)), size));
+                }
+                let deed = match action {
                     // Each rank must still move its own data. Metadata is the same whoever makes it.
                     Action::Write { data, verify, .. } | Action::Read { data, verify, .. }
                         if object.kind == Kind::Dataset =>
                     {
-                        let region = data.selection.region(scope)?;
-                        if !region.is_empty() {
-                            *deeds.entry(hash((deed, rank, region, verify))).or_default() += 1;
-                        }
+                        let region = Some(data.selection.region(scope)?);
+                        region
+                            .filter(|region| !region.is_empty())
+                            .map(|region| hash((deed, rank, region, verify)))
                     }
-                    _ => _ = deeds.insert(hash(deed), 1),
-                }
+                    _ => Some(hash(deed)),
+                };
+                deed.into_iter().for_each(|deed| *times.entry(deed).or_default() += 1);
                 Ok(())
             });
             walked.expect("the plan has been surveyed");
+            times.into_iter().for_each(|(deed, times)| raise(deed, times));
         }
-        Self(deeds)
+        Self(most)
     }
 
     pub fn covers(&self, other: &Self) -> bool {
