@@ -99,7 +99,7 @@ fn launch(
     let scratch = scratch()?;
     let directory =
         RunDirectory::create(Some(scratch.path()), "").map_err(|e| lack(e.to_string()))?;
-    let mut report = options.blank_report(report::Subject::of(scenario));
+    let mut report = options.blank_report(report::Subject::of(scenario, &[]));
     prepared.install(&directory).map_err(|error| lack(format!("{error:#}")))?;
     let runner = Runner::new(&prepared, &options, &directory, &(), interrupted);
     runner.run(&mut report).map_err(|error| lack(format!("{error:#}")))?;

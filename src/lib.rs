@@ -3,6 +3,7 @@
 //! Its interface is the command line and the JSON that it writes; the one public item is [`main`].
 
 mod backtrace;
+mod bundle;
 mod cli;
 mod diagnose;
 mod doctor;
@@ -16,6 +17,7 @@ mod os;
 mod outcome;
 mod place;
 mod plan;
+mod privacy;
 mod ranks;
 mod recorder;
 mod remedy;

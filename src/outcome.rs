@@ -1,5 +1,7 @@
 //! How a trial can end.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
@@ -33,7 +35,7 @@ pub enum Outcome {
 }
 
 /// How a hang was established.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum HangKind {
@@ -50,6 +52,20 @@ pub struct Counts([u64; Outcome::VARIANTS.len()]);
 impl Serialize for Counts {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(Outcome::VARIANTS.iter().zip(self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Counts {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut counts = Self::default();
+        for (outcome, count) in BTreeMap::<Outcome, u64>::deserialize(deserializer)? {
+            // An interval for far more trials would take hours to work out.
+            if count > *crate::scenario::REPEATS.end() {
+                return Err(serde::de::Error::custom(format!("no run has {count} trials")));
+            }
+            counts.0[outcome as usize] = count;
+        }
+        Ok(counts)
     }
 }
 
@@ -103,21 +119,30 @@ impl FromIterator<Outcome> for Counts {
 }
 
 /// What `--expect` and `--allow` ask of a run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Expectation {
     pub outcome: Option<Outcome>,
     pub allow: Vec<Outcome>,
 }
 
 impl Expectation {
+    pub fn tolerates(&self, seen: Outcome) -> bool {
+        seen == Outcome::Pass || self.outcome == Some(seen) || self.allow.contains(&seen)
+    }
+
     pub fn is_met_by(&self, counts: &Counts) -> bool {
-        let tolerated = |seen| {
-            seen == Outcome::Pass || self.outcome == Some(seen) || self.allow.contains(&seen)
-        };
         let wanted = match self.outcome {
             Some(outcome) => counts.of(outcome),
             None => counts.total(),
         };
-        wanted > 0 && counts.seen().all(tolerated)
+        wanted > 0 && counts.seen().all(|seen| self.tolerates(seen))
+    }
+
+    /// What to say if it isn't.
+    pub fn shortfall(&self, counts: &Counts) -> Option<String> {
+        let seen = if counts.total() == 0 { "no trial".into() } else { counts.to_string() };
+        let wanted = self.outcome.unwrap_or(Outcome::Pass);
+        (!self.is_met_by(counts)).then(|| format!("expected {wanted}, and saw {seen}"))
     }
 }
 

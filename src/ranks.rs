@@ -112,7 +112,7 @@ impl From<Range<u32>> for Ranks {
 
 impl From<u32> for Ranks {
     fn from(rank: u32) -> Self {
-        (rank..rank + 1).into()
+        (rank..rank.saturating_add(1)).into()
     }
 }
 

@@ -16,6 +16,34 @@ pub fn ranks(ranks: &[u32]) -> String {
     Ranks::from_iter(ranks.iter().copied()).to_string()
 }
 
+/// The same, or a count where the list would be long.
+pub fn few_ranks(list: &[u32]) -> String {
+    match (ranks(list), list) {
+        (whole, [first, ..]) if whole.len() > 26 => format!("{} ranks from {first}", list.len()),
+        (whole, _) => whole,
+    }
+}
+
+/// At most `limit` characters, the last of which shows if there were more.
+pub fn clipped(text: &str, limit: usize) -> String {
+    match text.chars().nth(limit) {
+        Some(_) => text.chars().take(limit.saturating_sub(1)).chain(['…']).collect(),
+        None => text.into(),
+    }
+}
+
+/// With a capital first letter and a full stop.
+pub fn sentence(words: &str) -> String {
+    let mut letters = words.trim_end_matches('.').chars();
+    letters
+        .next()
+        .map(|first| first.to_ascii_uppercase())
+        .into_iter()
+        .chain(letters)
+        .chain(['.'])
+        .collect()
+}
+
 pub fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     items.join(separator)
@@ -56,7 +84,9 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() && c != '\n' && c != '\t' {
+        // XML has no place for the last two, and the others turn the text after them round.
+        let is_odd = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}');
+        if is_odd || (c.is_control() && c != '\n' && c != '\t') {
             shown.extend(c.escape_default());
         } else {
             shown.push(c);
@@ -101,7 +131,11 @@ pub fn reflagged(line: &[String], dropped: &[&str], more: &[&str]) -> String {
 /// Sixteen hexadecimal digits that stand for `content`.
 pub fn digest(content: impl AsRef<[u8]>) -> String {
     use sha2::Digest;
-    sha2::Sha256::digest(content)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    hexadecimal(&sha2::Sha256::digest(content)[..8])
+}
+
+pub fn hexadecimal(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Reads a time limit: seconds (`10`, `0.5`), or a number with a unit (`10s`, `2m`, `1h30m`).

@@ -8,13 +8,34 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
 
-use super::{Backtrace, Source, parse};
+use super::parse::Output;
+use super::quick::Namer;
+use super::{Backtrace, Mapping, Source, listing};
 use crate::os::{self, CommandExt};
 use crate::stack::Lack;
 
 const INIT: (&str, &str) = ("init.gdb", include_str!("../../gdb/init.gdb"));
 const BACKTRACE: (&str, &str) = ("backtrace.gdb", include_str!("../../gdb/backtrace.gdb"));
+
+pub const SERVERS_VARIABLE: &str = "DEBUGINFOD_URLS";
+
+/// What gdb does only when it is asked to.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Extras {
+    /// The debuginfod servers to ask for debug information.
+    pub servers: Option<String>,
+    pub locals: bool,
+}
+
+impl Extras {
+    /// How long gdb gets for each of this many ranks, which may all share one core.
+    pub fn limit(&self, ranks: usize) -> Duration {
+        let downloads = if self.servers.is_some() { 300 } else { 0 };
+        Duration::from_secs(15 + 2 * ranks as u64 + downloads)
+    }
+}
 
 pub fn find() -> Result<PathBuf, Lack> {
     which::which("gdb").map_err(|_| Lack {
@@ -29,16 +50,28 @@ pub fn write_scripts(directory: &Path) -> io::Result<()> {
 }
 
 /// Writes the backtraces of `process` to `output`, or what went wrong.
-pub fn attach(process: Pid, scripts: &Path, output: &Path, limit: Duration) -> io::Result<()> {
+pub fn attach(
+    process: Pid,
+    extras: &Extras,
+    scripts: &Path,
+    output: &Path,
+    limit: Duration,
+) -> io::Result<()> {
     use std::io::Write;
 
     let mut output = File::create(output)?;
     let mut gdb = Command::new("gdb");
+    // An older gdb lacks these settings, which would end a script but not a command line.
+    gdb.args(["-nx", "-batch", "-iex", "set print frame-info location-and-address"]);
+    match &extras.servers {
+        Some(urls) => gdb.env(SERVERS_VARIABLE, urls).args(["-iex", "set debuginfod enabled on"]),
+        // Without a server's address debuginfod is off, also in a gdb that has no setting for it.
+        None => gdb.env_remove(SERVERS_VARIABLE),
+    };
+    gdb.args(["-iex", &format!("set $locals = {}", u8::from(extras.locals))]);
     // gdb expands `~` and `$` in a script's path, so it gets the bare names.
     gdb.current_dir(scripts)
-        .args(["-nx", "-batch", "-ix", INIT.0, "-p", &process.to_string(), "-x", BACKTRACE.0])
-        // Without a server's address debuginfod is off, also in a gdb that has no setting for it.
-        .env_remove("DEBUGINFOD_URLS")
+        .args(["-ix", INIT.0, "-p", &process.to_string(), "-x", BACKTRACE.0])
         .env("LC_MESSAGES", "C")
         .stdin(Stdio::null())
         .stdout(output.try_clone()?)
@@ -54,14 +87,24 @@ pub fn attach(process: Pid, scripts: &Path, output: &Path, limit: Duration) -> i
     }
 }
 
-/// Reads what [`attach`] wrote. The error is gdb's own account of why there is no backtrace.
-pub fn read(output: &Path, thread: Option<i32>) -> Result<Backtrace, String> {
-    let frames =
-        parse::frames(&String::from_utf8_lossy(&fs::read(output).unwrap_or_default()), thread);
+/// Reads what [`attach`] wrote, and puts modules and offsets in place of its addresses, which mean
+/// nothing once the process is gone. The error is gdb's own account of why there is no backtrace.
+pub fn read(
+    file: &Path,
+    thread: Option<i32>,
+    namer: &Namer,
+    maps: &[Mapping],
+) -> Result<Backtrace, String> {
+    let printed = fs::read(file).unwrap_or_default();
+    let output =
+        Output::read(&String::from_utf8_lossy(&printed), |at| namer.modules.frame(at, maps));
+    let frames = output.frames(thread);
     if frames.is_empty() {
-        let tail = os::tail(output);
+        let tail = os::tail(file);
         let refusal = tail.lines().find(|line| line.contains("ptrace:"));
         return Err(refusal.or(tail.lines().last()).unwrap_or("it printed nothing").into());
     }
-    Ok(Backtrace::new(Source::Gdb, frames))
+    let text = format!("{}{}", output.text, listing::footer(output.all_frames()));
+    os::write_atomically(file, text.as_bytes()).map_err(|error| error.to_string())?;
+    Ok(Backtrace { source: Source::Gdb, frames: frames.into() })
 }

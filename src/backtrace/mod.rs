@@ -1,12 +1,16 @@
 //! Where a rank is: from gdb, or from the rank's own quick unwinding.
 
 pub mod gdb;
+pub mod listing;
+mod modules;
 mod parse;
 pub mod quick;
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+
+pub use modules::{Mapping, build_id, maps};
 
 /// How glibc's own debug information spells its directories.
 const LIBC_SOURCES: [&str; 8] = [
@@ -20,7 +24,7 @@ const LIBC_SOURCES: [&str; 8] = [
     "./libio/",
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Source {
@@ -35,18 +39,63 @@ pub struct Backtrace {
     pub frames: Vec<Frame>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
     /// `None` in a stripped library.
     pub function: Option<String>,
-    pub library: Option<String>,
     /// `FILE:LINE`, where there is debug information.
     pub line: Option<String>,
+    /// The path of the library or program.
+    pub module: Option<String>,
+    pub build_id: Option<String>,
+    /// In hexadecimal: the address in the module's file, as `addr2line` takes it.
+    pub offset: Option<String>,
 }
 
 impl Frame {
     pub fn is_api(&self) -> bool {
         self.hdf5_call().or(self.mpi_call()).is_some()
+    }
+
+    pub fn name(&self) -> &str {
+        self.function.as_deref().unwrap_or("??")
+    }
+
+    /// The last part of the module's path, as one word.
+    pub fn module_name(&self) -> Option<String> {
+        Some(self.module.as_ref()?.rsplit('/').next()?.replace(char::is_whitespace, "_"))
+    }
+
+    /// Such as `libhdf5.so.310+0x1a2b`.
+    pub fn address(&self) -> Option<String> {
+        Some(format!("{}+{}", self.module_name()?, self.offset.as_ref()?))
+    }
+
+    /// For a frame outside HDF5 and MPI: whether it is the program's, and not its runtime's.
+    pub fn is_the_programs(&self) -> bool {
+        let is_in_library = self.module_name().is_some_and(|name| name.contains(".so"));
+        let is_known = self.function.is_some() && (self.line.is_some() || !is_in_library);
+        let is_runtime = self.name() == "_start" || self.is_libc() || self.is_python();
+        is_known && !is_runtime && !self.is_the_workers()
+    }
+
+    /// The worker's frames are no news to anyone.
+    pub fn is_the_workers(&self) -> bool {
+        self.module_name().is_some_and(|name| name == "h5repro-worker")
+    }
+
+    fn is_the_recorders(&self) -> bool {
+        self.module.as_deref().is_some_and(crate::recorder::is_library)
+    }
+
+    fn is_libc(&self) -> bool {
+        let line = self.line.as_deref().unwrap_or("");
+        ["__GI_", "__libc_"].iter().any(|start| self.name().starts_with(start))
+            || LIBC_SOURCES.iter().any(|start| line.starts_with(start))
+    }
+
+    fn is_python(&self) -> bool {
+        ["Py", "pyx_"].iter().any(|start| self.name().trim_start_matches('_').starts_with(start))
     }
 
     /// The name of the public HDF5 function that this frame is in: `H5Fopen`, not `H5F_open`.
@@ -67,28 +116,16 @@ impl Frame {
 impl Backtrace {
     /// Leaves out the recorder's frames, which are no part of the program.
     fn new(source: Source, mut frames: Vec<Frame>) -> Self {
-        frames.retain(|frame| !frame.library.as_deref().is_some_and(crate::recorder::is_library));
+        frames.retain(|frame| !frame.is_the_recorders());
         Self { source, frames }
     }
 
     /// The innermost line of the program's own source: outside HDF5, MPI and the C library.
     pub fn source_line(&self) -> Option<&str> {
-        let is_libc = |frame: &&Frame| {
-            let (function, line) =
-                (frame.function.as_deref().unwrap_or(""), frame.line.as_deref().unwrap_or(""));
-            function.starts_with("__GI_")
-                || function.starts_with("__libc_")
-                || LIBC_SOURCES.iter().any(|s| line.starts_with(s))
-        };
-        let outside = self.frames.iter().rposition(Frame::is_api).map_or(0, |entry| entry + 1);
+        let frames = &self.frames[entry(&self.frames).map_or(0, |entry| entry + 1)..];
+        let mut own = frames.iter().filter(|frame| !frame.is_libc());
         // Python's own source is no help to someone who wrote a script.
-        let is_python = |frame: &Frame| {
-            let function = frame.function.as_deref().unwrap_or("").trim_start_matches('_');
-            ["Py", "pyx_"].iter().any(|start| function.starts_with(start))
-        };
-        let frames = &self.frames[outside..];
-        let mut own = frames.iter().filter(|frame| !is_libc(frame));
-        own.find_map(|frame| frame.line.as_deref()).filter(|_| !frames.iter().any(is_python))
+        own.find_map(|frame| frame.line.as_deref()).filter(|_| !frames.iter().any(Frame::is_python))
     }
 
     /// The HDF5 call that the program made. HDF5 calls its own API, so it is the outermost.
@@ -114,13 +151,19 @@ impl Backtrace {
     }
 }
 
+/// The index of the frame by which the program entered HDF5 or MPI.
+pub fn entry(frames: &[Frame]) -> Option<usize> {
+    frames.iter().rposition(Frame::is_api)
+}
+
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.function.as_deref().unwrap_or("??"))?;
-        match (&self.line, &self.library) {
+        self.address().iter().try_for_each(|address| write!(f, "{address} in "))?;
+        f.write_str(self.name())?;
+        match (&self.line, &self.module) {
             (Some(line), _) => write!(f, " at {line}"),
-            (None, Some(library)) => write!(f, " from {library}"),
-            (None, None) => Ok(()),
+            (None, Some(module)) if self.offset.is_none() => write!(f, " from {module}"),
+            (None, _) => Ok(()),
         }
     }
 }
@@ -135,7 +178,7 @@ mod tests {
             let frame = |&(function, line): &(&str, &str)| Frame {
                 function: Some(function.into()),
                 line: Some(line.into()),
-                library: None,
+                ..Frame::default()
             };
             Backtrace::new(Source::Gdb, frames.iter().map(frame).collect())
                 .source_line()

@@ -1,24 +1,21 @@
 //! What `fix`, `reduce` and `explore` share: their flags, their time budget, and their trials.
 
 use std::collections::HashMap;
-use std::fmt::Display;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
-
 use super::experiment::{Experiment, Request, Requested};
 use super::lab::{Lab, LabArgs, Point, Station};
 use super::progress::Ticker;
 use super::subject::{Changes, OneStack, RankCount, count};
-use super::{catch_interrupts, print, site};
+use super::{catch_interrupts, site};
 use crate::diagnose::{Diagnosis, Evidence};
 use crate::fault::Effect;
 use crate::outcome::Outcome;
 use crate::report::inquiry::Inquiry;
-use crate::report::{self, Run, State, Trial};
+use crate::report::{self, Report, Run, State, Trial};
 use crate::run::{Listener, Perturbation, RunDirectory};
 use crate::scenario::Overrides;
 use crate::scenario::draft::{Draft, Edit};
@@ -117,6 +114,7 @@ impl SearchArgs {
             stations: HashMap::from([(original.label.clone(), station)]),
             ticker: Ticker::new(),
             started: Instant::now(),
+            is_cut_short: false,
         };
         std::thread::scope(|scope| {
             let (_searching, ended) = mpsc::channel::<()>();
@@ -146,6 +144,7 @@ pub struct Bench<'a> {
     stations: HashMap<String, Station>,
     ticker: Ticker,
     started: Instant,
+    is_cut_short: bool,
 }
 
 type Examine<'e, T> = &'e (dyn Fn(&Trial, Option<&Diagnosis>, Option<&Evidence>) -> T + Sync);
@@ -212,8 +211,16 @@ impl Bench<'_> {
             ticker: &self.ticker,
             label: &point.label,
         };
-        let ran = self.lab.run(station, count, &examiner)?;
-        Ok(ran.map(|()| examiner.results.into_inner().expect("a panic ends the program")))
+        let ran = self.lab.run(station, count, &examiner);
+        let results = examiner.results.into_inner().expect("a panic ends the program");
+        match ran {
+            // What has finished counts, and the search stops at its next trial.
+            Err(Error::Interrupted) if !results.is_empty() => {
+                self.is_cut_short = true;
+                Ok(Ok(results))
+            }
+            ran => Ok(ran?.map(|()| results)),
+        }
     }
 
     pub fn trials(&mut self, point: &Point, pace: Pace) -> Result<Vec<Seen>, Error> {
@@ -237,6 +244,7 @@ impl Bench<'_> {
 
     /// How the search has gone, given how it `ended`. Running out of time is no error.
     pub fn inquiry(&mut self, ended: Result<(), Error>) -> (Inquiry, Result<(), Error>) {
+        let ended = ended.and(if self.is_cut_short { Err(Error::Interrupted) } else { Ok(()) });
         let (state, ended) = match ended {
             Ok(()) => (State::Finished, Ok(())),
             Err(Error::Interrupted) if self.is_out_of_time.load(Relaxed) => {
@@ -259,15 +267,9 @@ impl Bench<'_> {
         (inquiry, ended)
     }
 
-    /// Saves and prints the report. Its alternate form is the whole.
-    pub fn publish(&self, verb: &str, report: &(impl Serialize + Display)) -> Result<(), Error> {
+    pub fn publish(&self, report: &impl Report) -> Result<(), Error> {
         self.ticker.clear();
-        let json = report::json(verb, report);
-        let saved = (self.directory.write("report.json", &json)).and_then(|()| {
-            self.directory.write("report.md", &text::printable(&format!("{report:#}")))
-        });
-        print(&if self.args.lab.json { json } else { text::printable(&report.to_string()) })?;
-        Ok(saved?)
+        Ok(self.args.lab.publish(report, self.directory)?)
     }
 }
 

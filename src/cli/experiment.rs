@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 
 use super::subject::Named;
+use crate::backtrace::gdb;
 use crate::engine::Engine;
 use crate::run::subject::{PLACEHOLDER, Program, has_placeholder, replace};
 use crate::run::{Limits, Options, Perturbation, Prepared};
@@ -33,7 +34,7 @@ pub struct Conditions {
 
     /// End a trial as a hang when it has made no progress for this long
     #[arg(long, value_name = "DURATION", value_parser = text::parse_duration)]
-    stall: Option<Duration>,
+    pub stall: Option<Duration>,
 
     /// Put each trial's HDF5 files under this directory, on the file system to be tested
     #[arg(long, value_name = "DIR")]
@@ -46,6 +47,32 @@ pub struct Conditions {
     /// Perturb every trial with the delays of the trial that had this seed
     #[arg(long, value_name = "SEED")]
     pub seed: Option<u32>,
+}
+
+/// What gdb does only on request.
+#[derive(clap::Args)]
+pub struct Debugger {
+    /// Let gdb fetch debug information from the servers in DEBUGINFOD_URLS
+    #[arg(long)]
+    debuginfod: bool,
+
+    /// Have gdb print local variables too
+    #[arg(long)]
+    locals: bool,
+}
+
+impl Debugger {
+    pub fn extras(&self) -> Result<gdb::Extras, Error> {
+        let servers =
+            std::env::var(gdb::SERVERS_VARIABLE).ok().filter(|urls| !urls.trim().is_empty());
+        if self.debuginfod && servers.is_none() {
+            let variable = gdb::SERVERS_VARIABLE;
+            return Err(Error::Usage(format!(
+                "--debuginfod needs your server's URL in {variable}"
+            )));
+        }
+        Ok(gdb::Extras { servers: servers.filter(|_| self.debuginfod), locals: self.locals })
+    }
 }
 
 fn parse_variable(assignment: &str) -> Result<(String, String), &'static str> {
@@ -114,6 +141,7 @@ pub struct Experiment {
 /// What was asked for, checked as far as can be done without a stack.
 pub struct Request {
     pub subject: Requested,
+    set: Vec<String>,
     pub options: Options,
 }
 
@@ -137,7 +165,8 @@ impl Experiment {
                 Options { limits: Limits { timeout, stall: None }, faults, ..Options::new(ranks) }
             }
         };
-        Ok(Request { subject, options: self.conditions.over(Options { jobs, ..own })? })
+        let options = self.conditions.over(Options { jobs, ..own })?;
+        Ok(Request { subject, set: self.named.changes.set.clone(), options })
     }
 
     fn subject(&self, ranks: Option<u32>, jobs: u32) -> Result<Requested, Error> {
@@ -211,6 +240,12 @@ impl Experiment {
         }
     }
 
+    /// The subject, as it was named.
+    pub fn name(&self) -> String {
+        let program = self.words.first().map(os::lossy);
+        self.named.path.as_ref().map(os::lossy).or(program).unwrap_or_default()
+    }
+
     pub fn directory(&self) -> anyhow::Result<PathBuf> {
         self.directory
             .clone()
@@ -221,16 +256,16 @@ impl Experiment {
 
 impl Request {
     pub fn describe(&self) -> report::Subject {
-        let plain = |path: &Path, file: Option<&str>| report::Subject {
+        let plain = |path: &Path, file: Option<&str>, words: &[OsString]| report::Subject {
             name: os::lossy(path.file_name().unwrap_or(path.as_os_str())),
-            description: None,
-            source: None,
             file: file.map(String::from),
+            arguments: words.iter().map(os::lossy).collect(),
+            ..Default::default()
         };
         match &self.subject {
-            Requested::Scenario(_, scenario) => report::Subject::of(scenario),
-            Requested::CFile(path, _) => plain(path, Some(report::C_FILE)),
-            Requested::Command(words) => plain(words[0].as_ref(), None),
+            Requested::Scenario(_, scenario) => report::Subject::of(scenario, &self.set),
+            Requested::CFile(path, words) => plain(path, Some(report::C_FILE), words),
+            Requested::Command(words) => plain(words[0].as_ref(), None, words),
         }
     }
 }

@@ -34,12 +34,17 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
     let request = args.search.request()?;
     let original = args.search.point("original".into(), None);
     args.search.search("explore", &request, &original, |bench| {
-        let mut explorer =
-            Explorer { args: &args, bench, original: &original, found: Default::default() };
+        let mut explorer = Explorer {
+            args: &args,
+            bench,
+            original: &original,
+            found: Default::default(),
+            usual: Vec::new(),
+        };
         let ended = explorer.explore();
         let (inquiry, ended) = explorer.bench.inquiry(ended);
         let report = Exploration::new(inquiry, explorer.found);
-        explorer.bench.publish("explore", &report)?;
+        explorer.bench.publish(&report)?;
         ended.map(|()| report.inquiry.status(report.has_answer()))
     })
 }
@@ -53,19 +58,26 @@ struct Sighting {
     /// Whether the last of its faults fired.
     has_struck: bool,
     sites: Vec<Vec<Site>>,
+    errors: explore::Errors,
 }
 
 impl Sighting {
-    fn of(trial: &Trial, diagnosis: Option<&Diagnosis>, evidence: Option<&Evidence>) -> Self {
+    fn of(
+        trial: &Trial,
+        diagnosis: Option<&Diagnosis>,
+        evidence: Option<&Evidence>,
+        usual: &explore::Errors,
+    ) -> Self {
         Self {
             outcome: trial.outcome,
             signature: trial.signature.clone(),
             seed: trial.seed,
             blame: diagnosis
                 .zip(evidence)
-                .and_then(|(diagnosis, evidence)| explore::blame(diagnosis, evidence)),
+                .and_then(|(diagnosis, evidence)| explore::blame(diagnosis, evidence, usual)),
             has_struck: evidence
                 .is_some_and(|e| e.strikes().last().is_some_and(|ranks| !ranks.is_empty())),
+            errors: evidence.map(explore::errors).unwrap_or_default(),
             sites: evidence.map(explore::sites).unwrap_or_default(),
         }
     }
@@ -76,6 +88,8 @@ struct Explorer<'a, 'b> {
     bench: &'a mut Bench<'b>,
     original: &'a Point,
     found: Found,
+    /// Those of a trial that has passed.
+    usual: explore::Errors,
 }
 
 impl Explorer<'_, '_> {
@@ -92,6 +106,7 @@ impl Explorer<'_, '_> {
                 .try_for_each(|sighting| self.note(self.original, None, sighting));
         };
         let [failures, delays] = explore::probes(&census.sites);
+        self.usual = census.errors;
         self.found.sites = failures.len();
         self.bench
             .say(&format!("{} to fail and to delay", text::count(failures.len(), "MPI-IO call")));
@@ -99,16 +114,19 @@ impl Explorer<'_, '_> {
         failures.iter().try_for_each(|probe| self.probe(probe))?;
         while let left @ 1.. = self.args.repeat - self.found.perturbed {
             let batch = left.min(self.args.search.jobs);
-            for sighting in self.launch(self.original, Pace::Perturbed, batch)? {
-                self.note(self.original, None, &sighting)?;
-            }
-            self.found.perturbed += batch;
+            let sightings = self.launch(self.original, Pace::Perturbed, batch)?;
+            self.found.perturbed += sightings.len().max(1) as u32;
+            sightings.iter().try_for_each(|sighting| self.note(self.original, None, sighting))?;
         }
         delays.iter().try_for_each(|probe| self.probe(probe))
     }
 
     fn launch(&mut self, point: &Point, pace: Pace, count: u32) -> Result<Vec<Sighting>, Error> {
-        let sightings = self.bench.examine(point, (pace, count), &Sighting::of)?;
+        let usual = &self.usual;
+        let sightings =
+            self.bench.examine(point, (pace, count), &|trial, diagnosis, evidence| {
+                Sighting::of(trial, diagnosis, evidence, usual)
+            })?;
         Ok(sightings.unwrap_or_else(|obstacle| {
             self.found.notes.push(format!("{}: {obstacle}", point.label));
             Vec::new()
@@ -143,7 +161,15 @@ impl Explorer<'_, '_> {
             return Ok(());
         }
         let seed = sighting.seed.map(|seed| seed.to_string());
-        let flags = [("--fault", &fault), ("--seed", &seed)];
+        // A command may have been given this limit unasked.
+        let stall = self
+            .bench
+            .original()
+            .options
+            .limits
+            .stall
+            .map(|limit| format!("{}s", limit.as_secs_f64()));
+        let flags = [("--fault", &fault), ("--seed", &seed), ("--stall", &stall)];
         let flags: Vec<_> = flags
             .iter()
             .filter_map(|(flag, value)| Some([*flag, value.as_deref()?]))
@@ -176,10 +202,10 @@ impl Explorer<'_, '_> {
         let mut finding = Finding { count: 1, ..run.findings.iter().find(is_it)?.clone() };
         let directory = Path::new(run.setting.directory.as_ref()?);
         let directory = directory.strip_prefix(&self.bench.directory.shown).ok()?;
-        finding
-            .backtraces
-            .iter_mut()
-            .for_each(|file| file.path = os::lossy(directory.join(&file.path)));
+        let paths = finding.backtraces.iter_mut().map(|file| &mut file.path);
+        for path in paths.chain([&mut finding.directory]) {
+            *path = os::lossy(directory.join(&*path));
+        }
         Some(finding)
     }
 }
@@ -191,5 +217,9 @@ fn command(flags: &[&str]) -> String {
         ["h5repro", "run"].map(String::from).into_iter().chain(arguments).collect();
     let own = line.iter().position(|word| word == "--").unwrap_or(line.len());
     line.extract_if(..own, |word| word == "--json").for_each(drop);
-    text::reflagged(&line, &["--out", "--budget", "--build", "--repeat", "--seed"], flags)
+    text::reflagged(
+        &line,
+        &["--out", "--budget", "--build", "--repeat", "--seed", "--stall"],
+        flags,
+    )
 }

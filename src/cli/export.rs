@@ -1,13 +1,13 @@
 //! `h5repro export`
 
 use std::fs;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
 use super::subject::{Named, OneStack, RankCount};
-use super::{catch_interrupts, print, site};
+use super::{catch_interrupts, output, print, site};
 use crate::engine::c::{self, Recipe};
 use crate::stack::Stack;
 use crate::{Error, ExitStatus, os, report};
@@ -52,11 +52,7 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
     let source = c::export(&scenario, &recipe);
 
     if let Some(path) = &args.output {
-        save(path, &source, args.force).map_err(|error| {
-            let remedy =
-                if error.kind() == ErrorKind::AlreadyExists { "; --force replaces it" } else { "" };
-            Error::Usage(format!("can't write {}: {error}{remedy}", path.display()))
-        })?;
+        output::save(path, source.as_bytes(), args.force)?;
     }
     if args.json {
         let path = args.output.as_ref().map(os::lossy);
@@ -86,15 +82,4 @@ fn names(output: Option<&Path>, scenario: &str) -> [String; 2] {
         program += ".out";
     }
     [source, program]
-}
-
-/// A file that is there may have been edited, so it stays unless it would come out the same.
-fn save(path: &Path, source: &str, force: bool) -> io::Result<()> {
-    match fs::metadata(path) {
-        Ok(found) if force || !found.is_file() => fs::write(path, source),
-        Ok(found) if found.len() == source.len() as u64 && fs::read(path)? == source.as_bytes() => {
-            Ok(())
-        }
-        _ => fs::File::create_new(path)?.write_all(source.as_bytes()),
-    }
 }

@@ -64,7 +64,7 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
         let mut report = Fixes::new(inquiry, &tally, shop.standard(&tally), args.confidence);
         let saved = attempts.iter().try_for_each(|attempt| shop.describe(attempt, &mut report));
         report.conclude();
-        shop.bench.publish("fix", &report)?;
+        shop.bench.publish(&report)?;
         ended.and(saved).map(|()| report.inquiry.status(!report.fixes.is_empty()))
     })
 }

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::experiment::Experiment;
+use super::print;
 use crate::Error;
 use crate::os::{self, Exit};
-use crate::report::Run;
+use crate::report::{self, Report, Run};
 use crate::run::{Listener, Options, Prepared, RunDirectory, Runner, When};
 use crate::stack::{Choice, Lack, Site, Stack};
 
@@ -24,6 +25,15 @@ pub struct LabArgs {
     /// Print report.json in place of the summary
     #[arg(long)]
     pub json: bool,
+}
+
+impl LabArgs {
+    /// Saves the report, and prints it even if that fails.
+    pub fn publish<R: Report>(&self, report: &R, directory: &RunDirectory) -> anyhow::Result<()> {
+        let saved = directory.publish(report);
+        print(&if self.json { report::json(R::COMMAND, report) } else { report.summary() })
+            .and(saved)
+    }
 }
 
 /// One set of conditions.

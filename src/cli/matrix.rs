@@ -4,12 +4,13 @@ use itertools::Itertools;
 
 use super::experiment::Experiment;
 use super::lab::{Lab, LabArgs, Point};
+use super::output::Junit;
 use super::progress::Progress;
 use super::subject::{Wish, count};
-use super::{catch_interrupts, complain, print, site};
+use super::{catch_interrupts, complain, site};
 use crate::outcome::Outcome;
+use crate::report::State;
 use crate::report::matrix::{Axes, Cell, Matrix, STACK};
-use crate::report::{self, State};
 use crate::run::RunDirectory;
 use crate::stack::{Choice, FORMS};
 use crate::{Error, ExitStatus, scenario, text};
@@ -47,6 +48,9 @@ pub struct Args {
     wish: Wish,
 
     #[command(flatten)]
+    junit: Junit,
+
+    #[command(flatten)]
     lab: LabArgs,
 }
 
@@ -71,6 +75,7 @@ impl Setting {
 
 pub fn run(args: Args) -> Result<ExitStatus, Error> {
     let points = args.points()?;
+    args.junit.check()?;
     // What a build makes can't be looked at before it.
     let is_made = args.lab.build.is_some() && args.experiment.named.is_c_file();
     args.stacks.iter().try_for_each(Choice::check)?;
@@ -80,26 +85,18 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
     let interrupted = catch_interrupts()?;
     let (site, directory) =
         (site(&interrupted), RunDirectory::create_for_runs(args.lab.out.as_deref(), "matrix")?);
-    let (mut lab, mut matrix) =
-        (Lab::new(&args.lab, &directory, &site), Matrix::new(&directory.shown));
-    let save = |matrix: &Matrix| {
-        directory.write("report.json", &report::json("matrix", matrix))?;
-        directory.write("report.md", &matrix.to_string())
-    };
+    let mut lab = Lab::new(&args.lab, &directory, &site);
+    let mut matrix = Matrix::new(args.experiment.name(), args.wish.expectation(), &directory.shown);
     let result = (1..).zip(&points).try_for_each(|(number, (point, axes))| {
         complain(&format!("cell {number}/{}: {}", points.len(), point.label));
         matrix.add(args.cell(&mut lab, point, axes.clone())?);
-        Ok(save(&matrix)?)
+        Ok(directory.save(&matrix)?)
     });
     matrix.state = if result.is_ok() { State::Finished } else { State::Interrupted };
-    save(&matrix)?;
-    print(&if args.lab.json {
-        report::json("matrix", &matrix)
-    } else {
-        text::printable(&matrix.to_string())
-    })?;
+    args.lab.publish(&matrix, &directory)?;
+    args.junit.write(&matrix)?;
 
-    let unmet = matrix.cells.iter().filter(|cell| !args.wish.expectation().is_met_by(&cell.counts));
+    let unmet = matrix.cells.iter().filter(|cell| !matrix.expect.is_met_by(&cell.counts));
     result.map(|()| ExitStatus::of_failures(unmet.map(|cell| cell.outcome == Outcome::Unusable)))
 }
 
@@ -145,7 +142,7 @@ impl Args {
             return Err(Error::Usage(format!("a matrix has at most {MAX_CELLS} cells")));
         }
         let point = |settings: Vec<&Setting>| {
-            let entries: Vec<_> = settings.iter().map(|setting| setting.entry()).collect();
+            let entries: Axes = settings.iter().map(|setting| setting.entry()).collect();
             let label = text::join(
                 entries.iter().map(|(name, value)| {
                     if name == STACK { value.clone() } else { format!("{name}={value}") }
@@ -180,6 +177,7 @@ impl Args {
             Ok(station) => station,
             Err(obstacle) => return Ok(Cell::blocked(axes, obstacle)),
         };
+        station.options.probes_stack = true;
         let trials = self.repeat.unwrap_or(station.options.repeat.max(LEAST_TRIALS));
         Ok(match lab.run(&mut station, trials, &Progress::new(trials, false))? {
             Ok(()) => Cell::of(axes, station.report),

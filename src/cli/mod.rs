@@ -2,6 +2,7 @@
 
 mod bench;
 mod bisect;
+mod bundle;
 mod check;
 mod doctor;
 mod experiment;
@@ -11,8 +12,11 @@ mod fix;
 mod lab;
 mod list;
 mod matrix;
+mod output;
 mod progress;
 mod reduce;
+mod replay;
+mod report;
 mod run;
 mod stacks;
 mod subject;
@@ -39,7 +43,7 @@ use crate::{Error, ExitStatus, os, scenario, text};
     after_help = "Start with:\n  h5repro doctor\n  h5repro run split-meta.yaml -n 4 --repeat 20"
 )]
 enum Verb {
-    /// Run a scenario, a C file or any command, and report how it fails
+    /// Run a scenario, a C file, a bundle or any command, and report how it fails
     Run(Box<run::Args>),
     /// Validate a scenario without launching it; show its steps, and warn of their mistakes
     Check(check::Args),
@@ -55,6 +59,10 @@ enum Verb {
     Reduce(Box<reduce::Args>),
     /// Inject faults and delays into a subject that passes, and list the ways in which it fails
     Explore(Box<explore::Args>),
+    /// Render the report of a run directory or a bundle again, in any format
+    Report(report::Args),
+    /// Pack a run for an upstream issue, with nothing private in it
+    Bundle(bundle::Args),
     /// Print a scenario as one C file
     Export(export::Args),
     /// Print the JSON Schema of scenarios, for an editor
@@ -107,6 +115,8 @@ fn dispatch(verb: Verb) -> Result<ExitStatus, Error> {
         Verb::Fix(args) => fix::run(*args),
         Verb::Reduce(args) => reduce::run(*args),
         Verb::Explore(args) => explore::run(*args),
+        Verb::Report(args) => report::run(args),
+        Verb::Bundle(args) => bundle::run(args),
         Verb::Stacks(args) => stacks::run(args),
         Verb::Export(args) => export::run(args),
         Verb::Schema => {

@@ -100,7 +100,7 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
         let saved = reduction
             .iter()
             .try_for_each(|reduction| save(&args, cutter.bench, reduction, &mut report));
-        cutter.bench.publish("reduce", &report)?;
+        cutter.bench.publish(&report)?;
         ended.and(saved).map(|()| report.inquiry.status(report.scenario.is_some()))
     })
 }

@@ -4,16 +4,18 @@ use std::path::PathBuf;
 
 use strum::VariantArray;
 
-use super::experiment::{Experiment, Request, Requested};
+use super::experiment::{Debugger, Experiment, Request, Requested};
+use super::output::Junit;
 use super::progress::Progress;
+use super::replay::{Replay, Trust};
 use super::subject::{OneStack, RankCount, Wish, count};
 use super::{catch_interrupts, complain, print, site};
 use crate::backtrace::gdb;
 use crate::outcome::Outcome;
-use crate::report::{self, Run, State};
+use crate::report::{self, Report, Run, State};
 use crate::run::{Echo, RunDirectory, Runner, When};
 use crate::stack::Stack;
-use crate::{Error, ExitStatus, scenario};
+use crate::{Error, ExitStatus, bundle, scenario};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -21,6 +23,7 @@ use crate::{Error, ExitStatus, scenario};
   h5repro run split-meta --set file.libver=v18 --set fill.transfer=independent
   h5repro run mine.yaml --workdir /scratch/me --repeat 100 --fail-fast
   h5repro run mpio-collective --fault MPI_File_write_at_all@rank=1,nth=2
+  h5repro run split-meta.tar.gz --trust variables
   h5repro run repro.c --stack system:mpich -- 1000
   h5repro run -n 4 --stall 5m -- ./app input.nml")]
 pub struct Args {
@@ -64,6 +67,16 @@ pub struct Args {
     #[arg(long, value_name = "WHEN", default_value = "first")]
     gdb: When,
 
+    #[command(flatten)]
+    debugger: Debugger,
+
+    /// Use what a bundle brings besides its scenario; may be repeated
+    #[arg(long, value_name = "WHAT", ignore_case = true)]
+    trust: Vec<Trust>,
+
+    #[command(flatten)]
+    junit: Junit,
+
     /// When to keep a trial's HDF5 files
     #[arg(long, value_name = "WHEN", default_value = "first")]
     keep_data: When,
@@ -73,18 +86,25 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args) -> Result<ExitStatus, Error> {
+pub fn run(mut args: Args) -> Result<ExitStatus, Error> {
+    args.junit.check()?;
+    let replay = args.adopt_bundle()?;
     let mut request = args.experiment.request(args.ranks.given, args.jobs)?;
-    args.adjust(&mut request);
+    args.adjust(&mut request)?;
     let mut report = request.options.blank_report(request.describe());
+    report.setting.expect = args.wish.expectation();
+    report.notes.extend(replay.as_ref().and_then(|replay| replay.note.clone()));
     let interrupted = catch_interrupts()?;
     let stack = Stack::provide(&args.stack.choice, &site(&interrupted));
     let (mut prepared, _stack) =
         match stack.and_then(|stack| Ok((args.experiment.prepare(&request, &stack)?, stack))) {
-            Err(Error::Unusable(lack)) if args.json => {
+            Err(Error::Unusable(lack)) => {
                 report.state = State::Finished;
                 report.note(lack.to_string());
-                print(&report::json("run", &report))?;
+                if args.json {
+                    print(&report::json(Run::COMMAND, &report))?;
+                }
+                args.junit.write(&report)?;
                 return Err(lack.into());
             }
             prepared => prepared?,
@@ -106,17 +126,34 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
         Runner::new(&prepared, &options, &directory, &progress, &interrupted).run(&mut report);
     drop(progress);
 
-    print(&if args.json {
-        report::json("run", &report)
-    } else {
-        report::terminal::render(&report)
-    })?;
+    report.bundle = replay.map(|replay| replay.compare(&report));
+    let result =
+        result.and_then(|()| report.bundle.iter().try_for_each(|_| directory.publish(&report)));
+
+    print(&if args.json { report::json(Run::COMMAND, &report) } else { report.summary() })?;
+    args.junit.write(&report)?;
     result?;
     Ok(args.status(&report))
 }
 
 impl Args {
-    fn adjust(&self, Request { subject, options }: &mut Request) {
+    /// If the subject is a bundle, it gives the defaults.
+    fn adopt_bundle(&mut self) -> Result<Option<Replay>, Error> {
+        let Some(path) = self.experiment.named.path.clone().filter(|path| bundle::is_one(path))
+        else {
+            return if self.trust.is_empty() {
+                Ok(None)
+            } else {
+                Err(Error::Usage("--trust is for a bundle".into()))
+            };
+        };
+        let replay = Replay::adopt(&path, &self.trust, &mut self.experiment)?;
+        self.ranks.given.get_or_insert(replay.theirs.setting.ranks);
+        self.repeat.get_or_insert(replay.theirs.trials.len().max(1) as u32);
+        Ok(Some(replay))
+    }
+
+    fn adjust(&self, Request { subject, options, .. }: &mut Request) -> Result<(), Error> {
         options.repeat = self.repeat.unwrap_or(options.repeat);
         let shows_output = options.repeat == 1 && !matches!(subject, Requested::Scenario(..));
         let ends_run = |outcome: &&Outcome| {
@@ -126,16 +163,19 @@ impl Args {
         options.jobs = options.jobs.min(options.repeat);
         options.stop_at = Outcome::VARIANTS.iter().filter(ends_run).copied().collect();
         (options.hold, options.gdb, options.keep_data) = (self.hold, self.gdb, self.keep_data);
+        (options.gdb_extras, options.probes_stack) = (self.debugger.extras()?, true);
+        Ok(())
     }
 
     fn status(&self, report: &Run) -> ExitStatus {
         if report.state == State::Interrupted {
             return ExitStatus::Interrupted;
-        } else if self.wish.expectation().is_met_by(&report.counts) {
-            return ExitStatus::Success;
         }
-        if let Some(expected) = self.wish.expect {
-            complain(&format!("expected {expected}, and saw {}", report.counts));
+        let Some(shortfall) = report.setting.expect.shortfall(&report.counts) else {
+            return ExitStatus::Success;
+        };
+        if self.wish.expect.is_some() {
+            complain(&shortfall);
         }
         match report.outcome {
             Outcome::Unusable => ExitStatus::Unusable,

@@ -57,8 +57,7 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
     let rows = stacks
         .into_iter()
         .map(|entry| vec![entry.name, entry.kind.into(), entry.path.unwrap_or_default()]);
-    let mut output =
-        report::table(["stack", "kind", "where"].map(String::from).into(), rows.collect());
+    let mut output = report::prose::Prose::default().table(["stack", "kind", "where"], rows).text();
     for Offer { mpi, mpi_versions, hdf5_versions } in &offers {
         output += &format!(
             "\nconda:hdf5=V,{mpi}=V\n  hdf5: {}\n  {mpi}: {}\n",

@@ -10,13 +10,13 @@ use crate::outcome::{Expectation, Outcome};
 use crate::recorder::MAX_FAULTS;
 use crate::scenario::{self, Overrides, Scenario, Source, catalogue};
 use crate::stack::{Choice, FORMS};
-use crate::{Error, os, text};
+use crate::{Error, bundle, os, text};
 
 const MAX_SCENARIO_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, clap::Args)]
 pub struct Named {
-    /// A scenario file or a name from `h5repro list`; or, to run, a C file
+    /// A scenario file, a bundle, or a name from `h5repro list`; or, to run, a C file
     #[arg(value_name = "SUBJECT")]
     pub path: Option<PathBuf>,
 
@@ -127,6 +127,9 @@ impl Changes {
 
 /// A file wins over a built-in scenario of the same name. A directory doesn't.
 pub fn read(path: &Path) -> Result<Source, Error> {
+    if bundle::is_one(path) {
+        return super::replay::scenario(path);
+    }
     let name = os::lossy(path);
     let mut bytes = Vec::new();
     let read =

@@ -3,14 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::evidence::{Ending, Evidence, Rank};
 use super::graph;
 use super::stall::Liveness;
 use crate::backtrace::{Backtrace, Frame};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Group {
     pub ranks: Vec<u32>,
     pub hdf5_call: Option<String>,
@@ -128,9 +128,9 @@ pub fn by_stack(evidence: &Evidence) -> Vec<Group> {
 }
 
 /// The ranks that `describe` puts in the same words, by whatever path they got there.
-pub fn merge<K: Clone + Eq + Hash>(
-    groups: &[Group],
-    describe: impl Fn(&Group) -> K,
+pub fn merge<'a, K: Clone + Eq + Hash>(
+    groups: &'a [Group],
+    describe: impl Fn(&'a Group) -> K,
 ) -> Vec<(K, Vec<u32>)> {
     let described = groups.iter().flat_map(|group| {
         let key = describe(group);

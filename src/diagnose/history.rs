@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::evidence::Evidence;
 use super::groups::by_key;
@@ -12,15 +12,17 @@ use crate::recorder::record::{Act, Channel};
 use crate::recorder::{ASPECTS, Record, aspect};
 use crate::text;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Difference {
     pub file: String,
+    #[serde(skip)]
+    pub channel: u64,
     /// Which of the collective calls on the file it is, from 1. If it has been lost: the earliest
     /// and the latest that it can be.
     pub number: u64,
     pub lost_until: Option<u64>,
     /// `call`, `order`, or those of the arguments that differ.
-    pub differs_in: Vec<&'static str>,
+    pub differs_in: Vec<String>,
     pub sides: Vec<Side>,
     /// The step at which each rank made the last call that all agreed on.
     #[serde(skip)]
@@ -31,7 +33,7 @@ pub struct Difference {
 }
 
 /// What some of the ranks did there.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Side {
     pub ranks: Vec<u32>,
     /// `None` if they made no further collective call on the file.
@@ -120,6 +122,7 @@ fn compare(evidence: &Evidence, histories: &[History]) -> Option<Difference> {
     let end = shortest.file.acts;
     let mut difference = Difference {
         file: shortest.acts.get(&0).map_or(&shortest.file.name, |opening| &opening.object).clone(),
+        channel: shortest.file.id,
         number: 1,
         lost_until: None,
         differs_in: Vec::new(),
@@ -145,7 +148,7 @@ fn compare(evidence: &Evidence, histories: &[History]) -> Option<Difference> {
         if sides.len() > 1 {
             let history = |ranks: &[u32]| histories.iter().find(|history| history.rank == ranks[0]);
             let firsts: Vec<_> = sides.iter().filter_map(|(_, ranks)| history(ranks)).collect();
-            difference.differs_in = aspects(&firsts, number);
+            difference.differs_in = aspects(&firsts, number).into_iter().map(Into::into).collect();
             difference.extra = extra(&firsts, number);
             difference.sides = (sides.into_iter().zip(&firsts))
                 .map(|((_, ranks), first)| side(evidence, ranks, first.acts.get(&number).copied()))

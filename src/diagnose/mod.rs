@@ -10,10 +10,11 @@ mod rules;
 pub mod stall;
 #[cfg(test)]
 pub mod tests;
+pub mod timeline;
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::engine::Damage;
 use crate::os::Exit;
@@ -28,8 +29,13 @@ pub use rules::diagnose;
 /// Changes whenever the same failure would get another signature.
 const SIGNATURE_VERSION: &str = "v1";
 
+/// Whether two signatures can be compared at all.
+pub fn is_of_this_version(signature: &str) -> bool {
+    signature.split(':').next() == Some(SIGNATURE_VERSION)
+}
+
 /// What went wrong in a trial.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Diagnosis {
     pub outcome: Outcome,
     pub kind: Option<HangKind>,
@@ -42,12 +48,13 @@ pub struct Diagnosis {
     pub cause: Option<String>,
     pub first_difference: Option<history::Difference>,
     pub groups: Vec<Group>,
+    pub timeline: Vec<timeline::Lane>,
     pub damage: Vec<Damage>,
     pub ends: Vec<End>,
 }
 
 /// How some ranks failed at their end, whatever the launcher made of it.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct End {
     pub ranks: Vec<u32>,
     #[serde(flatten)]
@@ -70,9 +77,21 @@ impl Diagnosis {
             cause: None,
             first_difference: None,
             groups: Vec::new(),
+            timeline: Vec::new(),
             damage: Vec::new(),
             ends: Vec::new(),
         }
+    }
+
+    /// The summary, less the errors that a deadlock's cause goes on to quote.
+    pub fn brief(&self) -> String {
+        let is_quoted =
+            |error: &String| self.cause.as_ref().is_some_and(|cause| cause.contains(error));
+        let mut errors =
+            self.groups.iter().flat_map(|group| &group.error).filter(|error| is_quoted(error));
+        errors
+            .next()
+            .map_or(self.summary.clone(), |error| self.summary.replace(&format!(" ({error})"), ""))
     }
 
     pub fn unusable(class: &str, summary: String) -> Self {

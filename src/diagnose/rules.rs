@@ -1,7 +1,7 @@
 //! The outcomes, as rules in the order in which they are tried.
 
 use super::stall::{Excuse, Liveness};
-use super::{Diagnosis, End, Ending, Evidence, Group, Rank, explain, graph, groups};
+use super::{Diagnosis, End, Ending, Evidence, Group, Rank, explain, graph, groups, timeline};
 use crate::engine::{Event, Stage};
 use crate::fault::Effect;
 use crate::os::Exit;
@@ -28,6 +28,7 @@ pub fn diagnose(evidence: &Evidence) -> Option<Diagnosis> {
         groups::by_key(evidence.numbered().filter_map(|(n, rank)| Some((n, rank.true_exit()?))));
     diagnosis.ends = ends.into_iter().map(|(exit, ranks)| End { ranks, exit }).collect();
     diagnosis.observed.extend(injections(evidence, |_| true));
+    diagnosis.timeline = timeline::lanes(evidence, &diagnosis);
     Some(diagnosis)
 }
 

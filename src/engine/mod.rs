@@ -16,7 +16,9 @@ use crate::text;
 /// How many failures and damaged blocks a rank reports, since one mistake can fail a million calls.
 pub const MAX_REPORTS: u64 = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Engine {

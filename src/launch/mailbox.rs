@@ -12,8 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Activity, Effort};
-use crate::backtrace::quick::Mapping;
-use crate::backtrace::{Source, gdb};
+use crate::backtrace::{Mapping, Source, gdb};
 use crate::engine::Event;
 use crate::os::{self, Exit};
 use crate::recorder::{Meddling, Parting, Record};
@@ -37,6 +36,7 @@ pub struct Ticket {
     pub mpi_4: bool,
     /// Whether the user's own debugger may attach.
     pub any_tracer: bool,
+    pub gdb: gdb::Extras,
     pub meddling: Meddling,
     pub appetite: Appetite,
 }
@@ -139,6 +139,10 @@ impl Mailbox {
 
     pub fn launcher_output(&self) -> PathBuf {
         self.trial.join("launcher.log")
+    }
+
+    pub fn hook_output(&self, hook: &str) -> PathBuf {
+        self.trial.join(format!("{hook}.log"))
     }
 
     pub fn output(&self, rank: u32) -> PathBuf {

@@ -19,7 +19,7 @@ use super::activity::{Effort, Monitor};
 use super::console::Console;
 use super::mailbox::Flag;
 use super::{ALERT, Action, Mailbox, State, Status, Ticket, pause};
-use crate::backtrace::{Source, gdb, quick};
+use crate::backtrace::{self, Source, gdb};
 use crate::os::{self, CommandExt, Exit};
 use crate::recorder::{EVENTS_VARIABLE, Gauges, Parting, Reader};
 use crate::scenario::Appetite;
@@ -60,6 +60,7 @@ pub fn supervise(mailbox: Mailbox) -> Result<Exit> {
         mailbox,
         launcher,
         world,
+        extras: ticket.gdb,
         child,
         console,
         reader,
@@ -112,6 +113,7 @@ struct Supervisor {
     launcher: Pid,
     /// The rank's number, and the number of ranks.
     world: (u32, u32),
+    extras: gdb::Extras,
     child: Child,
     console: Console,
     reader: Reader,
@@ -192,7 +194,7 @@ impl Supervisor {
             return Ok(());
         }
         self.status.stack = self.reader.stack();
-        self.status.maps = quick::maps(self.process());
+        self.status.maps = backtrace::maps(self.process());
         if let Parting::Crash(signal) = parting {
             self.status.exit = Some(Exit::Signal(signal));
         } else if !others_may_wait {
@@ -241,7 +243,8 @@ impl Supervisor {
                 let process = self.process();
                 let _ = kill(process, Signal::SIGSTOP);
                 let output = self.mailbox.backtrace(self.world.0, Source::Gdb);
-                gdb::attach(process, &self.mailbox.control(), &output, limit)?;
+                self.status.maps = backtrace::maps(process);
+                gdb::attach(process, &self.extras, &self.mailbox.control(), &output, limit)?;
             }
             Action::Release => self.reader.release(),
             Action::Abandon => {
@@ -262,7 +265,7 @@ impl Supervisor {
         let in_mpi = foremost.is_some_and(|thread| thread.mpi.is_some());
         if state == Some(State::Running) || (asleep && (last || in_mpi)) {
             self.status.stack = self.reader.unwind(rank, Pid::from_raw(thread), asleep && last);
-            self.status.maps = quick::maps(rank);
+            self.status.maps = backtrace::maps(rank);
         }
         // A thread answers only after the system call that it is in, which may be a long write.
         let bytes = |effort: &Effort| effort.bytes;

@@ -14,9 +14,18 @@ pub use process::{output_within, run_logged, send_if_handled, threads, wait_or_k
 
 /// Writes a file so that a reader sees the old content or the new, never a part.
 pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
+    write_with_mode(path, content, 0o666)
+}
+
+/// The same, for no one else to read.
+pub fn write_privately(path: &Path, content: &[u8]) -> io::Result<()> {
+    write_with_mode(path, content, 0o600)
+}
+
+fn write_with_mode(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
     use std::os::unix::fs::PermissionsExt;
     let mut file = tempfile::Builder::new()
-        .permissions(PermissionsExt::from_mode(0o666))
+        .permissions(PermissionsExt::from_mode(mode))
         .tempfile_in(path.parent().unwrap_or(Path::new(".")))?;
     file.write_all(content)?;
     file.persist(path)?;
@@ -33,6 +42,9 @@ pub fn tail(path: &Path) -> String {
         file.take(BYTES).read_to_end(&mut bytes)
     });
     let text = String::from_utf8_lossy(&bytes).replace('\t', " ");
+    // Half a name or half a secret would not be known for one, when a bundle is made.
+    let is_cut = bytes.len() as u64 == BYTES;
+    let text = text.split_once([' ', '\n']).filter(|_| is_cut).map_or(&*text, |(_, rest)| rest);
     // Launchers frame their messages with rules.
     let lines: Vec<_> = text.lines().filter(|line| line.contains(char::is_alphanumeric)).collect();
     crate::text::printable(&lines[lines.len().saturating_sub(12)..].join("\n"))

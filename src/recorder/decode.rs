@@ -84,6 +84,7 @@ pub fn past(tape: &Tape, clock: Clock) -> Past {
             Some(channel) if entry.object.as_bytes().is_empty() => channel_name(channel),
             _ => string(&entry.object),
         },
+        channel: entry.channel,
         failed: entry.failed != 0,
         nested: entry.nested != 0,
     };

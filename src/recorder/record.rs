@@ -176,6 +176,8 @@ pub struct Completed {
     pub seconds: f64,
     pub call: String,
     pub object: String,
+    /// For an MPI call: what it was on.
+    pub channel: u64,
     pub failed: bool,
     /// Whether an HDF5 call made it.
     pub nested: bool,

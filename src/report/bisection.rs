@@ -1,17 +1,16 @@
-//! What `bisect` found, as `report.json` and in words.
-
-use std::fmt;
+//! What `bisect` found.
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::State;
+use super::prose::Prose;
+use super::{Report, Shelf, State, html};
 use crate::outcome::{Counts, Outcome};
 use crate::search::Rate;
 use crate::stack::Version;
 use crate::text;
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Bisection {
     pub state: State,
     pub summary: String,
@@ -24,7 +23,7 @@ pub struct Bisection {
     pub directory: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Boundary {
     pub before: Point,
     pub after: Point,
@@ -33,7 +32,7 @@ pub struct Boundary {
     pub unusable: u64,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Point {
     pub label: String,
     pub outcome: Outcome,
@@ -153,44 +152,37 @@ impl Bisection {
     }
 }
 
-impl fmt::Display for Bisection {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let head = ["point", "HDF5", "MPI", "outcomes", "failure rate (95% interval)"]
-            .map(String::from)
-            .into();
+impl Report for Bisection {
+    const COMMAND: &str = "bisect";
+
+    fn prose(&self) -> Prose {
         let rows = self.points.iter().map(|Point { label, counts, facts, .. }| {
             let [hdf5, mpi] =
                 [&facts.hdf5, &facts.mpi].map(|version| version.clone().unwrap_or_default());
-            vec![
-                label.clone(),
-                hdf5,
-                mpi,
-                counts.to_string(),
-                Rate::of(counts).map(|rate| rate.brief()).unwrap_or_default(),
-            ]
+            let rate = Rate::of(counts).map(|rate| rate.brief()).unwrap_or_default();
+            vec![label.clone(), hdf5, mpi, counts.to_string(), rate]
         });
-        write!(f, "{}\n\n{}\n", self.summary, super::table(head, rows.collect()))?;
+        let mut prose = Prose::titled(&self.summary);
+        prose.table(["point", "HDF5", "MPI", "outcomes", "failure rate (95% interval)"], rows);
         let launches = if self.launches == 1 { "launch" } else { "launches" };
-        write!(f, "{} {launches}", self.launches)?;
-        if !self.boundaries.is_empty() {
+        let surety = (!self.boundaries.is_empty()).then(|| {
             let percent = (self.confidence * 1e6).round() / 1e4;
-            write!(
-                f,
+            format!(
                 ", for {percent}% confidence if a failure is about as common wherever it occurs"
-            )?;
-        }
-        writeln!(f, ".")?;
+            )
+        });
+        prose.paragraph(format!("{} {launches}{}.", self.launches, surety.unwrap_or_default()));
 
         let sides = self.boundaries.iter().flat_map(|boundary| [&boundary.before, &boundary.after]);
         let blocked = self.points.iter().filter(|point| point.outcome == Outcome::Unusable).take(3);
         for point in sides.chain(blocked).unique_by(|point| &point.label) {
-            point
-                .facts
-                .summary
-                .iter()
-                .try_for_each(|summary| write!(f, "\n{}: {summary}\n", point.label))?;
+            point.facts.summary.iter().for_each(|summary| _ = prose.remark(&point.label, summary));
         }
-        self.notes.iter().try_for_each(|note| write!(f, "\nNote: {note}\n"))?;
-        write!(f, "\nFiles: {}\n", self.directory)
+        prose.notes(&self.notes).field("Files", &self.directory);
+        prose
+    }
+
+    fn picture(&self, _: &dyn Shelf) -> html::Picture {
+        html::line(self)
     }
 }

@@ -1,26 +1,25 @@
-//! What `explore` found, as `report.json` and as text.
+//! What `explore` found.
 
-use std::fmt;
+use serde::{Deserialize, Serialize};
 
-use serde::Serialize;
-
-use super::Finding;
-use super::inquiry::{Inquiry, listing, paragraph};
+use super::inquiry::Inquiry;
+use super::prose::Prose;
+use super::{Finding, Report, Shelf, html};
 use crate::diagnose::{Group, groups};
 use crate::outcome::Outcome;
 use crate::search::explore::{Blame, Probe};
 use crate::text;
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Exploration {
     summary: String,
     #[serde(flatten)]
     pub inquiry: Inquiry,
     #[serde(flatten)]
-    found: Found,
+    pub found: Found,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Found {
     /// Whether the subject passes when left alone; `None` until that is known.
     pub passes: Option<bool>,
@@ -34,7 +33,7 @@ pub struct Found {
     pub notes: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Probed {
     fault: String,
     within: Option<String>,
@@ -42,13 +41,13 @@ struct Probed {
     fired: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Discovery {
     #[serde(flatten)]
     pub finding: Finding,
     pub blame: Option<Blame>,
     /// What brought it about, in words and as flags take it.
-    trigger: String,
+    pub trigger: String,
     fault: Option<String>,
     seed: Option<u32>,
     repeat_with: String,
@@ -58,7 +57,7 @@ pub struct Discovery {
     pub also_with: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Repeats {
     pub same: usize,
     pub trials: usize,
@@ -122,7 +121,7 @@ impl Discovery {
         )
     }
 
-    fn title(&self) -> String {
+    pub fn title(&self) -> String {
         let diagnosis = &self.finding.diagnosis;
         let call = diagnosis.groups.iter().find_map(|group| group.hdf5_call.as_deref());
         match (self.blame, diagnosis.kind) {
@@ -144,7 +143,7 @@ impl Discovery {
         )
     }
 
-    fn write(&self, f: &mut fmt::Formatter) -> fmt::Result {
+    fn describe(&self, prose: &mut Prose) {
         let repeats = self
             .repeated
             .as_ref()
@@ -153,8 +152,9 @@ impl Discovery {
             format!(" It also follows from {}.", text::count(self.also_with.len(), "other fault"))
         });
         let more: String = repeats.into_iter().chain(others).collect();
-        paragraph(f, &format!("When {}: {}.{more}", self.trigger, self.finding.diagnosis.summary))?;
-        listing(f, &self.repeat_with)
+        prose
+            .paragraph(format!("When {}: {}.{more}", self.trigger, self.finding.diagnosis.summary));
+        prose.code("sh", &self.repeat_with);
     }
 }
 
@@ -202,20 +202,17 @@ impl Exploration {
     pub fn has_answer(&self) -> bool {
         self.found.passes == Some(true) && !self.found.findings.is_empty()
     }
-}
 
-impl fmt::Display for Exploration {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        paragraph(f, &self.summary)?;
+    fn account(&self, is_whole: bool) -> Prose {
+        let mut prose = Prose::titled(&self.summary);
         let is_brief = |discovery: &&Discovery| {
             let is_expected = discovery.blame == Some(Blame::Application)
                 || discovery.outcome() == Outcome::Error;
-            is_expected && discovery.fault.is_some() && !f.alternate()
+            is_expected && discovery.fault.is_some() && !is_whole
         };
         let (brief, whole): (Vec<_>, Vec<_>) = self.found.findings.iter().partition(is_brief);
         for (number, discovery) in (1..).zip(&whole) {
-            writeln!(f, "## {number}: {}\n", discovery.title())?;
-            discovery.write(f)?;
+            discovery.describe(prose.heading(format!("{number}: {}", discovery.title())));
         }
         let groups = [
             (
@@ -232,11 +229,26 @@ impl fmt::Display for Exploration {
                 .map(|discovery| format!("# {}\n{}\n", discovery.places(), discovery.repeat_with));
             let commands: String = commands.collect();
             if !commands.is_empty() {
-                writeln!(f, "## {title}\n")?;
-                paragraph(f, words)?;
-                listing(f, &commands)?;
+                prose.heading(title).paragraph(words).code("sh", &commands);
             }
         }
-        self.inquiry.footer(f)
+        prose.append(self.inquiry.footer());
+        prose
+    }
+}
+
+impl Report for Exploration {
+    const COMMAND: &str = "explore";
+
+    fn prose(&self) -> Prose {
+        self.account(true)
+    }
+
+    fn summary(&self) -> String {
+        self.account(false).text()
+    }
+
+    fn picture(&self, shelf: &dyn Shelf) -> html::Picture {
+        html::discoveries(self, shelf)
     }
 }

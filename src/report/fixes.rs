@@ -1,13 +1,12 @@
-//! What `fix` found, as `report.json` and as text.
-
-use std::fmt;
+//! What `fix` found.
 
 use itertools::Itertools;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::State;
-use super::inquiry::{Inquiry, Original, listing, paragraph};
+use super::inquiry::{Inquiry, Original};
+use super::prose::Prose;
+use super::{Report, Shelf, State, html};
 use crate::outcome::{Counts, Outcome};
 use crate::remedy::Change;
 use crate::scenario::draft::Edit;
@@ -19,19 +18,23 @@ use crate::text;
 /// The rejected candidates that the summary lists; `report.md` has all.
 const MAX_SHOWN: usize = 12;
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Fixes {
     pub summary: String,
     #[serde(flatten)]
     pub inquiry: Inquiry,
-    original: Original,
+    pub original: Original,
     /// The failure rate that a fix has been shown to stay under, and how surely.
     max_rate: Option<f64>,
     confidence: f64,
+    /// Whether that is its rate with delays; it isn't if they hide the original's failure.
+    rate_is_perturbed: bool,
+    /// The clean trials that this takes.
+    needed: Option<usize>,
     pub fixes: Vec<Fix>,
-    rejected: Vec<Rejection>,
+    pub rejected: Vec<Rejection>,
     /// Those that hadn't failed when their trials ended.
-    unproved: Vec<Trialled>,
+    pub unproved: Vec<Trialled>,
     #[serde(skip)]
     standard: Option<Standard>,
     /// Whether the original's ranks made different collective calls.
@@ -40,20 +43,20 @@ pub struct Fixes {
 }
 
 /// A candidate that has been launched.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Trialled {
-    label: String,
+    pub label: String,
     changes: Map<String, Value>,
     trials: u64,
-    counts: Counts,
+    pub counts: Counts,
     directory: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Fix {
     pub number: usize,
     #[serde(flatten)]
-    candidate: Trialled,
+    pub candidate: Trialled,
     perturbed: usize,
     /// The median of the trials without delays.
     seconds: Option<f64>,
@@ -61,23 +64,22 @@ pub struct Fix {
     /// `None` for a program.
     pub scenario: Option<String>,
     pub diff: Option<String>,
-    in_a_program: Vec<String>,
+    pub in_a_program: Vec<String>,
     pub unsupported: Vec<String>,
-    caveats: Vec<&'static str>,
+    caveats: Vec<String>,
 }
 
-#[derive(Serialize)]
-struct Rejection {
+#[derive(Serialize, Deserialize)]
+pub struct Rejection {
     #[serde(flatten)]
-    candidate: Trialled,
+    pub candidate: Trialled,
     outcome: Outcome,
-    reason: String,
+    pub reason: String,
     summary: Option<String>,
     /// Of the trial that is summed up.
     seed: Option<u32>,
     /// Whether it could be taken for a fix, or is on the way to one.
-    #[serde(skip)]
-    is_notable: bool,
+    pub notable: bool,
 }
 
 impl Trialled {
@@ -109,6 +111,8 @@ impl Fixes {
             original: Original::of(original),
             max_rate: standard.map(|standard| standard.bound),
             confidence,
+            rate_is_perturbed: standard.is_none_or(|s| s.quota.perturbed > s.quota.plain),
+            needed: standard.map(|standard| standard.quota.plain + standard.quota.perturbed),
             fixes: Vec::new(),
             rejected: Vec::new(),
             unproved: Vec::new(),
@@ -132,7 +136,12 @@ impl Fixes {
             diff: None,
             in_a_program: changes.iter().flat_map(|change| change.advice.clone()).collect(),
             unsupported: self.has_mismatch.then(|| mismatch.into()).into_iter().collect(),
-            caveats: changes.iter().filter_map(|change| change.caveat).unique().collect(),
+            caveats: changes
+                .iter()
+                .filter_map(|change| change.caveat)
+                .unique()
+                .map_into()
+                .collect(),
         });
         self.fixes.last_mut().expect("it has been added")
     }
@@ -156,7 +165,7 @@ impl Fixes {
         let is_treacherous =
             counts.of(Outcome::Corrupt) > 0 && self.original.counts.of(Outcome::Corrupt) == 0;
         self.rejected.push(Rejection {
-            is_notable: has_helped
+            notable: has_helped
                 || worst.is_none()
                 || (passes(counts) && !passes(&self.original.counts) && !is_treacherous),
             outcome: counts.outcome(),
@@ -188,7 +197,7 @@ impl Fixes {
 
     pub fn conclude(&mut self) {
         let is_treacherous = |rejection: &Rejection| rejection.reason.contains("but corrupts");
-        self.rejected.sort_by_key(|rejection| !(rejection.is_notable && is_treacherous(rejection)));
+        self.rejected.sort_by_key(|rejection| !(rejection.notable && is_treacherous(rejection)));
         let (name, tried) = (&self.inquiry.subject.name, self.rejected.len());
         self.summary = self.original.obstacle(name).unwrap_or_else(|| match &self.fixes[..] {
             [] if tried == 0 && self.inquiry.state == State::Finished => {
@@ -200,24 +209,33 @@ impl Fixes {
         });
     }
 
-    fn write_fixes(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        for fix in &self.fixes {
-            writeln!(f, "## Fix {}: {}\n", fix.number, fix.headline())?;
-            fix.diff.iter().try_for_each(|diff| listing(f, diff))?;
-            writeln!(
-                f,
-                "{}\n",
-                if fix.diff.is_some() { "In a program:" } else { "In the job script:" }
-            )?;
-            listing(f, &fix.in_a_program.join("\n"))?;
-            for what in &fix.unsupported {
-                paragraph(
-                    f,
-                    &format!("It relies on something that HDF5 doesn't support: {what}."),
-                )?;
-            }
-            fix.caveats.iter().try_for_each(|caveat| paragraph(f, caveat))?;
+    fn account(&self, is_whole: bool) -> Prose {
+        let mut prose = Prose::titled(&self.summary);
+        let failure = self.needed.and(self.original.summary.as_ref());
+        prose
+            .paragraphs(failure.map(|what| format!("As it is: {}; {what}.", self.original.counts)));
+        if !self.fixes.is_empty() {
+            self.fixes.iter().for_each(|fix| fix.describe(&mut prose));
+            self.weigh(&mut prose);
         }
+        prose.paragraphs(self.unproved.iter().map(|Trialled { label, trials, .. }| {
+            let needed = self.needed.unwrap_or(0);
+            format!("Not proved: {label}. It has passed {trials} of the {needed} trials that a fix needs.")
+        }));
+        if !self.rejected.is_empty() {
+            self.list_rejected(prose.heading("Rejected"), is_whole);
+        }
+        prose.append(self.inquiry.footer());
+        if let Some(scenario) = self.fixes.iter().find_map(|fix| fix.scenario.as_deref()) {
+            prose.field(
+                "Next",
+                self.inquiry.suggestion(scenario, &["--perturb", "--repeat", "200"]),
+            );
+        }
+        prose
+    }
+
+    fn weigh(&self, prose: &mut Prose) {
         let row = |fix: &Fix| {
             vec![
                 fix.number.to_string(),
@@ -227,12 +245,8 @@ impl Fixes {
                 fix.scenario.as_ref().map(|path| self.inquiry.shown(path)).unwrap_or_default(),
             ]
         };
-        let head = ["fix", "clean trials", "data", "run time", "scenario"].map(String::from);
-        writeln!(
-            f,
-            "## Evidence\n\n{}",
-            super::table(head.into(), self.fixes.iter().map(row).collect())
-        )?;
+        let head = ["fix", "clean trials", "data", "run time", "scenario"];
+        prose.heading("Evidence").table(head, self.fixes.iter().map(row));
         let percent = |share: f64| (share * 1e6).round() / 1e4;
         let unchecked = match self.fixes.iter().find(|fix| !fix.data_checked) {
             Some(Fix { diff: None, .. }) => {
@@ -242,78 +256,71 @@ impl Fixes {
             None => "",
         };
         let words = format!(
-            "Each fails in under {}% of trials, at {}% confidence. That is evidence for this workload, on {} with {}, \
+            "Each fails in under {}% of trials {} delays, at {}% confidence. That is evidence for this workload, on {} with {}, \
              and no proof for another.{unchecked}",
             percent(self.max_rate.unwrap_or(1.0)),
+            if self.rate_is_perturbed { "with" } else { "without" },
             percent(self.confidence),
             self.inquiry.libraries(),
             text::count(self.inquiry.ranks, "rank"),
         );
-        paragraph(f, &words)
+        prose.paragraph(words);
     }
 
-    fn write_rejected(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(f, "## Rejected\n")?;
-        let limit = if f.alternate() { usize::MAX } else { MAX_SHOWN };
+    fn list_rejected(&self, prose: &mut Prose, is_whole: bool) {
+        let limit = if is_whole { usize::MAX } else { MAX_SHOWN };
         let (mut shown, mut others): (Vec<_>, Vec<_>) =
-            self.rejected.iter().partition(|rejection| rejection.is_notable || f.alternate());
+            self.rejected.iter().partition(|rejection| rejection.notable || is_whole);
         others.extend(shown.drain(limit.min(shown.len())..));
-        for Rejection { candidate, reason, .. } in &shown {
-            writeln!(f, "- {}\n  {reason}: {}", candidate.label, candidate.counts)?;
-        }
+        prose.list(shown.iter().map(|Rejection { candidate, reason, .. }| {
+            format!("{}\n{reason}: {}", candidate.label, candidate.counts)
+        }));
         if !others.is_empty() {
-            let singles = others
-                .iter()
-                .map(|rejection| &rejection.candidate.label)
-                .filter(|label| !label.contains(", "));
-            let singles = Some(text::join(singles, "; "))
+            let labels = others.iter().map(|rejection| &rejection.candidate.label);
+            let singles = Some(text::join(labels.filter(|label| !label.contains(", ")), "; "))
                 .filter(|all| self.fixes.is_empty() && !all.is_empty());
-            let words = format!(
-                "- {}{} failed; report.md lists them{}.",
+            prose.paragraph(format!(
+                "{}{} failed; report.md lists them{}.",
                 others.len(),
                 if shown.is_empty() { "" } else { " more" },
                 singles.map(|all| format!(". Among them: {all}")).unwrap_or_default()
-            );
-            return paragraph(f, &words);
+            ));
         }
-        writeln!(f)
     }
 }
 
 impl Fix {
-    fn headline(&self) -> String {
+    pub fn describe(&self, prose: &mut Prose) {
+        prose.heading(format!("Fix {}: {}", self.number, self.headline()));
+        match &self.diff {
+            Some(diff) => prose.code("diff", diff).paragraph("In a program:"),
+            None => prose.paragraph("In the job script:"),
+        };
+        let unsupported =
+            |what| format!("It relies on something that HDF5 doesn't support: {what}.");
+        prose.listing(&self.in_a_program.join("\n"));
+        prose.paragraphs(self.unsupported.iter().map(unsupported)).paragraphs(&self.caveats);
+    }
+
+    pub fn headline(&self) -> String {
         let unchecked = if self.data_checked { "" } else { " (data not checked)" };
         let unsupported = if self.unsupported.is_empty() { "" } else { " (unsupported by HDF5)" };
         format!("{}{unchecked}{unsupported}", self.candidate.label)
     }
 }
 
-impl fmt::Display for Fixes {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        paragraph(f, &self.summary)?;
-        if let (Some(_), Some(summary)) = (self.standard, &self.original.summary) {
-            paragraph(f, &format!("As it is: {}; {summary}.", self.original.counts))?;
-        }
-        if !self.fixes.is_empty() {
-            self.write_fixes(f)?;
-        }
-        for Trialled { label, trials, .. } in &self.unproved {
-            let needed =
-                self.standard.map_or(0, |standard| standard.quota.plain + standard.quota.perturbed);
-            paragraph(
-                f,
-                &format!(
-                    "Not proved: {label}. It has passed {trials} of the {needed} trials that a fix needs."
-                ),
-            )?;
-        }
-        if !self.rejected.is_empty() {
-            self.write_rejected(f)?;
-        }
-        self.inquiry.footer(f)?;
-        let mut first = self.fixes.iter().filter_map(|fix| fix.scenario.as_deref()).take(1);
-        first.try_for_each(|scenario| {
-            self.inquiry.suggest(f, scenario, &["--perturb", "--repeat", "200"])
-        })
+impl Report for Fixes {
+    const COMMAND: &str = "fix";
+
+    fn prose(&self) -> Prose {
+        self.account(true)
+    }
+
+    fn summary(&self) -> String {
+        self.account(false).text()
+    }
+
+    fn picture(&self, _: &dyn Shelf) -> html::Picture {
+        html::candidates(self)
     }
 }

@@ -1,19 +1,17 @@
-//! What the reports of `fix`, `reduce` and `explore` have in common. Each is also Markdown.
+//! What the reports of `fix`, `reduce` and `explore` have in common.
 
-use std::fmt;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use super::prose::Prose;
 use super::{Stack, State, Subject};
 use crate::outcome::{Counts, Outcome};
 use crate::search::Rate;
 use crate::search::trials::{Pace, Tally};
 use crate::{ExitStatus, text};
 
-const WIDTH: usize = 100;
-
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Inquiry {
     pub state: State,
     pub subject: Subject,
@@ -50,36 +48,33 @@ impl Inquiry {
     }
 
     /// The command that runs a scenario which the search has written.
-    pub fn suggest(&self, f: &mut fmt::Formatter, scenario: &str, flags: &[&str]) -> fmt::Result {
+    pub fn suggestion(&self, scenario: &str, flags: &[&str]) -> String {
         let scenario = self.shown(scenario);
         let mut words = vec!["h5repro", "run", &scenario];
         if let Some(stack) = self.stack.as_ref().filter(|stack| stack.name != "system") {
             words.extend(["--stack", &stack.name]);
         }
         words.extend(flags);
-        writeln!(f, "Next:  {}", text::shell_line(words))
+        text::shell_line(words)
     }
 
     /// The notes, and how the search ended.
-    pub fn footer(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.notes.iter().try_for_each(|note| paragraph(f, &format!("Note: {note}")))?;
+    pub fn footer(&self) -> Prose {
         let took = humantime::format_duration(Duration::from_secs(self.seconds.round() as u64));
         let ending = match self.state {
             State::OutOfTime => "The time ran out; --budget gives it more",
             State::Finished => "It finished",
             State::Running | State::Interrupted => "It was interrupted",
         };
-        writeln!(
-            f,
-            "{ending} ({}, {took}).\nFiles: {}",
-            text::count(self.launches, "trial"),
-            self.directory
-        )
+        let (trials, mut prose) = (text::count(self.launches, "trial"), Prose::default());
+        prose.notes(&self.notes).paragraph(format!("{ending} ({trials}, {took})."));
+        prose.field("Files", &self.directory);
+        prose
     }
 }
 
 /// How the subject did as it was given.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Original {
     pub outcome: Outcome,
     pub counts: Counts,
@@ -117,17 +112,4 @@ impl Original {
             _ => None,
         }
     }
-}
-
-/// Wrapped, and with an empty line after it.
-pub fn paragraph(f: &mut fmt::Formatter, words: &str) -> fmt::Result {
-    let options = textwrap::Options::new(WIDTH)
-        .break_words(false)
-        .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    writeln!(f, "{}\n", textwrap::fill(words, options))
-}
-
-/// Indented, as code is, and with an empty line after it.
-pub fn listing(f: &mut fmt::Formatter, lines: &str) -> fmt::Result {
-    writeln!(f, "{}\n", textwrap::indent(lines.trim_end(), "    "))
 }

@@ -1,55 +1,52 @@
-//! What `matrix` found, as `report.json` and as a table that is also Markdown.
+//! What `matrix` found.
 
-use std::fmt;
 use std::path::Path;
 
 use itertools::Itertools;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Run, Stack, State};
-use crate::outcome::{Counts, Outcome};
+use super::prose::Prose;
+use super::{Report, Run, Shelf, Stack, State, html, junit};
+use crate::outcome::{Counts, Expectation, Outcome};
 use crate::search::{Difference, Rate};
 use crate::{os, text};
 
 pub const STACK: &str = "stack";
 
 /// Each axis's name, with a cell's value on it.
-pub type Axes = Vec<(String, String)>;
+pub type Axes = indexmap::IndexMap<String, String>;
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Matrix {
     pub state: State,
+    pub subject: String,
+    pub expect: Expectation,
     pub cells: Vec<Cell>,
     /// If there are two stacks: one for each setting of the other axes.
     comparisons: Vec<Comparison>,
     directory: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Cell {
-    #[serde(serialize_with = "as_map")]
-    axes: Axes,
+    pub axes: Axes,
     pub outcome: Outcome,
     pub counts: Counts,
+    pub seconds: f64,
     failure_rate: Option<Rate>,
-    stack: Option<Stack>,
+    pub stack: Option<Stack>,
     /// What went wrong, unless all passed.
-    summary: Option<String>,
+    pub summary: Option<String>,
     notes: Vec<String>,
     directory: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Comparison {
-    #[serde(serialize_with = "as_map")]
     axes: Axes,
     stacks: [String; 2],
     #[serde(flatten)]
     difference: Difference,
-}
-
-fn as_map<S: serde::Serializer>(axes: &Axes, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(axes.iter().map(|(name, value)| (name, value)))
 }
 
 impl Cell {
@@ -59,6 +56,7 @@ impl Cell {
             outcome: run.outcome,
             failure_rate: run.failure_rate,
             summary: run.gist(),
+            seconds: run.seconds(),
             counts: run.counts,
             stack: run.setting.stack,
             notes: run.notes,
@@ -75,6 +73,7 @@ impl Cell {
             failure_rate,
             stack,
             summary: Some(obstacle),
+            seconds: 0.0,
             notes,
             directory,
         }
@@ -82,15 +81,22 @@ impl Cell {
 
     /// Its stack, and the other axes.
     fn split(&self) -> (Option<&str>, Axes) {
-        let stack =
-            self.axes.iter().find(|(name, _)| name == STACK).map(|(_, value)| value.as_str());
-        (stack, self.axes.iter().filter(|(name, _)| name != STACK).cloned().collect())
+        let mut others = self.axes.clone();
+        others.shift_remove(STACK);
+        (self.axes.get(STACK).map(String::as_str), others)
+    }
+
+    /// Such as `19 hang, 1 error`.
+    pub fn outcomes(&self) -> String {
+        if self.counts.total() == 0 { self.outcome.to_string() } else { self.counts.to_string() }
     }
 }
 
 impl Matrix {
-    pub fn new(directory: &Path) -> Self {
+    pub fn new(subject: String, expect: Expectation, directory: &Path) -> Self {
         Self {
+            subject,
+            expect,
             state: State::Running,
             cells: Vec::new(),
             comparisons: Vec::new(),
@@ -115,51 +121,53 @@ impl Matrix {
     }
 }
 
-fn assignments(axes: &Axes) -> String {
+pub fn assignments(axes: &Axes) -> String {
     text::join(axes.iter().map(|(name, value)| format!("{name}={value}")), ", ")
 }
 
-impl fmt::Display for Matrix {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let names =
-            self.cells.iter().take(1).flat_map(|cell| &cell.axes).map(|(name, _)| name.as_str());
-        let head = names
-            .chain(["HDF5", "MPI", "outcomes", "failure rate (95% interval)"])
-            .map(String::from)
-            .collect();
+impl Report for Matrix {
+    const COMMAND: &str = "matrix";
+
+    fn prose(&self) -> Prose {
+        let outcomes: Counts = self.cells.iter().map(|cell| cell.outcome).collect();
+        let cells = text::count(self.cells.len(), "cell");
+        let mut prose = Prose::titled(match outcomes.total() {
+            0 => format!("No cell of {} finished.", self.subject),
+            _ => format!("{} in {cells}: {outcomes}.", self.subject),
+        });
+        let names = self.cells.iter().take(1).flat_map(|cell| cell.axes.keys()).map(String::as_str);
         let rows = self.cells.iter().map(|cell| {
-            let libraries =
+            let loaded =
                 cell.stack.as_ref().map(|stack| stack.libraries.clone()).unwrap_or_default();
-            let outcomes = if cell.counts.total() == 0 {
-                cell.outcome.to_string()
-            } else {
-                cell.counts.to_string()
-            };
             let rate = cell.failure_rate.map(|rate| rate.brief()).unwrap_or_default();
             cell.axes
-                .iter()
-                .map(|(_, value)| value.clone())
-                .chain([libraries.hdf5, libraries.mpi, outcomes, rate])
+                .values()
+                .cloned()
+                .chain([loaded.hdf5, loaded.mpi, cell.outcomes(), rate])
                 .collect()
         });
-        f.write_str(&super::table(head, rows.collect()))?;
+        prose.table(names.chain(["HDF5", "MPI", "outcomes", "failure rate (95% interval)"]), rows);
 
         for Comparison { axes, stacks, difference } in &self.comparisons {
-            let lead = if axes.is_empty() {
-                String::new()
-            } else {
-                format!("With {}: ", assignments(axes))
-            };
-            write!(f, "\n{lead}{}\n", difference.in_words(stacks))?;
+            let lead = (!axes.is_empty()).then(|| format!("With {}: ", assignments(axes)));
+            prose.paragraph(lead.unwrap_or_default() + &difference.in_words(stacks));
         }
         for cell in &self.cells {
             let obstacle = cell.summary.iter().filter(|_| cell.outcome == Outcome::Unusable);
             obstacle
                 .chain(&cell.notes)
-                .try_for_each(|note| write!(f, "\n{}: {note}\n", assignments(&cell.axes)))?;
+                .for_each(|note| _ = prose.remark(assignments(&cell.axes), note));
         }
-        let state =
-            if self.state == State::Finished { "" } else { "The matrix was not finished.\n" };
-        write!(f, "\n{state}Files: {}\n", self.directory)
+        prose.paragraphs((self.state != State::Finished).then_some("The matrix was not finished."));
+        prose.field("Files", &self.directory);
+        prose
+    }
+
+    fn picture(&self, _: &dyn Shelf) -> html::Picture {
+        html::grid(self)
+    }
+
+    fn junit(&self) -> Option<quick_junit::TestSuite> {
+        Some(junit::matrix(self))
     }
 }

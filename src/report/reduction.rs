@@ -1,10 +1,12 @@
-//! What `reduce` found, as `report.json` and as text.
+//! What `reduce` found.
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::inquiry::{Inquiry, Original, listing, paragraph};
+use super::inquiry::{Inquiry, Original};
+use super::prose::Prose;
+use super::{Report, Shelf, html};
 use crate::outcome::Counts;
 use crate::plan;
 use crate::scenario::Scenario;
@@ -12,29 +14,29 @@ use crate::search::trials::Tally;
 use crate::search::{Failure, Rate};
 use crate::text;
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Reduced {
     summary: String,
     #[serde(flatten)]
     pub inquiry: Inquiry,
-    original: Original,
+    pub original: Original,
     /// The files; `None` if there was no failure to follow.
     pub scenario: Option<String>,
-    c: Option<String>,
+    pub c: Option<String>,
     signature: Option<String>,
-    before: Option<Size>,
-    after: Option<Size>,
+    pub before: Option<Size>,
+    pub after: Option<Size>,
     /// The result's trials, and how often they had the same failure.
-    counts: Counts,
+    pub counts: Counts,
     rate: Option<Rate>,
     pub perturbed: bool,
     pub cuts: Vec<String>,
     pub candidates: usize,
-    #[serde(skip)]
+    /// The scenario itself.
     text: String,
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Size {
     ranks: u32,
     datasets: u64,
@@ -105,6 +107,9 @@ impl Reduced {
             0 => format!(
                 "No smaller form of {name} was seen to have the same {outcome}; it has {after}."
             ),
+            _ if after == before => format!(
+                "{name} has the same {outcome} with smaller sizes or fewer settings; it still has {after}."
+            ),
             _ => format!("{name} has the same {outcome} with {after}, down from {before}."),
         };
         (self.scenario, self.c, self.signature) =
@@ -116,36 +121,34 @@ impl Reduced {
     }
 }
 
-impl fmt::Display for Reduced {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        paragraph(f, &self.summary)?;
+impl Report for Reduced {
+    const COMMAND: &str = "reduce";
+
+    fn prose(&self) -> Prose {
+        let mut prose = Prose::titled(&self.summary);
         let (Some(scenario), Some(c)) = (&self.scenario, &self.c) else {
-            return self.inquiry.footer(f);
+            prose.append(self.inquiry.footer());
+            return prose;
         };
-        listing(f, &self.text)?;
-        if let Some(rate) = self.rate {
-            let trials =
-                text::count(rate.trials, if self.perturbed { "perturbed trial" } else { "trial" });
-            let on = self.inquiry.libraries();
-            paragraph(f, &format!("It showed in {} of {trials} on {on}: {rate}.", rate.failures))?;
-        }
-        if self.perturbed {
-            paragraph(
-                f,
-                "It needs delays to show often, and the C has none: run that with --perturb too.",
-            )?;
-        }
-        if f.alternate() {
-            let cuts: String = self.cuts.iter().map(|cut| format!("- {cut}\n")).collect();
-            writeln!(f, "Of {}, these were kept:\n\n{cuts}", text::count(self.candidates, "cut"))?;
-        }
-        self.inquiry.footer(f)?;
-        writeln!(
-            f,
-            "  Scenario  {}\n  C         {}",
-            self.inquiry.shown(scenario),
-            self.inquiry.shown(c)
-        )?;
-        self.inquiry.suggest(f, scenario, if self.perturbed { &["--perturb"] } else { &[] })
+        prose.code("yaml", &self.text).paragraphs(self.rate.map(|rate| {
+            let noun = if self.perturbed { "perturbed trial" } else { "trial" };
+            let (trials, on) = (text::count(rate.trials, noun), self.inquiry.libraries());
+            format!("It showed in {} of {trials} on {on}: {rate}.", rate.failures)
+        }));
+        prose.paragraphs(self.perturbed.then_some(
+            "It needs delays to show often, and the C has none: run that with --perturb too.",
+        ));
+        let mut cuts = Prose::default();
+        cuts.list(self.cuts.iter().cloned());
+        prose.fold(format!("The cuts that were kept, of {}", self.candidates), cuts);
+        prose.append(self.inquiry.footer());
+        prose.field("YAML", self.inquiry.shown(scenario)).field("C", self.inquiry.shown(c));
+        let flags = if self.perturbed { &["--perturb"][..] } else { &[] };
+        prose.field("Next", self.inquiry.suggestion(scenario, flags));
+        prose
+    }
+
+    fn picture(&self, _: &dyn Shelf) -> html::Picture {
+        html::sizes(self)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::{Finding, Held, HeldRank, Run, State};
+use super::{Finding, Format, Held, HeldRank, Run, State};
 use crate::diagnose::groups;
 use crate::outcome::{HangKind, Outcome};
 use crate::text;
@@ -20,10 +20,7 @@ pub fn render(run: &Run) -> String {
     if run.state == State::Interrupted {
         lines[0] += &format!(" The run of {} was interrupted.", setting.repeat);
     }
-    if let Some(stack) = &setting.stack {
-        let facts = stack.versions().chain([text::count(setting.ranks, "rank")]);
-        lines.push(row("Stack", &text::join(facts, ", ")));
-    }
+    lines.extend(setting.stack.iter().map(|_| row("Stack", &run.ground())));
     if let Some(rate) = run.failure_rate {
         lines.extend([
             row("Outcomes", &run.counts.to_string()),
@@ -31,18 +28,22 @@ pub fn render(run: &Run) -> String {
         ]);
     }
 
-    let shares = run.hdf5_time.shares();
-    let costly =
-        shares.iter().take(3).filter(|call| call.share >= 0.05 && run.outcome != Outcome::Hang);
+    let costly = run
+        .hdf5_time
+        .shares
+        .iter()
+        .take(3)
+        .filter(|call| call.share >= 0.05 && run.outcome != Outcome::Hang);
     let costly =
         text::join(costly.map(|call| format!("{} {:.0}%", call.call, call.share * 100.0)), ", ");
     lines.extend((!costly.is_empty()).then(|| row("HDF5 time", &costly)));
 
     let notes = run.notes.iter().flat_map(|note| wrap("Note: ", "      ", note));
-    let ending = [String::new()].into_iter().chain(notes.take(MAX_NOTE_LINES)).chain(files(run));
-    let ending: Vec<_> = ending.collect();
+    let replay = run.bundle.iter().flat_map(|replay| wrap("", "  ", &replay.summary));
+    let ending = [String::new()].into_iter().chain(replay).chain(notes.take(MAX_NOTE_LINES));
+    let ending: Vec<_> = ending.chain(files(run)).collect();
 
-    let mut room = HEIGHT - lines.len() - ending.len();
+    let mut room = HEIGHT.saturating_sub(lines.len() + ending.len()).max(1);
     for (shown, finding) in run.findings.iter().enumerate() {
         let mut paragraph = describe(finding);
         if shown > 0 && paragraph.len() > room {
@@ -111,7 +112,7 @@ fn describe(finding: &Finding) -> Vec<String> {
         let shown = places.iter().take(MAX_PLACES);
         lines.extend(shown.flat_map(|(place, ranks)| {
             wrap(
-                &row(&(brief(ranks) + " "), ""),
+                &row(&(text::few_ranks(ranks) + " "), ""),
                 &row("", "  "),
                 &(place.clone() + &awaited(finding, ranks)),
             )
@@ -136,16 +137,14 @@ fn describe(finding: &Finding) -> Vec<String> {
 }
 
 fn awaited(finding: &Finding, ranks: &[u32]) -> String {
-    let groups = finding
-        .diagnosis
-        .groups
-        .iter()
-        .filter(|group| ranks.binary_search(&group.ranks[0]).is_ok());
+    let groups = finding.diagnosis.groups.iter().filter(|group| {
+        group.ranks.first().is_some_and(|first| ranks.binary_search(first).is_ok())
+    });
     let awaited: BTreeSet<u32> = groups.flat_map(|group| group.waits_for.iter().copied()).collect();
     if awaited.is_empty() {
         String::new()
     } else {
-        format!(", waits for {}", brief(&Vec::from_iter(awaited)))
+        format!(", waits for {}", text::few_ranks(&Vec::from_iter(awaited)))
     }
 }
 
@@ -160,16 +159,10 @@ fn held(held: &Held) -> Vec<String> {
         .collect()
 }
 
-/// A list of ranks that stays short.
-fn brief(ranks: &[u32]) -> String {
-    let list = text::ranks(ranks);
-    if list.len() <= WIDTH / 3 { list } else { format!("{} ranks from {}", ranks.len(), ranks[0]) }
-}
-
 fn files(run: &Run) -> Vec<String> {
     let Some(directory) = &run.setting.directory else { return Vec::new() };
     let path = |relative: &str| Path::new(directory).join(relative).display().to_string();
-    let mut lines = vec![format!("Files: {directory}")];
+    let mut lines = vec![format!("Files: {directory}"), row("Report", &Format::Html.file())];
     let finding = run.findings.first();
     if let Some(trial) = finding.map_or(run.trials.first(), |finding| run.trial(finding.trial)) {
         let has_backtraces = finding.is_some_and(|finding| !finding.backtraces.is_empty());
@@ -195,7 +188,7 @@ fn files(run: &Run) -> Vec<String> {
         (_, Some(seed)) if run.trials.iter().any(|trial| trial.seed != Some(seed)) => {
             again("--seed", seed.to_string())
         }
-        _ => text::shell_line(["less", &path("report.md")]),
+        _ => text::shell_line(["less", &path(&Format::Markdown.file())]),
     };
     lines.push(format!("Next:  {next}"));
     lines

@@ -7,12 +7,12 @@ use std::time::SystemTime;
 
 use anyhow::Context;
 
-use crate::report::{self, Run};
+use crate::report::{Format, Report};
 use crate::{Error, os};
 
 const DEFAULT_PARENT: &str = "h5repro-runs";
 const TRIALS: &str = "trials";
-const RUNS: &str = "runs";
+pub const RUNS: &str = "runs";
 
 pub struct RunDirectory {
     /// As the user would type it.
@@ -59,7 +59,7 @@ impl RunDirectory {
     }
 
     pub fn is_one(directory: &Path) -> bool {
-        directory.join("report.json").exists()
+        directory.join(Format::Json.file()).exists()
             && [TRIALS, RUNS].iter().any(|part| directory.join(part).is_dir())
     }
 
@@ -95,7 +95,9 @@ impl RunDirectory {
     }
 
     pub fn write(&self, name: &str, content: &str) -> anyhow::Result<()> {
-        os::write_atomically(&self.root.join(name), content.as_bytes())
+        let path = self.root.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(&self.root))
+            .and_then(|()| os::write_atomically(&path, content.as_bytes()))
             .with_context(|| format!("can't write {}", self.shown.join(name).display()))
     }
 
@@ -107,9 +109,20 @@ impl RunDirectory {
         Ok(copy)
     }
 
-    pub fn write_reports(&self, run: &Run) -> anyhow::Result<()> {
-        self.write("report.json", &report::json("run", run))?;
-        self.write("report.md", &report::markdown::render(run))
+    /// Keeps what is known so far.
+    pub fn save(&self, report: &impl Report) -> anyhow::Result<()> {
+        self.write_as(report, &[Format::Json, Format::Markdown])
+    }
+
+    /// The same at the end, with the page too.
+    pub fn publish(&self, report: &impl Report) -> anyhow::Result<()> {
+        self.write_as(report, &Format::SAVED)
+    }
+
+    fn write_as(&self, report: &impl Report, formats: &[Format]) -> anyhow::Result<()> {
+        formats.iter().try_for_each(|format| {
+            self.write(&format.file(), &format.render(report, &self.root).unwrap_or_default())
+        })
     }
 }
 

@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 use std::fs;
 use std::io;
-use std::time::Duration;
 
-use crate::backtrace::quick::{self, Namer};
-use crate::backtrace::{Source, gdb};
+use crate::backtrace::quick::Namer;
+use crate::backtrace::{Backtrace, Source, gdb, listing};
 use crate::diagnose::{Evidence, Rank};
 use crate::engine::c::transcript;
 use crate::engine::{Engine, Event, Failure};
@@ -67,8 +66,9 @@ pub fn rank(
 /// Writes each rank's quick backtrace and last calls.
 pub fn save(evidence: &Evidence, mailbox: &Mailbox) -> io::Result<()> {
     for (number, rank) in evidence.numbered() {
-        if let Some(backtrace) = &rank.backtrace {
-            fs::write(mailbox.backtrace(number, Source::Quick), quick::render(backtrace))?;
+        if let Some(Backtrace { frames, .. }) = &rank.backtrace {
+            let text = listing::numbered(frames) + &listing::footer(frames);
+            fs::write(mailbox.backtrace(number, Source::Quick), text)?;
         }
         if let Some(record) = rank.record() {
             fs::write(mailbox.calls(number), calls(record))?;
@@ -131,13 +131,16 @@ pub fn attach_gdb(
     job: &mut Job,
     mailbox: &Mailbox,
     evidence: &mut Evidence,
+    extras: &gdb::Extras,
+    namer: &Namer,
 ) -> Result<Option<String>, Halt> {
-    // They may all share one core.
-    job.order(Action::Gdb(Duration::from_secs(15 + 2 * evidence.ranks.len() as u64)))?;
+    job.order(Action::Gdb(extras.limit(evidence.ranks.len())))?;
     let mut note = None;
     for (number, rank) in (0..).zip(&mut evidence.ranks) {
         let output = mailbox.backtrace(number, Source::Gdb);
-        match gdb::read(&output, rank.record().and_then(Record::foremost).map(|thread| thread.id)) {
+        let thread = rank.record().and_then(Record::foremost).map(|thread| thread.id);
+        let maps = mailbox.status(number).unwrap_or_default().maps;
+        match gdb::read(&output, thread, namer, &maps) {
             Ok(backtrace) => rank.backtrace = Some(backtrace),
             Err(_) if !output.exists() || rank.exit().is_some() => {}
             Err(reason) => {

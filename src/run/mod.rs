@@ -8,13 +8,14 @@ pub mod subject;
 mod trial;
 mod watch;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Context;
 
+use crate::backtrace::gdb;
 use crate::backtrace::quick::Namer;
 use crate::diagnose::{Diagnosis, Evidence};
 use crate::engine::Engine;
@@ -22,9 +23,11 @@ use crate::fault::Fault;
 use crate::launch::Halt;
 use crate::os;
 use crate::outcome::Outcome;
+use crate::privacy::Private;
 use crate::report::{self, Run, Setting, State, Trial};
 use crate::scenario::Scenario;
-pub use directory::RunDirectory;
+use crate::stack::platform::{Platform, Scene};
+pub use directory::{RUNS, RunDirectory};
 pub use prepared::Prepared;
 use trial::{Finished, Seen};
 pub use watch::Limits;
@@ -78,6 +81,7 @@ pub struct Options {
     /// The outcomes that end the run at once.
     pub stop_at: Vec<Outcome>,
     pub gdb: When,
+    pub gdb_extras: gdb::Extras,
     pub keep_data: When,
     pub workdir: Option<PathBuf>,
     pub env: Vec<(String, String)>,
@@ -85,6 +89,8 @@ pub struct Options {
     pub perturbation: Perturbation,
     /// Whether ranks announce each distinct MPI-IO call.
     pub census: bool,
+    /// Whether a run that fails asks the libraries how they were built, which takes a moment.
+    pub probes_stack: bool,
     pub echo: Option<Echo>,
     /// Whether the first job that hangs is left running.
     pub hold: bool,
@@ -100,12 +106,14 @@ impl Options {
             jobs: 1,
             stop_at: Vec::new(),
             gdb: When::Never,
+            gdb_extras: gdb::Extras::default(),
             keep_data: When::First,
             workdir: None,
             env: Vec::new(),
             faults: Vec::new(),
             perturbation: Perturbation::None,
             census: false,
+            probes_stack: false,
             echo: None,
             hold: false,
         }
@@ -131,9 +139,9 @@ impl Options {
             ranks: self.ranks,
             repeat: self.repeat,
             timeout_seconds: self.limits.timeout.map(|timeout| timeout.as_secs_f64()),
-            engine: None,
-            stack: None,
-            directory: None,
+            stall_seconds: self.limits.stall.map(|stall| stall.as_secs_f64()),
+            env: self.env.clone(),
+            ..Setting::default()
         };
         Run::new(setting, &self.faults)
     }
@@ -160,6 +168,8 @@ pub struct Runner<'a> {
     /// The signatures for which gdb has been attached, and for which data has been kept.
     debugged: Signatures,
     kept: Signatures,
+    /// Those that the ranks have been on.
+    hosts: Mutex<BTreeSet<String>>,
 }
 
 impl<'a> Runner<'a> {
@@ -170,7 +180,7 @@ impl<'a> Runner<'a> {
         listener: &'a dyn Listener,
         interrupted: &'a AtomicBool,
     ) -> Self {
-        let (stopped, started, debugged, kept) = Default::default();
+        let (stopped, started, debugged, kept, hosts) = Default::default();
         Self {
             prepared,
             options,
@@ -181,6 +191,7 @@ impl<'a> Runner<'a> {
             started,
             debugged,
             kept,
+            hosts,
         }
     }
 
@@ -198,7 +209,7 @@ impl<'a> Runner<'a> {
         self.started.store(report.trials.len() as u32, Relaxed);
         report.setting.engine = self.prepared.subject.engine();
         report.setting.directory = Some(os::lossy(&self.directory.shown));
-        self.directory.write_reports(report)?;
+        self.directory.save(report)?;
 
         let shared = Mutex::new(&mut *report);
         let record = |finished: Finished| {
@@ -206,7 +217,7 @@ impl<'a> Runner<'a> {
             let trial = finished.trial.clone();
             self.record(report, finished);
             self.listener.trial_ended(report, &trial);
-            self.directory.write_reports(report)
+            self.directory.save(report)
         };
         let result = std::thread::scope(|scope| {
             let work = || self.work(&record).inspect_err(|_| self.stopped.store(true, Relaxed));
@@ -218,7 +229,32 @@ impl<'a> Runner<'a> {
         let cut_short = result.is_err() || self.interrupted.load(Relaxed);
         report.state = if cut_short { State::Interrupted } else { State::Finished };
         report.note_idle_faults();
-        result.and(self.directory.write_reports(report))
+        result.and(self.note_surroundings(report)).and(self.directory.publish(report))
+    }
+
+    /// What a bundle will need, and could no longer find out.
+    fn note_surroundings(&self, report: &mut Run) -> anyhow::Result<()> {
+        let Some(stack) = &report.setting.stack else { return Ok(()) };
+        let scene = Scene {
+            libraries: &stack.libraries,
+            launcher: &self.prepared.launcher,
+            compiler: self.prepared.compiler.as_deref(),
+            env: &self.prepared.env,
+            data: self.options.workdir.as_ref().unwrap_or(&self.directory.root),
+        };
+        let platform = report.setting.platform.get_or_insert_with(|| Platform::glance(&scene));
+        if self.options.probes_stack && !report.findings.is_empty() {
+            platform
+                .probe(&scene)
+                .iter()
+                .try_for_each(|(name, text)| self.directory.write(name, text))?;
+        }
+        let mut private = Private::read(&self.directory.root);
+        private.hosts.append(&mut lock(&self.hosts));
+        private.learn(report, &self.prepared.env, &self.directory.root);
+        private
+            .write(&self.directory.root)
+            .with_context(|| format!("can't write in {}", self.directory.shown.display()))
     }
 
     fn work(&self, record: &dyn Fn(Finished) -> anyhow::Result<()>) -> anyhow::Result<()> {
@@ -248,6 +284,9 @@ impl<'a> Runner<'a> {
             report.hdf5_time.add(&record.past);
             report.setting.stack.iter_mut().for_each(|stack| stack.learn(&record.libraries));
         }
+        let statuses =
+            evidence.iter().flat_map(|evidence| &evidence.ranks).flat_map(|rank| &rank.status);
+        lock(&self.hosts).extend(statuses.map(|status| status.host.clone()));
         evidence.iter().for_each(|evidence| report.count_strikes(&evidence.strikes()));
         notes.into_iter().for_each(|note| report.note(note));
         let must_stop = held.is_some() || self.options.stop_at.contains(&trial.outcome);

@@ -27,6 +27,8 @@ pub struct Prepared {
     pub stack: String,
     pub env: Vec<(String, String)>,
     pub rank_env: Vec<(String, String)>,
+    /// The stack's, if it has been looked for.
+    pub compiler: Option<String>,
     /// A scenario's text.
     scenario: Option<String>,
     /// Where C was built.
@@ -61,6 +63,7 @@ impl Prepared {
             stack: stack.choice.to_string(),
             env,
             rank_env,
+            compiler: None,
             scenario: None,
             build: None,
         }
@@ -75,6 +78,7 @@ impl Prepared {
         env: &[(String, String)],
     ) -> Result<Self, Error> {
         let toolchain = stack.toolchain();
+        let compiler = toolchain.as_ref().ok().map(|toolchain| toolchain.compiler.clone());
         let prepared = match worker(stack, engine, toolchain.as_ref().ok(), env)? {
             Some(Worker { path, libraries }) => {
                 let subject = Subject::Scenario(Planned::new(scenario, Engine::Native, path));
@@ -82,7 +86,7 @@ impl Prepared {
             }
             None => Self::exported(scenario, stack, &toolchain?)?,
         };
-        Ok(Self { scenario: Some(source.text.clone()), ..prepared })
+        Ok(Self { scenario: Some(source.text.clone()), compiler, ..prepared })
     }
 
     fn exported(scenario: &Scenario, stack: &Stack, toolchain: &Toolchain) -> Result<Self, Error> {
@@ -124,6 +128,7 @@ impl Prepared {
         program.words.insert(0, build.executable().into());
         Ok(Self {
             build: Some(build),
+            compiler: Some(toolchain.compiler),
             ..Self::new(Subject::Program(program), launcher, asked_of_programs(stack), stack)
         })
     }
@@ -171,7 +176,7 @@ impl Prepared {
 fn has_own_hdf5(program: &Path) -> bool {
     const BANNER: &[u8] = b"HDF5 library version: ";
     fs::read(program).is_ok_and(|bytes| {
-        bytes.starts_with(b"\x7fELF") && bytes.windows(BANNER.len()).any(|window| window == BANNER)
+        bytes.starts_with(b"\x7fELF") && memchr::memmem::find(&bytes, BANNER).is_some()
     })
 }
 

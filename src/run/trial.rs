@@ -93,6 +93,7 @@ impl Runner<'_> {
             diagnosis,
             count: 1,
             trial: number,
+            directory: trial.directory.clone(),
             backtraces: backtraces.collect(),
         });
         Ok(Finished { trial, finding, seen })
@@ -155,8 +156,7 @@ impl Runner<'_> {
                 .concat(),
             directory: program.directory.as_deref().unwrap_or(place.data).into(),
         };
-        let (log, cancelled) =
-            (place.mailbox.trial().join(format!("{name}.log")), || self.is_cancelled());
+        let (log, cancelled) = (place.mailbox.hook_output(name), || self.is_cancelled());
         let charge = Charge { command, session_variables: Vec::new() };
         let hook = Guarded::start(place.mailbox, &charge, Stdio::null(), &log, &cancelled)?;
         let (outcome, how) =
@@ -216,7 +216,8 @@ impl Runner<'_> {
             if is_there
                 && self.options.gdb.applies(!self.debugged.contains(&Some(signature.clone())))
             {
-                notes.extend(gather::attach_gdb(&mut job, mailbox, &mut evidence)?);
+                let extras = &self.options.gdb_extras;
+                notes.extend(gather::attach_gdb(&mut job, mailbox, &mut evidence, extras, namer)?);
                 diagnosis = diagnose(&evidence);
                 self.debugged
                     .insert(diagnosis.as_ref().map(|diagnosis| diagnosis.signature.clone()));
@@ -291,6 +292,7 @@ impl Runner<'_> {
             },
             mpi_4: self.prepared.launcher.has_mpi_4,
             any_tracer: self.options.hold,
+            gdb: self.options.gdb_extras.clone(),
             meddling: Meddling {
                 faults: if self.prepared.subject.engine() == Some(Engine::C) {
                     Vec::new()

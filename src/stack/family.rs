@@ -28,6 +28,8 @@ pub struct Family {
     pub without_ssh: &'static [(&'static str, &'static str)],
     /// The variables that say where the launcher makes its session directory.
     pub session_variables: &'static [&'static str],
+    /// The commands that tell how it was built, which its maintainers ask for.
+    pub accounts: &'static [(&'static str, &'static [&'static str])],
 }
 
 const OPEN_MPI: Family = Family {
@@ -48,6 +50,7 @@ const OPEN_MPI: Family = Family {
     // It looks for one even for a job on this host alone.
     without_ssh: &[("OMPI_MCA_plm_rsh_agent", "/bin/false")],
     session_variables: &["OMPI_MCA_orte_tmpdir_base", "PRTE_MCA_prte_tmpdir_base"],
+    accounts: &[("ompi_info", &[])],
 };
 
 const MPICH: Family = Family {
@@ -66,6 +69,7 @@ const MPICH: Family = Family {
     defaults: &[],
     without_ssh: &[],
     session_variables: &[],
+    accounts: &[("mpiexec", &["-info"]), ("mpichversion", &[])],
 };
 
 impl Family {

@@ -123,6 +123,13 @@ impl Toolchain<'_> {
     /// wrapped. An error is the compiler's complaint.
     pub fn compile(&self, source: &Path, executable: &Path) -> Result<(), String> {
         let mut command = self.stack.command(&self.compiler);
+        // Backtraces then name a generated file without its temporary directory.
+        let own =
+            executable.parent().and_then(|here| Some((here, source.strip_prefix(here).ok()?)));
+        let source = own.map_or(source, |(here, name)| {
+            command.current_dir(here);
+            name
+        });
         command.arg("-g").arg(source).arg("-o").arg(executable).args(&self.flags).arg("-lm");
         os::output_within(&mut command, COMPILE_LIMIT).map(drop)
     }

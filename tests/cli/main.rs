@@ -1,5 +1,7 @@
 //! Tests of the `h5repro` program, on real HDF5, MPI, launchers and gdb.
 
+mod browser;
+mod bundles;
 mod cleanup;
 mod deadlocks;
 mod engines;
@@ -14,6 +16,7 @@ mod programs;
 mod random;
 mod recorder;
 mod remedies;
+mod reports;
 mod searches;
 mod stacks;
 mod support;

@@ -13,7 +13,7 @@ use anyhow::Context;
 use super::experiment::Experiment;
 use super::lab::{Lab, LabArgs, Station};
 use super::subject::{count, share};
-use super::{catch_interrupts, complain, print, site};
+use super::{catch_interrupts, complain, site};
 use crate::outcome::Outcome;
 use crate::report::bisection::{Bisection, Boundary, Facts, Point};
 use crate::report::{self, State};
@@ -119,13 +119,7 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
     };
 
     let bisection = args.report(&search, &axis, &knowledge, result.as_ref().ok(), &directory.shown);
-    directory.write("report.json", &report::json("bisect", &bisection))?;
-    directory.write("report.md", &bisection.to_string())?;
-    print(&if args.lab.json {
-        report::json("bisect", &bisection)
-    } else {
-        text::printable(&bisection.to_string())
-    })?;
+    args.lab.publish(&bisection, &directory)?;
     let answer = result?;
     journal.finish()?;
     Ok(match answer.ends {
@@ -232,13 +226,7 @@ impl Args {
             notes: Vec::new(),
             directory: os::lossy(directory),
         };
-        let subject = self
-            .experiment
-            .named
-            .path
-            .as_deref()
-            .map_or_else(|| os::lossy(&self.experiment.words[0]), os::lossy);
-        bisection.conclude(&subject, knowledge.tallies.len() as u64 <= axis.last());
+        bisection.conclude(&self.experiment.name(), knowledge.tallies.len() as u64 <= axis.last());
         let culprit = |&[_, after]: &[u64; 2]| {
             Some(format!("{} is \"{}\".", axis.label(after), axis.headline(after)?))
         };

@@ -94,10 +94,10 @@ pub fn explain(evidence: &Evidence, deadlock: Option<&WaitsFor>) -> Explanation 
             format!("{} left the common path after {failure}", text::ranks(ranks)),
         )
     };
-    let of_history = |difference: &Difference| match difference.differs_in[..] {
+    let of_history = |difference: &Difference| {
         // A failure explains a call that is missing. Ranks whose arguments differ were apart already.
-        [] | ["call"] => after_failure().or_else(|| mistake(difference)),
-        _ => mistake(difference),
+        let is_missing = difference.differs_in.iter().all(|aspect| aspect == "call");
+        after_failure().filter(|_| is_missing).or_else(|| mistake(difference))
     };
     // What goes wrong after a rank has dropped out of the call that the others are in follows from that.
     let is_awaited =

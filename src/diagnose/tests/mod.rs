@@ -1,4 +1,5 @@
 mod model;
+mod timelines;
 
 use std::time::Duration;
 

@@ -1,0 +1,184 @@
+//! A bundle as a subject. It may be a stranger's, so its variables and its C are shown, and are used only
+//! when the user says so. A scenario itself can do no more than make HDF5 calls in its own directory.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Context;
+use itertools::Itertools;
+use tempfile::TempDir;
+
+use super::complain;
+use super::experiment::Experiment;
+use crate::bundle::Bundle;
+use crate::report::{self, C_FILE, Run};
+use crate::scenario::{self, Source};
+use crate::{Error, diagnose, text};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Trust {
+    /// The variables that it gives the ranks
+    Variables,
+    /// Its C file, with that file's arguments
+    C,
+}
+
+pub struct Replay {
+    pub theirs: Run,
+    pub note: Option<String>,
+    /// Where its C is.
+    _source: Option<TempDir>,
+}
+
+impl Replay {
+    /// Makes the bundle's subject the experiment's, with its conditions where none are given.
+    pub fn adopt(
+        path: &Path,
+        trusted: &[Trust],
+        experiment: &mut Experiment,
+    ) -> Result<Self, Error> {
+        let bundle = Bundle::open(path)?;
+        let (run, setting) = (&bundle.run, &bundle.run.setting);
+        if !scenario::RANKS.contains(&setting.ranks.into()) {
+            return Err(Error::Usage(format!(
+                "{} is damaged: it has {} ranks",
+                path.display(),
+                setting.ranks
+            )));
+        }
+        complain(&format!("From {}: {} ({})", path.display(), run.summary, run.ground()));
+        let scenario = bundle.scenario()?;
+        let variables = scenario.as_ref().map_or(&setting.env, |(_, variables)| variables).clone();
+        let is_trusted = trusted.contains(&Trust::Variables);
+        show("It brings these variables", &variables);
+        show(
+            "Its reporter's shell also had these, which are never used",
+            setting.platform.as_ref().map_or(&[], |p| &p.variables),
+        );
+        let source = match scenario {
+            Some((source, _)) => {
+                experiment.named.source = Some(source);
+                None
+            }
+            None => Some(adopt_c(&bundle, trusted, experiment)?),
+        };
+
+        let conditions = &mut experiment.conditions;
+        let duration = |seconds: Option<f64>| -> Option<Duration> {
+            text::parse_duration(&seconds?.to_string()).ok()
+        };
+        conditions.timeout = conditions.timeout.or(duration(setting.timeout_seconds));
+        conditions.stall = conditions.stall.or(duration(setting.stall_seconds));
+        let mut seeds = run.trials.iter().filter_map(|trial| trial.seed).peekable();
+        conditions.perturb |= seeds.peek().is_some();
+        if run.trials.len() > 1 {
+            conditions.seed = conditions.seed.or(seeds.all_equal_value().ok());
+        }
+        if is_trusted {
+            conditions.env.splice(..0, variables.iter().cloned());
+        }
+        let note = (!is_trusted && !variables.is_empty())
+            .then(|| "The bundle's variables are not set; --trust variables sets them.".to_owned());
+        note.iter().for_each(|note| complain(note));
+        Ok(Self { theirs: bundle.run, note, _source: source })
+    }
+
+    pub fn compare(&self, ours: &Run) -> report::Replay {
+        let signature =
+            self.theirs.findings.first().map(|finding| finding.diagnosis.signature.clone());
+        let same = ours.trials.iter().filter(|trial| trial.signature == signature).count();
+        let (there, trials) = (self.theirs.ground(), text::count(ours.counts.usable(), "trial"));
+        let (matches, summary) = match &signature {
+            _ if ours.counts.usable() == 0 => {
+                (None, "No trial could be compared with the bundle's.".into())
+            }
+            Some(theirs) if !diagnose::is_of_this_version(theirs) => (
+                None,
+                format!(
+                    "The bundle's signature is of another version, so compare by eye: {theirs}"
+                ),
+            ),
+            None if ours.findings.is_empty() => {
+                (Some(true), format!("It passed, as it did in the bundle ({there})."))
+            }
+            None => (
+                Some(false),
+                format!("That does not match the bundle, in which it passed ({there})."),
+            ),
+            Some(_) if same > 0 => (
+                Some(true),
+                format!("The signature matches the bundle's ({there}) in {same} of {trials}."),
+            ),
+            Some(theirs) => (
+                Some(false),
+                format!("The signature does not match the bundle's ({there}), which is {theirs}"),
+            ),
+        };
+        report::Replay { signature, matches, summary }
+    }
+}
+
+fn show(lead: &str, variables: &[(String, String)]) {
+    if !variables.is_empty() {
+        let lines = variables.iter().map(|(name, value)| {
+            format!("\n    {}", text::shell_line([format!("{name}={value}")]))
+        });
+        complain(&format!("{lead}:{}", lines.collect::<String>()));
+    }
+}
+
+fn adopt_c(
+    bundle: &Bundle,
+    trusted: &[Trust],
+    experiment: &mut Experiment,
+) -> Result<TempDir, Error> {
+    let subject = &bundle.run.setting.subject;
+    let Some(c) = bundle.file(C_FILE).filter(|_| subject.is(C_FILE)) else {
+        return Err(Error::Usage(format!(
+            "the bundle has no program to run, only the evidence of {}; `h5repro report` shows that",
+            subject.name
+        )));
+    };
+    let arguments = text::shell_line(&subject.arguments);
+    complain(&format!(
+        "It brings this C, with the arguments [{arguments}]:\n{}",
+        textwrap::indent(&c, "    ")
+    ));
+    if !trusted.contains(&Trust::C) {
+        return Err(Error::Usage(
+            "nothing was run; if you trust the C above, add --trust c".into(),
+        ));
+    }
+    let directory = tempfile::Builder::new()
+        .prefix("h5repro-")
+        .tempdir()
+        .context("can't make a directory for the C")?;
+    let file = directory.path().join(C_FILE);
+    fs::write(&file, c).with_context(|| format!("can't write {}", file.display()))?;
+    experiment.named.path = Some(file);
+    experiment
+        .named
+        .changes
+        .faults
+        .splice(..0, bundle.run.faults.iter().map(|injection| injection.fault.clone()));
+    if experiment.words.is_empty() {
+        experiment.words = subject.arguments.iter().map(Into::into).collect();
+    }
+    Ok(directory)
+}
+
+/// For every command but `run`.
+pub fn scenario(path: &Path) -> Result<Source, Error> {
+    static SHOWN: std::sync::Once = std::sync::Once::new();
+    let (source, variables) = Bundle::open(path)?.scenario()?.ok_or_else(|| {
+        Error::Usage(format!(
+            "{} has no scenario; `h5repro run` and `h5repro report` take it",
+            path.display()
+        ))
+    })?;
+    SHOWN.call_once(|| {
+        show("The bundle's variables are not set, unless you give them with --env", &variables)
+    });
+    Ok(source)
+}

@@ -1,0 +1,109 @@
+//! What must not get into a bundle: secrets, and the names of people and of machines.
+
+mod scrub;
+mod secrets;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use itertools::Itertools;
+use nix::unistd::{User, gethostname, getuid};
+use serde::{Deserialize, Serialize};
+
+use crate::os;
+use crate::report::{Run, Shelf};
+pub use scrub::Scrubber;
+pub use secrets::{is_public, is_secret};
+
+/// In the run directory, and never in a bundle.
+const FILE: &str = "private.json";
+/// The most that a bundle takes of a log.
+pub const MAX_LOG: usize = 256 << 10;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Private {
+    pub homes: BTreeSet<String>,
+    pub users: BTreeSet<String>,
+    pub hosts: BTreeSet<String>,
+    pub secrets: BTreeSet<String>,
+    /// Those that the ranks were given.
+    pub variables: BTreeSet<(String, String)>,
+}
+
+pub fn environment() -> Vec<(String, String)> {
+    std::env::vars_os().map(|(name, value)| (os::lossy(name), os::lossy(value))).collect()
+}
+
+impl Private {
+    /// This process's.
+    pub fn here() -> Self {
+        let variable = |name| std::env::var(name).ok();
+        let account = User::from_uid(getuid()).ok().flatten();
+        let homes = variable("HOME")
+            .map(PathBuf::from)
+            .into_iter()
+            .chain(account.iter().map(|a| a.dir.clone()));
+        let homes = homes.flat_map(|home| [home.canonicalize().ok(), Some(home)]).flatten();
+        let full_name =
+            account.iter().filter_map(|a| Some(a.gecos.to_str().ok()?.split(',').next()?.into()));
+        let users =
+            ["USER", "LOGNAME", "SUDO_USER", "SLURM_JOB_USER"].map(variable).into_iter().flatten();
+        let hosts = ["HOSTNAME", "SLURM_SUBMIT_HOST"].map(variable).into_iter().flatten();
+        Self {
+            homes: homes.map(os::lossy).collect(),
+            users: users.chain(account.iter().map(|a| a.name.clone())).chain(full_name).collect(),
+            hosts: hosts.chain(gethostname().map(os::lossy)).collect(),
+            secrets: secrets::among(&environment()).collect(),
+            variables: BTreeSet::new(),
+        }
+    }
+
+    /// What a run has noted; nothing, if it hasn't.
+    pub fn read(directory: &Path) -> Self {
+        serde_json::from_slice(&fs::read(directory.join(FILE)).unwrap_or_default())
+            .unwrap_or_default()
+    }
+
+    pub fn write(&self, directory: &Path) -> io::Result<()> {
+        os::write_privately(&directory.join(FILE), &serde_json::to_vec_pretty(self)?)
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.homes.extend(other.homes);
+        self.users.extend(other.users);
+        self.hosts.extend(other.hosts);
+        self.secrets.extend(other.secrets);
+        self.variables.extend(other.variables);
+    }
+
+    /// Adds what a run's report gives away by itself.
+    pub fn add_setting(&mut self, run: &Run) {
+        self.secrets.extend(secrets::among(&run.setting.env));
+        self.secrets.extend(secrets::in_command(&run.setting.command_line));
+        self.variables.extend(run.setting.env.iter().cloned());
+    }
+
+    /// Notes who and where this process is. Of its secrets, only those are noted that the run directory
+    /// has already, as when a rank has printed one; so this file gives none away.
+    pub fn learn(&mut self, run: &Run, stack_env: &[(String, String)], directory: &PathBuf) {
+        let mut here = Self::here();
+        let mut unseen = std::mem::take(&mut here.secrets);
+        unseen.extend(secrets::among(stack_env));
+        self.merge(here);
+        self.add_setting(run);
+        if unseen.is_empty() {
+            return;
+        }
+        let trials = run.described().into_iter().map(|trial| directory.join(&trial.directory));
+        let files =
+            trials.flat_map(fs::read_dir).flatten().flatten().map(|entry| os::lossy(entry.path()));
+        let texts = files.filter_map(|file| Some(directory.excerpt(&file, MAX_LOG)?.text));
+        for text in texts.chain([run.setting.command_line.iter().join("\n")]) {
+            self.secrets.extend(unseen.extract_if(.., |secret| text.contains(&**secret)));
+        }
+    }
+}

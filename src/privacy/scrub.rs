@@ -1,0 +1,194 @@
+//! Takes what is private out of text. Each name has one stand-in, wherever it is found.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use itertools::Itertools;
+use regex::{Captures, Regex, RegexBuilder, escape};
+use serde_json::Value;
+
+use super::Private;
+use super::secrets::FORMS;
+use crate::stack::settings;
+use crate::text;
+
+const WITHHELD: &str = "WITHHELD";
+const HOME: &str = "/home/user";
+/// Names that give no one away, and are words of the trade: `--allow-run-as-root` must stay as it is.
+const COMMON: &str = "root user admin guest nobody localhost host node login ubuntu debian runner docker \
+    mpi mpich openmpi hdf5 h5repro test run fix gdb main data file build rank ranks system \
+    hang crash corrupt error timeout unusable pass";
+/// A name of this length is replaced inside other words too.
+const DISTINCTIVE: usize = 5;
+
+/// Where a library's account of its build names who built it, and where.
+static BUILDER: LazyLock<Regex> = LazyLock::new(|| {
+    let line = r"(?m)^([ \t]*(?:Configured by|Built by|Configure host|Built host|Uname information): )(.+)$";
+    Regex::new(line).expect("it is tested")
+});
+
+pub struct Scrubber {
+    secrets: Vec<String>,
+    /// Each matches a variable's name, and then its value as the last group.
+    assignments: Vec<Regex>,
+    /// The longest first, and at the end any other home directory.
+    names: Regex,
+    /// By the name in lower case.
+    stand_ins: BTreeMap<String, String>,
+    /// The names that are too common to be replaced.
+    pub spared: BTreeSet<String>,
+}
+
+impl Scrubber {
+    /// The values of all of its `variables` are withheld. `words` are more names to replace.
+    pub fn new(private: &Private, words: &[String]) -> Result<Self, regex::Error> {
+        let is_common = |name: &str| COMMON.split(' ').any(|word| word.eq_ignore_ascii_case(name));
+        let is_telling = |name: &&str| name.len() > 1 && !is_common(name);
+        let short = |host| {
+            str::split(host, '.').next().filter(|name| name.parse::<u8>().is_err()).unwrap_or(host)
+        };
+        let mut stand_ins = BTreeMap::new();
+        let mut give = |name: &str, stand_in: String| {
+            _ = stand_ins.entry(name.to_lowercase()).or_insert(stand_in)
+        };
+
+        let homes = private.homes.iter().map(|home| home.trim_end_matches('/'));
+        // A container's user may be at home in /tmp or /usr/src.
+        let homes = homes.filter(|home| {
+            home.starts_with('/') && !["/tmp", "/usr", "/opt", "/home"].contains(home)
+        });
+        homes.for_each(|home| give(home, HOME.into()));
+        let users = private.users.iter().map(String::as_str).filter(is_telling);
+        for (number, user) in (1..).zip(users) {
+            give(user, if number == 1 { "user".into() } else { format!("user{number}") });
+        }
+        let machines = private.hosts.iter().map(|host| short(host)).unique().collect_vec();
+        for host in &private.hosts {
+            let number = machines.iter().position(|&name| name == short(host)).unwrap_or(0) + 1;
+            [host, short(host)]
+                .into_iter()
+                .filter(is_telling)
+                .for_each(|name| give(name, format!("host{number}")));
+        }
+        (1..)
+            .zip(words.iter().filter(|word| !word.is_empty()))
+            .for_each(|(number, word)| give(word, format!("hidden{number}")));
+
+        let longest_first = |all: Vec<&String>| {
+            all.into_iter().sorted_by_key(|name| usize::MAX - name.len()).cloned().collect_vec()
+        };
+        let names = longest_first(stand_ins.keys().collect()).into_iter().map(|name| escape(&name));
+        let names = names.chain([r"/(?:home|Users)/[\w.-]+".into()]).join("|");
+        let assignment = |(name, value): &(String, String)| {
+            // As a shell or YAML would quote it, or else as it is.
+            let forms = [text::shell_line([value]), format!("{value:?}"), value.clone()]
+                .map(|form| escape(&form));
+            Regex::new(&format!(
+                r#"(?-u:\b){}["']?(?:=|: *)["']?({})"#,
+                escape(name),
+                forms.join("|")
+            ))
+        };
+        let given = private.variables.iter().filter(|(_, value)| !value.is_empty());
+        Ok(Self {
+            secrets: longest_first(
+                private.secrets.iter().filter(|secret| !is_common(secret)).collect(),
+            ),
+            assignments: given.map(assignment).try_collect()?,
+            names: RegexBuilder::new(&names).case_insensitive(true).size_limit(1 << 30).build()?,
+            stand_ins,
+            spared: private
+                .users
+                .iter()
+                .chain(&private.hosts)
+                .filter(|name| is_common(name))
+                .cloned()
+                .collect(),
+        })
+    }
+
+    pub fn text(&self, text: &str) -> String {
+        let mut text = self
+            .secrets
+            .iter()
+            .fold(text.to_owned(), |text, secret| text.replace(secret, WITHHELD));
+        for form in self.assignments.iter().chain(&*FORMS) {
+            let withhold = |found: &Captures| {
+                let (whole, secret) =
+                    (found.get_match(), found.get(1).unwrap_or(found.get_match()));
+                format!(
+                    "{}{WITHHELD}{}",
+                    &text[whole.start()..secret.start()],
+                    &text[secret.end()..whole.end()]
+                )
+            };
+            text = form.replace_all(&text, withhold).into_owned();
+        }
+        let text =
+            BUILDER.replace_all(&text, |line: &Captures| match settings::is_generator(&line[2]) {
+                true => line[0].to_owned(),
+                false => format!("{}{WITHHELD}", &line[1]),
+            });
+        self.rename(&text)
+    }
+
+    /// Its strings; not its keys, which are h5repro's own.
+    pub fn json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.text(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.json(item)),
+            Value::Object(map) => map.values_mut().for_each(|item| self.json(item)),
+            _ => {}
+        }
+    }
+
+    fn rename(&self, text: &str) -> String {
+        let (mut renamed, mut done, mut from) = (String::new(), 0, 0);
+        while let Some(found) = self.names.find_at(text, from) {
+            let (before, name, after) =
+                (&text[..found.start()], found.as_str(), &text[found.end()..]);
+            if !is_whole(before, name, after) {
+                from = text.ceil_char_boundary(found.start() + 1);
+                continue;
+            }
+            let other = if name.starts_with('/') && name != HOME { "/home/someone" } else { HOME };
+            let stand_in = self.stand_ins.get(&name.to_lowercase()).map_or(other, String::as_str);
+            renamed.extend([&text[done..found.start()], stand_in]);
+            done =
+                found.end() + if stand_in.starts_with("host") { domain_length(after) } else { 0 };
+            from = done;
+        }
+        renamed + &text[done..]
+    }
+}
+
+/// Whether what was found is the name, and not by chance a part of another word.
+fn is_whole(before: &str, name: &str, after: &str) -> bool {
+    let is_digit = |c: char| c.is_ascii_digit();
+    // A colour's code ends in a letter, and so does an escape such as \n.
+    let code =
+        before.strip_suffix('m').map(|rest| rest.trim_end_matches(|c| is_digit(c) || c == ';'));
+    let is_after_escape =
+        code.is_some_and(|rest| rest.ends_with('[')) || before.chars().rev().nth(1) == Some('\\');
+    let starts_word = is_after_escape || !before.ends_with(char::is_alphanumeric);
+    match name.chars().count() {
+        // node1 is not node10.
+        _ if name.ends_with(is_digit) && after.starts_with(is_digit) && !name.starts_with('/') => {
+            false
+        }
+        // /root is not in /usr/lib/root, nor in /rootfs.
+        _ if name.rfind('/') == Some(0) => {
+            (starts_word || before.ends_with("-L") || before.ends_with("-I"))
+                && !after.starts_with(char::is_alphanumeric)
+        }
+        DISTINCTIVE.. => true,
+        _ => starts_word && !after.starts_with(char::is_alphanumeric),
+    }
+}
+
+/// That of the domain after a host's name, such as `.cluster.example.org`.
+fn domain_length(after: &str) -> usize {
+    static DOMAIN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\A(?:\.[a-z][a-z0-9-]*){2,}").expect("it is tested"));
+    DOMAIN.find(after).map_or(0, |domain| domain.len())
+}

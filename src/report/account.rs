@@ -1,0 +1,162 @@
+//! A run in words: the answer, then the evidence.
+
+use super::prose::{Block, Prose};
+use super::{Finding, Run, State};
+use crate::backtrace::{self, Frame, listing};
+use crate::diagnose::Group;
+use crate::text;
+
+/// How much is told; `report.json` has all.
+pub const MAX_FINDINGS: usize = 10;
+pub const MAX_GROUPS: usize = 8;
+const MAX_TRIALS: usize = 200;
+const MAX_CALLS: usize = 12;
+
+pub fn of(run: &Run) -> Prose {
+    let mut prose = Prose::titled(&run.summary);
+    prose.paragraph(tally(run)).append(caveats(run));
+    for finding in run.findings.iter().take(MAX_FINDINGS) {
+        prose.heading(finding.title()).append(explanation(run, finding));
+        prose.append(stacks(&finding.diagnosis.groups, MAX_GROUPS));
+        prose.field("Signature", &finding.diagnosis.signature);
+        prose.field("Evidence", format!("{}/", finding.directory));
+    }
+    prose.paragraphs(rest(run.findings.len(), MAX_FINDINGS, "finding"));
+    prose.heading("What was run").append(setting(run));
+    prose.append(time(run)).fold("Trials", trials(run));
+    prose
+}
+
+/// That some of these things aren't shown.
+pub fn rest(all: usize, shown: usize, noun: &str) -> Option<String> {
+    let more = all.checked_sub(shown).filter(|&more| more > 0)?;
+    Some(format!("report.json has {}.", text::count(more, &format!("more {noun}"))))
+}
+
+pub fn tally(run: &Run) -> String {
+    let rate =
+        run.failure_rate.map(|rate| format!(" Outcomes: {}. Failure rate: {rate}.", run.counts));
+    format!("{}.{}", run.ground(), rate.unwrap_or_default())
+}
+
+pub fn caveats(run: &Run) -> Prose {
+    let planned = text::count(run.setting.repeat, "trial");
+    let unfinished = format!("The run of {planned} did not finish.");
+    let mut prose = Prose::default();
+    prose.paragraphs((run.state != State::Finished).then_some(unfinished));
+    prose.paragraphs(run.bundle.iter().map(|replay| &replay.summary)).notes(&run.notes);
+    prose
+}
+
+/// What was seen, and its cause.
+pub fn explanation(run: &Run, finding: &Finding) -> Prose {
+    let (diagnosis, mut prose) = (&finding.diagnosis, Prose::default());
+    prose.paragraph(format!("In trial {}, {}.", finding.trial, diagnosis.brief()));
+    match (finding.cause_heading(), finding.further_cause()) {
+        (Some(heading), Some(cause)) => {
+            prose.remark(format!("C{}", heading[1..].trim_end_matches(':')), cause)
+        }
+        (heading, _) => prose.paragraphs(heading.map(text::sentence)),
+    };
+    prose.append(observations(run, finding));
+    prose
+}
+
+pub fn observations(run: &Run, finding: &Finding) -> Prose {
+    let (diagnosis, mut prose) = (&finding.diagnosis, Prose::default());
+    prose.paragraphs(diagnosis.observed.iter().map(|fact| format!("Also observed: {fact}.")));
+    let seed = run.trial(finding.trial).and_then(|trial| trial.seed);
+    prose.paragraphs(
+        seed.map(|seed| format!("Its calls were delayed; --seed {seed} gives the same delays.")),
+    );
+    if !diagnosis.damage.is_empty() {
+        prose.listing(&text::join(diagnosis.damage.iter().take(MAX_CALLS), "\n"));
+    }
+    prose.paragraphs(rest(diagnosis.damage.len(), MAX_CALLS, "damaged block"));
+    prose
+}
+
+/// The backtraces of the first few groups.
+pub fn stacks(groups: &[Group], limit: usize) -> Prose {
+    let groups: Vec<_> = groups.iter().filter(|group| !group.frames.is_empty()).collect();
+    let (shown, mut prose) = (&groups[..limit.min(groups.len())], Prose::default());
+    for group in shown {
+        let mut title = format!("{}: {}", text::few_ranks(&group.ranks), group.place());
+        let awaited = whom(&group.ranks, &group.waits_for);
+        let facts = [(" on", &group.object), (" at", &group.source), (", waiting for", &awaited)];
+        title.extend(
+            facts.iter().filter_map(|(joint, fact)| Some(format!("{joint} {}", fact.as_ref()?))),
+        );
+        prose.add(Block::Subheading(title)).listing(&listing::numbered(excerpt(&group.frames)));
+    }
+    prose.paragraphs(rest(groups.len(), limit, "group"));
+    let build_ids = listing::build_ids(shown.iter().flat_map(|group| excerpt(&group.frames)));
+    if !build_ids.is_empty() {
+        prose.fold("Build ids", Prose(vec![Block::Listing("text", build_ids.trim_end().into())]));
+    }
+    prose
+}
+
+/// Whom these ranks wait for, if anyone.
+pub fn whom(ranks: &[u32], awaited: &[u32]) -> Option<String> {
+    let are_each_other = ranks == awaited && ranks.len() > 1;
+    (!awaited.is_empty())
+        .then(|| if are_each_other { "each other".into() } else { text::few_ranks(awaited) })
+}
+
+/// The frames in HDF5 and MPI, and the nearest few of the program's.
+fn excerpt(frames: &[Frame]) -> &[Frame] {
+    let Some(entry) = backtrace::entry(frames) else { return &frames[..frames.len().min(12)] };
+    let own = frames[entry + 1..].iter().take(3).take_while(|frame| !frame.is_the_workers());
+    &frames[..=entry + own.count()]
+}
+
+pub fn setting(run: &Run) -> Prose {
+    let (setting, mut prose) = (&run.setting, Prose::default());
+    prose.paragraphs([&setting.subject.description, &setting.subject.source].into_iter().flatten());
+    prose.code("sh", &text::shell_line(&setting.command_line));
+    let mut facts = vec![("Ranks", setting.ranks.to_string())];
+    facts.extend(setting.engine.map(|engine| ("Engine", engine.to_string())));
+    facts.extend(run.faults.iter().map(|injection| {
+        let fired = text::count(injection.trials, "trial");
+        ("Fault", format!("{}, which fired in {fired}", injection.fault))
+    }));
+    facts.extend(setting.timeout_seconds.map(|seconds| ("Time limit", format!("{seconds} s"))));
+    if let Some(stack) = &setting.stack {
+        let loaded = &stack.libraries;
+        facts.extend([
+            ("HDF5", format!("{}, {}", loaded.hdf5, loaded.hdf5_library)),
+            ("MPI", format!("{}, {}", loaded.mpi, loaded.mpi_library)),
+            ("Launcher", text::shell_line(&stack.launcher)),
+        ]);
+    }
+    facts.extend(setting.platform.iter().flat_map(|platform| platform.facts()));
+    facts.push(("h5repro", run.h5repro.clone()));
+    prose.list(facts.into_iter().map(|(label, fact)| format!("{label}: {fact}")));
+    prose
+}
+
+pub fn time(run: &Run) -> Prose {
+    let rows = run.hdf5_time.shares.iter().take(MAX_CALLS).map(|call| {
+        let (seconds, share) =
+            (format!("{:.4}", call.seconds), format!("{:.1}%", call.share * 100.0));
+        vec![call.call.clone(), call.calls.to_string(), seconds, share]
+    });
+    let (mut table, mut prose) = <(Prose, Prose)>::default();
+    table.table(["call", "completed", "seconds", "share of the ranks' time"], rows);
+    if !run.hdf5_time.shares.is_empty() {
+        prose.fold("Time by HDF5 call, over all ranks and trials", table);
+    }
+    prose
+}
+
+fn trials(run: &Run) -> Prose {
+    let rows = run.trials.iter().take(MAX_TRIALS).map(|trial| {
+        let (seconds, data) = (format!("{:.2}", trial.seconds), trial.data.clone());
+        vec![trial.number.to_string(), trial.outcome.to_string(), seconds, data.unwrap_or_default()]
+    });
+    let mut prose = Prose::default();
+    prose.table(["trial", "outcome", "seconds", "data"], rows);
+    prose.paragraphs(rest(run.trials.len(), MAX_TRIALS, "trial"));
+    prose
+}

@@ -1,0 +1,398 @@
+//! What a run found.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::prose::Prose;
+use super::time::Hdf5Time;
+use super::{Report, SCENARIO_FILE, Shelf, account, html, junit, terminal};
+use crate::backtrace::Source;
+use crate::diagnose::Diagnosis;
+use crate::engine::Engine;
+use crate::fault::Fault;
+use crate::outcome::{Counts, Expectation, Outcome};
+use crate::scenario::Scenario;
+use crate::search::Rate;
+use crate::stack::{Libraries, Platform};
+use crate::text;
+
+/// Stands for a version or a library that the ranks didn't reveal.
+const UNKNOWN: &str = "unknown";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    /// The version that made it, which heads the document.
+    #[serde(skip_serializing)]
+    pub h5repro: String,
+    pub outcome: Outcome,
+    pub summary: String,
+    pub counts: Counts,
+    pub failure_rate: Option<Rate>,
+    pub state: State,
+    #[serde(flatten)]
+    pub setting: Setting,
+    /// What limited the run, such as a missing gdb.
+    pub notes: Vec<String>,
+    pub faults: Vec<Injection>,
+    pub findings: Vec<Finding>,
+    pub hdf5_time: Hdf5Time,
+    pub held: Option<Held>,
+    /// For a bundle that is run again.
+    pub bundle: Option<Replay>,
+    pub trials: Vec<Trial>,
+}
+
+/// How a bundle's failure compares with what was seen here.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Replay {
+    /// That of its worst finding; `None` if it passed.
+    pub signature: Option<String>,
+    /// `None` if that can't be told.
+    pub matches: Option<bool>,
+    pub summary: String,
+}
+
+/// A fault, and where it has fired.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Injection {
+    #[serde(serialize_with = "as_text", deserialize_with = "from_text")]
+    pub fault: Fault,
+    pub trials: u64,
+    pub ranks: BTreeSet<u32>,
+}
+
+fn as_text<S: serde::Serializer>(fault: &Fault, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(fault)
+}
+
+fn from_text<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Fault, D::Error> {
+    String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+}
+
+/// A hung job that has been left running.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Held {
+    /// The process to kill, to end the job and clear up.
+    pub guard: u32,
+    pub ranks: Vec<HeldRank>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HeldRank {
+    pub rank: u32,
+    pub host: String,
+    pub pid: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// Also what a killed run leaves.
+    Running,
+    Finished,
+    Interrupted,
+    /// A search has used up its budget.
+    OutOfTime,
+}
+
+/// What was run, how, and where.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Setting {
+    pub subject: Subject,
+    pub command_line: Vec<String>,
+    pub ranks: u32,
+    pub repeat: u32,
+    pub timeout_seconds: Option<f64>,
+    pub stall_seconds: Option<f64>,
+    /// What the scenario and `--env` gave the ranks. A later entry overrides an earlier one.
+    pub env: Vec<(String, String)>,
+    pub expect: Expectation,
+    /// `None` for a user's program.
+    pub engine: Option<Engine>,
+    pub stack: Option<Stack>,
+    pub platform: Option<Platform>,
+    /// The run directory. Other paths are relative to it, unless they lie outside.
+    pub directory: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Subject {
+    pub name: String,
+    pub description: Option<String>,
+    pub source: Option<String>,
+    /// Its copy in the run directory.
+    pub file: Option<String>,
+    /// What `--set` changed in a scenario.
+    pub set: Vec<String>,
+    /// A C file's arguments, or a command's words.
+    pub arguments: Vec<String>,
+}
+
+impl Subject {
+    pub fn of(scenario: &Scenario, set: &[String]) -> Self {
+        let Scenario { name, description, source, .. } = scenario.clone();
+        let file = Some(SCENARIO_FILE.into());
+        Self { name, description, source, file, set: set.into(), arguments: Vec::new() }
+    }
+
+    pub fn is(&self, file: &str) -> bool {
+        self.file.as_deref() == Some(file)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stack {
+    /// As `--stack` takes it.
+    pub name: String,
+    #[serde(flatten)]
+    pub libraries: Libraries,
+    /// The launcher and its arguments.
+    pub launcher: Vec<String>,
+}
+
+impl Stack {
+    pub fn new(name: String, launcher: Vec<String>) -> Self {
+        let [hdf5, hdf5_library, mpi, mpi_library] = [UNKNOWN; 4].map(String::from);
+        Self { name, libraries: Libraries { hdf5, hdf5_library, mpi, mpi_library }, launcher }
+    }
+
+    /// Fills in what was unknown from what a rank has loaded.
+    pub fn learn(&mut self, loaded: &Libraries) {
+        let Libraries { hdf5, hdf5_library, mpi, mpi_library } = &mut self.libraries;
+        let pairs = [
+            (hdf5, &loaded.hdf5),
+            (hdf5_library, &loaded.hdf5_library),
+            (mpi, &loaded.mpi),
+            (mpi_library, &loaded.mpi_library),
+        ];
+        for (known, found) in
+            pairs.into_iter().filter(|(known, found)| *known == UNKNOWN && !found.is_empty())
+        {
+            known.clone_from(found);
+        }
+    }
+
+    /// The versions of HDF5 and MPI, as far as they are known.
+    pub fn known(&self) -> [Option<String>; 2] {
+        [&self.libraries.hdf5, &self.libraries.mpi]
+            .map(|version| (version != UNKNOWN).then(|| version.clone()))
+    }
+
+    /// Such as `HDF5 1.10.8` and `Open MPI 4.1.4`.
+    pub fn versions(&self) -> impl Iterator<Item = String> + use<> {
+        let [hdf5, mpi] = self.known();
+        hdf5.map(|version| format!("HDF5 {version}")).into_iter().chain(mpi)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Trial {
+    /// Counted from 1, in the order of starting.
+    pub number: u32,
+    pub outcome: Outcome,
+    pub seconds: f64,
+    pub signature: Option<String>,
+    /// What its delays followed from, if it was perturbed.
+    pub seed: Option<u32>,
+    /// The size of the world that the ranks saw.
+    pub world_size: Option<u32>,
+    pub verified_elements: Option<u64>,
+    pub directory: String,
+    /// The directory of the HDF5 files, if they were kept.
+    pub data: Option<String>,
+}
+
+/// The failing trials that share a signature, explained through one of them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finding {
+    #[serde(flatten)]
+    pub diagnosis: Diagnosis,
+    pub count: u64,
+    /// The number of the trial that is described, and where its files are.
+    pub trial: u32,
+    pub directory: String,
+    pub backtraces: Vec<BacktraceFile>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BacktraceFile {
+    pub rank: u32,
+    pub source: Source,
+    pub path: String,
+}
+
+impl Run {
+    pub fn new(setting: Setting, faults: &[Fault]) -> Self {
+        let injection =
+            |fault: &Fault| Injection { fault: fault.clone(), trials: 0, ranks: BTreeSet::new() };
+        let mut run = Self {
+            h5repro: env!("CARGO_PKG_VERSION").into(),
+            outcome: Outcome::Unusable,
+            summary: String::new(),
+            counts: Counts::from_iter([]),
+            failure_rate: None,
+            state: State::Running,
+            setting,
+            notes: Vec::new(),
+            faults: faults.iter().map(injection).collect(),
+            findings: Vec::new(),
+            hdf5_time: Hdf5Time::default(),
+            held: None,
+            bundle: None,
+            trials: Vec::new(),
+        };
+        run.tally();
+        run
+    }
+
+    /// Adds a trial, with a finding of its own if it failed.
+    pub fn add(&mut self, trial: Trial, finding: Option<Finding>) {
+        let at = self.trials.partition_point(|earlier| earlier.number < trial.number);
+        self.trials.insert(at, trial);
+        if let Some(finding) = finding {
+            let signature = &finding.diagnosis.signature;
+            match self.findings.iter_mut().find(|known| known.diagnosis.signature == *signature) {
+                Some(known) if finding.has_gdb() && !known.has_gdb() => {
+                    *known = Finding { count: known.count + 1, ..finding };
+                }
+                Some(known) => known.count += 1,
+                None => self.findings.push(finding),
+            }
+        }
+        self.findings.sort_by_key(|f| (f.diagnosis.outcome, std::cmp::Reverse(f.count), f.trial));
+        self.tally();
+    }
+
+    pub fn note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    /// Takes, for each fault, the ranks on which it struck in one trial.
+    pub fn count_strikes(&mut self, strikes: &[Vec<u32>]) {
+        for (injection, ranks) in self.faults.iter_mut().zip(strikes) {
+            injection.trials += u64::from(!ranks.is_empty());
+            injection.ranks.extend(ranks);
+        }
+    }
+
+    /// A run in which a fault didn't fire hasn't tested what it seems to have.
+    pub fn note_idle_faults(&mut self) {
+        let (trials, ranks) = (self.counts.usable(), self.setting.ranks);
+        const LEAD: &str = "The fault ";
+        self.notes.retain(|note| !note.starts_with(LEAD));
+        let note = |Injection { fault, trials: struck, ranks: hit }: &Injection| {
+            let missed: Vec<_> =
+                (0..ranks).filter(|rank| fault.is_on(*rank) && !hit.contains(rank)).collect();
+            let how = match *struck {
+                0 => "never fired: no such rank got to that call".into(),
+                _ if !missed.is_empty() => format!("never fired on {}", text::ranks(&missed)),
+                struck if struck < trials => format!("fired in only {struck} of {trials} trials"),
+                _ => return None,
+            };
+            Some(format!("{LEAD}{fault} {how}."))
+        };
+        self.notes
+            .splice(..0, self.faults.iter().filter(|_| trials > 0).filter_map(note))
+            .for_each(drop);
+    }
+
+    /// The worst finding in a sentence or two, unless all passed.
+    pub fn gist(&self) -> Option<String> {
+        let finding = self.findings.first()?;
+        let cause = finding.further_cause().filter(|_| self.outcome == Outcome::Unusable);
+        Some(text::join([finding.diagnosis.summary.as_str()].into_iter().chain(cause), "\n"))
+    }
+
+    pub fn trial(&self, number: u32) -> Option<&Trial> {
+        self.trials.iter().find(|trial| trial.number == number)
+    }
+
+    /// The time of all trials together.
+    pub fn seconds(&self) -> f64 {
+        self.trials.iter().map(|trial| trial.seconds * 1000.0).sum::<f64>().round() / 1000.0
+    }
+
+    /// The trials that the findings describe; with none, the first.
+    pub fn described(&self) -> Vec<&Trial> {
+        match &self.findings[..] {
+            [] => self.trials.iter().take(1).collect(),
+            findings => findings.iter().filter_map(|finding| self.trial(finding.trial)).collect(),
+        }
+    }
+
+    /// Such as `HDF5 1.10.8, Open MPI 4.1.4, 4 ranks`.
+    pub fn ground(&self) -> String {
+        let versions = self.setting.stack.iter().flat_map(Stack::versions);
+        text::join(versions.chain([text::count(self.setting.ranks, "rank")]), ", ")
+    }
+
+    fn tally(&mut self) {
+        self.counts = self.trials.iter().map(|trial| trial.outcome).collect();
+        self.outcome = self.counts.outcome();
+        self.failure_rate = Rate::of(&self.counts);
+        let name = &self.setting.subject.name;
+        let verb = match self.outcome {
+            Outcome::Hang => "hung",
+            Outcome::Crash => "crashed",
+            Outcome::Corrupt => "corrupted its data",
+            Outcome::Error => "failed with an error",
+            Outcome::Timeout => "ran out of time",
+            Outcome::Unusable => "could not be tested",
+            Outcome::Pass => "passed",
+        };
+        self.summary = match (self.counts.of(self.outcome), self.counts.total()) {
+            (_, 0) => format!("No trial of {name} finished."),
+            (n, all) => format!("{name} {verb} in {n} of {}.", text::count(all, "trial")),
+        };
+    }
+}
+
+impl Report for Run {
+    const COMMAND: &str = "run";
+
+    fn prose(&self) -> Prose {
+        account::of(self)
+    }
+
+    fn summary(&self) -> String {
+        terminal::render(self)
+    }
+
+    fn picture(&self, shelf: &dyn Shelf) -> html::Picture {
+        html::run(self, shelf)
+    }
+
+    fn junit(&self) -> Option<quick_junit::TestSuite> {
+        Some(junit::run(self))
+    }
+}
+
+impl Finding {
+    fn has_gdb(&self) -> bool {
+        self.backtraces.iter().any(|backtrace| backtrace.source == Source::Gdb)
+    }
+
+    /// Such as `hang (stall) in 19 trials`.
+    pub fn title(&self) -> String {
+        let Diagnosis { outcome, kind, .. } = self.diagnosis;
+        let kind = kind.map(|kind| format!(" ({kind})")).unwrap_or_default();
+        format!("{outcome}{kind} in {}", text::count(self.count, "trial"))
+    }
+
+    /// The cause, unless the summary has said it already.
+    pub fn further_cause(&self) -> Option<&str> {
+        self.diagnosis.cause.as_deref().filter(|cause| !self.diagnosis.summary.contains(cause))
+    }
+
+    /// What to call the cause. A hang's is never more than an inference, and may be unknown.
+    pub fn cause_heading(&self) -> Option<&'static str> {
+        match (self.diagnosis.outcome, self.further_cause()) {
+            (Outcome::Hang, Some(_)) => Some("cause (inferred):"),
+            (Outcome::Hang, None) => Some("cause unknown"),
+            (_, cause) => cause.map(|_| "cause:"),
+        }
+    }
+}
