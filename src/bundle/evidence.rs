@@ -53,6 +53,8 @@ pub struct Collector<'a> {
 pub struct Collection {
     pub files: Files,
     pub cut: Vec<String>,
+    /// A sentence for each trial whose files are gone.
+    pub missing: Vec<String>,
     shortened: usize,
 }
 
@@ -61,6 +63,12 @@ impl Collector<'_> {
     pub fn collect(&self, ration: Ration) -> Option<Collection> {
         let (mut found, trials) = (Collection::default(), self.run.described());
         for trial in trials.iter().take(ration.trials) {
+            if !self.directory.join(&trial.directory).is_dir() {
+                found.missing.push(format!(
+                    "{}/ is gone, and so is that trial's evidence.",
+                    trial.directory
+                ));
+            }
             self.take_trial(trial, ration, &mut found);
             if ration.has_data {
                 self.take_data(trial, &mut found.files)?;

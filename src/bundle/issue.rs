@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::reproducer::SCRIPT;
+use crate::fault::{Effect, Fault};
 use crate::outcome::Outcome;
 use crate::report::prose::{Block, Prose};
 use crate::report::{C_FILE, Files, Run, SCENARIO_FILE, Stack, account};
@@ -41,6 +42,28 @@ pub struct Issue<'a> {
     pub warnings: &'a [String],
     /// What the searches found, and what the bundle lacks.
     pub context: Prose,
+}
+
+fn fired(run: &Run) -> impl Iterator<Item = &Fault> {
+    run.faults.iter().filter(|injection| injection.trials > 0).map(|injection| &injection.fault)
+}
+
+/// Why a run's failure may be none of the library's.
+pub fn caveats(run: &Run) -> impl Iterator<Item = String> {
+    let is_fatal = |fault: &Fault| matches!(fault.effect, Effect::Kill | Effect::Abort);
+    let caveats = [
+        (
+            run.findings
+                .first()
+                .is_some_and(|finding| finding.diagnosis.first_difference.is_some()),
+            "The ranks make different collective HDF5 calls. Unless an earlier error led to that, the mistake is the program's.",
+        ),
+        (
+            run.outcome == Outcome::Crash && fired(run).any(is_fatal),
+            "The signal is one that h5repro was asked to inject, and no fault of the library's.",
+        ),
+    ];
+    caveats.into_iter().filter(|(applies, _)| *applies).map(|(_, words)| words.into())
 }
 
 /// How much there is room for.
@@ -89,9 +112,14 @@ impl Issue<'_> {
         });
         let calls = text::join(calls.unique().take(2), " and ");
         let place = if calls.is_empty() { calls } else { format!(" in {calls}") };
-        text::sentence(&format!("{what}{place} ({})", self.run.ground()))
-            .trim_end_matches('.')
-            .into()
+        let fault = fired(self.run).next().map(|fault| format!(" with the injected fault {fault}"));
+        text::sentence(&format!(
+            "{what}{place}{} ({})",
+            fault.unwrap_or_default(),
+            self.run.ground()
+        ))
+        .trim_end_matches('.')
+        .into()
     }
 
     fn form(&self, room: Room) -> Prose {
@@ -111,7 +139,11 @@ impl Issue<'_> {
         let source = mpi.as_ref().map(|_| installed(&platform.mpi, &loaded.mpi_library));
         let mpi_in_full =
             mpi.as_ref().zip(source.as_ref()).map(|(mpi, source)| format!("{mpi}, {source}"));
-        let hosts = format!("all ranks on one host; {}", platform.network);
+        let hosts = match self.run.setting.hosts.len() {
+            0 => platform.network.clone(),
+            1 => format!("all ranks on one host; {}", platform.network),
+            hosts => format!("ranks on {hosts} hosts; {}", platform.network),
+        };
         let system = [
             field("Operating system/version", Some(platform.os.clone())),
             field("Computer hardware", Some(platform.hardware.clone())),
@@ -171,9 +203,12 @@ impl Issue<'_> {
                     .append(self.description(room))
                     .remark("Expected", self.expectation());
                 prose.heading("The installation").list(
-                    [field("Version", mpi_in_full), "Host file: none".into()]
-                        .into_iter()
-                        .chain(system),
+                    [
+                        field("Version", mpi_in_full),
+                        field("Hosts", Some(self.run.setting.hosts.iter().take(32).join(", "))),
+                    ]
+                    .into_iter()
+                    .chain(system),
                 );
                 prose.append(self.accounts(room));
                 prose
@@ -239,7 +274,21 @@ impl Issue<'_> {
     /// `quoted` is the form of the program that these maintainers would rather read.
     fn reproduction(&self, room: Room, quoted: &str) -> Prose {
         let (setting, mut prose) = (&self.run.setting, Prose::default());
-        let evidence = "each rank's backtrace, last calls and output, and report.html";
+        let kinds = [
+            ("backtraces", &[".gdb.txt", ".quick.txt"][..]),
+            ("last calls", &[".calls.txt"]),
+            ("output", &[".log"]),
+        ];
+        let has = |end: &&str| {
+            self.files.keys().any(|name| name.contains("/rank-") && name.ends_with(end))
+        };
+        let kinds =
+            kinds.iter().filter(|(_, ends)| ends.iter().any(has)).map(|(kind, _)| kind).join(", ");
+        let evidence = if kinds.is_empty() {
+            "report.html".into()
+        } else {
+            format!("the ranks' {kinds}, and report.html")
+        };
         prose.paragraph(match self.files.contains_key(SCRIPT) {
             true => format!("The attached bundle has {evidence}. Its {SCRIPT} builds {C_FILE} with h5pcc, and runs it until it fails."),
             false => format!("The attached bundle has {evidence}. The program itself is not in it."),

@@ -10,13 +10,13 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::evidence::{self, Collector, Ration};
-use super::issue::Issue;
+use super::issue::{self, Issue};
 use super::{FORMAT, ISSUE, MANIFEST, Manifest, Upstream, archive, read_report, reproducer, whole};
 use crate::privacy::{self, MAX_LOG, Private, Scrubber};
 use crate::report::prose::Prose;
 use crate::report::{C_FILE, Files, Format, Run, SCENARIO_FILE, Shelf, Stored, is_inside};
 use crate::run::RUNS;
-use crate::scenario::{Overrides, Scenario, Source};
+use crate::scenario::{self, Overrides, Scenario, Source};
 use crate::stack::Family;
 use crate::{Error, engine, os, remedy, text};
 
@@ -61,7 +61,9 @@ struct Packer<'a> {
     env: Vec<(String, String)>,
     files: Files,
     withheld: Vec<String>,
+    /// For the maintainer too, and for the user alone.
     warnings: Vec<String>,
+    advice: Vec<String>,
     /// For the end of the issue.
     context: Prose,
 }
@@ -109,6 +111,9 @@ impl Order<'_> {
             paths.chain(run.setting.platform.iter().flat_map(|platform| &platform.files));
         let problem = match (self.upstream.family(), Family::of(mpi)) {
             _ if run.trials.is_empty() => "has no finished trial".into(),
+            _ if !scenario::RANKS.contains(&run.setting.ranks.into()) => {
+                format!("is damaged: its report has {} ranks", run.setting.ranks)
+            }
             _ if let Some(path) = paths.find(|path| !is_inside(path.as_ref())) => {
                 format!("is damaged: its report names {path}")
             }
@@ -120,20 +125,33 @@ impl Order<'_> {
         Err(Error::Usage(format!("{shown} {problem}")))
     }
 
-    /// All that is private to this process, to the run, and to each run of a search.
-    fn private(&self, run: &Run) -> Private {
-        let runs = self
-            .added
-            .iter()
-            .flat_map(|search| fs::read_dir(search.join(RUNS)))
-            .flatten()
-            .flatten();
+    /// All that is private to this process, to the run, and to all that is added; and a warning if the
+    /// run hasn't said what that is.
+    fn private(&self, run: &Run) -> Result<(Private, Option<String>), Error> {
+        let read = |directory: &Path| {
+            Private::read(directory).map_err(|problem| {
+                Error::Usage(format!(
+                    "{problem}; without it, the run's names and secrets would stay in the bundle"
+                ))
+            })
+        };
         let mut private = Private::here();
+        for added in self.added {
+            let runs = fs::read_dir(added.join(RUNS)).into_iter().flatten().flatten();
+            for directory in runs.map(|entry| entry.path()).chain([added.clone()]) {
+                private.merge(read(&directory)?.unwrap_or_default());
+            }
+            if let (Stored::Run(run), _) = read_report(added)? {
+                private.add_setting(&run);
+            }
+        }
+        let own = read(self.directory)?;
+        let warning = own.is_none().then(|| {
+            format!("The run has no {}, so its user's name and secrets are replaced only if they are also yours.", privacy::FILE)
+        });
         private.add_setting(run);
-        runs.map(|entry| entry.path())
-            .chain([self.directory.clone()])
-            .for_each(|run| private.merge(Private::read(&run)));
-        private
+        private.merge(own.unwrap_or_default());
+        Ok((private, warning))
     }
 
     fn shows(&self, name: &str, value: &str) -> bool {
@@ -145,7 +163,17 @@ impl Order<'_> {
 
 impl<'a> Packer<'a> {
     fn new(order: &'a Order, run: &'a Run) -> Result<Self, Error> {
-        let mut private = order.private(run);
+        let (mut private, unknown) = order.private(run)?;
+        let is_the_runs =
+            |data: &Path| is_inside(data) || data.parent() == private.workdir.as_deref();
+        let mut data = run.described().into_iter().flat_map(|trial| &trial.data);
+        if let Some(data) =
+            data.find(|data| order.extras.contains(&Extra::Data) && !is_the_runs(data.as_ref()))
+        {
+            return Err(Error::Usage(format!(
+                "--include data: {data} is neither in the run directory nor in its --workdir"
+            )));
+        }
         for asked in order.variables {
             let problem = match private.variables.iter().find(|(name, _)| name == asked) {
                 None => "the ranks were given no such variable by --env or by the scenario",
@@ -181,11 +209,8 @@ impl<'a> Packer<'a> {
             .chain(hidden)
             .collect();
         let env: IndexMap<_, _> = run.setting.env.iter().cloned().collect();
-        let is_the_programs = run
-            .findings
-            .first()
-            .is_some_and(|finding| finding.diagnosis.first_difference.is_some());
-        let mistake = "The ranks make different collective HDF5 calls. Unless an earlier error led to that, the mistake is the program's.";
+        let has_data = run.described().iter().any(|trial| trial.data.is_some());
+        let no_data = (has(Extra::Data) && !has_data).then(|| "The run kept no data files.".into());
         Ok(Self {
             order,
             run,
@@ -194,7 +219,8 @@ impl<'a> Packer<'a> {
             env: env.into_iter().filter(|(name, value)| order.shows(name, value)).collect(),
             files: Files::new(),
             withheld,
-            warnings: is_the_programs.then(|| mistake.into()).into_iter().collect(),
+            warnings: issue::caveats(run).collect(),
+            advice: unknown.into_iter().chain(no_data).collect(),
             context: Prose::default(),
         })
     }
@@ -243,7 +269,7 @@ impl<'a> Packer<'a> {
             self.files.insert(C_FILE.into(), scrubbed.into());
         }
         if self.files.contains_key(C_FILE) {
-            self.warnings.extend(reproducer::shortfalls(self.run, subject.is(SCENARIO_FILE)));
+            self.warnings.extend(reproducer::shortfalls(self.run, &self.env));
         }
         Ok(())
     }
@@ -379,7 +405,7 @@ impl<'a> Packer<'a> {
             title,
             files: files.into_keys().collect(),
             manifest,
-            warnings: self.warnings.clone(),
+            warnings: [&self.warnings[..], &self.advice, &found.missing].concat(),
             spared: self.scrubber.spared.iter().cloned().collect(),
         }))
     }

@@ -75,13 +75,17 @@ pub fn script(run: &Run) -> String {
     script.expect("the template is tested") + "\n"
 }
 
-/// What the run had that the script can't give.
-pub fn shortfalls(run: &Run, is_scenario: bool) -> impl Iterator<Item = String> {
+/// What the run had that the script, which sets the variables in `env`, can't give.
+pub fn shortfalls(run: &Run, env: &[(String, String)]) -> impl Iterator<Item = String> + use<> {
+    let is_scenario = run.setting.subject.is(crate::report::SCENARIO_FILE);
+    let is_set = |(name, _): &(String, String)| env.iter().any(|(set, _)| set == name);
     let own = run.setting.command_line.iter().take_while(|word| *word != "--");
     let has = |flag: &str| own.clone().any(|word| word.split('=').next() == Some(flag));
     let lacks = [
         (run.trials.iter().any(|trial| trial.seed.is_some()), "delay calls at random"),
         (!is_scenario && !run.faults.is_empty(), "inject the faults"),
+        (!run.setting.env.iter().all(is_set), "set the variables that are withheld"),
+        (run.setting.hosts.len() > 1, "put the ranks on several hosts"),
         (has("--setup") || has("--verify"), "run the --setup or --verify command"),
     ];
     let lacks = lacks.into_iter().filter(|(applies, _)| *applies);

@@ -15,7 +15,7 @@ use crate::recorder::record::{Act, Record};
 
 /// With more ranks than this, one stands for each group.
 const MAX_RANKS: usize = 16;
-const MAX_LANES: usize = 6;
+const MAX_LANES: usize = 5;
 /// The calls that are kept before the difference, after it, and at the end.
 const BEFORE: usize = 5;
 const AFTER: usize = 2;

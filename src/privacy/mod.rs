@@ -19,7 +19,7 @@ pub use scrub::Scrubber;
 pub use secrets::{is_public, is_secret};
 
 /// In the run directory, and never in a bundle.
-const FILE: &str = "private.json";
+pub const FILE: &str = "private.json";
 /// The most that a bundle takes of a log.
 pub const MAX_LOG: usize = 256 << 10;
 
@@ -32,6 +32,8 @@ pub struct Private {
     pub secrets: BTreeSet<String>,
     /// Those that the ranks were given.
     pub variables: BTreeSet<(String, String)>,
+    /// Where the run has put data, besides its own directory.
+    pub workdir: Option<PathBuf>,
 }
 
 pub fn environment() -> Vec<(String, String)> {
@@ -58,14 +60,17 @@ impl Private {
             users: users.chain(account.iter().map(|a| a.name.clone())).chain(full_name).collect(),
             hosts: hosts.chain(gethostname().map(os::lossy)).collect(),
             secrets: secrets::among(&environment()).collect(),
-            variables: BTreeSet::new(),
+            ..Self::default()
         }
     }
 
-    /// What a run has noted; nothing, if it hasn't.
-    pub fn read(directory: &Path) -> Self {
-        serde_json::from_slice(&fs::read(directory.join(FILE)).unwrap_or_default())
-            .unwrap_or_default()
+    /// What a run has noted; `None` if it has left no such file.
+    pub fn read(directory: &Path) -> Result<Option<Self>, String> {
+        let path = directory.join(FILE);
+        match fs::read(&path).and_then(|json| Ok(serde_json::from_slice(&json)?)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            read => read.map_err(|error| format!("can't read {}: {error}", path.display())),
+        }
     }
 
     pub fn write(&self, directory: &Path) -> io::Result<()> {
@@ -78,6 +83,7 @@ impl Private {
         self.hosts.extend(other.hosts);
         self.secrets.extend(other.secrets);
         self.variables.extend(other.variables);
+        self.workdir = other.workdir.or(self.workdir.take());
     }
 
     /// Adds what a run's report gives away by itself.
@@ -85,6 +91,7 @@ impl Private {
         self.secrets.extend(secrets::among(&run.setting.env));
         self.secrets.extend(secrets::in_command(&run.setting.command_line));
         self.variables.extend(run.setting.env.iter().cloned());
+        self.hosts.extend(run.setting.hosts.iter().cloned());
     }
 
     /// Notes who and where this process is. Of its secrets, only those are noted that the run directory

@@ -14,9 +14,11 @@ use crate::text;
 
 const WITHHELD: &str = "WITHHELD";
 const HOME: &str = "/home/user";
+const DOMAIN: &str = "site.example";
+const HIDDEN: &str = "hidden";
 /// Names that give no one away, and are words of the trade: `--allow-run-as-root` must stay as it is.
 const COMMON: &str = "root user admin guest nobody localhost host node login ubuntu debian runner docker \
-    mpi mpich openmpi hdf5 h5repro test run fix gdb main data file build rank ranks system \
+    worker debug mpi mpich openmpi hdf5 h5repro test run fix gdb main data file build rank ranks system \
     hang crash corrupt error timeout unusable pass";
 /// A name of this length is replaced inside other words too.
 const DISTINCTIVE: usize = 5;
@@ -26,6 +28,10 @@ static BUILDER: LazyLock<Regex> = LazyLock::new(|| {
     let line = r"(?m)^([ \t]*(?:Configured by|Built by|Configure host|Built host|Uname information): )(.+)$";
     Regex::new(line).expect("it is tested")
 });
+
+const ANY_HOME: &str = r"/(?:home|Users)/(?:users/)?[\w.-]*\w";
+static OTHER_HOME: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(&format!(r"\A{ANY_HOME}")).expect("it is tested"));
 
 pub struct Scrubber {
     secrets: Vec<String>,
@@ -70,21 +76,24 @@ impl Scrubber {
                 .filter(is_telling)
                 .for_each(|name| give(name, format!("host{number}")));
         }
+        let domains =
+            private.hosts.iter().filter(|host| short(host) != *host).flat_map(|host| domains(host));
+        domains.for_each(|domain| give(domain, DOMAIN.into()));
         (1..)
             .zip(words.iter().filter(|word| !word.is_empty()))
-            .for_each(|(number, word)| give(word, format!("hidden{number}")));
+            .for_each(|(number, word)| give(word, format!("{HIDDEN}{number}")));
 
         let longest_first = |all: Vec<&String>| {
             all.into_iter().sorted_by_key(|name| usize::MAX - name.len()).cloned().collect_vec()
         };
         let names = longest_first(stand_ins.keys().collect()).into_iter().map(|name| escape(&name));
-        let names = names.chain([r"/(?:home|Users)/[\w.-]+".into()]).join("|");
+        let names = names.chain([ANY_HOME.into()]).join("|");
         let assignment = |(name, value): &(String, String)| {
             // As a shell or YAML would quote it, or else as it is.
             let forms = [text::shell_line([value]), format!("{value:?}"), value.clone()]
                 .map(|form| escape(&form));
             Regex::new(&format!(
-                r#"(?-u:\b){}["']?(?:=|: *)["']?({})"#,
+                r#"(?-u:\b){}["']?(?:=|: *)["']?({})(?:\W|\z)"#,
                 escape(name),
                 forms.join("|")
             ))
@@ -145,17 +154,19 @@ impl Scrubber {
     fn rename(&self, text: &str) -> String {
         let (mut renamed, mut done, mut from) = (String::new(), 0, 0);
         while let Some(found) = self.names.find_at(text, from) {
+            // /home/ann is not the start of /home/annette, which is someone else's.
+            let other_home = OTHER_HOME.find(&text[found.start()..]).map_or(0, |home| home.len());
+            let end = found.end().max(found.start() + other_home);
             let (before, name, after) =
-                (&text[..found.start()], found.as_str(), &text[found.end()..]);
-            if !is_whole(before, name, after) {
+                (&text[..found.start()], &text[found.start()..end], &text[end..]);
+            let other = if name.starts_with('/') && name != HOME { "/home/someone" } else { HOME };
+            let stand_in = self.stand_ins.get(&name.to_lowercase()).map_or(other, String::as_str);
+            if !is_whole(before, name, after) && !stand_in.starts_with(HIDDEN) {
                 from = text.ceil_char_boundary(found.start() + 1);
                 continue;
             }
-            let other = if name.starts_with('/') && name != HOME { "/home/someone" } else { HOME };
-            let stand_in = self.stand_ins.get(&name.to_lowercase()).map_or(other, String::as_str);
             renamed.extend([&text[done..found.start()], stand_in]);
-            done =
-                found.end() + if stand_in.starts_with("host") { domain_length(after) } else { 0 };
+            done = end + if stand_in.starts_with("host") { domain_length(after) } else { 0 };
             from = done;
         }
         renamed + &text[done..]
@@ -186,9 +197,16 @@ fn is_whole(before: &str, name: &str, after: &str) -> bool {
     }
 }
 
-/// That of the domain after a host's name, such as `.cluster.example.org`.
+/// That of the domain after a host's name, such as `.cluster.example.org` but not `.data.h5`.
 fn domain_length(after: &str) -> usize {
-    static DOMAIN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\A(?:\.[a-z][a-z0-9-]*){2,}").expect("it is tested"));
-    DOMAIN.find(after).map_or(0, |domain| domain.len())
+    static AFTER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)\A(?:\.[a-z][a-z0-9-]*)+\.[a-z]{2,}(?-u:\b)").expect("it is tested")
+    });
+    AFTER.find(after).map_or(0, |domain| domain.len())
+}
+
+/// Those that a host is in, but for such as `org` and `ac.uk`.
+fn domains(host: &str) -> impl Iterator<Item = &str> {
+    let all = host.match_indices('.').map(|(dot, _)| &host[dot + 1..]);
+    all.filter(|domain| domain.contains('.') && domain.len() > "edu.au".len())
 }

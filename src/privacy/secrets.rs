@@ -40,14 +40,21 @@ const MIN_LENGTH: usize = 6;
 
 /// Secrets that are known by their form. Where there is a group, the secret is that group.
 pub static FORMS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    const NAME: &str = "(?i:token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private|secret)[_-]?key)";
+    let word = TELLING_WORDS.join("|");
     let forms = [
         r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY-----|\z)",
         r"(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|pypi-Ag)[A-Za-z0-9_-]{12,}",
         r"(?-u:\b)(?:(?:hf_|npm_|sk-|AIza)[A-Za-z0-9_-]{30,}|A[KS]IA[A-Z0-9]{16})",
         r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*",
-        r#"://([^\s/@:"']*:[^\s/@"']+)@"#,
+        r#"://([^\s/@:"']*:[^\s/"']+)@"#,
         r"(?:[Bb]earer|Authorization: Basic) ([A-Za-z0-9_.~+/=-]{12,})",
-        r#"(?i:token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private|secret)[_-]?key)["']?(?:=|: )["']?([^\s"'`,;&(){}\[\]]{6,})"#,
+        &format!(r#"{NAME}["']? *[=:] *"([^"\n]{{6,}})""#),
+        &format!(r#"{NAME}["']? *[=:] *'([^'\n]{{6,}})'"#),
+        &format!(r#"{NAME}["']?(?:=|: )["']?([^\s"'`,;&(){{}}\[\]]{{6,}})"#),
+        &format!(r#"--[\w-]*{NAME} +([^\s"'-][^\s"']{{5,}})"#),
+        r#"(?i:passw(?:or)?d|passphrase) *[=:] *([^\s"'(]{6,})(?:[\s"']|\z)"#,
+        &format!(r#"(?-u:\b)(?:[A-Z0-9]+_)*(?:{word})(?:_[A-Z0-9]+)*=["']?([^\s"']{{6,}})"#),
     ];
     forms.map(|form| Regex::new(form).expect("these are tested")).into()
 });
@@ -76,8 +83,10 @@ pub fn among(variables: &[(String, String)]) -> impl Iterator<Item = String> {
     secrets.flat_map(|(_, value)| pieces(value))
 }
 
-/// The same for `--token VALUE` and `TOKEN=VALUE` on a command line.
-pub fn in_command(words: &[String]) -> impl Iterator<Item = String> {
+/// The same for `--token VALUE` and `TOKEN=VALUE` on a command line, and in any script on it.
+pub fn in_command(words: &[String]) -> Vec<String> {
+    let scripts =
+        words.iter().filter_map(|word| shlex::split(word)).filter(|parts| parts.len() > 1);
     let flags = words
         .iter()
         .tuple_windows()
@@ -91,6 +100,8 @@ pub fn in_command(words: &[String]) -> impl Iterator<Item = String> {
         .chain(assignments)
         .filter(|(name, _)| is_secrets_name(name))
         .flat_map(|(_, value)| pieces(value))
+        .chain(scripts.flat_map(|script| in_command(&script)))
+        .collect()
 }
 
 fn pieces(value: &str) -> impl Iterator<Item = String> {

@@ -5,13 +5,14 @@ use super::*;
 fn scrubber(users: &[&str], hosts: &[&str]) -> Scrubber {
     let set = |all: &[&str]| all.iter().map(|&word| word.into()).collect();
     let private = Private {
-        homes: set(&["/nfs/u/mlopez/", "/root", "/"]),
+        homes: set(&["/nfs/u/mlopez/", "/root", "/", "/home/ann"]),
         users: set(users),
         hosts: set(hosts),
         secrets: set(&["hunter2+x"]),
         variables: [("CASE".into(), "big one".into())].into(),
+        workdir: None,
     };
-    Scrubber::new(&private, &["Apollo".into()]).unwrap()
+    Scrubber::new(&private, &["Apollo".into(), "io.s".into()]).unwrap()
 }
 
 #[test]
@@ -34,7 +35,12 @@ fn each_name_has_one_stand_in_wherever_it_is() {
             "--allow-run-as-root /root/x -L/root /usr/root /rootfs",
             "--allow-run-as-root /home/user/x -L/home/user /usr/root /rootfs",
         ),
-        ("/home/kim/lib of apollo", "/home/someone/lib of hidden1"),
+        ("/home/kim/lib of apollo, libio.so", "/home/someone/lib of hidden1, libhidden2o"),
+        (
+            "/home/ann. /home/annette.b/x /home/users/al/x",
+            "/home/user. /home/someone/x /home/someone/x",
+        ),
+        ("cn13.HPC.example.org vm.CS.ACME.COM vm.data.h5", "cn13.site.example host3 host3.data.h5"),
         (
             " Configured by: kim@build7\nConfigured by: Ninja",
             " Configured by: WITHHELD\nConfigured by: Ninja",
@@ -55,6 +61,11 @@ fn a_secret_is_known_by_its_value_its_name_or_its_form() {
         ("DB_PASSWORD=letmein now", "DB_PASSWORD=WITHHELD now"),
         (r#"{"api_key": "abcdefg"}"#, r#"{"api_key": "WITHHELD"}"#),
         ("https://me:pw@example.org/x", "https://WITHHELD@example.org/x"),
+        ("https://me:p@ss@example.org/", "https://WITHHELD@example.org/"),
+        (r#""password":"a horse" token = 'abcdef'"#, r#""password":"WITHHELD" token = 'WITHHELD'"#),
+        ("password = abcdef password=ab&cdef", "password = WITHHELD password=WITHHELD"),
+        ("DB_PASS=abcdef app --password ghijkl", "DB_PASS=WITHHELD app --password WITHHELD"),
+        ("CASE=big ones", "CASE=big ones"),
         (&github, "WITHHELD"),
         ("--env 'CASE=big one', CASE: \"big one\"", "--env 'CASE=WITHHELD', CASE: \"WITHHELD\""),
     ] {
@@ -83,9 +94,10 @@ fn a_variable_is_public_if_it_is_on_the_list_and_looks_like_no_secret() {
         "env.MY_KEY=ghijkl",
         "--size",
         "1000000",
+        "fetch --auth mnopqr && X_PWD=stuvwx ./prep",
     ];
     let line = line.map(String::from);
-    assert_eq!(Vec::from_iter(secrets::in_command(&line)), ["abcdef", "ghijkl"]);
+    assert_eq!(secrets::in_command(&line), ["abcdef", "ghijkl", "mnopqr", "stuvwx"]);
 }
 
 proptest! {

@@ -64,13 +64,16 @@ pub fn explanation(run: &Run, finding: &Finding) -> Prose {
 
 pub fn observations(run: &Run, finding: &Finding) -> Prose {
     let (diagnosis, mut prose) = (&finding.diagnosis, Prose::default());
-    prose.paragraphs(diagnosis.observed.iter().map(|fact| format!("Also observed: {fact}.")));
+    let facts = diagnosis.observed.iter().filter(|fact| diagnosis.cause.as_ref() != Some(fact));
+    prose.paragraphs(facts.map(|fact| format!("Also observed: {fact}.")));
     let seed = run.trial(finding.trial).and_then(|trial| trial.seed);
     prose.paragraphs(
         seed.map(|seed| format!("Its calls were delayed; --seed {seed} gives the same delays.")),
     );
     if !diagnosis.damage.is_empty() {
-        prose.listing(&text::join(diagnosis.damage.iter().take(MAX_CALLS), "\n"));
+        prose
+            .paragraph("The wrong data:")
+            .listing(&text::join(diagnosis.damage.iter().take(MAX_CALLS), "\n"));
     }
     prose.paragraphs(rest(diagnosis.damage.len(), MAX_CALLS, "damaged block"));
     prose

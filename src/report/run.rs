@@ -102,6 +102,9 @@ pub struct Setting {
     pub subject: Subject,
     pub command_line: Vec<String>,
     pub ranks: u32,
+    /// All that ranks have been on.
+    #[serde(default)]
+    pub hosts: BTreeSet<String>,
     pub repeat: u32,
     pub timeout_seconds: Option<f64>,
     pub stall_seconds: Option<f64>,

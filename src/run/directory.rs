@@ -7,7 +7,8 @@ use std::time::SystemTime;
 
 use anyhow::Context;
 
-use crate::report::{Format, Report};
+use crate::privacy::Private;
+use crate::report::{Format, Report, Run};
 use crate::{Error, os};
 
 const DEFAULT_PARENT: &str = "h5repro-runs";
@@ -107,6 +108,21 @@ impl RunDirectory {
         fs::copy(from, &copy)
             .with_context(|| format!("can't write {}", self.shown.join(name).display()))?;
         Ok(copy)
+    }
+
+    /// Keeps the names and secrets that a bundle must take out. `env` is the stack's.
+    pub fn note_private(
+        &self,
+        run: &Run,
+        env: &[(String, String)],
+        workdir: Option<PathBuf>,
+    ) -> anyhow::Result<()> {
+        let mut private =
+            Private { workdir, ..Private::read(&self.root).ok().flatten().unwrap_or_default() };
+        private.learn(run, env, &self.root);
+        private
+            .write(&self.root)
+            .with_context(|| format!("can't write in {}", self.shown.display()))
     }
 
     /// Keeps what is known so far.

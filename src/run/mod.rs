@@ -8,7 +8,7 @@ pub mod subject;
 mod trial;
 mod watch;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -23,7 +23,6 @@ use crate::fault::Fault;
 use crate::launch::Halt;
 use crate::os;
 use crate::outcome::Outcome;
-use crate::privacy::Private;
 use crate::report::{self, Run, Setting, State, Trial};
 use crate::scenario::Scenario;
 use crate::stack::platform::{Platform, Scene};
@@ -168,8 +167,6 @@ pub struct Runner<'a> {
     /// The signatures for which gdb has been attached, and for which data has been kept.
     debugged: Signatures,
     kept: Signatures,
-    /// Those that the ranks have been on.
-    hosts: Mutex<BTreeSet<String>>,
 }
 
 impl<'a> Runner<'a> {
@@ -180,7 +177,7 @@ impl<'a> Runner<'a> {
         listener: &'a dyn Listener,
         interrupted: &'a AtomicBool,
     ) -> Self {
-        let (stopped, started, debugged, kept, hosts) = Default::default();
+        let (stopped, started, debugged, kept) = Default::default();
         Self {
             prepared,
             options,
@@ -191,7 +188,6 @@ impl<'a> Runner<'a> {
             started,
             debugged,
             kept,
-            hosts,
         }
     }
 
@@ -209,6 +205,10 @@ impl<'a> Runner<'a> {
         self.started.store(report.trials.len() as u32, Relaxed);
         report.setting.engine = self.prepared.subject.engine();
         report.setting.directory = Some(os::lossy(&self.directory.shown));
+        // A run that is killed can be bundled too.
+        if report.trials.is_empty() {
+            self.note_private(report)?;
+        }
         self.directory.save(report)?;
 
         let shared = Mutex::new(&mut *report);
@@ -249,12 +249,11 @@ impl<'a> Runner<'a> {
                 .iter()
                 .try_for_each(|(name, text)| self.directory.write(name, text))?;
         }
-        let mut private = Private::read(&self.directory.root);
-        private.hosts.append(&mut lock(&self.hosts));
-        private.learn(report, &self.prepared.env, &self.directory.root);
-        private
-            .write(&self.directory.root)
-            .with_context(|| format!("can't write in {}", self.directory.shown.display()))
+        self.note_private(report)
+    }
+
+    fn note_private(&self, report: &Run) -> anyhow::Result<()> {
+        self.directory.note_private(report, &self.prepared.env, self.options.workdir.clone())
     }
 
     fn work(&self, record: &dyn Fn(Finished) -> anyhow::Result<()>) -> anyhow::Result<()> {
@@ -286,7 +285,8 @@ impl<'a> Runner<'a> {
         }
         let statuses =
             evidence.iter().flat_map(|evidence| &evidence.ranks).flat_map(|rank| &rank.status);
-        lock(&self.hosts).extend(statuses.map(|status| status.host.clone()));
+        let hosts = statuses.map(|status| &status.host).filter(|host| !host.is_empty());
+        report.setting.hosts.extend(hosts.cloned());
         evidence.iter().for_each(|evidence| report.count_strikes(&evidence.strikes()));
         notes.into_iter().for_each(|note| report.note(note));
         let must_stop = held.is_some() || self.options.stop_at.contains(&trial.outcome);

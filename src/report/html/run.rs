@@ -86,7 +86,7 @@ fn chosen_ranks(finding: &Finding) -> Vec<u32> {
     let groups = finding.diagnosis.groups.iter();
     let turns = groups.flat_map(|group| group.ranks.iter().copied().take(MAX_RANKS).enumerate());
     let chosen = turns.k_smallest(MAX_RANKS).map(|(_, rank)| rank).sorted().collect_vec();
-    if chosen.is_empty() { vec![0] } else { chosen }
+    if chosen.is_empty() { (0..MAX_RANKS as u32).collect() } else { chosen }
 }
 
 fn file(title: &str, path: &str, shelf: &dyn Shelf) -> Option<Value> {
