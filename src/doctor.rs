@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 use serde::Serialize;
 
 use crate::backtrace::gdb;
+use crate::cluster::Placement;
 use crate::os::{self, CommandExt};
 use crate::run::{Options, Prepared, RunDirectory, Runner, When};
 use crate::scenario::{Overrides, Scenario, Source};
@@ -42,7 +43,14 @@ pub fn examine(interrupted: &AtomicBool) -> Vec<Check> {
     let mut checks = vec![Check::new("stack", is_needed, stack)];
     if worker.is_ok() || !is_needed {
         let (source, scenario) = probe();
-        match Prepared::scenario(&source, &scenario, &Stack::default(), None, &[]) {
+        match Prepared::scenario(
+            &source,
+            &scenario,
+            &Stack::default(),
+            None,
+            &[],
+            &Placement::default(),
+        ) {
             Ok(prepared) => {
                 checks.push(Check::new("launcher", true, Ok(os::lossy(&prepared.launcher.path))));
                 checks.push(Check::new("launch", true, launch(&scenario, prepared, interrupted)));
@@ -61,8 +69,10 @@ fn describe(worker: &Worker) -> String {
     format!("HDF5 {} ({})\n{} ({})", found.hdf5, found.hdf5_library, found.mpi, found.mpi_library)
 }
 
-fn scratch() -> Result<tempfile::TempDir, Lack> {
-    tempfile::Builder::new().prefix("h5repro-").tempdir().map_err(|error| Lack {
+/// Other hosts see the current directory, and not the temporary one.
+fn scratch(is_shared: bool) -> Result<tempfile::TempDir, Lack> {
+    let parent = if is_shared { ".".into() } else { std::env::temp_dir() };
+    tempfile::Builder::new().prefix("h5repro-").tempdir_in(parent).map_err(|error| Lack {
         problem: format!("can't make a temporary directory: {error}"),
         remedy: "Name one that you can write to: export TMPDIR=$HOME".into(),
     })
@@ -96,7 +106,7 @@ fn launch(
         problem,
         remedy: "For each rank's output: h5repro run mpio-independent".into(),
     };
-    let scratch = scratch()?;
+    let scratch = scratch(prepared.launcher.is_spread())?;
     let directory =
         RunDirectory::create(Some(scratch.path()), "").map_err(|e| lack(e.to_string()))?;
     let mut report = options.blank_report(report::Subject::of(scenario, &[]));
@@ -117,7 +127,7 @@ fn launch(
 fn compiler() -> Result<String, Lack> {
     let remedy = "Install one: sudo apt-get install gcc libhdf5-openmpi-dev";
     let lack = |problem: String| Lack { problem, remedy: remedy.into() };
-    let scratch = scratch()?;
+    let scratch = scratch(false)?;
     let source = scratch.path().join("probe.c");
     let text = "#include <hdf5.h>\nint main(void) { return H5Pset_fapl_mpio(0, MPI_COMM_WORLD, MPI_INFO_NULL); }\n";
     fs::write(&source, text).map_err(|error| lack(error.to_string()))?;

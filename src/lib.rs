@@ -2,9 +2,11 @@
 //!
 //! Its interface is the command line and the JSON that it writes; the one public item is [`main`].
 
+mod attach;
 mod backtrace;
 mod bundle;
 mod cli;
+mod cluster;
 mod diagnose;
 mod doctor;
 mod engine;

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use crate::ranks::Ranks;
 
 /// `1 trial`, `2 trials`.
@@ -11,15 +13,31 @@ pub fn count(n: impl TryInto<u64> + Display + Copy, noun: &str) -> String {
     format!("{n} {noun}{ending}")
 }
 
-/// `rank 2`, `ranks 1-3,7`.
+/// `rank 2`, `ranks 1-3,7`; or for a list that no one would read, `5000 ranks (0,2,4,...)`.
 pub fn ranks(ranks: &[u32]) -> String {
-    Ranks::from_iter(ranks.iter().copied()).to_string()
+    let all = Ranks::from_iter(ranks.iter().copied().sorted());
+    match all.ranges().len() {
+        ..=64 => all.to_string(),
+        _ => format!("{} ranks ({},...)", all.len(), all.iter().take(4).join(",")),
+    }
+}
+
+/// `a, b`, or `a, b, c and 7 more`.
+pub fn few(names: impl IntoIterator<Item = impl Display>) -> String {
+    let mut names = names.into_iter();
+    let first = names.by_ref().take(4).join(", ");
+    match names.count() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
 }
 
 /// The same, or a count where the list would be long.
 pub fn few_ranks(list: &[u32]) -> String {
     match (ranks(list), list) {
-        (whole, [first, ..]) if whole.len() > 26 => format!("{} ranks from {first}", list.len()),
+        (whole, [first, ..]) if whole.len() > 26 || whole.ends_with(')') => {
+            format!("{} ranks from {first}", list.len())
+        }
         (whole, _) => whole,
     }
 }

@@ -18,15 +18,25 @@ use crate::stack::Lack;
 
 const INIT: (&str, &str) = ("init.gdb", include_str!("../../gdb/init.gdb"));
 const BACKTRACE: (&str, &str) = ("backtrace.gdb", include_str!("../../gdb/backtrace.gdb"));
+const SAMPLE: (&str, &str) = ("sample.gdb", include_str!("../../gdb/sample.gdb"));
 
 pub const SERVERS_VARIABLE: &str = "DEBUGINFOD_URLS";
+pub const MAX_RANKS: u32 = 16;
 
 /// What gdb does only when it is asked to.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Extras {
     /// The debuginfod servers to ask for debug information.
     pub servers: Option<String>,
     pub locals: bool,
+    /// The most ranks of a job that it attaches to.
+    pub max_ranks: u32,
+}
+
+impl Default for Extras {
+    fn default() -> Self {
+        Self { servers: None, locals: false, max_ranks: MAX_RANKS }
+    }
 }
 
 impl Extras {
@@ -46,7 +56,9 @@ pub fn find() -> Result<PathBuf, Lack> {
 
 /// Writes the scripts that [`attach`] needs.
 pub fn write_scripts(directory: &Path) -> io::Result<()> {
-    [INIT, BACKTRACE].iter().try_for_each(|(name, text)| fs::write(directory.join(name), text))
+    [INIT, BACKTRACE, SAMPLE]
+        .iter()
+        .try_for_each(|(name, text)| fs::write(directory.join(name), text))
 }
 
 /// Writes the backtraces of `process` to `output`, or what went wrong.
@@ -57,9 +69,16 @@ pub fn attach(
     output: &Path,
     limit: Duration,
 ) -> io::Result<()> {
-    use std::io::Write;
+    run(command(process, extras, scripts).die_with_parent(), output, limit)
+}
 
-    let mut output = File::create(output)?;
+/// The same for a process that must go on, with the lines of `sample.gdb`. This gdb outlives h5repro,
+/// so that it always detaches.
+pub fn sample(process: Pid, extras: &Extras, scripts: &Path, output: &Path) -> io::Result<()> {
+    run(command(process, extras, scripts).args(["-x", SAMPLE.0]), output, extras.limit(32))
+}
+
+fn command(process: Pid, extras: &Extras, scripts: &Path) -> Command {
     let mut gdb = Command::new("gdb");
     // An older gdb lacks these settings, which would end a script but not a command line.
     gdb.args(["-nx", "-batch", "-iex", "set print frame-info location-and-address"]);
@@ -73,15 +92,16 @@ pub fn attach(
     gdb.current_dir(scripts)
         .args(["-ix", INIT.0, "-p", &process.to_string(), "-x", BACKTRACE.0])
         .env("LC_MESSAGES", "C")
-        .stdin(Stdio::null())
-        .stdout(output.try_clone()?)
-        .stderr(output.try_clone()?);
-    match gdb
-        .process_group(0)
-        .die_with_parent()
-        .spawn()
-        .and_then(|gdb| os::wait_or_kill(gdb, limit))
-    {
+        .stdin(Stdio::null());
+    gdb
+}
+
+fn run(gdb: &mut Command, output: &Path, limit: Duration) -> io::Result<()> {
+    use std::io::Write;
+
+    let mut output = File::create(output)?;
+    gdb.stdout(output.try_clone()?).stderr(output.try_clone()?);
+    match gdb.process_group(0).spawn().and_then(|gdb| os::wait_or_kill(gdb, limit)) {
         Ok(_) => Ok(()),
         Err(error) => writeln!(output, "\ngdb: {error}"),
     }

@@ -7,6 +7,7 @@ mod parse;
 pub mod quick;
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -36,7 +37,8 @@ pub enum Source {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Backtrace {
     pub source: Source,
-    pub frames: Vec<Frame>,
+    /// Shared, since the ranks of a large job are in few places.
+    pub frames: Arc<[Frame]>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -117,7 +119,7 @@ impl Backtrace {
     /// Leaves out the recorder's frames, which are no part of the program.
     fn new(source: Source, mut frames: Vec<Frame>) -> Self {
         frames.retain(|frame| !frame.is_the_recorders());
-        Self { source, frames }
+        Self { source, frames: frames.into() }
     }
 
     /// The innermost line of the program's own source: outside HDF5, MPI and the C library.

@@ -124,13 +124,17 @@ impl Output {
     }
 
     /// The frames of the thread that was stopped by a signal, less those of h5repro's handler; or
-    /// else of `wanted`, or else of the main thread.
+    /// else of `wanted`, or without that of the first in HDF5 or MPI; or else of the main thread.
     pub fn frames(&self, wanted: Option<i32>) -> &[Frame] {
         let is_wanted = |thread: &&Thread| {
             wanted.is_some_and(|id| thread.heading.contains(&format!("LWP {id})")))
         };
         let chosen = (self.threads.iter().find(|thread| thread.handler.is_some()))
             .or(self.threads.iter().find(is_wanted))
+            .or(self
+                .threads
+                .iter()
+                .find(|thread| wanted.is_none() && thread.frames.iter().any(Frame::is_api)))
             .or(self.threads.first());
         chosen.map_or(&[], |thread| &thread.frames[thread.handler.unwrap_or(0)..])
     }

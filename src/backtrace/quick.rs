@@ -1,5 +1,7 @@
 //! Backtraces from the return addresses that a rank collects itself.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::path::Path;
 
 use blazesym::symbolize::source::{Elf, Source as Object};
@@ -8,29 +10,48 @@ use blazesym::symbolize::{CodeInfo, Input, Symbolized, Symbolizer};
 use super::modules::{self, Modules};
 use super::{Backtrace, Frame, Mapping, Source};
 
+/// A file and a place in it, which are the same for every rank and trial.
+type Position = Option<(String, u64)>;
+
 /// Names addresses. It keeps the symbol tables that it has read, so one should serve many trials.
 pub struct Namer {
     symbols: Symbolizer,
     pub(super) modules: Modules,
+    known: RefCell<HashMap<Vec<Position>, Backtrace>>,
 }
 
 impl Namer {
     pub fn new() -> Self {
         // Separate debug files take far longer to read than all else; they are left to gdb.
         let symbols = Symbolizer::builder().set_debug_dirs(Some::<[&Path; 0]>([])).build();
-        Self { symbols, modules: Modules::default() }
+        Self { symbols, modules: Modules::default(), known: RefCell::default() }
     }
 
     /// `stack` is the place of a thread, then its return addresses.
     pub fn backtrace(&self, stack: &[u64], maps: &[Mapping]) -> Backtrace {
         // A return address is just past its call, and may be in the next line or function.
         let places = (0..).zip(stack).map(|(depth, address)| address.saturating_sub(depth.min(1)));
-        Backtrace::new(Source::Quick, places.flat_map(|place| self.frames(place, maps)).collect())
+        let key = places
+            .clone()
+            .map(|place| modules::position(place, maps).map(|(file, at)| (file.into(), at)));
+        let name = || {
+            Backtrace::new(
+                Source::Quick,
+                places.clone().flat_map(|place| self.frames(place, maps)).collect(),
+            )
+        };
+        self.known.borrow_mut().entry(key.collect()).or_insert_with(name).clone()
     }
 
     /// The source line of the call that returns to `caller`.
     pub fn line(&self, caller: u64, maps: &[Mapping]) -> Option<String> {
         self.frames(caller.saturating_sub(1), maps).into_iter().next()?.line
+    }
+
+    /// Whether a call from this frame returns to `address`.
+    pub fn is_at(&self, frame: &Frame, address: u64, maps: &[Mapping]) -> bool {
+        let place = self.modules.frame(address.saturating_sub(1), maps);
+        place.offset.is_some() && (&place.module, &place.offset) == (&frame.module, &frame.offset)
     }
 
     /// The function at `address`, after any that were inlined into it there.

@@ -243,7 +243,7 @@ impl Issue<'_> {
             .append(account::caveats(run));
         if let [worst, others @ ..] = &run.findings[..] {
             prose.append(account::explanation(run, worst));
-            prose.append(account::stacks(&worst.diagnosis.groups, room.groups));
+            prose.append(account::stacks(&worst.diagnosis, room.groups));
             let others = others.iter().take(room.groups);
             prose.paragraphs(others.map(|other| {
                 format!("There was also {}: {}.", other.title(), other.diagnosis.summary)
@@ -307,7 +307,8 @@ impl Issue<'_> {
         let launch = setting.stack.iter().flat_map(|stack| stack.launcher.clone()).chain(program);
         let own =
             format!("{}  # h5repro {}", text::shell_line(&setting.command_line), self.run.h5repro);
-        prose.code("sh", &format!("{own}\n{}  # each trial", text::shell_line(launch)));
+        let each = if setting.attached.is_some() { "each rank" } else { "each trial" };
+        prose.code("sh", &format!("{own}\n{}  # {each}", text::shell_line(launch)));
         let label = if self.upstream == Upstream::Openmpi {
             "MCA settings and other variables"
         } else {

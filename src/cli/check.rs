@@ -7,6 +7,9 @@ use super::{complain, print};
 use crate::{Error, ExitStatus, report, text};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  h5repro check mine.yaml
+  h5repro check split-meta -n 8 --set groups=2")]
 pub struct Args {
     #[command(flatten)]
     subject: Named,

@@ -9,6 +9,8 @@ use crate::doctor::{self, Check};
 use crate::{Error, ExitStatus, report, text};
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  h5repro doctor")]
 pub struct Args {
     /// Print JSON
     #[arg(long)]

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 
-use super::subject::Named;
+use super::placement::Cluster;
+use super::subject::{Named, count};
 use crate::backtrace::gdb;
 use crate::engine::Engine;
 use crate::run::subject::{PLACEHOLDER, Program, has_placeholder, replace};
@@ -47,11 +48,14 @@ pub struct Conditions {
     /// Perturb every trial with the delays of the trial that had this seed
     #[arg(long, value_name = "SEED")]
     pub seed: Option<u32>,
+
+    #[command(flatten)]
+    cluster: Cluster,
 }
 
 /// What gdb does only on request.
 #[derive(clap::Args)]
-pub struct Debugger {
+pub struct Details {
     /// Let gdb fetch debug information from the servers in DEBUGINFOD_URLS
     #[arg(long)]
     debuginfod: bool,
@@ -61,7 +65,23 @@ pub struct Debugger {
     locals: bool,
 }
 
+#[derive(clap::Args)]
+pub struct Debugger {
+    #[command(flatten)]
+    details: Details,
+
+    /// Attach gdb to all ranks of a job of up to this many, and beyond that to a few of each group
+    #[arg(long, value_name = "N", default_value_t = gdb::MAX_RANKS, value_parser = count(scenario::RANKS))]
+    gdb_ranks: u32,
+}
+
 impl Debugger {
+    pub fn extras(&self) -> Result<gdb::Extras, Error> {
+        Ok(gdb::Extras { max_ranks: self.gdb_ranks, ..self.details.extras()? })
+    }
+}
+
+impl Details {
     pub fn extras(&self) -> Result<gdb::Extras, Error> {
         let servers =
             std::env::var(gdb::SERVERS_VARIABLE).ok().filter(|urls| !urls.trim().is_empty());
@@ -71,7 +91,11 @@ impl Debugger {
                 "--debuginfod needs your server's URL in {variable}"
             )));
         }
-        Ok(gdb::Extras { servers: servers.filter(|_| self.debuginfod), locals: self.locals })
+        Ok(gdb::Extras {
+            servers: servers.filter(|_| self.debuginfod),
+            locals: self.locals,
+            ..Default::default()
+        })
     }
 }
 
@@ -98,6 +122,7 @@ impl Conditions {
             workdir: self.workdir.as_deref().map(usable_workdir).transpose()?,
             env: [&own.env[..], &self.env].concat(),
             perturbation: self.perturbation(),
+            placement: self.cluster.placement(own.ranks)?,
             ..own
         })
     }
@@ -223,6 +248,7 @@ impl Experiment {
             setup: self.setup.clone(),
             verify: self.verify.clone(),
         };
+        let placement = &request.options.placement;
         match &request.subject {
             Requested::Scenario(source, scenario) => Prepared::scenario(
                 source,
@@ -230,12 +256,13 @@ impl Experiment {
                 stack,
                 self.conditions.engine,
                 &request.options.env,
+                placement,
             ),
             Requested::CFile(source, words) => {
-                Prepared::c_file(source, program(words, None), stack)
+                Prepared::c_file(source, program(words, None), stack, placement)
             }
             Requested::Command(words) => {
-                Ok(Prepared::command(program(words, Some(self.directory()?)), stack)?)
+                Ok(Prepared::command(program(words, Some(self.directory()?)), stack, placement)?)
             }
         }
     }

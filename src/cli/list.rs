@@ -9,6 +9,9 @@ use crate::scenario::{Overrides, Scenario, catalogue};
 use crate::{Error, ExitStatus, report};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  h5repro list
+  h5repro list h5py-965 > mine.yaml")]
 pub struct Args {
     /// Print this scenario's YAML, to start your own from
     #[arg(conflicts_with = "json")]

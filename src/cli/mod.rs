@@ -1,5 +1,6 @@
 //! The command line: one file a verb.
 
+mod attach;
 mod bench;
 mod bisect;
 mod bundle;
@@ -11,8 +12,10 @@ mod export;
 mod fix;
 mod lab;
 mod list;
+mod manual;
 mod matrix;
 mod output;
+mod placement;
 mod progress;
 mod reduce;
 mod replay;
@@ -32,7 +35,8 @@ use anyhow::Context;
 use clap::Parser;
 use nix::sys::signal::Signal;
 
-use crate::launch::{Mailbox, guard, supervisor};
+use crate::cluster::scheduler;
+use crate::launch::{Mailbox, escort, guard, supervisor};
 use crate::stack::Site;
 use crate::{Error, ExitStatus, os, scenario, text};
 
@@ -59,6 +63,8 @@ enum Verb {
     Reduce(Box<reduce::Args>),
     /// Inject faults and delays into a subject that passes, and list the ways in which it fails
     Explore(Box<explore::Args>),
+    /// Take backtraces of a job that is already hung, and leave it running
+    Attach(attach::Args),
     /// Render the report of a run directory or a bundle again, in any format
     Report(report::Args),
     /// Pack a run for an upstream issue, with nothing private in it
@@ -66,6 +72,7 @@ enum Verb {
     /// Print a scenario as one C file
     Export(export::Args),
     /// Print the JSON Schema of scenarios, for an editor
+    #[command(after_help = "Example:\n  h5repro schema > scenario.schema.json")]
     Schema,
     /// List the built-in scenarios, or print one
     List(list::Args),
@@ -73,10 +80,23 @@ enum Verb {
     Stacks(stacks::Args),
     /// Check that this machine can run scenarios and take backtraces
     Doctor(doctor::Args),
+    /// Print the completions for a shell
+    Completions(manual::Args),
+    /// Print the man page
+    #[command(
+        after_help = "Examples:\n  h5repro man | man -l -\n  h5repro man > ~/.local/share/man/man1/h5repro.1"
+    )]
+    Man,
+    #[command(hide = true)]
+    Probe { trial: PathBuf },
     #[command(hide = true)]
     Guard { trial: PathBuf },
     #[command(hide = true)]
     Supervise { trial: PathBuf },
+    #[command(hide = true)]
+    Escort { trial: PathBuf },
+    #[command(hide = true)]
+    GuardRank { trial: PathBuf },
 }
 
 /// Runs `h5repro` with this process's arguments, and returns its exit status.
@@ -115,6 +135,7 @@ fn dispatch(verb: Verb) -> Result<ExitStatus, Error> {
         Verb::Fix(args) => fix::run(*args),
         Verb::Reduce(args) => reduce::run(*args),
         Verb::Explore(args) => explore::run(*args),
+        Verb::Attach(args) => attach::run(args),
         Verb::Report(args) => report::run(args),
         Verb::Bundle(args) => bundle::run(args),
         Verb::Stacks(args) => stacks::run(args),
@@ -125,7 +146,17 @@ fn dispatch(verb: Verb) -> Result<ExitStatus, Error> {
         }
         Verb::List(args) => list::run(args),
         Verb::Doctor(args) => doctor::run(args),
-        Verb::Guard { trial } => os::end_as(guard::guard(Mailbox::open(&trial))?),
+        Verb::Completions(args) => manual::completions(args),
+        Verb::Man => manual::man(),
+        Verb::Probe { trial } => {
+            crate::attach::probe::serve(&Mailbox::open(&trial))?;
+            Ok(ExitStatus::Success)
+        }
+        Verb::Guard { trial } => os::end_as(guard::guard(
+            Mailbox::open(&trial).charge().context("can't read the charge")?,
+        )?),
+        Verb::Escort { trial } => os::end_as(escort::escort(&Mailbox::open(&trial))?),
+        Verb::GuardRank { trial } => os::end_as(guard::guard(escort::charge(&trial)?)?),
         Verb::Supervise { trial } => os::end_as(supervisor::supervise(Mailbox::open(&trial))?),
     }
 }
@@ -148,16 +179,26 @@ fn site(interrupted: &AtomicBool) -> Site<'_> {
     Site { interrupted, notice: &|words| complain(&format!("h5repro: {words}")) }
 }
 
-/// The first Ctrl-C sets the flag, and the second ends the program; guards clear up in any case.
+/// The first Ctrl-C sets the flag, and the second ends the program; guards clear up in any case. A
+/// scheduler's warning is taken for the first.
 fn catch_interrupts() -> anyhow::Result<Arc<AtomicBool>> {
+    let interrupted = Arc::new(AtomicBool::new(false));
+    catch_signals(&interrupted, &interrupted)?;
+    Ok(interrupted)
+}
+
+fn catch_signals(interrupted: &Arc<AtomicBool>, warned: &Arc<AtomicBool>) -> anyhow::Result<()> {
     use signal_hook::flag::{register, register_conditional_shutdown};
 
-    let interrupted = Arc::new(AtomicBool::new(false));
     let status = ExitStatus::Interrupted as i32;
-    register_conditional_shutdown(Signal::SIGINT as i32, status, Arc::clone(&interrupted))?;
+    register_conditional_shutdown(Signal::SIGINT as i32, status, Arc::clone(interrupted))?;
     let hangup = (!os::is_ignored(Signal::SIGHUP)).then_some(Signal::SIGHUP);
-    for signal in [Signal::SIGINT, Signal::SIGTERM].into_iter().chain(hangup) {
-        register(signal as i32, Arc::clone(&interrupted))?;
+    for signal in [Signal::SIGINT].into_iter().chain(hangup) {
+        register(signal as i32, Arc::clone(interrupted))?;
     }
-    Ok(interrupted)
+    // There it is the last warning, and SIGKILL follows after some seconds.
+    let terminated = if scheduler::is_in_allocation() { warned } else { interrupted };
+    register(Signal::SIGTERM as i32, Arc::clone(terminated))?;
+    scheduler::watch_time_limit(Arc::clone(warned));
+    Ok(scheduler::catch_warnings(warned)?)
 }

@@ -9,7 +9,7 @@ use super::output::Junit;
 use super::progress::Progress;
 use super::replay::{Replay, Trust};
 use super::subject::{OneStack, RankCount, Wish, count};
-use super::{catch_interrupts, complain, print, site};
+use super::{catch_signals, complain, print, site};
 use crate::backtrace::gdb;
 use crate::outcome::Outcome;
 use crate::report::{self, Report, Run, State};
@@ -25,6 +25,7 @@ use crate::{Error, ExitStatus, bundle, scenario};
   h5repro run mpio-collective --fault MPI_File_write_at_all@rank=1,nth=2
   h5repro run split-meta.tar.gz --trust variables
   h5repro run repro.c --stack system:mpich -- 1000
+  h5repro run split-meta -n 4 --hosts node1,node2
   h5repro run -n 4 --stall 5m -- ./app input.nml")]
 pub struct Args {
     #[command(flatten)]
@@ -94,7 +95,9 @@ pub fn run(mut args: Args) -> Result<ExitStatus, Error> {
     let mut report = request.options.blank_report(request.describe());
     report.setting.expect = args.wish.expectation();
     report.notes.extend(replay.as_ref().and_then(|replay| replay.note.clone()));
-    let interrupted = catch_interrupts()?;
+    let (interrupted, warned) = Default::default();
+    catch_signals(&interrupted, &warned)?;
+    request.options.warned = Some(warned);
     let stack = Stack::provide(&args.stack.choice, &site(&interrupted));
     let (mut prepared, _stack) =
         match stack.and_then(|stack| Ok((args.experiment.prepare(&request, &stack)?, stack))) {

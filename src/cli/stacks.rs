@@ -12,6 +12,8 @@ use crate::stack::{Choice, Family, Stack};
 use crate::{Error, ExitStatus, os, report, text};
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  h5repro stacks")]
 pub struct Args {
     /// Also ask conda-forge what can be had
     #[arg(long)]
@@ -76,7 +78,7 @@ fn here() -> Result<Vec<Entry>, Error> {
     let system = [None].into_iter().chain(Family::ALL.map(Some)).filter_map(|family| {
         let stack = Stack::system(family);
         let library = stack.toolchain().ok()?.hdf5_library()?;
-        stack.launcher_for(library.as_ref(), &[]).ok()?;
+        stack.launcher_for(library.as_ref(), &[], &crate::cluster::Placement::own()).ok()?;
         Some(Entry { name: stack.choice.to_string(), kind: "system", path: Some(library) })
     });
     let named =

@@ -126,7 +126,14 @@ impl Args {
         (options.jobs, options.gdb) = (self.jobs.min(options.repeat), self.gdb);
         (options.gdb_extras, options.probes_stack) = (self.debugger.extras()?, true);
         let mut report = options.blank_report(report::Subject::of(scenario, &self.changes.set));
-        match Prepared::scenario(source, scenario, stack, self.conditions.engine, &options.env) {
+        match Prepared::scenario(
+            source,
+            scenario,
+            stack,
+            self.conditions.engine,
+            &options.env,
+            &options.placement,
+        ) {
             Ok(mut prepared) => {
                 let directory = parent.create_run(&scenario.name)?;
                 prepared.install(&directory)?;

@@ -42,6 +42,18 @@ pub enum Ending {
     Alarm,
     Deadlocked(WaitsFor),
     OutOfTime(Liveness),
+    /// The hosts of these ranks have stopped answering.
+    Lost(Vec<u32>),
+    Unreachable(Vec<Absence>),
+}
+
+/// A host on which the launcher can start nothing.
+#[derive(Clone, Debug)]
+pub struct Absence {
+    pub host: String,
+    /// Those that were meant for it.
+    pub ranks: Vec<u32>,
+    pub complaint: String,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -107,6 +119,10 @@ impl Evidence {
 impl Rank {
     pub fn record(&self) -> Option<&Record> {
         self.status.as_ref()?.record.as_ref()
+    }
+
+    pub fn host(&self) -> Option<&str> {
+        Some(&*self.status.as_ref()?.host).filter(|host| !host.is_empty())
     }
 
     pub fn exit(&self) -> Option<Exit> {

@@ -1,14 +1,18 @@
 //! Puts ranks that are in the same place together.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::hash::Hash;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::evidence::{Ending, Evidence, Rank};
 use super::graph;
 use super::stall::Liveness;
 use crate::backtrace::{Backtrace, Frame};
+
+/// Groups after so many have no stack and no long list of whom they wait for; every rank may be its own.
+const MAX_WHOLE: usize = 256;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Group {
@@ -87,8 +91,8 @@ pub fn by_key<K: Clone + Eq + Hash>(
     let mut classes: Vec<(K, Vec<u32>)> = Vec::new();
     let mut index = HashMap::new();
     for (rank, key) in keyed {
-        let at = *index.entry(key.clone()).or_insert_with(|| {
-            classes.push((key, Vec::new()));
+        let at = *index.entry(key).or_insert_with_key(|key: &K| {
+            classes.push((key.clone(), Vec::new()));
             classes.len() - 1
         });
         classes[at].1.push(rank);
@@ -103,7 +107,7 @@ pub fn by_stack(evidence: &Evidence) -> Vec<Group> {
         let frames = rank
             .backtrace
             .as_ref()
-            .map(|b| if rank.has_crashed() { &b.frames } else { b.steady_frames() });
+            .map(|b| if rank.has_crashed() { &*b.frames } else { b.steady_frames() });
         frames.unwrap_or_default()
     }
     let deadlock = match &evidence.ending {
@@ -118,13 +122,25 @@ pub fn by_stack(evidence: &Evidence) -> Vec<Group> {
         let functions: Vec<_> = frames(rank).iter().map(|frame| &frame.function).collect();
         (number, (Group::of(rank, evidence), functions, awaited(&number).is_some()))
     });
-    let group = |((group, ..), ranks): ((Group, _, _), Vec<u32>)| {
-        let waits_for: BTreeSet<u32> =
-            ranks.iter().filter_map(awaited).flat_map(|r| r.iter().copied()).collect();
-        let frames = frames(evidence.rank(ranks[0])).to_vec();
-        Group { ranks, waits_for: waits_for.into_iter().collect(), frames, ..group }
+    let group = |(index, ((group, ..), ranks)): (usize, ((Group, _, _), Vec<u32>))| {
+        let is_whole = index < MAX_WHOLE;
+        let sets =
+            ranks.iter().filter_map(awaited).filter(|set| is_whole || set.len() <= MAX_WHOLE);
+        let frames = if is_whole { frames(evidence.rank(ranks[0])).to_vec() } else { Vec::new() };
+        Group { waits_for: graph::union(sets).collect(), ranks, frames, ..group }
     };
-    by_key(keyed).into_iter().map(group).collect()
+    by_key(keyed).into_iter().enumerate().map(group).collect()
+}
+
+/// At most `limit` ranks, in order: the first of each group, then the second, and so on up to `each`.
+/// Within a group, every host gets a turn before any gets another.
+pub fn sample(evidence: &Evidence, groups: &[Group], each: usize, limit: usize) -> Vec<u32> {
+    let turns = groups.iter().flat_map(|group| {
+        let hosts = by_key(group.ranks.iter().map(|&rank| (rank, evidence.rank(rank).host())));
+        let turns = hosts.into_iter().flat_map(|(_, ranks)| ranks.into_iter().enumerate());
+        turns.k_smallest(each.min(limit)).map(|(_, rank)| rank).enumerate()
+    });
+    turns.k_smallest(limit).map(|(_, rank)| rank).sorted().collect()
 }
 
 /// The ranks that `describe` puts in the same words, by whatever path they got there.

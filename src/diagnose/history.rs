@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::evidence::Evidence;
@@ -87,7 +88,7 @@ fn closes(act: &Act) -> bool {
     act.call.ends_with("close") || act.call == "H5Idec_ref"
 }
 
-/// Compares `ranks` on each file that one of them is stuck on.
+/// Compares `ranks`, which are in order, on each file that one of them is stuck on.
 pub fn first_difference(evidence: &Evidence, ranks: &[u32]) -> Option<Difference> {
     let records = || ranks.iter().filter_map(|&rank| Some((rank, evidence.rank(rank).record()?)));
     let calls =
@@ -104,12 +105,15 @@ pub fn first_difference(evidence: &Evidence, ranks: &[u32]) -> Option<Difference
     }
     files.sort_unstable();
     files.dedup();
+    let members =
+        records().flat_map(|known| known.1.channels.iter().map(move |channel| (channel.id, known)));
+    let members = members.filter(|(id, _)| files.binary_search(id).is_ok()).into_group_map();
     let difference = |&id: &u64| {
         let history = |(rank, record): (u32, _)| {
             let acts = Record::acts_on(record, id).map(|act| (act.number, act)).collect();
             Some(History { rank, record, file: record.channel(id)?, acts })
         };
-        compare(evidence, &records().filter_map(history).collect::<Vec<_>>())
+        compare(evidence, &members.get(&id)?.iter().copied().filter_map(history).collect_vec())
     };
     files
         .iter()
@@ -146,7 +150,9 @@ fn compare(evidence: &Evidence, histories: &[History]) -> Option<Difference> {
             .map(|history| (history.rank, history.acts.get(&number).map(|act| identity(act))));
         let sides = by_key(acts);
         if sides.len() > 1 {
-            let history = |ranks: &[u32]| histories.iter().find(|history| history.rank == ranks[0]);
+            let history = |ranks: &[u32]| {
+                histories.get(histories.partition_point(|history| history.rank < ranks[0]))
+            };
             let firsts: Vec<_> = sides.iter().filter_map(|(_, ranks)| history(ranks)).collect();
             difference.differs_in = aspects(&firsts, number).into_iter().map(Into::into).collect();
             difference.extra = extra(&firsts, number);

@@ -5,6 +5,7 @@ mod explain;
 mod graph;
 pub mod groups;
 mod history;
+pub mod hosts;
 mod proof;
 mod rules;
 pub mod stall;
@@ -21,7 +22,7 @@ use crate::os::Exit;
 use crate::outcome::{HangKind, Outcome};
 use crate::recorder::doubt;
 use crate::text;
-pub use evidence::{Ending, Evidence, Intent, Rank};
+pub use evidence::{Absence, Ending, Evidence, Intent, Rank};
 pub use groups::Group;
 pub use proof::Proof;
 pub use rules::diagnose;
@@ -51,6 +52,8 @@ pub struct Diagnosis {
     pub timeline: Vec<timeline::Lane>,
     pub damage: Vec<Damage>,
     pub ends: Vec<End>,
+    #[serde(default)]
+    pub hosts: Vec<hosts::Host>,
 }
 
 /// How some ranks failed at their end, whatever the launcher made of it.
@@ -80,6 +83,7 @@ impl Diagnosis {
             timeline: Vec::new(),
             damage: Vec::new(),
             ends: Vec::new(),
+            hosts: Vec::new(),
         }
     }
 
@@ -92,6 +96,11 @@ impl Diagnosis {
         errors
             .next()
             .map_or(self.summary.clone(), |error| self.summary.replace(&format!(" ({error})"), ""))
+    }
+
+    /// Where these ranks were, if the job had several hosts.
+    pub fn hosts_of(&self, ranks: &[u32]) -> Option<String> {
+        (self.hosts.len() > 1).then(|| text::few(hosts::having(&self.hosts, ranks)))
     }
 
     pub fn unusable(class: &str, summary: String) -> Self {

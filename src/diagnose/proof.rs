@@ -3,6 +3,7 @@
 //! Records are taken at different moments, sends are buffered, and many collectives needn't wait.
 //! So each rank in the cycle must stay in its call while it is seen to have had the CPU to leave.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::graph::{self, Graph, WaitsFor};
@@ -45,8 +46,9 @@ impl Proof {
         self.suspicion.is_some()
     }
 
-    /// Takes in a look at a job of this age, and returns a deadlock once it is certain.
-    pub fn advance(&mut self, now: &[Option<Status>], age: Duration) -> Option<WaitsFor> {
+    /// Takes in a look, and returns a deadlock once it is certain. Each rank was looked at somewhen
+    /// between these ages of the job.
+    pub fn advance(&mut self, now: &[Option<Status>], ages: Range<Duration>) -> Option<WaitsFor> {
         let records = records(now);
         let graph = Graph::new(&records);
         let suspects = graph.stuck(|_| true, true);
@@ -64,7 +66,7 @@ impl Proof {
                     |&rank: &u32| pair(rank).is_some_and(|(then, now)| chance.was_had(then, now));
                 let done = records.iter().flatten().filter(|record| graph::is_done(record)).count();
                 let is_whole = stuck.len() + done == now.len();
-                let watched = age.saturating_sub(*began);
+                let watched = ages.start.saturating_sub(*began);
                 let least = match now.iter().flatten().any(has_left) {
                     true => OUTLIVING,
                     false if is_whole => chance.time,
@@ -79,7 +81,7 @@ impl Proof {
                 }
             }
         }
-        self.suspicion = (!suspects.is_empty()).then(|| (now.to_vec(), age));
+        self.suspicion = (!suspects.is_empty()).then(|| (now.to_vec(), ages.end));
         None
     }
 }

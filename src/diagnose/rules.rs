@@ -1,7 +1,11 @@
 //! The outcomes, as rules in the order in which they are tried.
 
+use itertools::Itertools;
+
 use super::stall::{Excuse, Liveness};
-use super::{Diagnosis, End, Ending, Evidence, Group, Rank, explain, graph, groups, timeline};
+use super::{
+    Diagnosis, End, Ending, Evidence, Group, Rank, explain, graph, groups, hosts, timeline,
+};
 use crate::engine::{Event, Stage};
 use crate::fault::Effect;
 use crate::os::Exit;
@@ -12,7 +16,9 @@ use crate::text;
 /// `None` is a pass: each rule in turn has found nothing, and the last asks for proof of success.
 pub fn diagnose(evidence: &Evidence) -> Option<Diagnosis> {
     let rules = [
+        hosts::unready,
         unfit,
+        hosts::lost,
         orphaned,
         crash,
         unstarted,
@@ -28,6 +34,7 @@ pub fn diagnose(evidence: &Evidence) -> Option<Diagnosis> {
         groups::by_key(evidence.numbered().filter_map(|(n, rank)| Some((n, rank.true_exit()?))));
     diagnosis.ends = ends.into_iter().map(|(exit, ranks)| End { ranks, exit }).collect();
     diagnosis.observed.extend(injections(evidence, |_| true));
+    diagnosis.hosts = hosts::of(evidence);
     diagnosis.timeline = timeline::lanes(evidence, &diagnosis);
     Some(diagnosis)
 }
@@ -51,9 +58,11 @@ fn unfit(evidence: &Evidence) -> Option<Diagnosis> {
             " and ",
         )
     };
+    let is_spread = !evidence.ranks.iter().filter_map(Rank::host).all_equal();
     evidence.numbered().find_map(|(number, rank)| {
+        let on = rank.host().filter(|_| is_spread).map(|host| format!(" on {host}")).unwrap_or_default();
         if let Some(reason) = rank.status.as_ref().and_then(|status| status.unstartable.as_ref()) {
-            return unusable("no launch", format!("rank {number} can't be started: {reason}"));
+            return unusable("no launch", format!("rank {number} can't be started{on}: {reason}"));
         }
         if let Some(Event::Unusable(reason)) = rank.events.iter().find(|e| matches!(e, Event::Unusable(_))) {
             return unusable("refused", reason.clone());
@@ -61,14 +70,14 @@ fn unfit(evidence: &Evidence) -> Option<Diagnosis> {
         let record = rank.record()?;
         let mpi = &record.libraries.mpi;
         if Family::of(mpi).is_some_and(|family| family != evidence.family) {
-            let summary = format!("rank {number} loaded {mpi}, but the launcher is {launcher}'s; choose with --stack");
+            let summary = format!("rank {number}{on} loaded {mpi}, but the launcher is {launcher}'s; choose with --stack");
             return unusable("wrong libraries", summary);
         }
         if let Some((rank, ranks)) = record.world.filter(|&world| world != (number, asked)) {
-            let summary = format!("rank {number} of {asked} found itself rank {rank} of {ranks}: the launcher doesn't belong to {mpi}");
+            let summary = format!("rank {number} of {asked} found itself rank {rank} of {ranks}: the launcher doesn't belong to {mpi}, or srun needs another --mpi");
             return unusable("wrong world", summary);
         }
-        let summary = format!("rank {number} loaded {}, not {}", files(&record.libraries), files(&evidence.wanted));
+        let summary = format!("rank {number}{on} loaded {}, not {}", files(&record.libraries), files(&evidence.wanted));
         unusable("wrong libraries", summary).filter(|_| !record.libraries.are(&evidence.wanted))
     })
 }
@@ -204,6 +213,7 @@ fn timeout(evidence: &Evidence) -> Option<Diagnosis> {
             "moving"
         }
         Liveness::Excused(excuse, _) => excuse.into(),
+        Liveness::Evicted => "evicted",
     };
     let diagnosis =
         Diagnosis::new(Outcome::Timeout, [class], format!("time ran out, but {liveness}"));

@@ -21,6 +21,8 @@ pub enum Liveness {
     /// No rank has made progress for this long.
     Stalled(Duration),
     Moving,
+    /// The scheduler ended the job before that could be told.
+    Evicted,
     /// Nothing moves, but these ranks may have a good reason.
     Excused(Excuse, Vec<u32>),
 }
@@ -33,6 +35,9 @@ pub enum Excuse {
     Unanswered,
     Starved,
     LatelyMoved,
+    /// For a job that has been watched only briefly: asleep outside MPI, or all in one call.
+    Outside,
+    Together,
 }
 
 impl fmt::Display for Liveness {
@@ -42,6 +47,9 @@ impl fmt::Display for Liveness {
                 return write!(f, "no rank made progress for {:.1} s", quiet.as_secs_f64());
             }
             Self::Moving => return f.write_str("the job was still making progress"),
+            Self::Evicted => {
+                return f.write_str("the scheduler ended the job before it could be judged");
+            }
             Self::Excused(excuse, ranks) => (excuse, text::ranks(ranks)),
         };
         match excuse {
@@ -49,6 +57,10 @@ impl fmt::Display for Liveness {
             Excuse::InIo => write!(f, "the file system had yet to answer {ranks}"),
             Excuse::Unanswered => write!(f, "nothing could be learnt about {ranks}"),
             Excuse::Starved => write!(f, "{ranks} had too little CPU to show a hang"),
+            Excuse::Outside => write!(f, "{ranks} may just be waiting for something outside MPI"),
+            Excuse::Together => {
+                write!(f, "the call that {ranks} are all in may just be a long one")
+            }
             Excuse::LatelyMoved => write!(f, "{ranks} had made progress shortly before"),
         }
     }

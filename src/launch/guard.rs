@@ -4,7 +4,6 @@
 //! they change their groups and sessions. It winds the job up when its standard output loses its
 //! reader, which happens when h5repro asks and also when h5repro is killed.
 
-use std::collections::HashSet;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -21,14 +20,16 @@ use nix::sys::wait::{WaitStatus, wait};
 use nix::unistd::{Pid, getpid};
 
 use super::segments::Segments;
-use super::{Charge, Mailbox, pause};
+use super::{Charge, pause};
+use crate::cluster::scheduler;
 use crate::os::{self, CommandExt, Exit};
 
 /// Tells a guard to outlive h5repro, and keep its job until that ends or the guard is killed.
-pub const DISMISS: Signal = Signal::SIGUSR1;
+pub const DISMISS: Signal = Signal::SIGALRM;
 
-/// How long the launcher gets to stop what it started on other hosts.
+/// How long the launcher gets to end: when its job is dead, and when it has yet to end that.
 const FAREWELL: Duration = Duration::from_secs(1);
+const GENTLE_FAREWELL: Duration = Duration::from_secs(5);
 /// How long killed processes get to die. One that is stuck in the kernel is left to it.
 const LAST_WAIT: Duration = Duration::from_secs(10);
 
@@ -39,8 +40,7 @@ enum News {
 }
 
 /// Runs the launcher, and returns how it ended.
-pub fn guard(mailbox: Mailbox) -> Result<Exit> {
-    let Charge { command, session_variables } = mailbox.charge()?;
+pub fn guard(Charge { command, session_variables, is_gentle }: Charge) -> Result<Exit> {
     prctl::set_child_subreaper(true)?;
     let signalled = Arc::new(AtomicBool::new(false));
     for signal in [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP] {
@@ -48,14 +48,20 @@ pub fn guard(mailbox: Mailbox) -> Result<Exit> {
     }
     let dismissed = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register(DISMISS as i32, Arc::clone(&dismissed))?;
+    scheduler::catch_warnings(&Arc::default())?;
     let mut segments = Segments::watch();
     let chosen = session_variables.iter().find_map(std::env::var_os);
     let parent = chosen.map_or_else(std::env::temp_dir, PathBuf::from);
-    let session = (tempfile::Builder::new().prefix("h5repro-").tempdir_in(&parent))
+    let make = |_| tempfile::Builder::new().prefix("h5repro-").tempdir_in(&parent);
+    let session = (session_variables.first().map(make).transpose())
         .with_context(|| format!("can't make a session directory in {}", parent.display()))?;
 
     let launcher = (command.command())
-        .envs(session_variables.iter().map(|name| (name, session.path())))
+        .envs(
+            session
+                .iter()
+                .flat_map(|session| session_variables.iter().map(|name| (name, session.path()))),
+        )
         .stdout(std::io::stderr())
         .die_with_parent()
         .spawn()
@@ -72,19 +78,25 @@ pub fn guard(mailbox: Mailbox) -> Result<Exit> {
         }
     };
     if exit.is_none() {
-        kill_job(Some(launcher), &mut segments);
+        match is_gentle {
+            true => segments.claim(os::descendants(getpid())),
+            false => kill_job(Some(launcher), &mut segments),
+        }
         let _ = kill(launcher, Signal::SIGTERM);
         let _ = kill(launcher, Signal::SIGCONT);
-        if let Ok(News::LauncherEnded(ended)) = news.recv_timeout(FAREWELL) {
+        if let Ok(News::LauncherEnded(ended)) =
+            news.recv_timeout(if is_gentle { GENTLE_FAREWELL } else { FAREWELL })
+        {
             exit = Some(ended);
         }
     }
     // A job that has ended in good order has left no process to search for.
-    if !matches!(news.recv_timeout(Duration::from_millis(2)), Ok(News::NoneLeft)) {
+    let stragglers = if is_gentle { FAREWELL } else { Duration::from_millis(2) };
+    if !matches!(news.recv_timeout(stragglers), Ok(News::NoneLeft)) {
         kill_job(None, &mut segments);
         while let Ok(News::WindUp | News::LauncherEnded(_)) = news.recv_timeout(LAST_WAIT) {}
     }
-    segments.remove();
+    segments.remove(|_| false);
     Ok(exit.unwrap_or(Exit::Signal(Signal::SIGKILL as i32)))
 }
 
@@ -122,17 +134,7 @@ fn reap(launcher: Pid, news: &Sender<News>) -> Result<(), mpsc::SendError<News>>
 
 /// Stops the whole job first, so that none of it can fork or make a segment unseen.
 fn kill_job(spared: Option<Pid>, segments: &mut Segments) {
-    let mut stopped = HashSet::new();
-    loop {
-        let mut fresh = os::descendants(getpid());
-        fresh.retain(|&process| stopped.insert(process));
-        if fresh.is_empty() {
-            break;
-        }
-        for process in fresh {
-            let _ = kill(process, Signal::SIGSTOP);
-        }
-    }
+    let stopped = os::stop_descendants();
     segments.claim(stopped.iter().copied());
     for process in stopped.into_iter().filter(|&process| Some(process) != spared) {
         let _ = kill(process, Signal::SIGKILL);

@@ -40,15 +40,14 @@ impl<'a> Guarded<'a> {
         cancelled: &'a dyn Fn() -> bool,
     ) -> io::Result<Self> {
         mailbox.post_charge(charge)?;
+        let mut guard = Command::new(std::env::current_exe()?);
+        guard.arg("guard").arg(mailbox.trial()).stdin(input).stderr(File::create(log)?);
+        Self::spawn(guard, cancelled)
+    }
+
+    pub(super) fn spawn(mut guard: Command, cancelled: &'a dyn Fn() -> bool) -> io::Result<Self> {
         let (lifeline, end) = io::pipe()?;
-        let guard = Command::new(std::env::current_exe()?)
-            .arg("guard")
-            .arg(mailbox.trial())
-            .stdin(input)
-            .stdout(end)
-            .stderr(File::create(log)?)
-            .new_session()
-            .spawn()?;
+        let guard = guard.stdout(end).new_session().spawn()?;
         Ok(Self { guard, lifeline: Some(lifeline), cancelled, started: Instant::now() })
     }
 
@@ -68,8 +67,18 @@ impl<'a> Guarded<'a> {
         Ok(None)
     }
 
+    /// For clearing up after it.
+    pub fn disregard_cancellation(&mut self) {
+        self.cancelled = &|| false;
+    }
+
+    /// One that has been dismissed is no longer h5repro's concern.
+    pub fn is_running(&mut self) -> bool {
+        self.lifeline.is_some() && matches!(self.guard.try_wait(), Ok(None))
+    }
+
     /// Leaves the command running, and returns the process whose end will end it.
-    pub fn dismiss(mut self) -> io::Result<u32> {
+    pub fn dismiss(&mut self) -> io::Result<u32> {
         kill(Pid::from_raw(self.guard.id() as i32), super::guard::DISMISS)?;
         // The guard answers by closing its end.
         if let Some(mut lifeline) = self.lifeline.take() {

@@ -1,12 +1,22 @@
 //! One launch, as h5repro sees it.
 
+use std::fs::File;
 use std::io;
+use std::path::PathBuf;
 use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
+
 use super::mailbox::{Flag, Order};
-use super::{ALERT, Action, Charge, Guarded, Halt, Mailbox, Status, Ticket, pause};
-use crate::os::Exit;
+use super::{
+    ALERT, Action, Charge, Guarded, Halt, Mailbox, Status, Ticket, escort, pause, spacing,
+};
+use crate::os::{self, Exit};
+
+/// The most that a slow file system is waited for.
+const MAX_PATIENCE: Duration = Duration::from_secs(120);
 
 pub enum News {
     /// The launcher ended, in this way.
@@ -22,8 +32,16 @@ pub enum News {
 pub struct Job<'a> {
     mailbox: &'a Mailbox,
     launcher: Guarded<'a>,
-    ranks: u32,
+    /// Set when the scheduler has warned that time is short.
+    warned: &'a AtomicBool,
+    is_spread: bool,
     orders: u64,
+    /// The last that was read of each rank, and when the flags were.
+    known: Vec<Option<Status>>,
+    listened: Instant,
+    /// How long an answer may take, and the ranks whose last one took longer.
+    patience: Duration,
+    silent: Vec<u32>,
 }
 
 impl<'a> Job<'a> {
@@ -33,59 +51,170 @@ impl<'a> Job<'a> {
         mut launcher: Charge,
         ticket: &Ticket,
         input: Stdio,
-        cancelled: &'a dyn Fn() -> bool,
+        (cancelled, warned): (&'a dyn Fn() -> bool, &'a AtomicBool),
     ) -> io::Result<Self> {
-        let supervisor =
-            [std::env::current_exe()?.into(), "supervise".into(), mailbox.trial().into()];
-        launcher.command.arguments.extend(supervisor);
+        let Ticket { ranks, is_spread, .. } = *ticket;
+        let verb = if is_spread { "escort" } else { "supervise" };
+        launcher.command.give([
+            std::env::current_exe()?.into(),
+            verb.into(),
+            mailbox.trial().into(),
+        ]);
+        launcher.command.env.push((escort::MARK.into(), ticket.job.clone()));
         mailbox.post_ticket(ticket)?;
         let launcher =
             Guarded::start(mailbox, &launcher, input, &mailbox.launcher_output(), cancelled)?;
-        Ok(Self { mailbox, launcher, ranks: ticket.ranks, orders: 0 })
+        Ok(Self {
+            mailbox,
+            listened: launcher.started,
+            launcher,
+            warned,
+            is_spread,
+            orders: 0,
+            known: vec![None; ranks as usize],
+            patience: Duration::from_secs(if is_spread { 10 } else { 5 }) + spacing(ranks),
+            silent: Vec::new(),
+        })
     }
 
     pub fn age(&self) -> Duration {
         self.launcher.started.elapsed()
     }
 
+    pub fn ranks(&self) -> u32 {
+        self.known.len() as u32
+    }
+
+    pub fn is_warned(&self) -> bool {
+        self.warned.load(Relaxed)
+    }
+
     /// Waits a moment, and no longer than `limit`. A bell is left ringing unless it is `wanted`.
     pub fn listen(&mut self, limit: Duration, wanted: bool) -> Result<News, Halt> {
         const SNAPPY: Duration = Duration::from_millis(100);
-        let exit = self.launcher.sleep(pause(self.launcher.started).min(limit).min(SNAPPY))?;
-        Ok(match exit {
-            Some(exit) => News::Ended(exit),
-            None if self.mailbox.lower(Flag::Alarm) => News::Alarm,
-            None if wanted && self.mailbox.lower(Flag::Bell) => News::Bell,
-            None => News::None,
+        let pause = pause(self.launcher.started);
+        if let Some(exit) = self.launcher.sleep(pause.min(limit).min(SNAPPY))? {
+            return Ok(News::Ended(exit));
+        } else if pause > SNAPPY && self.listened.elapsed() < pause {
+            return Ok(News::None);
+        }
+        self.listened = Instant::now();
+        self.mailbox.refresh();
+        self.warned.fetch_or(self.is_spread && self.mailbox.lower(Flag::Warning), Relaxed);
+        Ok(match self.mailbox.lower(Flag::Alarm) {
+            true => News::Alarm,
+            false if wanted && self.mailbox.lower(Flag::Bell) => News::Bell,
+            false => News::None,
         })
     }
 
     /// What each rank's supervisor last said; `None` for one that hasn't started.
-    pub fn statuses(&self) -> Vec<Option<Status>> {
-        (0..self.ranks).map(|rank| self.mailbox.status(rank)).collect()
+    pub fn statuses(&mut self) -> Vec<Option<Status>> {
+        self.mailbox.refresh();
+        (0..self.ranks()).for_each(|rank| _ = self.read(rank));
+        self.known.clone()
     }
 
-    /// Has every supervisor do something, and returns the ranks whose own didn't answer in time.
+    /// A file that another host is replacing can be unreadable for a moment.
+    fn read(&mut self, rank: u32) -> Option<&Status> {
+        let known = &mut self.known[rank as usize];
+        *known = self.mailbox.status(rank).or(known.take());
+        known.as_ref()
+    }
+
+    /// Has every supervisor do something, and returns the ranks whose own didn't answer in time. Only a
+    /// report is waited for from those that have failed to answer before.
     pub fn order(&mut self, action: Action) -> Result<Vec<u32>, Halt> {
-        const PATIENCE: Duration = Duration::from_secs(5);
-        self.orders += 1;
-        let serial = self.orders;
-        self.mailbox.post_order(Order { serial, action })?;
-        let limit = match action {
-            Action::Gdb(limit) => PATIENCE + limit,
-            _ => PATIENCE,
+        let (was_silent, last) = (std::mem::take(&mut self.silent), self.orders);
+        let (late, still_silent): (Vec<_>, Vec<_>) =
+            was_silent.iter().partition(|&&rank| !self.owes(rank, last));
+        if !late.is_empty() && self.is_spread {
+            self.patience = (self.patience * 2).min(MAX_PATIENCE);
+        }
+        let (limit, excused) = match action {
+            Action::Report => (self.patience, Vec::new()),
+            Action::Gdb(_, limit) => (self.patience + limit, still_silent),
+            _ => (self.patience, still_silent),
         };
-        let asked = Instant::now();
-        let mut owing: Vec<_> = (0..self.ranks).collect();
+        self.orders += 1;
+        let (serial, asked) = (self.orders, Instant::now());
+        self.mailbox.post_order(&Order { serial, action })?;
+        let mut owing =
+            (0..self.ranks()).filter(|rank| excused.binary_search(rank).is_err()).peekable();
         loop {
             let ended =
                 self.launcher.sleep(ALERT.max(asked.elapsed() / 10).min(pause(asked)))?.is_some();
-            owing.retain(|&rank| {
-                self.mailbox.status(rank).is_some_and(|s| !s.gone && s.obeyed < serial)
-            });
-            if owing.is_empty() || ended || asked.elapsed() > limit {
+            self.mailbox.refresh();
+            // One look at each turn finds no answer, however many are to come.
+            while owing.next_if(|&rank| !self.owes(rank, serial)).is_some() {}
+            if owing.peek().is_none() || ended || asked.elapsed() > limit {
+                let owing: Vec<_> = owing
+                    .filter(|&rank| self.owes(rank, serial))
+                    .merge(excused.iter().copied())
+                    .collect();
+                self.silent = if ended { excused } else { owing.clone() };
                 return Ok(owing);
             }
+        }
+    }
+
+    fn owes(&mut self, rank: u32, serial: u64) -> bool {
+        self.read(rank).is_some_and(|status| !status.is_final() && status.obeyed < serial)
+    }
+
+    /// The ranks on those hosts from which none has answered.
+    pub fn lost(&self) -> Vec<u32> {
+        let living =
+            (0..).zip(&self.known).filter_map(|(rank, status)| Some((rank, status.as_ref()?)));
+        let hosts = living
+            .filter(|(_, status)| !status.gone)
+            .map(|(rank, status)| (&status.host, rank))
+            .into_group_map();
+        let is_lost =
+            |ranks: &Vec<u32>| ranks.iter().all(|rank| self.silent.binary_search(rank).is_ok());
+        hosts
+            .into_values()
+            .filter(|ranks| self.is_spread && is_lost(ranks))
+            .flatten()
+            .sorted()
+            .collect()
+    }
+
+    /// Waits until this host sees all that the others have written. `exit` is the launcher's.
+    pub fn settle(&mut self, exit: Option<Exit>) {
+        const UNLAUNCHED: Duration = Duration::from_secs(2);
+        let start = Instant::now();
+        while self.is_spread && start.elapsed() < self.patience {
+            os::refresh(self.mailbox.trial());
+            let statuses = self.statuses();
+            let said = || statuses.iter().flatten();
+            let is_whole = said().filter(|status| status.is_final()).count() == statuses.len();
+            // The launcher may have killed the others without a word.
+            let is_explained = said()
+                .any(|status| status.has_failed() || status.unstartable.is_some())
+                || (said().count() < statuses.len() && start.elapsed() > UNLAUNCHED)
+                || self.is_warned();
+            let has_all = match exit {
+                None => true,
+                Some(Exit::Code(0)) => is_whole,
+                Some(_) => is_whole || is_explained,
+            };
+            let is_there = |(path, size): &(PathBuf, u64)| {
+                File::open(path)
+                    .and_then(|file| file.metadata())
+                    .is_ok_and(|file| file.len() >= *size)
+            };
+            let answering =
+                (0..).zip(&statuses).filter(|(rank, _)| self.silent.binary_search(rank).is_err());
+            if has_all
+                && answering
+                    .flat_map(|(_, status)| status)
+                    .flat_map(|status| &status.written)
+                    .all(is_there)
+            {
+                return;
+            }
+            std::thread::sleep(ALERT.max(start.elapsed() / 4));
         }
     }
 
@@ -93,5 +222,14 @@ impl<'a> Job<'a> {
     pub fn abandon(mut self) -> Result<u32, Halt> {
         self.order(Action::Abandon)?;
         Ok(self.launcher.dismiss()?)
+    }
+}
+
+impl Drop for Job<'_> {
+    fn drop(&mut self) {
+        self.launcher.disregard_cancellation();
+        if self.is_spread && self.launcher.is_running() {
+            let _ = self.order(Action::Sweep);
+        }
     }
 }

@@ -6,17 +6,24 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Activity, Effort};
 use crate::backtrace::{Mapping, Source, gdb};
+use crate::cluster;
 use crate::engine::Event;
 use crate::os::{self, Exit};
+use crate::ranks::Ranks;
 use crate::recorder::{Meddling, Parting, Record};
 use crate::scenario::Appetite;
+use crate::stack::Launcher;
+
+const CONTROL: &str = "control";
+/// How a complaint starts that a host can't see a directory. It can only be made through the launcher.
+pub const BLIND: &str = "the host ";
 
 /// What a guard is to start.
 #[derive(Debug, Serialize, Deserialize)]
@@ -24,13 +31,55 @@ pub struct Charge {
     pub command: Invocation,
     /// Variables that point the command to a directory for its session.
     pub session_variables: Vec<String>,
+    /// Whether it must be asked to end before anything is killed, as when it has work on other hosts.
+    pub is_gentle: bool,
+}
+
+impl Charge {
+    /// A launcher that has yet to be [given](Invocation::give) its command.
+    pub fn of(
+        launcher: &Launcher,
+        ranks: u32,
+        shares_cores: bool,
+        mailbox: &Mailbox,
+    ) -> io::Result<Self> {
+        let (arguments, hostfile) =
+            (launcher.arguments(ranks, shares_cores), mailbox.control().join("hosts"));
+        if arguments.iter().any(|word| word.contains(cluster::HOSTFILE)) {
+            fs::write(&hostfile, launcher.placement.host_of_each(ranks).join("\n") + "\n")?;
+        }
+        let is_spread = launcher.is_spread();
+        let command = Invocation {
+            program: launcher.path.clone().into(),
+            arguments: arguments
+                .iter()
+                .map(|word| word.replace(cluster::HOSTFILE, &os::lossy(&hostfile)).into())
+                .collect(),
+            env: launcher.environment(),
+            // The user's own arguments may name files.
+            directory: if is_spread { ".".into() } else { mailbox.trial().into() },
+        };
+        // Other hosts would be told to make that directory too, and none would remove it.
+        let session = launcher.family.session_variables.iter().filter(|_| !is_spread);
+        Ok(Self {
+            command,
+            session_variables: session.map(|&name| name.into()).collect(),
+            is_gentle: is_spread,
+        })
+    }
 }
 
 /// What each supervisor is to start.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Ticket {
     pub ranks: u32,
-    pub rank_variable: String,
+    /// The first of these that is set has the rank's number.
+    pub rank_variables: Vec<String>,
+    /// A name that no other job has.
+    pub job: String,
+    /// Whether ranks may be on other hosts; and if so, h5repro's own variables.
+    pub is_spread: bool,
+    pub inherited: Vec<(OsString, OsString)>,
     pub rank: Invocation,
     /// Whether the MPI has the calls of MPI 4.
     pub mpi_4: bool,
@@ -50,6 +99,13 @@ pub struct Invocation {
 }
 
 impl Invocation {
+    /// Gives a launcher the command to start: where its template says, or else at the end.
+    pub fn give(&mut self, command: impl IntoIterator<Item = OsString>) {
+        let (hole, end) =
+            (self.arguments.iter().position(|word| word == cluster::COMMAND), self.arguments.len());
+        self.arguments.splice(hole.map_or(end..end, |at| at..at + 1), command).for_each(drop);
+    }
+
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
         command.args(&self.arguments).envs(self.env.iter().cloned()).current_dir(&self.directory);
@@ -58,25 +114,27 @@ impl Invocation {
 }
 
 /// What every supervisor is to do next.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Order {
     pub serial: u64,
     pub action: Action,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Action {
     /// Publish the rank's status.
     Report,
     /// The same, with the rank's past and its stack. If this is the `last` that is wanted of the
     /// rank, it may be left unable to go on.
     Unwind { last: bool },
-    /// Stop the rank, and attach gdb for at most this long.
-    Gdb(Duration),
+    /// Stop the rank and, if it is one of these, attach gdb for at most this long.
+    Gdb(Ranks, Duration),
     /// Let a rank that is failing go on, now that the others have been looked at.
     Release,
     /// Let the rank run, and stop watching it.
     Abandon,
+    /// Stop the rank, and remove its shared memory now; Slurm kills a rank's guard with the rank.
+    Sweep,
 }
 
 /// A file that any supervisor can make. One serves all ranks, so that waiting for news is one look.
@@ -85,6 +143,8 @@ pub enum Action {
 pub enum Flag {
     Alarm,
     Bell,
+    /// The scheduler has told the ranks that time is short.
+    Warning,
 }
 
 /// What a supervisor last said about its rank.
@@ -96,6 +156,10 @@ pub struct Status {
     pub exit: Option<Exit>,
     /// Whether the rank's process is gone, so that there is nothing more to ask.
     pub gone: bool,
+    /// Whether the supervisor was told to end, and has said all that it will.
+    pub dismissed: bool,
+    /// How long the rank's files were, which another host may be slow to see.
+    pub written: Vec<(PathBuf, u64)>,
     /// Why the rank couldn't be started.
     pub unstartable: Option<String>,
     pub activity: Activity,
@@ -109,6 +173,17 @@ pub struct Status {
     /// Return addresses, innermost first, and the code that they and the record's point into.
     pub stack: Vec<u64>,
     pub maps: Vec<Mapping>,
+}
+
+impl Status {
+    pub fn is_final(&self) -> bool {
+        self.gone || self.dismissed
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.exit.is_some_and(|exit| exit != Exit::Code(0))
+            || self.parting.is_some_and(|parting| parting != Parting::Exit(0))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -134,7 +209,7 @@ impl Mailbox {
 
     /// The directory of the files that matter only while the job runs.
     pub fn control(&self) -> PathBuf {
-        self.trial.join("control")
+        self.trial.join(CONTROL)
     }
 
     pub fn launcher_output(&self) -> PathBuf {
@@ -179,20 +254,34 @@ impl Mailbox {
         self.post("charge", charge).map(drop)
     }
 
-    pub fn ticket(&self) -> io::Result<Ticket> {
-        self.read("ticket")
+    pub fn post_ticket(&self, ticket: &Ticket) -> io::Result<()> {
+        os::write_privately(&self.file("ticket"), &serde_json::to_vec(ticket)?)
     }
 
-    pub fn post_ticket(&self, ticket: &Ticket) -> io::Result<()> {
-        self.post("ticket", ticket).map(drop)
+    /// The ticket, once this host sees it and the rank's directory.
+    pub fn await_ticket(&self) -> anyhow::Result<Ticket> {
+        let ticket: Ticket = self.await_message("ticket")?;
+        let directory = Path::new(&ticket.rank.directory);
+        patiently(directory, || fs::metadata(directory))?;
+        Ok(ticket)
+    }
+
+    pub fn await_message<T: DeserializeOwned>(&self, name: &str) -> anyhow::Result<T> {
+        patiently(&self.control(), || self.read(name))
+    }
+
+    /// Call this before looking for what another host has written.
+    pub fn refresh(&self) {
+        os::refresh(&self.control());
     }
 
     pub fn order(&self) -> Option<Order> {
+        self.refresh();
         self.read("order").ok()
     }
 
-    pub fn post_order(&self, order: Order) -> io::Result<()> {
-        self.post("order", &order).map(drop)
+    pub fn post_order(&self, order: &Order) -> io::Result<()> {
+        self.post("order", order).map(drop)
     }
 
     pub fn status(&self, rank: u32) -> Option<Status> {
@@ -214,12 +303,41 @@ impl Mailbox {
 
     /// Returns the path of the file.
     pub fn post(&self, name: &str, message: &impl Serialize) -> io::Result<PathBuf> {
-        let path = self.control().join(name).with_extension("json");
+        let path = self.file(name);
         os::write_atomically(&path, &serde_json::to_vec(message)?)?;
         Ok(path)
     }
 
-    fn read<T: DeserializeOwned>(&self, name: &str) -> io::Result<T> {
-        Ok(serde_json::from_slice(&fs::read(self.control().join(name).with_extension("json"))?)?)
+    fn file(&self, name: &str) -> PathBuf {
+        self.control().join(format!("{name}.json"))
+    }
+
+    pub fn read<T: DeserializeOwned>(&self, name: &str) -> io::Result<T> {
+        Ok(serde_json::from_slice(&fs::read(self.file(name))?)?)
+    }
+}
+
+/// Gives a shared file system some time to show what is in a directory.
+fn patiently<T>(directory: &Path, attempt: impl Fn() -> io::Result<T>) -> anyhow::Result<T> {
+    const LAG: Duration = Duration::from_secs(8);
+    let start = Instant::now();
+    loop {
+        match attempt() {
+            Err(_) if start.elapsed() < LAG => {
+                std::thread::sleep(super::ALERT.max(start.elapsed() / 4))
+            }
+            Err(error) => {
+                let (host, directory) = (
+                    os::hostname(),
+                    directory
+                        .parent()
+                        .filter(|_| directory.ends_with(CONTROL))
+                        .unwrap_or(directory),
+                );
+                anyhow::bail!("{BLIND}{host} can't see {}: {error}", directory.display());
+            }
+            Ok(found) => return Ok(found),
+        }
+        directory.ancestors().collect::<Vec<_>>().into_iter().rev().for_each(os::refresh);
     }
 }

@@ -6,14 +6,17 @@
 //! ```
 //!
 //! The [`guard`] and each [`supervisor`] are `h5repro` again, under hidden verbs. They talk to the
-//! [`Job`] through files in a [`mailbox`], so nothing listens on a port.
+//! [`Job`] through files in a [`mailbox`], so nothing listens on a port. Where ranks may be on other
+//! hosts, an [`escort`] gives each supervisor a guard of its own.
 
 mod activity;
 mod console;
+pub mod escort;
 pub mod guard;
 mod guarded;
 mod job;
 mod mailbox;
+mod relay;
 mod segments;
 pub mod supervisor;
 
@@ -22,7 +25,8 @@ use std::time::{Duration, Instant};
 pub use activity::{Activity, Effort, State};
 pub use guarded::{Guarded, Halt};
 pub use job::{Job, News};
-pub use mailbox::{Action, Charge, Invocation, Mailbox, Status, Ticket};
+pub use mailbox::{Action, BLIND, Charge, Invocation, Mailbox, Status, Ticket};
+pub use relay::spacing;
 
 /// The time between looks while an answer is expected.
 const ALERT: Duration = Duration::from_millis(5);

@@ -67,13 +67,15 @@ impl Segments {
         }
     }
 
-    /// Call this when the job's processes are gone.
-    pub fn remove(self) {
+    /// Call this when the job's processes are gone, but for those that are `doomed`.
+    pub fn remove(&self, doomed: impl Fn(&Process) -> bool) {
         let mut left: HashMap<_, _> =
             files().filter(|(inode, _)| self.claimed.contains(inode)).collect();
         if !left.is_empty() {
             let others = procfs::process::all_processes().into_iter().flatten().flatten();
-            for inode in others.flat_map(|process| held_by(&process)) {
+            for inode in
+                others.filter(|process| !doomed(process)).flat_map(|process| held_by(&process))
+            {
                 left.remove(&inode);
             }
         }

@@ -2,11 +2,13 @@
 //!
 //! The rank stays in the supervisor's process group, and neither handles the launcher's signals.
 //! So when the launcher ends a job both die together, and any signal that a supervisor lives to
-//! report came from elsewhere.
+//! report came from elsewhere. Under an escort it is asked to end instead, and first says what it knows.
 //!
 //! The supervisor's child may be a script. The rank proper is the process that calls `MPI_Init`.
 
+use std::fs::File;
 use std::io;
+use std::path::PathBuf;
 use std::process::Child;
 use std::time::{Duration, Instant};
 
@@ -17,9 +19,12 @@ use wait_timeout::ChildExt;
 
 use super::activity::{Effort, Monitor};
 use super::console::Console;
+use super::escort::Escorted;
 use super::mailbox::Flag;
+use super::relay::Relay;
 use super::{ALERT, Action, Mailbox, State, Status, Ticket, pause};
 use crate::backtrace::{self, Source, gdb};
+use crate::cluster::scheduler;
 use crate::os::{self, CommandExt, Exit};
 use crate::recorder::{EVENTS_VARIABLE, Gauges, Parting, Reader};
 use crate::scenario::Appetite;
@@ -27,36 +32,41 @@ use crate::scenario::Appetite;
 /// h5repro is asked to look after a rank has been in one MPI call, or just quiet, for this long.
 const LONG_WAIT: Duration = Duration::from_millis(25);
 const LONG_QUIET: Duration = Duration::from_secs(1);
+/// The longest nap of a supervisor that may be asked to end.
+const SNAPPY: Duration = Duration::from_millis(100);
 
 /// Runs the rank, and returns how it ended.
 pub fn supervise(mailbox: Mailbox) -> Result<Exit> {
     let launcher = getppid();
-    let ticket = (mailbox.ticket())
-        .with_context(|| format!("this host can't read {}", mailbox.trial().display()))?;
-    let variable = &ticket.rank_variable;
-    let number =
-        (std::env::var(variable).ok().and_then(|rank| rank.parse().ok())).with_context(|| {
-            format!("the launcher didn't set {variable}: it belongs to another MPI")
+    let ticket = mailbox.await_ticket()?;
+    let variables = &ticket.rank_variables;
+    let number = variables
+        .iter()
+        .find_map(|name| std::env::var(name).ok()?.parse().ok())
+        .with_context(|| {
+            format!("the launcher didn't set {}: it belongs to another MPI", variables.join(" or "))
         })?;
+    let escorted = ticket.is_spread.then(Escorted::new).transpose()?;
     let reader = Reader::new(ticket.mpi_4, ticket.any_tracer)?;
     reader.arm(&ticket.meddling, number);
     let started = check_memory(ticket.appetite).and_then(|()| {
         start(&ticket, &mailbox, number, &reader)
             .map_err(|error| format!("{}: {error}", ticket.rank.program.display()))
     });
+    let status = Status { host: os::hostname(), ..Status::default() };
     let (child, console) = match started {
         Ok(started) => started,
         Err(reason) => {
-            let unstartable = Some(reason);
             mailbox
-                .post_status(number, &Status { unstartable, gone: true, ..Status::default() })?;
+                .post_status(number, &Status { unstartable: Some(reason), gone: true, ..status })?;
             return Ok(Exit::Code(127));
         }
     };
-    let status = Status { host: os::lossy(nix::unistd::gethostname()?), ..Status::default() };
     let (monitor, world, now) = (Monitor::new(), (number, ticket.ranks), Instant::now());
     let (stepped, rang, abandoned) = ((0, now), now, false);
     Supervisor {
+        relay: Relay::new(mailbox.clone(), &ticket.job, ticket.ranks),
+        escorted,
         mailbox,
         launcher,
         world,
@@ -77,9 +87,9 @@ pub fn supervise(mailbox: Mailbox) -> Result<Exit> {
 fn check_memory(appetite: Appetite) -> Result<(), String> {
     use procfs::Current;
 
-    let neighbours = ["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"]
+    let neighbours = ["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE"]
         .into_iter()
-        .find_map(|name| std::env::var(name).ok()?.parse().ok());
+        .find_map(|name| std::env::var(name).ok()?.split(['(', ',']).next()?.parse().ok());
     let needed = appetite.one_rank.saturating_mul(neighbours.unwrap_or(1)).min(appetite.all_ranks);
     match (needed > 0).then(|| procfs::Meminfo::current().ok()?.mem_available).flatten() {
         Some(available) if available < needed => Err(format!(
@@ -105,10 +115,16 @@ fn start(
         .env(EVENTS_VARIABLE, mailbox.events_file(number))
         .stdout(output.try_clone()?)
         .stderr(output);
+    // A warning that is meant for h5repro reaches every process of a job step.
+    if ticket.is_spread && scheduler::is_in_allocation() {
+        command.ignoring(&scheduler::WARNINGS);
+    }
     Ok((command.die_with_parent().traceable(ticket.any_tracer).spawn()?, console))
 }
 
 struct Supervisor {
+    relay: Relay,
+    escorted: Option<Escorted>,
     mailbox: Mailbox,
     launcher: Pid,
     /// The rank's number, and the number of ranks.
@@ -131,31 +147,54 @@ impl Supervisor {
         let start = Instant::now();
         let mut obeyed = start;
         self.publish()?;
-        while getppid() == self.launcher {
+        while self.is_wanted() {
             // One order is soon followed by another.
-            let nap = if obeyed.elapsed() < Duration::from_millis(100) && self.status.obeyed > 0 {
-                ALERT
-            } else {
-                pause(start)
-            };
-            if let Some(exit) = self.child.wait_timeout(nap)? {
-                return self.finish(exit.into());
-            } else if self.abandoned {
-                continue;
+            let is_alert = obeyed.elapsed() < Duration::from_millis(100) && self.status.obeyed > 0;
+            let pause = if is_alert { ALERT } else { pause(start) };
+            match self
+                .child
+                .wait_timeout(if self.escorted.is_some() { pause.min(SNAPPY) } else { pause })?
+                .map(Exit::from)
+            {
+                Some(Exit::Signal(_)) if !self.is_wanted() => break,
+                Some(exit) => return self.finish(exit),
+                None if self.abandoned => continue,
+                None => self.pass_on_warning()?,
             }
-            let order = self.mailbox.order().filter(|order| order.serial > self.status.obeyed);
-            self.look(order.is_some())?;
-            if let Some(order) = order {
+            self.look(false)?;
+            if let Some(order) =
+                self.relay.serve(pause)?.filter(|order| order.serial > self.status.obeyed)
+            {
+                self.look(true)?;
                 self.obey(order.action)?;
-                (self.status.obeyed, obeyed) = (order.serial, Instant::now());
+                (self.status.obeyed, obeyed, self.rang) =
+                    (order.serial, Instant::now(), Instant::now());
                 self.publish()?;
             }
+        }
+        if self.escorted.is_some() && !self.abandoned {
+            self.status.dismissed = true;
+            let _ = self.note_and_publish();
         }
         // The launcher is gone, and there may be no guard on this host.
         for process in os::descendants(nix::unistd::getpid()) {
             let _ = kill(process, Signal::SIGKILL);
         }
         Ok(Exit::Signal(Signal::SIGHUP as i32))
+    }
+
+    fn is_wanted(&self) -> bool {
+        getppid() == self.launcher && !self.escorted.as_ref().is_some_and(Escorted::is_dismissed)
+    }
+
+    /// A program that handles the signal, as to write a checkpoint, is left to do so.
+    fn pass_on_warning(&self) -> io::Result<()> {
+        match self.escorted.as_ref().and_then(Escorted::take_warning) {
+            Some(signal) if !os::handles(self.process(), signal) => {
+                self.mailbox.raise(Flag::Warning)
+            }
+            _ => Ok(()),
+        }
     }
 
     fn child(&self) -> Pid {
@@ -184,7 +223,8 @@ impl Supervisor {
         } else if is_astray {
             self.sound_alarm()
         } else {
-            self.ring_if_idle(&gauges)
+            self.ring_if_idle(&gauges);
+            Ok(())
         }
     }
 
@@ -213,20 +253,19 @@ impl Supervisor {
     }
 
     /// Rings less and less often, so that a long wait costs the file system next to nothing.
-    fn ring_if_idle(&mut self, gauges: &Gauges) -> io::Result<()> {
+    fn ring_if_idle(&mut self, gauges: &Gauges) {
         if gauges.steps != self.stepped.0 {
             self.stepped = (gauges.steps, Instant::now());
         }
         let idle = match (self.stepped.1.elapsed(), self.status.activity.quiet) {
             (wait, _) if gauges.is_running && gauges.is_waiting && wait >= LONG_WAIT => wait,
             (_, quiet) if quiet >= LONG_QUIET => quiet,
-            _ => return Ok(()),
+            _ => return,
         };
-        if self.rang.elapsed() >= (idle / 8).min(Duration::from_secs(5)) {
+        if self.rang.elapsed() >= (idle / 4).min(Duration::from_secs(60)) {
             self.rang = Instant::now();
-            self.mailbox.raise(Flag::Bell)?;
+            self.relay.ring();
         }
-        Ok(())
     }
 
     fn obey(&mut self, action: Action) -> io::Result<()> {
@@ -238,15 +277,19 @@ impl Supervisor {
                     self.unwind(last);
                 }
             }
-            Action::Gdb(limit) => {
+            Action::Gdb(ranks, limit) => {
                 // A waiting rank spins, and would take the CPU from gdb.
                 let process = self.process();
                 let _ = kill(process, Signal::SIGSTOP);
-                let output = self.mailbox.backtrace(self.world.0, Source::Gdb);
-                self.status.maps = backtrace::maps(process);
-                gdb::attach(process, &self.extras, &self.mailbox.control(), &output, limit)?;
+                if ranks.contains(self.world.0) {
+                    let output = self.mailbox.backtrace(self.world.0, Source::Gdb);
+                    self.status.maps = backtrace::maps(process);
+                    gdb::attach(process, &self.extras, &self.mailbox.control(), &output, limit)?;
+                    self.flush([output]);
+                }
             }
             Action::Release => self.reader.release(),
+            Action::Sweep => self.escorted.iter_mut().for_each(Escorted::sweep),
             Action::Abandon => {
                 let _ = kill(self.process(), Signal::SIGCONT);
                 self.abandoned = true;
@@ -276,18 +319,34 @@ impl Supervisor {
         }
     }
 
+    /// Sends files to the file server, and lets h5repro know how much to wait for.
+    fn flush<const N: usize>(&mut self, files: [PathBuf; N]) {
+        let size = |path: PathBuf| {
+            let file = File::open(&path).ok()?;
+            let size = file.metadata().ok().map(|file| file.len()).filter(|&size| size > 0)?;
+            file.sync_data().ok().map(|()| (path, size))
+        };
+        if self.escorted.is_some() {
+            self.status.written = files.into_iter().filter_map(size).collect();
+        }
+    }
+
     /// Brings the status up to date with the recorder.
     fn note(&mut self, with_past: bool) {
         let process = self.process();
         // Once the rank is on its way out, there may be no later chance to ask for its past.
         let mut record = self.reader.record(with_past || self.status.parting.is_some());
         if let Some(record) = &mut record {
+            record.past.trim(self.world.1);
             record.finished |= self.status.gone || self.reader.rank() != Some(process);
         }
         let waits = record.iter().flat_map(|record| record.waits());
         self.status.efforts =
             waits.filter_map(|(t, _)| Some((t.id, Effort::of(process, t.id)?))).collect();
         (self.status.record, self.status.pid) = (record, process.as_raw());
+        if with_past {
+            self.flush([self.mailbox.events_file(self.world.0), self.mailbox.output(self.world.0)]);
+        }
     }
 
     fn finish(mut self, exit: Exit) -> Result<Exit> {
@@ -296,18 +355,23 @@ impl Supervisor {
         if self.abandoned {
             return Ok(exit);
         }
+        self.relay.resign();
         self.console.drain();
         let truth = if self.has_vanished() { signal_behind(Some(exit)) } else { exit };
         (self.status.gone, self.status.parting) = (true, self.reader.parting());
         if let Exit::Code(_) = self.status.exit.get_or_insert(truth) {
             self.note_and_publish()?;
+            // Others may have waited for this rank for so long that they hardly ring any more.
+            if self.status.obeyed > 0 {
+                self.mailbox.raise(Flag::Bell)?;
+            }
             return Ok(exit);
         }
         // Once the launcher hears of this death, it kills the others.
         self.sound_alarm()?;
         let start = Instant::now();
-        while getppid() == self.launcher && start.elapsed() < HOLD {
-            std::thread::sleep(pause(start));
+        while self.is_wanted() && start.elapsed() < HOLD {
+            std::thread::sleep(SNAPPY);
         }
         Ok(exit)
     }

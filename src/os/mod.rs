@@ -8,7 +8,8 @@ use std::io::{self, Write};
 use std::path::Path;
 
 pub use process::{
-    CommandExt, Exit, descendants, descendants_quickly, end_as, is_alive, is_ignored,
+    CommandExt, Exit, descendants, descendants_quickly, end_as, handles, is_alive, is_ignored,
+    stop_descendants,
 };
 pub use process::{output_within, run_logged, send_if_handled, threads, wait_or_kill};
 
@@ -30,6 +31,16 @@ fn write_with_mode(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
     file.write_all(content)?;
     file.persist(path)?;
     Ok(())
+}
+
+/// The first few lines of a log that say something, as text that is safe to print.
+pub fn head(path: &Path, lines: usize) -> String {
+    use std::io::Read;
+    let mut bytes = Vec::new();
+    let _ = std::fs::File::open(path).and_then(|file| file.take(1 << 16).read_to_end(&mut bytes));
+    let text = String::from_utf8_lossy(&bytes);
+    let said = text.lines().filter(|line| line.contains(char::is_alphanumeric)).take(lines);
+    crate::text::printable(&crate::text::join(said, "\n"))
 }
 
 /// The last few lines of a log, as text that is safe to print.
@@ -62,6 +73,25 @@ pub fn restore_default_fault_handling() {
 pub fn remove_segment(id: i32) {
     // SAFETY: IPC_RMID reads nothing through the buffer, which may be null.
     unsafe { libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut()) };
+}
+
+pub fn hostname() -> String {
+    lossy(nix::unistd::gethostname().unwrap_or_default())
+}
+
+pub fn is_this_host(name: &str) -> bool {
+    name == "localhost" || name.split('.').next() == hostname().split('.').next()
+}
+
+/// As a user would type it.
+pub fn command_line() -> Vec<String> {
+    ["h5repro".into()].into_iter().chain(std::env::args_os().skip(1).map(lossy)).collect()
+}
+
+/// Makes a network file system ask its server what a directory holds, as opening it does. Otherwise
+/// a file that another host has made or replaced can go unseen for a minute.
+pub fn refresh(directory: &Path) {
+    let _ = std::fs::File::open(directory);
 }
 
 pub fn lossy(text: impl AsRef<OsStr>) -> String {

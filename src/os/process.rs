@@ -1,6 +1,6 @@
 //! Starting, finding and ending processes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::prctl;
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getpid, getppid, setsid};
 use procfs::process::Process;
 use serde::{Deserialize, Serialize};
@@ -72,6 +72,11 @@ pub fn is_ignored(signal: Signal) -> bool {
     status.is_ok_and(|status| status.sigign & (1 << (signal as i32 - 1)) != 0)
 }
 
+pub fn handles(process: Pid, signal: Signal) -> bool {
+    let status = Process::new(process.as_raw()).and_then(|process| process.status());
+    status.is_ok_and(|status| status.sigcgt & (1 << (signal as i32 - 1)) != 0)
+}
+
 /// Sends a signal to one thread, if that would reach a handler; returns whether it did.
 pub fn send_if_handled(process: Pid, thread: Pid, signal: i32) -> bool {
     let task =
@@ -100,6 +105,8 @@ pub trait CommandExt {
     fn new_session(&mut self) -> &mut Self;
     /// Under Yama, lets this process and its descendants attach to the child; or anyone.
     fn traceable(&mut self, by_anyone: bool) -> &mut Self;
+    /// The child ignores these, unless it sets a handler.
+    fn ignoring(&mut self, signals: &'static [Signal]) -> &mut Self;
 }
 
 impl CommandExt for Command {
@@ -117,6 +124,16 @@ impl CommandExt for Command {
     fn new_session(&mut self) -> &mut Self {
         // SAFETY: as above.
         unsafe { self.pre_exec(|| Ok(setsid().map(drop)?)) }
+    }
+
+    fn ignoring(&mut self, signals: &'static [Signal]) -> &mut Self {
+        // SAFETY: as above; and to ignore a signal runs no code of ours.
+        unsafe {
+            self.pre_exec(move || {
+                signals.iter().for_each(|&signal| _ = libc::signal(signal as i32, libc::SIG_IGN));
+                Ok(())
+            })
+        }
     }
 
     fn traceable(&mut self, by_anyone: bool) -> &mut Self {
@@ -199,6 +216,19 @@ pub fn descendants_quickly(ancestor: Pid) -> Vec<Pid> {
         next += 1;
     }
     found.split_off(1)
+}
+
+/// Stops all that is below this process, until none is left that could fork; and returns them.
+pub fn stop_descendants() -> HashSet<Pid> {
+    let mut stopped = HashSet::new();
+    loop {
+        let mut fresh = descendants(getpid());
+        fresh.retain(|&process| stopped.insert(process));
+        if fresh.is_empty() {
+            return stopped;
+        }
+        fresh.into_iter().for_each(|process| _ = kill(process, Signal::SIGSTOP));
+    }
 }
 
 /// Every living process below `ancestor`, parents first.

@@ -189,6 +189,17 @@ pub struct Timing {
     pub seconds: f64,
 }
 
+impl Past {
+    /// Keeps one rank's share of what a job of so many `ranks` can report; up to 128, that is all.
+    pub fn trim(&mut self, ranks: u32) {
+        let share = ((1 << 19) / ranks.max(1) as usize).max(8);
+        self.recent.drain(..self.recent.len().saturating_sub(share));
+        if let Some(excess) = self.acts.len().checked_sub(share) {
+            self.acts.drain(share / 4..share / 4 + excess);
+        }
+    }
+}
+
 impl Record {
     pub fn has(&self, doubt: u32) -> bool {
         self.doubts & doubt != 0

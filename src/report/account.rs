@@ -3,7 +3,7 @@
 use super::prose::{Block, Prose};
 use super::{Finding, Run, State};
 use crate::backtrace::{self, Frame, listing};
-use crate::diagnose::Group;
+use crate::diagnose::Diagnosis;
 use crate::text;
 
 /// How much is told; `report.json` has all.
@@ -17,7 +17,7 @@ pub fn of(run: &Run) -> Prose {
     prose.paragraph(tally(run)).append(caveats(run));
     for finding in run.findings.iter().take(MAX_FINDINGS) {
         prose.heading(finding.title()).append(explanation(run, finding));
-        prose.append(stacks(&finding.diagnosis.groups, MAX_GROUPS));
+        prose.append(stacks(&finding.diagnosis, MAX_GROUPS));
         prose.field("Signature", &finding.diagnosis.signature);
         prose.field("Evidence", format!("{}/", finding.directory));
     }
@@ -51,7 +51,10 @@ pub fn caveats(run: &Run) -> Prose {
 /// What was seen, and its cause.
 pub fn explanation(run: &Run, finding: &Finding) -> Prose {
     let (diagnosis, mut prose) = (&finding.diagnosis, Prose::default());
-    prose.paragraph(format!("In trial {}, {}.", finding.trial, diagnosis.brief()));
+    prose.paragraph(match run.setting.attached {
+        Some(_) => text::sentence(&diagnosis.brief()),
+        None => format!("In trial {}, {}.", finding.trial, diagnosis.brief()),
+    });
     match (finding.cause_heading(), finding.further_cause()) {
         (Some(heading), Some(cause)) => {
             prose.remark(format!("C{}", heading[1..].trim_end_matches(':')), cause)
@@ -80,11 +83,15 @@ pub fn observations(run: &Run, finding: &Finding) -> Prose {
 }
 
 /// The backtraces of the first few groups.
-pub fn stacks(groups: &[Group], limit: usize) -> Prose {
-    let groups: Vec<_> = groups.iter().filter(|group| !group.frames.is_empty()).collect();
+pub fn stacks(diagnosis: &Diagnosis, limit: usize) -> Prose {
+    let groups: Vec<_> = diagnosis.groups.iter().filter(|group| !group.frames.is_empty()).collect();
     let (shown, mut prose) = (&groups[..limit.min(groups.len())], Prose::default());
     for group in shown {
-        let mut title = format!("{}: {}", text::few_ranks(&group.ranks), group.place());
+        let hosts = diagnosis
+            .hosts_of(&group.ranks)
+            .map(|hosts| format!(" on {hosts}"))
+            .unwrap_or_default();
+        let mut title = format!("{}{hosts}: {}", text::few_ranks(&group.ranks), group.place());
         let awaited = whom(&group.ranks, &group.waits_for);
         let facts = [(" on", &group.object), (" at", &group.source), (", waiting for", &awaited)];
         title.extend(
@@ -119,6 +126,7 @@ pub fn setting(run: &Run) -> Prose {
     prose.paragraphs([&setting.subject.description, &setting.subject.source].into_iter().flatten());
     prose.code("sh", &text::shell_line(&setting.command_line));
     let mut facts = vec![("Ranks", setting.ranks.to_string())];
+    facts.extend((!setting.hosts.is_empty()).then(|| ("Hosts", text::few(&setting.hosts))));
     facts.extend(setting.engine.map(|engine| ("Engine", engine.to_string())));
     facts.extend(run.faults.iter().map(|injection| {
         let fired = text::count(injection.trials, "trial");
@@ -130,8 +138,10 @@ pub fn setting(run: &Run) -> Prose {
         facts.extend([
             ("HDF5", format!("{}, {}", loaded.hdf5, loaded.hdf5_library)),
             ("MPI", format!("{}, {}", loaded.mpi, loaded.mpi_library)),
-            ("Launcher", text::shell_line(&stack.launcher)),
         ]);
+        facts.extend(
+            (!stack.launcher.is_empty()).then(|| ("Launcher", text::shell_line(&stack.launcher))),
+        );
     }
     facts.extend(setting.platform.iter().flat_map(|platform| platform.facts()));
     facts.push(("h5repro", run.h5repro.clone()));

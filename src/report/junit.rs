@@ -65,7 +65,7 @@ pub fn run(run: &Run) -> TestSuite {
             _ if expect.tolerates(trial.outcome) => TestCaseStatus::success(),
             Some(finding) if finding.trial == trial.number => {
                 let mut details = account::explanation(run, finding);
-                details.append(account::stacks(&finding.diagnosis.groups, account::MAX_GROUPS));
+                details.append(account::stacks(&finding.diagnosis, account::MAX_GROUPS));
                 failure(trial.outcome, &finding.diagnosis.summary, &details.text())
             }
             Some(like) => {

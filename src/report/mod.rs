@@ -17,14 +17,15 @@ mod stored;
 pub mod suite;
 mod terminal;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod time;
 
 use serde::Serialize;
 
 use prose::Prose;
 pub use run::{
-    BacktraceFile, Finding, Held, HeldRank, Replay, Run, Setting, Stack, State, Subject, Trial,
+    Attachment, BacktraceFile, Finding, Held, HeldRank, Replay, Run, Setting, Stack, State,
+    Subject, Trial,
 };
 pub use shelf::{Files, Shelf, is_inside};
 pub use stored::Stored;
@@ -39,6 +40,10 @@ pub const C_FILE: &str = "program.c";
 
 pub trait Report: Serialize {
     const COMMAND: &str;
+
+    fn command(&self) -> &'static str {
+        Self::COMMAND
+    }
 
     /// All of it, in words.
     fn prose(&self) -> Prose;
@@ -90,8 +95,8 @@ impl Format {
         Some(match self {
             Self::Text => report.summary(),
             Self::Markdown => report.prose().markdown(),
-            Self::Html => html::page(R::COMMAND, &report.prose(), &report.picture(shelf)),
-            Self::Json => json(R::COMMAND, report),
+            Self::Html => html::page(report.command(), &report.prose(), &report.picture(shelf)),
+            Self::Json => json(report.command(), report),
             Self::Junit => junit::xml(report.junit()?),
         })
     }

@@ -19,6 +19,8 @@ use crate::text;
 
 /// Stands for a version or a library that the ranks didn't reveal.
 const UNKNOWN: &str = "unknown";
+/// The other command whose report is a run's.
+pub(super) const ATTACH: &str = "attach";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
@@ -70,6 +72,16 @@ fn from_text<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Fault,
     String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
 }
 
+/// How `attach` looked at a job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attachment {
+    pub samples: u32,
+    /// For how long every rank was watched.
+    pub seconds: f64,
+    pub moved: Vec<u32>,
+    pub unseen: Vec<u32>,
+}
+
 /// A hung job that has been left running.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Held {
@@ -117,6 +129,9 @@ pub struct Setting {
     pub platform: Option<Platform>,
     /// The run directory. Other paths are relative to it, unless they lie outside.
     pub directory: Option<String>,
+    /// For a job that h5repro didn't start.
+    #[serde(default)]
+    pub attached: Option<Attachment>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -221,6 +236,8 @@ pub struct Finding {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BacktraceFile {
     pub rank: u32,
+    #[serde(default)]
+    pub host: Option<String>,
     pub source: Source,
     pub path: String,
 }
@@ -329,14 +346,27 @@ impl Run {
     /// Such as `HDF5 1.10.8, Open MPI 4.1.4, 4 ranks`.
     pub fn ground(&self) -> String {
         let versions = self.setting.stack.iter().flat_map(Stack::versions);
-        text::join(versions.chain([text::count(self.setting.ranks, "rank")]), ", ")
+        let hosts = Some(self.setting.hosts.len()).filter(|&hosts| hosts > 1);
+        let hosts = hosts.map(|hosts| format!(" on {hosts} hosts")).unwrap_or_default();
+        text::join(versions.chain([text::count(self.setting.ranks, "rank") + &hosts]), ", ")
     }
 
     fn tally(&mut self) {
         self.counts = self.trials.iter().map(|trial| trial.outcome).collect();
         self.outcome = self.counts.outcome();
-        self.failure_rate = Rate::of(&self.counts);
         let name = &self.setting.subject.name;
+        if let Some(Attachment { samples, seconds, moved, .. }) = &self.setting.attached {
+            let state = match self.outcome {
+                Outcome::Hang => "is hung",
+                _ if moved.is_empty() => "may or may not be hung",
+                _ => "is not shown to be hung",
+            };
+            let who = if moved.is_empty() { "no rank".into() } else { text::few_ranks(moved) };
+            self.summary =
+                format!("{name} {state}: {who} moved in {samples} samples over {seconds:.1} s.");
+            return;
+        }
+        self.failure_rate = Rate::of(&self.counts);
         let verb = match self.outcome {
             Outcome::Hang => "hung",
             Outcome::Crash => "crashed",
@@ -355,6 +385,10 @@ impl Run {
 
 impl Report for Run {
     const COMMAND: &str = "run";
+
+    fn command(&self) -> &'static str {
+        if self.setting.attached.is_some() { ATTACH } else { Self::COMMAND }
+    }
 
     fn prose(&self) -> Prose {
         account::of(self)

@@ -65,7 +65,7 @@ impl Stored {
             ));
         }
         let stored = match command.as_str() {
-            Run::COMMAND => serde_json::from_str(json).map(Self::Run),
+            Run::COMMAND | super::run::ATTACH => serde_json::from_str(json).map(Self::Run),
             Suite::COMMAND => serde_json::from_str(json).map(Self::Test),
             Matrix::COMMAND => serde_json::from_str(json).map(Self::Matrix),
             Bisection::COMMAND => serde_json::from_str(json).map(Self::Bisect),
@@ -85,10 +85,7 @@ impl Stored {
     }
 
     pub fn command(&self) -> &'static str {
-        fn command<R: Report>(_: &R) -> &'static str {
-            R::COMMAND
-        }
-        with!(self, report => command(report))
+        with!(self, report => report.command())
     }
 
     pub fn prose(&self) -> super::Prose {

@@ -21,6 +21,7 @@ pub fn render(run: &Run) -> String {
         lines[0] += &format!(" The run of {} was interrupted.", setting.repeat);
     }
     lines.extend(setting.stack.iter().map(|_| row("Stack", &run.ground())));
+    lines.extend((setting.hosts.len() > 1).then(|| row("Hosts", &text::few(&setting.hosts))));
     if let Some(rate) = run.failure_rate {
         lines.extend([
             row("Outcomes", &run.counts.to_string()),
@@ -114,7 +115,15 @@ fn describe(finding: &Finding) -> Vec<String> {
             wrap(
                 &row(&(text::few_ranks(ranks) + " "), ""),
                 &row("", "  "),
-                &(place.clone() + &awaited(finding, ranks)),
+                &[
+                    place,
+                    &*diagnosis
+                        .hosts_of(ranks)
+                        .map(|hosts| format!(" ({hosts})"))
+                        .unwrap_or_default(),
+                    &awaited(finding, ranks),
+                ]
+                .concat(),
             )
         }));
         if places.len() > MAX_PLACES {
@@ -175,6 +184,9 @@ fn files(run: &Run) -> Vec<String> {
     let line = &run.setting.command_line;
     let again = |flag, value: String| text::reflagged(line, &["--out", flag], &[flag, &value]);
     let next = match (run.outcome, seed) {
+        (Outcome::Timeout, _) if run.setting.attached.is_some() => {
+            again("--interval", "40s".into())
+        }
         (Outcome::Unusable, _) if !run.trials.is_empty() => "h5repro doctor".into(),
         (Outcome::Timeout, _) => again(
             "--timeout",

@@ -6,7 +6,7 @@ use crate::diagnose::tests::{libraries, split_hang};
 use crate::diagnose::{Diagnosis, Group};
 use crate::outcome::Outcome;
 
-fn run(name: &str, trials: impl IntoIterator<Item = Option<Diagnosis>>) -> Run {
+pub fn run(name: &str, trials: impl IntoIterator<Item = Option<Diagnosis>>) -> Run {
     let mut run = Run::new(
         Setting {
             subject: Subject {
@@ -42,6 +42,7 @@ fn run(name: &str, trials: impl IntoIterator<Item = Option<Diagnosis>>) -> Run {
             data: None,
         };
         let file = |rank| BacktraceFile {
+            host: None,
             rank,
             source: Source::Gdb,
             path: format!("trials/{number}/{rank}"),

@@ -90,6 +90,14 @@ impl RunDirectory {
         fs::create_dir(&trial).map(|()| trial)
     }
 
+    /// Leaves a directory with no result empty, so that it can be named again.
+    pub fn discard(&self) {
+        let _ = fs::remove_dir_all(self.root.join(TRIALS));
+        if self.shown.parent() == Some(DEFAULT_PARENT.as_ref()) {
+            let _ = fs::remove_dir(&self.root);
+        }
+    }
+
     /// How a report refers to `path`.
     pub fn relative(&self, path: &Path) -> String {
         os::lossy(path.strip_prefix(&self.root).unwrap_or(path))

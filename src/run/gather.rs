@@ -6,13 +6,15 @@ use std::io;
 
 use crate::backtrace::quick::Namer;
 use crate::backtrace::{Backtrace, Source, gdb, listing};
-use crate::diagnose::{Evidence, Rank};
+use crate::diagnose::stall::Liveness;
+use crate::diagnose::{Ending, Evidence, Group, Rank, groups};
 use crate::engine::c::transcript;
 use crate::engine::{Engine, Event, Failure};
-use crate::launch::{Action, Halt, Job, Mailbox, Status};
+use crate::launch::{Action, BLIND, Halt, Job, Mailbox, Status};
 use crate::os::{self, Exit};
 use crate::recorder::record::Act;
 use crate::recorder::{INJECTED, Record};
+use crate::text;
 
 /// `engine` is `None` for a user's program. Only there are callers looked up; in a scenario their
 /// lines would be noise.
@@ -63,11 +65,56 @@ pub fn rank(
     Rank { status, ..rank }
 }
 
-/// Writes each rank's quick backtrace and last calls.
-pub fn save(evidence: &Evidence, mailbox: &Mailbox) -> io::Result<()> {
-    for (number, rank) in evidence.numbered() {
+/// The end of what the launcher printed, after the first lines that tell of a host; a launcher follows
+/// those with pages of advice.
+pub fn launcher_output(mailbox: &Mailbox) -> String {
+    let (head, tail) =
+        (os::head(&mailbox.launcher_output(), 200), os::tail(&mailbox.launcher_output()));
+    let is_telling = |line: &&str| {
+        line.starts_with("srun: ")
+            || line.contains("CANCELLED")
+            || line.starts_with(&format!("error: {BLIND}"))
+    };
+    let first = head.lines().filter(is_telling).take(3).filter(|line| !tail.contains(line));
+    text::join(first.chain(tail.lines()), "\n")
+}
+
+/// A scheduler signals each process of a job by itself, so a supervisor may outlive its rank by long
+/// enough to report a crash.
+pub fn discount_kills(statuses: &mut [Option<Status>], ending: &Ending) {
+    let is_killed =
+        |status: &Status| matches!(status.exit, Some(Exit::Signal(libc::SIGKILL | libc::SIGTERM)));
+    let has_reason = match ending {
+        Ending::Ended(_) => {
+            statuses.iter().flatten().any(|status| status.has_failed() && !is_killed(status))
+        }
+        ending => matches!(ending, Ending::OutOfTime(Liveness::Evicted)),
+    };
+    statuses
+        .iter_mut()
+        .flatten()
+        .filter(|status| has_reason && is_killed(status))
+        .for_each(|status| status.exit = None);
+}
+
+/// The ranks whose evidence is written out: all, or in a large job some of each group.
+fn worth_saving<'a>(
+    evidence: &'a Evidence,
+    groups: &[Group],
+) -> impl Iterator<Item = (u32, &'a Rank)> {
+    const MAX_RANKS: usize = 1024;
+    let ranks = match evidence.ranks.len() {
+        all if all <= MAX_RANKS || groups.is_empty() => (0..all.min(MAX_RANKS) as u32).collect(),
+        _ => groups::sample(evidence, groups, usize::MAX, MAX_RANKS),
+    };
+    ranks.into_iter().map(|rank| (rank, evidence.rank(rank)))
+}
+
+/// Writes the ranks' quick backtraces and last calls.
+pub fn save(evidence: &Evidence, groups: &[Group], mailbox: &Mailbox) -> io::Result<()> {
+    for (number, rank) in worth_saving(evidence, groups) {
         if let Some(Backtrace { frames, .. }) = &rank.backtrace {
-            let text = listing::numbered(frames) + &listing::footer(frames);
+            let text = listing::numbered(frames) + &listing::footer(&**frames);
             fs::write(mailbox.backtrace(number, Source::Quick), text)?;
         }
         if let Some(record) = rank.record() {
@@ -78,7 +125,11 @@ pub fn save(evidence: &Evidence, mailbox: &Mailbox) -> io::Result<()> {
 }
 
 /// Writes each rank's collective HDF5 calls, so that `diff` shows where two ranks or two runs part.
-pub fn save_collectives(evidence: &Evidence, mailbox: &Mailbox) -> io::Result<()> {
+pub fn save_collectives(
+    evidence: &Evidence,
+    groups: &[Group],
+    mailbox: &Mailbox,
+) -> io::Result<()> {
     let line = |act: &Act| {
         let arguments =
             act.aspects.iter().fold(0, |hash: u64, aspect| hash.rotate_left(7) ^ aspect);
@@ -94,7 +145,7 @@ pub fn save_collectives(evidence: &Evidence, mailbox: &Mailbox) -> io::Result<()
         .to_owned()
             + "\n"
     };
-    for (number, rank) in evidence.numbered() {
+    for (number, rank) in worth_saving(evidence, groups) {
         if let Some(record) = rank.record().filter(|record| !record.past.acts.is_empty()) {
             let lines: String = record.past.acts.iter().map(line).collect();
             fs::write(mailbox.collectives(number), crate::text::printable(&lines))?;
@@ -126,27 +177,55 @@ fn calls(record: &Record) -> String {
     crate::text::printable(&(lines.join("\n") + "\n"))
 }
 
-/// Replaces quick backtraces by gdb's. Returns a note if gdb failed.
+/// Replaces quick backtraces by gdb's, and returns notes on where it didn't.
 pub fn attach_gdb(
     job: &mut Job,
     mailbox: &Mailbox,
     evidence: &mut Evidence,
+    groups: &[Group],
     extras: &gdb::Extras,
     namer: &Namer,
-) -> Result<Option<String>, Halt> {
-    job.order(Action::Gdb(extras.limit(evidence.ranks.len())))?;
-    let mut note = None;
-    for (number, rank) in (0..).zip(&mut evidence.ranks) {
-        let output = mailbox.backtrace(number, Source::Gdb);
+) -> Result<Vec<String>, Halt> {
+    const OF_A_GROUP: usize = 3;
+    let (all, limit) = (evidence.ranks.len(), extras.max_ranks as usize);
+    // With no quick backtraces, nothing is known to be alike.
+    let is_grouped = groups.iter().any(|group| !group.frames.is_empty());
+    let chosen = match all > limit && is_grouped {
+        true => groups::sample(evidence, groups, OF_A_GROUP, limit),
+        false => (0..all.min(limit) as u32).collect(),
+    };
+    job.order(Action::Gdb(chosen.iter().copied().collect(), extras.limit(chosen.len())))?;
+    job.settle(None);
+    let mut failure = None;
+    for &number in &chosen {
+        let (rank, output) =
+            (&mut evidence.ranks[number as usize], mailbox.backtrace(number, Source::Gdb));
         let thread = rank.record().and_then(Record::foremost).map(|thread| thread.id);
         let maps = mailbox.status(number).unwrap_or_default().maps;
         match gdb::read(&output, thread, namer, &maps) {
             Ok(backtrace) => rank.backtrace = Some(backtrace),
             Err(_) if !output.exists() || rank.exit().is_some() => {}
             Err(reason) => {
-                note = Some(format!("gdb gave no backtrace ({reason}); see `h5repro doctor`."))
+                failure = Some(format!("gdb gave no backtrace ({reason}); see `h5repro doctor`."))
             }
         }
     }
-    Ok(note)
+    // gdb names more frames, which must not part a rank from those that were seen to be with it.
+    for group in groups.iter().filter(|group| !group.frames.is_empty()) {
+        let mut backtraces =
+            group.ranks.iter().filter_map(|&rank| evidence.rank(rank).backtrace.as_ref());
+        let Some(Backtrace { frames, .. }) =
+            backtraces.find(|found| found.source == Source::Gdb).cloned()
+        else {
+            continue;
+        };
+        for &rank in group.ranks.iter().filter(|rank| chosen.binary_search(rank).is_err()) {
+            evidence.ranks[rank as usize].backtrace =
+                Some(Backtrace { source: Source::Quick, frames: frames.clone() });
+        }
+    }
+    let partial = (all > limit).then(|| {
+        format!("With over {limit} ranks, gdb attached to only a few of each group; --gdb-ranks sets that limit.")
+    });
+    Ok(failure.into_iter().chain(partial).collect())
 }

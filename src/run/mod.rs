@@ -4,6 +4,7 @@ mod directory;
 mod echo;
 mod gather;
 mod prepared;
+mod roll;
 pub mod subject;
 mod trial;
 mod watch;
@@ -11,12 +12,13 @@ mod watch;
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Context;
 
 use crate::backtrace::gdb;
 use crate::backtrace::quick::Namer;
+use crate::cluster::Placement;
 use crate::diagnose::{Diagnosis, Evidence};
 use crate::engine::Engine;
 use crate::fault::Fault;
@@ -93,6 +95,10 @@ pub struct Options {
     pub echo: Option<Echo>,
     /// Whether the first job that hangs is left running.
     pub hold: bool,
+    pub placement: Placement,
+    /// Set when the scheduler warns that time is short, which ends a trial with what it has shown so far.
+    /// Without it, a warning is an interrupt.
+    pub warned: Option<Arc<AtomicBool>>,
 }
 
 impl Options {
@@ -115,6 +121,8 @@ impl Options {
             probes_stack: false,
             echo: None,
             hold: false,
+            placement: Placement::default(),
+            warned: None,
         }
     }
 
@@ -131,10 +139,9 @@ impl Options {
 
     /// The report of a run that has yet to start.
     pub fn blank_report(&self, subject: report::Subject) -> Run {
-        let arguments = std::env::args_os().skip(1).map(os::lossy);
         let setting = Setting {
             subject,
-            command_line: ["h5repro".into()].into_iter().chain(arguments).collect(),
+            command_line: os::command_line(),
             ranks: self.ranks,
             repeat: self.repeat,
             timeout_seconds: self.limits.timeout.map(|timeout| timeout.as_secs_f64()),
@@ -226,7 +233,15 @@ impl<'a> Runner<'a> {
                 .into_iter()
                 .try_for_each(|worker| worker.join().expect("a panic ends the program"))
         });
-        let cut_short = result.is_err() || self.interrupted.load(Relaxed);
+        let is_complete = report.trials.len() as u32 == self.options.repeat
+            && report.counts.of(Outcome::Timeout) == 0;
+        let is_evicted = self.is_warned() && !is_complete;
+        if is_evicted {
+            report.note(
+                "The scheduler's time limit was near, so the run ended with what it had.".into(),
+            );
+        }
+        let cut_short = result.is_err() || is_evicted || self.interrupted.load(Relaxed);
         report.state = if cut_short { State::Interrupted } else { State::Finished };
         report.note_idle_faults();
         result.and(self.note_surroundings(report)).and(self.directory.publish(report))
@@ -237,7 +252,8 @@ impl<'a> Runner<'a> {
         let Some(stack) = &report.setting.stack else { return Ok(()) };
         let scene = Scene {
             libraries: &stack.libraries,
-            launcher: &self.prepared.launcher,
+            family: self.prepared.launcher.family,
+            mpiexec: self.prepared.launcher.mpiexec.as_deref(),
             compiler: self.prepared.compiler.as_deref(),
             env: &self.prepared.env,
             data: self.options.workdir.as_ref().unwrap_or(&self.directory.root),
@@ -260,10 +276,13 @@ impl<'a> Runner<'a> {
         let namer = Namer::new();
         loop {
             let number = self.started.fetch_add(1, Relaxed) + 1;
-            if number > self.options.repeat || self.is_cancelled() {
+            if number > self.options.repeat || self.is_cancelled() || self.is_warned() {
                 return Ok(());
             }
             match self.trial(number, &namer) {
+                // That one of many trials was cut short says nothing about the subject.
+                Ok(Finished { trial, .. })
+                    if trial.outcome == Outcome::Timeout && number > 1 && self.is_warned() => {}
                 Ok(finished) => record(finished)?,
                 Err(Halt::Cancelled) => return Ok(()),
                 Err(Halt::Failed(error)) => {
@@ -300,6 +319,10 @@ impl<'a> Runner<'a> {
 
     fn launcher_arguments(&self) -> Vec<String> {
         self.prepared.launcher.arguments(self.options.ranks, self.options.jobs > 1)
+    }
+
+    fn is_warned(&self) -> bool {
+        self.options.warned.as_ref().is_some_and(|warned| warned.load(Relaxed))
     }
 
     fn is_cancelled(&self) -> bool {

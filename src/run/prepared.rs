@@ -9,6 +9,7 @@ use tempfile::TempDir;
 use super::RunDirectory;
 use super::subject::{Planned, Program, Subject};
 use crate::Error;
+use crate::cluster::Placement;
 use crate::engine::Engine;
 use crate::engine::c::{self, Recipe};
 use crate::report::{self, C_FILE};
@@ -76,20 +77,31 @@ impl Prepared {
         stack: &Stack,
         engine: Option<Engine>,
         env: &[(String, String)],
+        placement: &Placement,
     ) -> Result<Self, Error> {
         let toolchain = stack.toolchain();
         let compiler = toolchain.as_ref().ok().map(|toolchain| toolchain.compiler.clone());
         let prepared = match worker(stack, engine, toolchain.as_ref().ok(), env)? {
             Some(Worker { path, libraries }) => {
                 let subject = Subject::Scenario(Planned::new(scenario, Engine::Native, path));
-                Self::new(subject, stack.launcher_for_libraries(&libraries)?, libraries, stack)
+                Self::new(
+                    subject,
+                    stack.launcher_for_libraries(&libraries, placement)?,
+                    libraries,
+                    stack,
+                )
             }
-            None => Self::exported(scenario, stack, &toolchain?)?,
+            None => Self::exported(scenario, stack, &toolchain?, placement)?,
         };
         Ok(Self { scenario: Some(source.text.clone()), compiler, ..prepared })
     }
 
-    fn exported(scenario: &Scenario, stack: &Stack, toolchain: &Toolchain) -> Result<Self, Error> {
+    fn exported(
+        scenario: &Scenario,
+        stack: &Stack,
+        toolchain: &Toolchain,
+        placement: &Placement,
+    ) -> Result<Self, Error> {
         let (build, names) = (Build::new(None)?, [C_FILE, EXECUTABLE].map(String::from));
         let recipe = Recipe::new(
             names,
@@ -108,14 +120,21 @@ impl Prepared {
             ),
             remedy: "It needs a parallel HDF5, of 1.10.5 or later; see `h5repro doctor`.".into(),
         })?;
-        let (launcher, wanted) =
-            (stack.launcher_for(&executable, &[])?, toolchain.libraries(Some(&executable)));
+        let (launcher, wanted) = (
+            stack.launcher_for(&executable, &[], placement)?,
+            toolchain.libraries(Some(&executable)),
+        );
         let subject = Subject::Scenario(Planned::new(scenario, Engine::C, executable));
         Ok(Self { build: Some(build), ..Self::new(subject, launcher, wanted, stack) })
     }
 
     /// `program` has the file's arguments for its words.
-    pub fn c_file(source: &Path, mut program: Program, stack: &Stack) -> Result<Self, Error> {
+    pub fn c_file(
+        source: &Path,
+        mut program: Program,
+        stack: &Stack,
+        placement: &Placement,
+    ) -> Result<Self, Error> {
         let (toolchain, build) = (stack.toolchain()?, Build::new(Some(source))?);
         toolchain.compile(source, &build.executable()).map_err(|complaint| {
             Error::Usage(format!(
@@ -124,7 +143,7 @@ impl Prepared {
                 source.display()
             ))
         })?;
-        let launcher = stack.launcher_for(&build.executable(), &[])?;
+        let launcher = stack.launcher_for(&build.executable(), &[], placement)?;
         program.words.insert(0, build.executable().into());
         Ok(Self {
             build: Some(build),
@@ -133,7 +152,7 @@ impl Prepared {
         })
     }
 
-    pub fn command(program: Program, stack: &Stack) -> Result<Self, Lack> {
+    pub fn command(program: Program, stack: &Stack, placement: &Placement) -> Result<Self, Lack> {
         let name = &program.words[0];
         let found =
             match stack.which_from(name, program.directory.as_deref().unwrap_or(".".as_ref())) {
@@ -154,7 +173,7 @@ impl Prepared {
                 "Link it with the shared one, as `h5pcc -shlib` does.",
             ));
         }
-        let launcher = stack.launcher_for(&found, &program.words[1..])?;
+        let launcher = stack.launcher_for(&found, &program.words[1..], placement)?;
         Ok(Self::new(Subject::Program(program), launcher, asked_of_programs(stack), stack))
     }
 

@@ -7,13 +7,13 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use super::subject::{self, HOOK_VARIABLE, Planned, Program, Subject};
-use super::watch::watch;
-use super::{Echo, Runner, echo, gather};
+use super::watch::{Owner, Statuses, watch};
+use super::{Echo, Runner, echo, gather, roll};
 use crate::backtrace::quick::Namer;
 use crate::diagnose::stall::Liveness;
-use crate::diagnose::{self, Diagnosis, Ending, Evidence, Intent, diagnose};
+use crate::diagnose::{self, Absence, Diagnosis, Ending, Evidence, Intent, diagnose};
 use crate::engine::Engine;
-use crate::launch::{Charge, Guarded, Halt, Invocation, Job, Mailbox, Status, Ticket};
+use crate::launch::{Charge, Guarded, Halt, Invocation, Job, Mailbox, Ticket};
 use crate::os::{self, Exit};
 use crate::outcome::Outcome;
 use crate::recorder::Meddling;
@@ -62,7 +62,11 @@ impl Runner<'_> {
         let signature = diagnosis.as_ref().map(|diagnosis| diagnosis.signature.clone());
         let keep = self.options.keep_data.applies(self.kept.insert(signature.clone()));
         if let Some(evidence) = evidence.filter(|_| keep) {
-            gather::save_collectives(evidence, &mailbox)?;
+            gather::save_collectives(
+                evidence,
+                diagnosis.as_ref().map_or(&[], |diagnosis| &diagnosis.groups),
+                &mailbox,
+            )?;
         }
         // An empty directory is not worth keeping.
         let kept = seen.held.is_some()
@@ -83,10 +87,13 @@ impl Runner<'_> {
         let backtraces =
             evidence.into_iter().flat_map(Evidence::numbered).filter_map(|(rank, evidence)| {
                 let source = evidence.backtrace.as_ref()?.source;
-                Some(BacktraceFile {
+                let (path, host) =
+                    (mailbox.backtrace(rank, source), evidence.host().map(String::from));
+                path.exists().then(|| BacktraceFile {
                     rank,
+                    host,
                     source,
-                    path: self.directory.relative(&mailbox.backtrace(rank, source)),
+                    path: self.directory.relative(&path),
                 })
             });
         let finding = diagnosis.map(|diagnosis| Finding {
@@ -157,7 +164,7 @@ impl Runner<'_> {
             directory: program.directory.as_deref().unwrap_or(place.data).into(),
         };
         let (log, cancelled) = (place.mailbox.hook_output(name), || self.is_cancelled());
-        let charge = Charge { command, session_variables: Vec::new() };
+        let charge = Charge { command, session_variables: Vec::new(), is_gentle: false };
         let hook = Guarded::start(place.mailbox, &charge, Stdio::null(), &log, &cancelled)?;
         let (outcome, how) =
             match hook.wait(self.options.limits.timeout.map(|limit| limit.max(MIN_HOOK_LIMIT)))? {
@@ -172,52 +179,44 @@ impl Runner<'_> {
 
     fn launch(&self, place: &Place, namer: &Namer) -> Result<Seen, Halt> {
         let (mailbox, cancelled) = (place.mailbox, || self.is_cancelled());
-        let evidence = |statuses: Vec<Option<Status>>, ending| Evidence {
-            family: self.prepared.launcher.family,
-            intent: self
-                .prepared
-                .subject
-                .planned()
-                .map(|planned| Intent { reads_back: !planned.plan.audits.is_empty() }),
-            wanted: self.prepared.wanted.clone(),
-            faults: self.options.faults.clone(),
-            ending,
-            launcher_output: os::tail(&mailbox.launcher_output()),
-            ranks: (0..)
-                .zip(statuses)
-                .map(|(n, status)| {
-                    gather::rank(n, status, mailbox, namer, self.prepared.subject.engine())
-                })
-                .collect(),
-        };
-        let on_silence = |statuses, silence: Duration| {
-            let places =
-                diagnose::whereabouts(&evidence(statuses, Ending::OutOfTime(Liveness::Moving)));
-            self.listener.notice(&format!(
-                "no progress for {} s: {places}. Still waiting; --stall sets a limit.",
-                silence.as_secs()
-            ));
-        };
+        let launch = Launch { runner: self, mailbox, namer };
         // As under mpiexec, rank 0 gets what is piped in; but that can be read only once.
         let reads_input = self.options.echo.is_some() && !io::stdin().is_terminal();
         let input = if reads_input { Stdio::inherit() } else { Stdio::null() };
+        let charge = Charge::of(
+            &self.prepared.launcher,
+            self.options.ranks,
+            self.options.jobs > 1,
+            mailbox,
+        )?;
+        let warned = self.options.warned.as_deref().unwrap_or(self.interrupted);
         let mut job =
-            Job::start(mailbox, self.charge(place), &self.ticket(place)?, input, &cancelled)?;
-        let ending = watch(&mut job, self.options.limits, &on_silence)?;
+            Job::start(mailbox, charge, &self.ticket(place)?, input, (&cancelled, warned))?;
+        let ending = watch(&mut job, self.options.limits, &launch)?;
         let took = job.age();
 
-        let mut evidence = evidence(job.statuses(), ending);
+        let mut evidence = launch.evidence(job.statuses(), ending);
         let mut notes = Vec::new();
         let mut diagnosis = diagnose(&evidence);
-        if let Some(Diagnosis { signature, outcome, .. }) = &diagnosis {
-            gather::save(&evidence, mailbox)?;
-            let is_there =
-                !matches!(evidence.ending, Ending::Ended(_)) && *outcome != Outcome::Unusable;
+        if let Some(Diagnosis { signature, outcome, groups, .. }) = &diagnosis {
+            gather::save(&evidence, groups, mailbox)?;
+            let is_there = match evidence.ending {
+                Ending::Ended(_) | Ending::OutOfTime(Liveness::Evicted) => false,
+                Ending::Lost(_) => true,
+                _ => *outcome != Outcome::Unusable,
+            };
             if is_there
                 && self.options.gdb.applies(!self.debugged.contains(&Some(signature.clone())))
             {
                 let extras = &self.options.gdb_extras;
-                notes.extend(gather::attach_gdb(&mut job, mailbox, &mut evidence, extras, namer)?);
+                notes.extend(gather::attach_gdb(
+                    &mut job,
+                    mailbox,
+                    &mut evidence,
+                    groups,
+                    extras,
+                    namer,
+                )?);
                 diagnosis = diagnose(&evidence);
                 self.debugged
                     .insert(diagnosis.as_ref().map(|diagnosis| diagnosis.signature.clone()));
@@ -246,26 +245,6 @@ impl Runner<'_> {
         Ok(Seen { diagnosis, evidence: Some(evidence), took, notes, held })
     }
 
-    fn charge(&self, place: &Place) -> Charge {
-        let command = Invocation {
-            program: self.prepared.launcher.path.clone().into(),
-            arguments: self.launcher_arguments().into_iter().map(Into::into).collect(),
-            env: self.prepared.launcher.environment(),
-            directory: place.mailbox.trial().into(),
-        };
-        Charge {
-            command,
-            session_variables: self
-                .prepared
-                .launcher
-                .family
-                .session_variables
-                .iter()
-                .map(|&v| v.into())
-                .collect(),
-        }
-    }
-
     fn ticket(&self, place: &Place) -> io::Result<Ticket> {
         let (mut words, directory) = match &self.prepared.subject {
             Subject::Scenario(Planned { engine, program, plan, .. }) => {
@@ -280,10 +259,13 @@ impl Runner<'_> {
                 directory.as_deref().unwrap_or(place.data),
             ),
         };
-        let arguments = words.split_off(1);
+        let (arguments, launcher) = (words.split_off(1), &self.prepared.launcher);
         Ok(Ticket {
             ranks: self.options.ranks,
-            rank_variable: self.prepared.launcher.family.rank_variable.into(),
+            rank_variables: launcher.rank_variables().iter().map(|&name| name.into()).collect(),
+            job: format!("{:016x}", fastrand::u64(..)),
+            is_spread: launcher.is_spread(),
+            inherited: std::env::vars_os().filter(|_| launcher.is_spread()).collect(),
             rank: Invocation {
                 program: words.remove(0),
                 arguments,
@@ -308,6 +290,54 @@ impl Runner<'_> {
                 .planned()
                 .map(|planned| planned.appetite)
                 .unwrap_or_default(),
+        })
+    }
+}
+
+/// One launch, for its watch and its evidence.
+struct Launch<'a> {
+    runner: &'a Runner<'a>,
+    mailbox: &'a Mailbox,
+    namer: &'a Namer,
+}
+
+impl Launch<'_> {
+    fn evidence(&self, mut statuses: Statuses, ending: Ending) -> Evidence {
+        let (Runner { prepared, options, .. }, mailbox) = (self.runner, self.mailbox);
+        if prepared.launcher.is_spread() {
+            gather::discount_kills(&mut statuses, &ending);
+        }
+        let rank = |(number, status)| {
+            gather::rank(number, status, mailbox, self.namer, prepared.subject.engine())
+        };
+        Evidence {
+            family: prepared.launcher.family,
+            intent: prepared
+                .subject
+                .planned()
+                .map(|planned| Intent { reads_back: !planned.plan.audits.is_empty() }),
+            wanted: prepared.wanted.clone(),
+            faults: options.faults.clone(),
+            ending,
+            launcher_output: gather::launcher_output(mailbox),
+            ranks: (0..).zip(statuses).map(rank).collect(),
+        }
+    }
+}
+
+impl Owner for Launch<'_> {
+    fn on_silence(&self, statuses: Statuses, silence: Duration) {
+        let places =
+            diagnose::whereabouts(&self.evidence(statuses, Ending::OutOfTime(Liveness::Moving)));
+        self.runner.listener.notice(&format!(
+            "no progress for {} s: {places}. Still waiting; --stall sets a limit.",
+            silence.as_secs()
+        ));
+    }
+
+    fn call_roll(&self, statuses: &Statuses) -> Result<Vec<Absence>, Halt> {
+        roll::call(&self.runner.prepared.launcher, statuses, self.mailbox, &|| {
+            self.runner.is_cancelled()
         })
     }
 }

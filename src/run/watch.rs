@@ -3,10 +3,11 @@
 //! A job whose ranks are all busy is left alone. Supervisors ring when a rank has been waiting, and
 //! only then are they all asked what their recorders hold.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use crate::diagnose::stall::{self, Excuse, Liveness};
-use crate::diagnose::{Ending, Proof};
+use crate::diagnose::{Absence, Ending, Proof};
 use crate::launch::{Action, Halt, Job, News, Status};
 use crate::os::Exit;
 
@@ -15,7 +16,15 @@ const MIN_GRACE: Duration = Duration::from_secs(10);
 /// A job without progress for this long is worth telling the user about.
 const LONG_SILENCE: Duration = Duration::from_secs(60);
 /// How often a job is looked at though nobody rings, as when its launcher is stuck.
-const HEARTBEAT: Duration = Duration::from_secs(20);
+const HEARTBEAT: Duration = Duration::from_secs(60);
+/// What a look costs the file system is made up for by this much rest for each rank, beyond a few.
+const REST_PER_RANK: Duration = Duration::from_millis(20);
+/// How long a host may be silent while the others wait, if no limit comes sooner.
+const LOST_AFTER: Duration = Duration::from_secs(120);
+/// The age at which the hosts of ranks that haven't started are tried one by one.
+const SLOW_START: Duration = Duration::from_secs(5);
+/// What a job gets to show whether it moves, once the scheduler has warned.
+const LAST_GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Limits {
@@ -24,17 +33,21 @@ pub struct Limits {
     pub stall: Option<Duration>,
 }
 
-type Statuses = Vec<Option<Status>>;
+pub type Statuses = Vec<Option<Status>>;
+
+/// What a watch needs of whoever has started the job.
+pub trait Owner {
+    /// Hears of a job that has been still for this long.
+    fn on_silence(&self, statuses: Statuses, silence: Duration);
+    /// Tries the hosts of the ranks that haven't started, and tells of those that can't be reached.
+    fn call_roll(&self, statuses: &Statuses) -> Result<Vec<Absence>, Halt>;
+}
 
 /// Unless the job ended, each rank that is still there has been asked for its past and its stack.
-/// `on_silence` hears of a job that has long been still, and for how long.
-pub fn watch(
-    job: &mut Job,
-    limits: Limits,
-    on_silence: &dyn Fn(Statuses, Duration),
-) -> Result<Ending, Halt> {
-    let mut ending = Watch { limits, ..Watch::default() }.until_verdict(job, on_silence)?;
-    if !matches!(ending, Ending::Ended(_)) {
+pub fn watch(job: &mut Job, limits: Limits, owner: &dyn Owner) -> Result<Ending, Halt> {
+    let mut watch = Watch { limits, ..Watch::default() };
+    let mut ending = watch.until_verdict(job, owner)?;
+    if !matches!(ending, Ending::Ended(_) | Ending::Unreachable(_)) {
         let before = job.statuses();
         job.order(Action::Unwind { last: true })?;
         if let Ending::OutOfTime(liveness @ Liveness::Stalled(_)) = &mut ending
@@ -43,7 +56,18 @@ pub fn watch(
             *liveness = Liveness::Moving;
         }
     }
-    Ok(ending)
+    job.settle(if let Ending::Ended(exit) = ending { Some(exit) } else { None });
+    let (lost, has_failed) = (job.lost(), !matches!(ending, Ending::Ended(Exit::Code(0))));
+    Ok(match ending {
+        Ending::Ended(_) if has_failed && job.is_warned() => Ending::OutOfTime(Liveness::Evicted),
+        Ending::Ended(_) | Ending::OutOfTime(_) if has_failed && !lost.is_empty() => {
+            Ending::Lost(lost)
+        }
+        Ending::Ended(_) | Ending::OutOfTime(_) if has_failed && !watch.has_called_roll => {
+            watch.call_roll(job, owner)?.unwrap_or(ending)
+        }
+        ending => ending,
+    })
 }
 
 #[derive(Default)]
@@ -57,24 +81,34 @@ struct Watch {
     /// The age by which a job that is out of time gets its verdict.
     final_age: Option<Duration>,
     has_seen_failure: bool,
+    has_called_roll: bool,
+    /// The age since which some host has been silent, and no rank has moved.
+    lost_since: Option<Duration>,
 }
 
 impl Watch {
-    fn until_verdict(
-        mut self,
-        job: &mut Job,
-        on_silence: &dyn Fn(Statuses, Duration),
-    ) -> Result<Ending, Halt> {
+    fn until_verdict(&mut self, job: &mut Job, owner: &dyn Owner) -> Result<Ending, Halt> {
+        let rest = REST_PER_RANK * job.ranks().saturating_sub(16);
+        let heartbeat = self.limits.stall.map_or(HEARTBEAT, |stall| HEARTBEAT.min(stall / 4));
         loop {
             let (age, since_look) = (job.age(), job.age().saturating_sub(self.last.1));
+            if job.is_warned() && self.limits.timeout.is_none_or(|timeout| timeout > age) {
+                self.limits.timeout = Some(age);
+            } else if age > SLOW_START
+                && !self.has_called_roll
+                && let Some(unreachable) = self.call_roll(job, owner)?
+            {
+                return Ok(unreachable);
+            }
             let left =
                 self.limits.timeout.map_or(Duration::MAX, |timeout| timeout.saturating_sub(age));
-            let is_pressing = self.proof.is_under_way() || left.is_zero();
+            let is_pressing =
+                self.proof.is_under_way() || left.is_zero() || self.lost_since.is_some();
             // Looks get rarer as a job ages, and cost it a fixed small share of its time.
             let gap = if is_pressing {
                 (age / 40).min(Duration::from_secs(1))
             } else {
-                (age / 10).min(Duration::from_secs(5))
+                (age / 10).min(Duration::from_secs(5)).max(rest)
             };
             let gap = if left.is_zero() && self.final_age.is_some() {
                 gap.max(Duration::from_millis(100))
@@ -86,17 +120,23 @@ impl Watch {
                 News::Ended(exit) => return Ok(Ending::Ended(exit)),
                 News::Alarm if self.is_fatal(job)? => return Ok(Ending::Alarm),
                 News::Bell => {}
-                News::None
-                    if is_due
-                        && (is_pressing
-                            || since_look
-                                > HEARTBEAT.min(self.limits.stall.unwrap_or(HEARTBEAT))) => {}
+                News::None if is_due && (is_pressing || since_look > heartbeat) => {}
                 News::Alarm | News::None => continue,
             }
-            if let Some(ending) = self.look(job, on_silence)? {
+            if let Some(ending) = self.look(job, owner)? {
                 return Ok(ending);
             }
         }
+    }
+
+    fn call_roll(&mut self, job: &mut Job, owner: &dyn Owner) -> Result<Option<Ending>, Halt> {
+        self.has_called_roll = true;
+        let mut absent = owner.call_roll(&job.statuses())?;
+        // A host that was only slow has started its ranks by now.
+        let statuses = if absent.is_empty() { Vec::new() } else { job.statuses() };
+        absent
+            .retain(|absence| absence.ranks.iter().all(|&rank| statuses[rank as usize].is_none()));
+        Ok((!absent.is_empty()).then_some(Ending::Unreachable(absent)))
     }
 
     /// A rank that exits or aborts isn't: the job may outlive it, and hang.
@@ -118,14 +158,14 @@ impl Watch {
         Ok(false)
     }
 
-    fn look(
-        &mut self,
-        job: &mut Job,
-        on_silence: &dyn Fn(Statuses, Duration),
-    ) -> Result<Option<Ending>, Halt> {
+    fn look(&mut self, job: &mut Job, owner: &dyn Owner) -> Result<Option<Ending>, Halt> {
+        let asked = job.age();
         let silent = job.order(Action::Report)?;
         let (now, age) = (job.statuses(), job.age());
-        if let Some(deadlock) = self.proof.advance(&now, age) {
+        // What a rank said at an earlier look proves nothing now.
+        let mut fresh = Cow::from(&now);
+        silent.iter().for_each(|&rank| fresh.to_mut()[rank as usize] = None);
+        if let Some(deadlock) = self.proof.advance(&fresh, asked..age) {
             return Ok(Some(Ending::Deadlocked(deadlock)));
         }
         let (before, _) = std::mem::replace(&mut self.last, (now, age));
@@ -135,7 +175,17 @@ impl Watch {
             _ => Liveness::Excused(Excuse::Unanswered, silent.clone()),
         };
 
-        if stall::has_moved(&before, now) {
+        let (lost, has_moved) = (job.lost(), stall::has_moved(&before, now));
+        self.lost_since =
+            self.lost_since.filter(|_| !has_moved).or(Some(asked)).filter(|_| !lost.is_empty());
+        if self
+            .lost_since
+            .is_some_and(|since| age - since > self.limits.stall.unwrap_or(LOST_AFTER))
+        {
+            return Ok(Some(Ending::Lost(lost)));
+        }
+
+        if has_moved {
             let quiet = now.iter().flatten().map(|status| status.activity.quiet).min();
             self.still_since = (age.saturating_sub(quiet.unwrap_or(age)), false);
         } else if let (since, false) = self.still_since
@@ -143,7 +193,7 @@ impl Watch {
             && self.limits.stall.is_none_or(|stall| stall > LONG_SILENCE)
         {
             self.still_since.1 = true;
-            on_silence(now.clone(), age - since);
+            owner.on_silence(now.clone(), age - since);
         }
         // A proof that is under way gets a little longer, since it says more.
         let grace = if self.proof.is_under_way() { MIN_GRACE } else { Duration::ZERO };
@@ -160,12 +210,19 @@ impl Watch {
             return Ok(None);
         };
         let Some(final_age) = self.final_age else {
-            self.final_age = Some(age + (window + window / 8).max(MIN_GRACE));
+            self.final_age = Some(
+                age + if job.is_warned() {
+                    LAST_GRACE
+                } else {
+                    (window + window / 8).max(MIN_GRACE)
+                },
+            );
             return Ok(None);
         };
         let liveness = judge(window);
         let in_doubt = self.proof.is_under_way()
             || matches!(liveness, Liveness::Excused(Excuse::Starved | Excuse::LatelyMoved, _));
-        Ok((!in_doubt || age > final_age).then_some(Ending::OutOfTime(liveness)))
+        Ok((!in_doubt || age > final_age || job.is_warned() && age + LAST_GRACE < final_age)
+            .then_some(Ending::OutOfTime(liveness)))
     }
 }

@@ -22,6 +22,13 @@ pub struct Family {
     pub as_root: &'static [&'static str],
     /// For when jobs run side by side, and would be pinned to the same cores.
     pub unbound: &'static [&'static str],
+    /// The flag that takes `a:2,b:2`; the words for a number of ranks on each host; and those for hosts
+    /// that may lack the current directory.
+    pub hosts_flag: &'static str,
+    pub per_host: [&'static str; 2],
+    pub anywhere: &'static [&'static str],
+    /// The value of `srun --mpi` for its usual build.
+    pub slurm_type: &'static str,
     /// Variables to set where the user hasn't.
     pub defaults: &'static [(&'static str, &'static str)],
     /// The same, for a machine with no remote shell.
@@ -45,6 +52,10 @@ const OPEN_MPI: Family = Family {
     arguments: &["--oversubscribe"],
     as_root: &["--allow-run-as-root"],
     unbound: &["--bind-to", "none"],
+    hosts_flag: "--host",
+    per_host: ["--map-by", "ppr:{ranks_per_host}:node"],
+    anywhere: &[],
+    slurm_type: "pmix",
     // Otherwise each failed job ends with two seconds' wait for ranks that are already gone.
     defaults: &[("OMPI_MCA_odls_base_sigkill_timeout", "0")],
     // It looks for one even for a job on this host alone.
@@ -66,6 +77,10 @@ const MPICH: Family = Family {
     arguments: &[],
     as_root: &[],
     unbound: &[],
+    hosts_flag: "-hosts",
+    per_host: ["-ppn", "{ranks_per_host}"],
+    anywhere: &["-wdir", "/"],
+    slurm_type: "pmi2",
     defaults: &[],
     without_ssh: &[],
     session_variables: &[],

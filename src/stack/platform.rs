@@ -9,7 +9,7 @@ use itertools::Itertools;
 use procfs::Current;
 use serde::{Deserialize, Serialize};
 
-use super::{Launcher, Libraries, PROBE_LIMIT, prefix, settings};
+use super::{Family, Libraries, PROBE_LIMIT, prefix, settings};
 use crate::{backtrace, os, privacy, text};
 
 /// In the run directory.
@@ -44,7 +44,9 @@ pub struct Origin {
 /// Where to look.
 pub struct Scene<'a> {
     pub libraries: &'a Libraries,
-    pub launcher: &'a Launcher,
+    pub family: &'a Family,
+    /// The MPI's own launcher.
+    pub mpiexec: Option<&'a Path>,
     pub compiler: Option<&'a str>,
     /// The stack's variables.
     pub env: &'a [(String, String)],
@@ -83,11 +85,11 @@ impl Platform {
         self.compiler = banner.and_then(|banner| Some(banner.lines().next()?.into()));
         (self.hdf5.package, self.mpi.package) = (package(hdf5_library), package(mpi_library));
 
-        let launcher = &scene.launcher.path;
-        let accounts = scene.launcher.family.accounts.iter().filter_map(|&(program, arguments)| {
+        let accounts = scene.family.accounts.iter().filter_map(|&(program, arguments)| {
+            let launcher = scene.mpiexec?;
             // Only a program beside the launcher is sure to speak of the same MPI.
             let path = if program == "mpiexec" {
-                launcher.clone()
+                launcher.into()
             } else {
                 launcher.with_file_name(program)
             };

@@ -202,7 +202,8 @@ fn a_crash_gets_a_backtrace_from_where_it_happened() {
         "{finding:#}"
     );
     assert!(sandbox.read("out/trials/1/rank-1.gdb.txt").contains("mischief.c:"));
-    assert!(sandbox.read("out/trials/2/rank-1.quick.txt").starts_with("#0  H5Dwrite at "));
+    let quick = sandbox.read("out/trials/2/rank-1.quick.txt");
+    assert!(quick.lines().next().unwrap().contains(" in H5Dwrite at "), "{quick}");
     assert!(!sandbox.path("out/trials/2/rank-1.gdb.txt").exists());
 }
 

@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use itertools::Itertools;
+
 use super::{Cause, cause};
 use crate::diagnose::Evidence;
 use crate::diagnose::history::Difference;
@@ -52,16 +54,20 @@ pub fn lone_failure<'a>(
     };
     // The ranks that made a call which the others lack are not the ones that were put off.
     let went_on = difference.and_then(|d| Some(&d.sides[d.extra.as_ref()?.side].ranks));
-    let suspects =
-        ranks.iter().filter(|rank| went_on.is_none_or(|went_on| !went_on.contains(rank)));
-    suspects.flat_map(|&rank| candidates(rank)).find_map(|failure| {
-        let shares = |&rank: &u32| {
-            candidates(rank)
-                .any(|other| other.call == failure.call && other.reason == failure.reason)
-        };
-        let failed: Vec<_> = ranks.iter().copied().filter(shares).collect();
-        (failed.len() < ranks.len()).then_some((failed, failure))
-    })
+    let suspects = ranks
+        .iter()
+        .filter(|rank| went_on.is_none_or(|went_on| went_on.binary_search(rank).is_err()));
+    suspects
+        .flat_map(|&rank| candidates(rank))
+        .unique_by(|failure| (&failure.call, &failure.reason))
+        .find_map(|failure| {
+            let shares = |&rank: &u32| {
+                candidates(rank)
+                    .any(|other| other.call == failure.call && other.reason == failure.reason)
+            };
+            let failed: Vec<_> = ranks.iter().copied().filter(shares).collect();
+            (failed.len() < ranks.len()).then_some((failed, failure))
+        })
 }
 
 /// The steps in which a rank may have left the common path: from the last call that all agreed on to

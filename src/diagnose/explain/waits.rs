@@ -2,20 +2,20 @@
 
 use super::{Cause, cause};
 use crate::diagnose::Evidence;
-use crate::diagnose::graph::{Graph, WaitsFor};
+use crate::diagnose::graph::{WaitsFor, World};
 use crate::recorder::record::{Kind, Operation};
 use crate::text;
 
 /// A receive whose source has sent a message that only its tag keeps from matching.
 pub fn wrong_tag(evidence: &Evidence, ranks: &[u32]) -> Option<Cause> {
     let records = evidence.records();
-    let graph = Graph::new(&records);
+    let world = World::new(&records);
     ranks.iter().find_map(|&rank| {
         let record = evidence.rank(rank).record().filter(|record| record.has_counted_all_receipts())?;
         let operations = record.waits().flat_map(|(_, call)| &call.operations);
         operations.filter(|op| op.kind == Kind::Receive).find_map(|op| {
-            let (source, tag) = (graph.world_rank(op.channel, op.peer?)?, op.tag?);
-            let unreceived = |tag| graph.unreceived(op.channel, source, rank, tag);
+            let (source, tag) = (world.world_rank(op.channel, op.peer?)?, op.tag?);
+            let unreceived = |tag| world.unreceived(op.channel, source, rank, tag);
             let is_awaited = record.messages.iter().filter(|m| m.channel == op.channel && m.posted > 0).count() > 1;
             (unreceived(None)? && !unreceived(Some(tag))? && !is_awaited).then_some(())?;
             cause("tags", format!("rank {rank} receives with tag {tag}, and what rank {source} has sent it has another tag"))

@@ -1,4 +1,5 @@
 mod model;
+mod scale;
 mod timelines;
 
 use std::time::Duration;

@@ -237,10 +237,14 @@ fn a_cycle_is_a_proof_only_once_its_ranks_have_had_their_chance() {
         Effort { user: Duration::from_secs(1), cpu: Duration::from_secs(1), ..Effort::default() };
     let is_proved = |job: &Job, effort, millis, change: fn(&mut Status)| {
         let mut proof = Proof::default();
-        assert!(proof.advance(&job.statuses(Effort::default()), Duration::ZERO).is_none());
+        assert!(
+            proof
+                .advance(&job.statuses(Effort::default()), Duration::ZERO..Duration::ZERO)
+                .is_none()
+        );
         let mut later = job.statuses(effort);
         change(later[1].as_mut().unwrap());
-        proof.advance(&later, Duration::from_millis(millis)).is_some()
+        proof.advance(&later, Duration::from_millis(millis)..Duration::MAX).is_some()
     };
     assert!(is_proved(&receives(), spun, 100, |_| {}));
     assert!(!is_proved(&receives(), spun, 10, |_| {}));

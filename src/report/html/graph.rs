@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::diagnose::{Group, groups};
+use crate::diagnose::{Diagnosis, Group, groups};
 use crate::report::account;
 use crate::text;
 
@@ -27,6 +27,7 @@ pub struct Graph<'a> {
 struct Card<'a> {
     ranks: String,
     count: usize,
+    hosts: Option<String>,
     #[serde(flatten)]
     place: Place<'a>,
     awaits: Option<String>,
@@ -56,7 +57,8 @@ struct Arc {
 }
 
 impl<'a> Graph<'a> {
-    pub fn of(all: &'a [Group]) -> Self {
+    pub fn of(diagnosis: &'a Diagnosis) -> Self {
+        let all = &diagnosis.groups;
         let place = |group: &'a Group| {
             let Group { hdf5_call, mpi_call, object, error, source, ended, .. } = group;
             Place { hdf5_call, mpi_call, object, error, source, ended }
@@ -81,7 +83,13 @@ impl<'a> Graph<'a> {
         let card = |(place, ranks): (Place<'a>, Vec<u32>)| {
             let awaits = awaits[&place].iter().copied().collect_vec();
             let awaits = account::whom(&ranks, &awaits);
-            Card { ranks: text::few_ranks(&ranks), count: ranks.len(), place, awaits }
+            Card {
+                ranks: text::few_ranks(&ranks),
+                count: ranks.len(),
+                hosts: diagnosis.hosts_of(&ranks),
+                place,
+                awaits,
+            }
         };
         let others = (!others.is_empty()).then(|| text::few_ranks(&others));
         Self { cards: nodes.into_iter().map(card).collect(), above, below, others }

@@ -52,6 +52,7 @@ pub fn pictures(finding: &Finding, shelf: &dyn Shelf) -> Value {
     let files = chosen_ranks(finding).into_iter().flat_map(|rank| {
         let backtrace = finding.backtraces.iter().find(|backtrace| backtrace.rank == rank);
         let trial = Mailbox::open(Path::new(&finding.directory));
+        let on = diagnosis.hosts_of(&[rank]).map(|host| format!(" on {host}")).unwrap_or_default();
         let paths = [
             backtrace.map(|file| (format!("backtrace ({})", file.source), file.path.clone())),
             Some(("calls".into(), os::lossy(trial.calls(rank)))),
@@ -60,7 +61,7 @@ pub fn pictures(finding: &Finding, shelf: &dyn Shelf) -> Value {
         paths
             .into_iter()
             .flatten()
-            .filter_map(move |(what, path)| file(&format!("rank {rank}: {what}"), &path, shelf))
+            .filter_map(move |(what, path)| file(&format!("rank {rank}{on}: {what}"), &path, shelf))
     });
     let launcher = os::lossy(Mailbox::open(Path::new(&finding.directory)).launcher_output());
     json!({
@@ -72,7 +73,7 @@ pub fn pictures(finding: &Finding, shelf: &dyn Shelf) -> Value {
         "cause_heading": finding.cause_heading(),
         "cause": finding.further_cause(),
         "signature": diagnosis.signature,
-        "graph": Graph::of(&diagnosis.groups),
+        "graph": Graph::of(diagnosis),
         "lanes": diagnosis.timeline.iter().map(lane).collect_vec(),
         "difference": diagnosis.first_difference.as_ref().filter(|found| !found.sides.is_empty()).map(|found| json!({ "file": found.file, "number": found.number })),
         "tree": tree::of(groups),

@@ -4,18 +4,10 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::{Family, Lack, Libraries, Link, PROBE_LIMIT, Stack, prefix};
+use super::{Dialect, Launcher};
+use crate::cluster::{Placement, Via, slurm};
+use crate::stack::{Family, Lack, Libraries, Link, PROBE_LIMIT, Stack, prefix};
 use crate::{os, text};
-
-#[derive(Clone, Debug)]
-pub struct Launcher {
-    pub path: PathBuf,
-    pub family: &'static Family,
-    /// Whether its MPI has the calls of MPI 4.
-    pub has_mpi_4: bool,
-    /// Its stack's.
-    env: Vec<(String, String)>,
-}
 
 /// As much as is known of the MPI that a launcher is wanted for.
 struct Wanted<'a> {
@@ -27,28 +19,44 @@ struct Wanted<'a> {
 
 impl Stack {
     /// The launcher for an MPI that a process has loaded.
-    pub fn launcher_for_libraries(&self, libraries: &Libraries) -> Result<Launcher, Lack> {
+    pub fn launcher_for_libraries(
+        &self,
+        libraries: &Libraries,
+        placement: &Placement,
+    ) -> Result<Launcher, Lack> {
         let mpi = &libraries.mpi;
         let family = Family::of(mpi).ok_or_else(|| Lack {
             problem: format!("h5repro doesn't know how to launch {mpi}"),
             remedy: "Build it against Open MPI, or an MPI of the MPICH family.".into(),
         })?;
-        self.find_launcher(Wanted {
-            family: Some(family),
-            mpi: Some(mpi),
-            library: Some(libraries.mpi_library.as_ref()),
-        })
+        self.find_launcher(
+            placement,
+            Wanted {
+                family: Some(family),
+                mpi: Some(mpi),
+                library: Some(libraries.mpi_library.as_ref()),
+            },
+        )
     }
 
     /// Its own, with no program to go by.
     pub fn launcher(&self) -> Result<Launcher, Lack> {
+        self.default_launcher(&Placement::own())
+    }
+
+    fn default_launcher(&self, placement: &Placement) -> Result<Launcher, Lack> {
         let library = self.pin.as_ref().map(|pin| pin.mpi_library.as_path());
-        self.find_launcher(Wanted { family: self.family, mpi: None, library })
+        self.find_launcher(placement, Wanted { family: self.family, mpi: None, library })
     }
 
     /// The launcher for the MPI that `program` links or, as with `env` and scripts, that a program among
     /// its arguments does. Failing that, the stack's own; the ranks' account is checked anyway.
-    pub fn launcher_for(&self, program: &Path, arguments: &[OsString]) -> Result<Launcher, Lack> {
+    pub fn launcher_for(
+        &self,
+        program: &Path,
+        arguments: &[OsString],
+        placement: &Placement,
+    ) -> Result<Launcher, Lack> {
         let own = self.linked_mpi(program);
         let is_foreign = |link: &Link| self.family.is_some_and(|asked| asked != link.family);
         if let Some(link) = own.as_ref().filter(|link| is_foreign(link)) {
@@ -66,12 +74,11 @@ impl Stack {
         let link =
             own.or_else(|| programs.into_iter().find_map(|program| self.linked_mpi(&program)));
         match link.filter(|link| self.pin.is_none() && !is_foreign(link)) {
-            Some(link) => self.find_launcher(Wanted {
-                family: Some(link.family),
-                mpi: None,
-                library: link.library.as_deref(),
-            }),
-            None => self.launcher(),
+            Some(link) => self.find_launcher(
+                placement,
+                Wanted { family: Some(link.family), mpi: None, library: link.library.as_deref() },
+            ),
+            None => self.default_launcher(placement),
         }
     }
 
@@ -86,10 +93,83 @@ impl Stack {
         }
     }
 
+    fn find_launcher(&self, placement: &Placement, wanted: Wanted) -> Result<Launcher, Lack> {
+        let named = match &placement.via {
+            Via::Program(program) => Some(program.as_path()),
+            _ => self.launcher.as_deref(),
+        };
+        let srun = named.filter(|program| program.ends_with("srun"));
+        let own = self.find_mpiexec(named.filter(|_| srun.is_none()), &wanted);
+        let family =
+            wanted.family.or(own.as_ref().ok().map(|own| own.family)).unwrap_or(Family::ALL[1]);
+        let find = |program: &Path| {
+            self.which(program).ok_or_else(|| Lack {
+                problem: format!(
+                    "the launcher {} is not a program that can be run",
+                    program.display()
+                ),
+                remedy: "Name one on PATH, or give its path.".into(),
+            })
+        };
+        let with_srun = |program: &Path| {
+            let path = find(program)?;
+            let mpi = self.slurm_type(&path, family, wanted.library, placement)?;
+            Ok::<_, Lack>((path, Dialect::Srun { mpi }))
+        };
+        let other = match (&placement.via, srun) {
+            (Via::Template(words), _) => {
+                Some((find(words[0].as_ref())?, Dialect::Template(words[1..].into())))
+            }
+            (Via::Usual | Via::Program(_), Some(srun)) => Some(with_srun(srun)?),
+            // Where srun can't start this MPI, its own launcher can use the allocation.
+            (Via::Usual, None) if named.is_none() && slurm::allocation().is_some() => {
+                with_srun("srun".as_ref()).ok()
+            }
+            _ => None,
+        };
+        let placement = placement.clone();
+        let Some((path, dialect)) = other else { return Ok(Launcher { placement, ..own? }) };
+        let (mpiexec, has_mpi_4) = own.map_or((None, false), |own| (own.mpiexec, own.has_mpi_4));
+        Ok(Launcher { path, dialect, placement, family, mpiexec, has_mpi_4, env: self.env.clone() })
+    }
+
+    /// The value for `--mpi`, unless the user or the machine has settled that. With a wrong one, srun can
+    /// start one-rank jobs that all succeed.
+    fn slurm_type(
+        &self,
+        srun: &Path,
+        family: &Family,
+        library: Option<&Path>,
+        placement: &Placement,
+    ) -> Result<Option<&'static str>, Lack> {
+        let linked = library.and_then(|library| {
+            os::output_within(self.command("ldd").arg(library), PROBE_LIMIT).ok()
+        });
+        let links = |name| linked.as_ref().is_some_and(|listing| listing.contains(name));
+        let is_given =
+            placement.arguments.iter().any(|word| word.split('=').next() == Some("--mpi"));
+        // Cray's MPICH has a process manager of its own, which is the default there.
+        if is_given
+            || self.variable("SLURM_MPI_TYPE").is_some()
+            || links("libpals")
+            || links("libpmi.so")
+        {
+            return Ok(None);
+        }
+        let wanted = if links("libpmix") { "pmix" } else { family.slurm_type };
+        let remedy = "Use --launcher mpiexec, or choose with --launcher-arg=--mpi=TYPE.".into();
+        let problem = match slurm::mpi_types(srun) {
+            Ok(types) if types.iter().any(|known| known == wanted) => return Ok(Some(wanted)),
+            Ok(_) => format!("this Slurm has no --mpi={wanted}, which {} needs", family.name),
+            Err(complaint) => format!("{} --mpi=list fails: {complaint}", srun.display()),
+        };
+        Err(Lack { problem, remedy })
+    }
+
     /// Another MPI's launcher would start one-rank jobs that all succeed, so each candidate is
     /// asked what it is. One of the library's own version is taken before any other of its family.
-    fn find_launcher(&self, wanted: Wanted) -> Result<Launcher, Lack> {
-        let named = self.launcher.as_ref().map(os::lossy);
+    fn find_mpiexec(&self, named: Option<&Path>, wanted: &Wanted) -> Result<Launcher, Lack> {
+        let named = named.map(os::lossy);
         let names = match &named {
             Some(named) => &[named.as_str()][..],
             None => wanted.family.map_or(&["mpiexec", "mpirun"][..], |family| family.launchers),
@@ -106,7 +186,10 @@ impl Stack {
             ) {
                 (Ok(banner), Some(family)) => {
                     let launcher = Launcher {
+                        mpiexec: Some(path.clone()),
                         path,
+                        dialect: Dialect::Mpiexec,
+                        placement: Placement::default(),
                         family,
                         has_mpi_4: hydra_major(&banner) >= Some(4),
                         env: self.env.clone(),
@@ -138,34 +221,16 @@ impl Stack {
             Lack {
                 problem: format!("no launcher for {mpi}: {}", text::join(rejected, "; ")),
                 remedy: format!(
-                    "Put its mpiexec on PATH, or install it: sudo apt-get install {}",
+                    "{} sudo apt-get install {}",
+                    if named.is_some() {
+                        "Give another kind of launcher as a template, such as 'aprun -n {ranks}'; or:"
+                    } else {
+                        "Put its mpiexec on PATH, or install it:"
+                    },
                     family.launcher_package
                 ),
             }
         })
-    }
-}
-
-impl Launcher {
-    /// The arguments that start `ranks` ranks here, whatever the cores and whoever the user.
-    pub fn arguments(&self, ranks: u32, shares_cores: bool) -> Vec<String> {
-        let family = self.family;
-        let as_root = if nix::unistd::geteuid().is_root() { family.as_root } else { &[] };
-        let unbound = if shares_cores { family.unbound } else { &[] };
-        let ranks = ranks.to_string();
-        let arguments = [family.arguments, as_root, unbound, &["-n", &ranks]].concat();
-        arguments.into_iter().map(String::from).collect()
-    }
-
-    /// The variables that the launcher needs, less those that the user has set.
-    pub fn environment(&self) -> Vec<(String, String)> {
-        let has_ssh = ["ssh", "rsh"].iter().any(|shell| which::which(shell).is_ok());
-        let without_ssh = if has_ssh { &[] } else { self.family.without_ssh };
-        (self.family.defaults.iter().chain(without_ssh))
-            .filter(|(name, _)| std::env::var_os(name).is_none())
-            .map(|&(name, value)| (name.into(), value.into()))
-            .chain(self.env.iter().cloned())
-            .collect()
     }
 }
 

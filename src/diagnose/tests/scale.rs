@@ -1,0 +1,138 @@
+//! Synthetic evidence of large jobs, in the shapes that could take quadratic time.
+
+use std::time::Instant;
+
+use strum::VariantArray;
+
+use super::*;
+use crate::diagnose::graph::Graph;
+use crate::recorder::record::{Completed, Failure, Kind, Messages, MpiCall, Operation};
+use crate::report::{Files, Format};
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::VariantArray, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+enum Shape {
+    /// Odd ranks have failed, and close the file; even ones sync it.
+    SplitFile,
+    /// Each has made a dataset of its own.
+    OwnNames,
+    /// Each sends to the next.
+    Ring,
+    /// Each receives from the next, and the last has finished.
+    Chain,
+    /// All receive from anyone.
+    Wildcards,
+}
+
+const WORLD: u64 = 1;
+const FILE: u64 = 2;
+
+/// With as much of its past as a rank of a very large job keeps.
+fn rank(shape: Shape, number: u32, size: u32, stacks: &[Rank; 2]) -> Rank {
+    let (next, is_odd) = ((number + 1) % size, number % 2 == 1);
+    let (kind, call, channel, peer) = match shape {
+        Shape::SplitFile | Shape::OwnNames if is_odd => {
+            (Kind::Handshake, "MPI_File_close", FILE, None)
+        }
+        Shape::SplitFile | Shape::OwnNames => (Kind::Handshake, "MPI_File_sync", FILE, None),
+        Shape::Ring => (Kind::Send, "MPI_Send", WORLD, Some(next)),
+        Shape::Chain => (Kind::Receive, "MPI_Recv", WORLD, Some(next)),
+        Shape::Wildcards => (Kind::Receive, "MPI_Recv", WORLD, None),
+    };
+    let act = |n: u64| {
+        let own = if shape == Shape::OwnNames && n >= 7 { u64::from(number) } else { 0 };
+        let (call, object, aspects) =
+            ("H5Dcreate2".into(), format!("/g{n}/d{own}"), [own + n, 0, 0, 0, 0, 0]);
+        Act { file: FILE, number: n, step: n, call, object, aspects, ..Act::default() }
+    };
+    let done = |call: &str| {
+        let (call, object) = (call.into(), "foo.h5".into());
+        Completed { at: 0.0, seconds: 0.0, call, object, channel: 0, failed: false, nested: false }
+    };
+    let member = |id, name: &str| Channel {
+        id,
+        name: name.into(),
+        rank: number,
+        size,
+        ..Channel::default()
+    };
+    let entered = [(call.into(), 1)].into_iter().filter(|_| channel == FILE).collect();
+    let operations =
+        vec![Operation { kind, call: call.into(), channel, peer, tag: Some(0), nth: 1 }];
+    let error =
+        (shape == Shape::SplitFile && is_odd).then(|| "file is already open for write".into());
+    let hdf5 = (channel == FILE).then(|| Hdf5Call { act: act(7), in_history: true, error });
+    let mpi = Some(MpiCall { call: call.into(), operations, ..MpiCall::default() });
+
+    let mut rank = if channel == FILE { stacks[usize::from(is_odd)].clone() } else { at(&[]) };
+    rank.status.get_or_insert_default().host = format!("node{}", number / 128);
+    let record = record(&mut rank);
+    record.channels = vec![
+        member(WORLD, "MPI_COMM_WORLD"),
+        Channel { acts: 8, entered, ..member(FILE, "foo.h5") },
+    ];
+    record.finished = shape == Shape::Chain && next == 0;
+    record.threads.extend((!record.finished).then_some(Thread { id: 1, hdf5, mpi }));
+    let sent = u32::from(kind == Kind::Send);
+    record.messages = vec![Messages { channel, peer, class: Some(0), sent, ..Messages::default() }];
+    record.past.acts = (0..8).map(act).collect();
+    record.past.recent = ["H5Gopen2", "H5Gclose"].repeat(4).into_iter().map(done).collect();
+    record.past.failures = vec![Failure { step: 7, call: "H5Gopen2".into(), ..Failure::default() }];
+    rank
+}
+
+fn evidence(shape: Shape, size: u32) -> Evidence {
+    let stacks = [at(SYNC), at(CLOSE)];
+    job(ENDED, (0..size).map(|number| rank(shape, number, size, &stacks)).collect())
+}
+
+/// From the records to every format.
+fn report(mut evidence: Evidence) -> (Diagnosis, [String; 5]) {
+    evidence.ending = Ending::Deadlocked(Graph::new(&evidence.records()).stuck(|_| true, true));
+    let diagnosis = diagnose(&evidence).unwrap();
+    let run = crate::report::tests::run("large", [Some(diagnosis.clone())]);
+    let formats = [Format::Text, Format::Markdown, Format::Html, Format::Junit, Format::Json];
+    (diagnosis, formats.map(|format| format.render(&run, &Files::new()).unwrap()))
+}
+
+#[test]
+fn a_large_job_is_explained_in_few_words() {
+    let causes = [
+        "file is already open",
+        "its name must be the same",
+        "sends before",
+        "finished without",
+        "waits to receive",
+    ];
+    for (&shape, cause) in Shape::VARIANTS.iter().zip(causes) {
+        let (diagnosis, [text, markdown, html, ..]) = report(evidence(shape, 2000));
+        assert!(
+            diagnosis.cause.as_ref().unwrap().contains(cause),
+            "{shape}: {:?}",
+            diagnosis.cause
+        );
+        assert_eq!(diagnosis.groups.iter().map(|group| group.ranks.len()).sum::<usize>(), 2000);
+        assert_eq!(diagnosis.hosts.len(), 16);
+        assert!(
+            text.len() < 2000 && markdown.len() < 10_000 && html.len() < 60_000,
+            "{shape}: {text}"
+        );
+    }
+}
+
+/// Prints figures for `ci/bench`. The peak memory is the process's, so the largest job comes last.
+#[test]
+#[ignore = "a benchmark"]
+fn benchmark() {
+    for size in [10_000, 100_000] {
+        for &shape in Shape::VARIANTS {
+            let evidence = evidence(shape, size);
+            let start = Instant::now();
+            let (diagnosis, _) = report(evidence);
+            println!("figure {shape}-{size} {}", start.elapsed().as_secs_f64());
+            assert_eq!(diagnosis.kind, Some(HangKind::Deadlock));
+        }
+        let status = procfs::process::Process::myself().unwrap().status().unwrap();
+        println!("figure memory-{size} {}", status.vmhwm.unwrap());
+    }
+}

@@ -1,0 +1,110 @@
+//! What the launcher starts for a rank that may be on another host.
+//!
+//! ```text
+//! launcher's daemon ── escort ── guard ── supervisor ── rank
+//! ```
+//!
+//! The launcher can kill the escort as it likes. The guard is in a session of its own, outlives it,
+//! and clears up on that host.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use anyhow::Result;
+use nix::sys::signal::Signal;
+use procfs::process::Process;
+
+use super::segments::Segments;
+use super::{Charge, Guarded, Halt, Invocation, Mailbox};
+use crate::cluster::scheduler;
+use crate::os::{self, Exit};
+
+/// Has the job's name. It is set for the launcher, so an escort that lacks it lacks all h5repro's variables.
+pub const MARK: &str = "H5REPRO_LAUNCH";
+
+/// How the names start of the variables that describe a host or a login, and so stay behind.
+const LOCAL: [&str; 8] = ["HOST", "TMP", "DISPLAY", "SSH_", "XDG_", "DBUS_", "PWD", "KRB5CCNAME"];
+/// The same for those in which a launcher has the last word.
+const LAUNCHERS: [&str; 7] = ["OMPI_", "OPAL_", "PMI", "PRTE_", "HYDRA_", "MPI_LOCAL", "SLURM"];
+
+pub fn escort(mailbox: &Mailbox) -> Result<Exit> {
+    let terminated = Arc::new(AtomicBool::new(false));
+    signal_hook::flag::register(Signal::SIGTERM as i32, Arc::clone(&terminated))?;
+    scheduler::catch_warnings(&Arc::default())?;
+    let ticket = mailbox.await_ticket()?;
+    let mut guard = Command::new(std::env::current_exe()?);
+    guard.arg("guard-rank").arg(mailbox.trial());
+    // Open MPI forwards none by itself, so another host would load other libraries.
+    if std::env::var_os(MARK).is_none() {
+        guard
+            .envs(ticket.inherited.into_iter().filter(|(name, _)| travels(name)))
+            .env(MARK, ticket.job);
+    }
+    match Guarded::spawn(guard, &|| terminated.load(Relaxed))?.wait(None) {
+        Ok(Some(exit)) => Ok(exit),
+        Ok(None) | Err(Halt::Cancelled) => Ok(Exit::Signal(Signal::SIGTERM as i32)),
+        Err(Halt::Failed(error)) => Err(error.into()),
+    }
+}
+
+fn travels(name: &OsStr) -> bool {
+    let is_among = |starts: &[&str]| {
+        starts.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()))
+    };
+    !(is_among(&LOCAL) || is_among(&LAUNCHERS) && std::env::var_os(name).is_some())
+}
+
+/// What a rank's guard starts.
+pub fn charge(trial: &Path) -> Result<Charge> {
+    let (program, arguments) =
+        (std::env::current_exe()?.into(), vec!["supervise".into(), trial.into()]);
+    let command =
+        Invocation { program, arguments, env: Vec::new(), directory: OsString::from("/") };
+    Ok(Charge { command, session_variables: Vec::new(), is_gentle: true })
+}
+
+/// What a supervisor has to mind where h5repro's own guard is out of reach.
+pub(super) struct Escorted {
+    dismissed: Arc<AtomicBool>,
+    /// The number of the scheduler's last warning signal, or 0.
+    warning: Arc<AtomicUsize>,
+    segments: Segments,
+}
+
+impl Escorted {
+    pub fn new() -> Result<Self> {
+        let (dismissed, warning) = Default::default();
+        signal_hook::flag::register(Signal::SIGTERM as i32, Arc::clone(&dismissed))?;
+        for signal in scheduler::WARNINGS {
+            signal_hook::flag::register_usize(
+                signal as i32,
+                Arc::clone(&warning),
+                signal as usize,
+            )?;
+        }
+        Ok(Self { dismissed, warning, segments: Segments::watch() })
+    }
+
+    pub fn is_dismissed(&self) -> bool {
+        self.dismissed.load(Relaxed)
+    }
+
+    pub fn take_warning(&self) -> Option<Signal> {
+        Signal::try_from(self.warning.swap(0, Relaxed) as i32).ok()
+    }
+
+    /// Stops the rank, and removes the shared memory that only the job's processes hold.
+    pub fn sweep(&mut self) {
+        let job = std::env::var_os(MARK);
+        let is_the_jobs = |process: &Process| {
+            process.environ().is_ok_and(|variables| {
+                job.is_some() && variables.get(OsStr::new(MARK)) == job.as_ref()
+            })
+        };
+        self.segments.claim(os::stop_descendants());
+        self.segments.remove(is_the_jobs);
+    }
+}
