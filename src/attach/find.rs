@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use itertools::Itertools;
 use nix::unistd::{Pid, geteuid, getpid};
-use procfs::process::{MMapPath, Process, all_processes};
+use procfs::net::TcpState;
+use procfs::process::{FDTarget, MMapPath, Process, all_processes};
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{RANK_VARIABLES, slurm};
@@ -21,8 +22,8 @@ const SIZE_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM
 pub enum Selection {
     /// These, and all below them.
     Trees(Vec<i32>),
-    /// All below the daemons that have this among their arguments.
-    Daemons(String),
+    /// All below the daemons of the launcher that listens on these ports.
+    Daemons(Vec<u16>),
     Slurm {
         job: String,
         step: Option<String>,
@@ -118,19 +119,38 @@ impl Candidate {
         LAUNCHERS.iter().any(|start| self.name().starts_with(start))
     }
 
-    /// What an MPI's launcher puts in the arguments of each of its daemons, and of no other job's.
-    pub fn job_token(&self) -> Option<String> {
-        let words = self
+    /// Those on which a launcher waits for its daemons.
+    pub fn ports(&self) -> Vec<u16> {
+        let Some(process) = Process::new(self.pid.as_raw()).ok().filter(|_| self.is_launcher())
+        else {
+            return Vec::new();
+        };
+        let open = process
+            .fd()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|descriptor| descriptor.target)
+            .collect_vec();
+        let sockets = [process.tcp(), process.tcp6()].into_iter().flatten().flatten();
+        let own = sockets.filter(|socket| {
+            socket.state == TcpState::Listen
+                && open.iter().any(
+                    |target| matches!(target, FDTarget::Socket(inode) if *inode == socket.inode),
+                )
+        });
+        own.map(|socket| socket.local_address.port()).collect()
+    }
+
+    /// Whether it is a daemon that was told to call back on one of these.
+    fn calls(&self, ports: &[u16]) -> bool {
+        let addresses = self
             .command
             .iter()
-            .flat_map(|word| word.split_whitespace())
-            .map(|word| word.trim_matches(['"', '\'']));
-        let flags = ["--control-port", "ess_base_jobid", "ess_base_nspace"];
-        let given =
-            words.tuple_windows().find(|(flag, _)| flags.contains(flag)).map(|(_, value)| value);
-        // Open MPI's launcher is itself the daemon of its own host's ranks.
-        let told = || self.variable("OMPI_MCA_orte_hnp_uri")?.split('.').next();
-        given.or_else(told).map(String::from)
+            .tuple_windows()
+            .filter(|(flag, _)| flag.ends_with("hnp_uri") || *flag == "--control-port");
+        let mut parts = addresses.flat_map(|(_, address)| address.split([':', ';', '"']).skip(1));
+        self.is_launcher() && parts.any(|part| part.parse().is_ok_and(|port| ports.contains(&port)))
     }
 }
 
@@ -151,10 +171,8 @@ impl Selection {
         };
         match self {
             Self::Trees(roots) => trees(roots.iter().copied().map(Pid::from_raw).collect()),
-            Self::Daemons(token) => {
-                let daemons = everyone().filter(|process| {
-                    process.is_launcher() && process.job_token().as_ref() == Some(token)
-                });
+            Self::Daemons(ports) => {
+                let daemons = everyone().filter(|process| process.calls(ports));
                 trees(daemons.map(|daemon| daemon.pid).collect())
             }
             Self::Slurm { job, step } => {

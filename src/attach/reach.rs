@@ -143,8 +143,9 @@ impl Target {
                     .map(|host| &host.name)
                     .filter(|host| !os::is_this_host(host))
                     .collect_vec();
-                let token = here.processes().iter().find_map(|process| process.job_token());
-                if token.is_none() && !hosts.is_empty() {
+                let ports =
+                    here.processes().iter().flat_map(|process| process.ports()).collect_vec();
+                if ports.is_empty() && !hosts.is_empty() {
                     return Err(Error::Usage(format!(
                         "--hosts needs the --pid of Open MPI's or Hydra's launcher, and {self} is neither"
                     )));
@@ -154,7 +155,7 @@ impl Target {
                 };
                 (
                     Some(here),
-                    token.map(Selection::Daemons),
+                    Selection::Daemons(ports),
                     hosts.into_iter().map(command).collect_vec(),
                 )
             }
@@ -168,15 +169,12 @@ impl Target {
                 let words = srun.split(' ').map(String::from).chain(own).collect();
                 (
                     None,
-                    Some(Selection::Slurm { job: id.clone(), step: step.clone() }),
+                    Selection::Slurm { job: id.clone(), step: step.clone() },
                     vec![(self.to_string(), words)],
                 )
             }
         };
-        elsewhere
-            .iter()
-            .try_for_each(|selection| mailbox.post(ERRAND, &(selection, request)).map(drop))
-            .context("can't post the errand")?;
+        mailbox.post(ERRAND, &(elsewhere, request)).context("can't post the errand")?;
         let probes: Vec<_> = commands
             .into_iter()
             .enumerate()

@@ -88,7 +88,9 @@ pub fn diagnose(evidence: &Evidence, Attachment { moved, unseen, .. }: &Attachme
         diagnose::diagnose(evidence).expect("a job that hasn't ended hasn't passed");
     if let (Outcome::Timeout, Ending::OutOfTime(liveness)) = (diagnosis.outcome, &evidence.ending) {
         diagnosis.summary = match liveness {
-            Liveness::Moving => format!("{} moved between the samples", text::ranks(moved)),
+            Liveness::Moving => {
+                format!("{} moved or ended between the samples", text::ranks(moved))
+            }
             excused => format!("no rank was seen to move, but {excused}"),
         };
     }

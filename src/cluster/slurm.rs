@@ -94,6 +94,11 @@ pub fn first_casualty(output: &str) -> Option<&str> {
     })
 }
 
+/// Whether srun says that its step was ended for lack of time.
+pub fn has_evicted(output: &str) -> bool {
+    ["DUE TO TIME LIMIT", "DUE TO PREEMPTION"].iter().any(|words| output.contains(words))
+}
+
 /// Reads `[[DAYS-]HOURS:]MINUTES:SECONDS`.
 fn span(text: &str) -> Option<Duration> {
     let parts = text.rsplit([':', '-']).zip([1, 60, 3600, 86400]);

@@ -38,7 +38,7 @@ pub struct Intent {
 pub enum Ending {
     /// The launcher ended, in this way.
     Ended(Exit),
-    /// A rank crashed, or found itself in the wrong job.
+    /// A rank crashed or found itself in the wrong job; or failed, and the launcher ended only some others.
     Alarm,
     Deadlocked(WaitsFor),
     OutOfTime(Liveness),

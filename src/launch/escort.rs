@@ -12,13 +12,15 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use anyhow::Result;
 use nix::sys::signal::Signal;
+use nix::unistd::getppid;
 use procfs::process::Process;
 
 use super::segments::Segments;
-use super::{Charge, Guarded, Halt, Invocation, Mailbox};
+use super::{Charge, Guarded, Halt, Invocation, Mailbox, guard};
 use crate::cluster::scheduler;
 use crate::os::{self, Exit};
 
@@ -31,7 +33,7 @@ const LOCAL: [&str; 8] = ["HOST", "TMP", "DISPLAY", "SSH_", "XDG_", "DBUS_", "PW
 const LAUNCHERS: [&str; 7] = ["OMPI_", "OPAL_", "PMI", "PRTE_", "HYDRA_", "MPI_LOCAL", "SLURM"];
 
 pub fn escort(mailbox: &Mailbox) -> Result<Exit> {
-    let terminated = Arc::new(AtomicBool::new(false));
+    let (daemon, terminated) = (getppid(), Arc::new(AtomicBool::new(false)));
     signal_hook::flag::register(Signal::SIGTERM as i32, Arc::clone(&terminated))?;
     scheduler::catch_warnings(&Arc::default())?;
     let ticket = mailbox.await_ticket()?;
@@ -43,10 +45,20 @@ pub fn escort(mailbox: &Mailbox) -> Result<Exit> {
             .envs(ticket.inherited.into_iter().filter(|(name, _)| travels(name)))
             .env(MARK, ticket.job);
     }
-    match Guarded::spawn(guard, &|| terminated.load(Relaxed))?.wait(None) {
-        Ok(Some(exit)) => Ok(exit),
-        Ok(None) | Err(Halt::Cancelled) => Ok(Exit::Signal(Signal::SIGTERM as i32)),
-        Err(Halt::Failed(error)) => Err(error.into()),
+    let is_orphan = || getppid() != daemon;
+    let cancelled = || terminated.load(Relaxed) || is_orphan();
+    let mut guard = Guarded::spawn(guard, &cancelled)?;
+    loop {
+        match guard.sleep(Duration::from_millis(100)) {
+            Ok(Some(exit)) => return Ok(exit),
+            Ok(None) => {}
+            Err(Halt::Failed(error)) => return Err(error.into()),
+            // A host whose daemon has died says no last words, and is known by that to be the lost one.
+            Err(Halt::Cancelled) if is_orphan() => {
+                return Ok(guard.signal(guard::HANG_UP).map(|()| Exit::Code(1))?);
+            }
+            Err(Halt::Cancelled) => return Ok(Exit::Signal(Signal::SIGTERM as i32)),
+        }
     }
 }
 

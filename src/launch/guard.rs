@@ -26,6 +26,8 @@ use crate::os::{self, CommandExt, Exit};
 
 /// Tells a guard to outlive h5repro, and keep its job until that ends or the guard is killed.
 pub const DISMISS: Signal = Signal::SIGALRM;
+/// Tells it to wind up without being gentle.
+pub const HANG_UP: Signal = Signal::SIGHUP;
 
 /// How long the launcher gets to end: when its job is dead, and when it has yet to end that.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -43,10 +45,11 @@ enum News {
 pub fn guard(Charge { command, session_variables, is_gentle }: Charge) -> Result<Exit> {
     prctl::set_child_subreaper(true)?;
     let signalled = Arc::new(AtomicBool::new(false));
-    for signal in [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP] {
+    for signal in [Signal::SIGTERM, Signal::SIGINT, HANG_UP] {
         signal_hook::flag::register(signal as i32, Arc::clone(&signalled))?;
     }
-    let dismissed = Arc::new(AtomicBool::new(false));
+    let (dismissed, hung_up) = <(Arc<AtomicBool>, Arc<AtomicBool>)>::default();
+    signal_hook::flag::register(HANG_UP as i32, Arc::clone(&hung_up))?;
     signal_hook::flag::register(DISMISS as i32, Arc::clone(&dismissed))?;
     scheduler::catch_warnings(&Arc::default())?;
     let mut segments = Segments::watch();
@@ -77,12 +80,16 @@ pub fn guard(Charge { command, session_variables, is_gentle }: Charge) -> Result
             _ => break None,
         }
     };
+    let is_gentle = is_gentle && !hung_up.load(Ordering::Relaxed);
     if exit.is_none() {
         match is_gentle {
             true => segments.claim(os::descendants(getpid())),
             false => kill_job(Some(launcher), &mut segments),
         }
-        let _ = kill(launcher, Signal::SIGTERM);
+        let _ = kill(
+            launcher,
+            if hung_up.load(Ordering::Relaxed) { Signal::SIGKILL } else { Signal::SIGTERM },
+        );
         let _ = kill(launcher, Signal::SIGCONT);
         if let Ok(News::LauncherEnded(ended)) =
             news.recv_timeout(if is_gentle { GENTLE_FAREWELL } else { FAREWELL })

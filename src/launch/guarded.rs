@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::kill;
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use wait_timeout::ChildExt;
 
@@ -67,6 +67,10 @@ impl<'a> Guarded<'a> {
         Ok(None)
     }
 
+    pub(super) fn signal(&self, signal: Signal) -> io::Result<()> {
+        Ok(kill(Pid::from_raw(self.guard.id() as i32), signal)?)
+    }
+
     /// For clearing up after it.
     pub fn disregard_cancellation(&mut self) {
         self.cancelled = &|| false;
@@ -79,7 +83,7 @@ impl<'a> Guarded<'a> {
 
     /// Leaves the command running, and returns the process whose end will end it.
     pub fn dismiss(&mut self) -> io::Result<u32> {
-        kill(Pid::from_raw(self.guard.id() as i32), super::guard::DISMISS)?;
+        self.signal(super::guard::DISMISS)?;
         // The guard answers by closing its end.
         if let Some(mut lifeline) = self.lifeline.take() {
             io::copy(&mut lifeline, &mut io::sink())?;

@@ -182,7 +182,7 @@ impl<'a> Job<'a> {
 
     /// Waits until this host sees all that the others have written. `exit` is the launcher's.
     pub fn settle(&mut self, exit: Option<Exit>) {
-        const UNLAUNCHED: Duration = Duration::from_secs(2);
+        const UNLAUNCHED: Duration = Duration::from_secs(1);
         let start = Instant::now();
         while self.is_spread && start.elapsed() < self.patience {
             os::refresh(self.mailbox.trial());

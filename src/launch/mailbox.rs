@@ -319,7 +319,7 @@ impl Mailbox {
 
 /// Gives a shared file system some time to show what is in a directory.
 fn patiently<T>(directory: &Path, attempt: impl Fn() -> io::Result<T>) -> anyhow::Result<T> {
-    const LAG: Duration = Duration::from_secs(8);
+    const LAG: Duration = Duration::from_secs(6);
     let start = Instant::now();
     loop {
         match attempt() {

@@ -11,6 +11,14 @@ use crate::os::{self, Exit};
 use crate::stack::Launcher;
 
 const LIMIT: Duration = Duration::from_secs(10);
+/// What ssh says when it gives up, after which Hydra waits all the same.
+const REFUSALS: [&str; 5] = [
+    "Could not resolve",
+    "connect to host",
+    "Connection closed",
+    "Permission denied",
+    "verification failed",
+];
 /// The most that are tried, all at once.
 const MAX_HOSTS: usize = 32;
 
@@ -48,6 +56,9 @@ pub fn call(
             match call.sleep(Duration::from_millis(50))? {
                 Some(Exit::Code(0)) => break None,
                 Some(_) => break Some(complain()),
+                None if REFUSALS.iter().any(|words| complain().contains(words)) => {
+                    break Some(complain());
+                }
                 None if call.started.elapsed() > LIMIT => {
                     break Some(format!("no answer within {} s\n{}", LIMIT.as_secs(), complain()));
                 }

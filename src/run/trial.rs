@@ -10,6 +10,7 @@ use super::subject::{self, HOOK_VARIABLE, Planned, Program, Subject};
 use super::watch::{Owner, Statuses, watch};
 use super::{Echo, Runner, echo, gather, roll};
 use crate::backtrace::quick::Namer;
+use crate::cluster::slurm;
 use crate::diagnose::stall::Liveness;
 use crate::diagnose::{self, Absence, Diagnosis, Ending, Evidence, Intent, diagnose};
 use crate::engine::Engine;
@@ -302,8 +303,12 @@ struct Launch<'a> {
 }
 
 impl Launch<'_> {
-    fn evidence(&self, mut statuses: Statuses, ending: Ending) -> Evidence {
+    fn evidence(&self, mut statuses: Statuses, mut ending: Ending) -> Evidence {
         let (Runner { prepared, options, .. }, mailbox) = (self.runner, self.mailbox);
+        let launcher_output = gather::launcher_output(mailbox);
+        if matches!(ending, Ending::Ended(_)) && slurm::has_evicted(&launcher_output) {
+            ending = Ending::OutOfTime(Liveness::Evicted);
+        }
         if prepared.launcher.is_spread() {
             gather::discount_kills(&mut statuses, &ending);
         }
@@ -319,7 +324,7 @@ impl Launch<'_> {
             wanted: prepared.wanted.clone(),
             faults: options.faults.clone(),
             ending,
-            launcher_output: gather::launcher_output(mailbox),
+            launcher_output,
             ranks: (0..).zip(statuses).map(rank).collect(),
         }
     }

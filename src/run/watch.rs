@@ -84,6 +84,8 @@ struct Watch {
     has_called_roll: bool,
     /// The age since which some host has been silent, and no rank has moved.
     lost_since: Option<Duration>,
+    /// The same for a launcher that has begun to end the job.
+    dismissed_since: Option<Duration>,
 }
 
 impl Watch {
@@ -102,8 +104,9 @@ impl Watch {
             }
             let left =
                 self.limits.timeout.map_or(Duration::MAX, |timeout| timeout.saturating_sub(age));
-            let is_pressing =
-                self.proof.is_under_way() || left.is_zero() || self.lost_since.is_some();
+            let is_pressing = self.proof.is_under_way()
+                || left.is_zero()
+                || self.lost_since.or(self.dismissed_since).is_some();
             // Looks get rarer as a job ages, and cost it a fixed small share of its time.
             let gap = if is_pressing {
                 (age / 40).min(Duration::from_secs(1))
@@ -162,6 +165,21 @@ impl Watch {
         let asked = job.age();
         let silent = job.order(Action::Report)?;
         let (now, age) = (job.statuses(), job.age());
+        // Hydra can end one host's ranks and forget the others.
+        let dismissed = (0..)
+            .zip(&now)
+            .filter(|(_, status)| status.as_ref().is_some_and(|status| status.dismissed));
+        let dismissed: Vec<_> = dismissed.map(|(rank, _)| rank).collect();
+        if !dismissed.is_empty() && asked > *self.dismissed_since.get_or_insert(age) + LAST_GRACE {
+            return Ok(Some(match now.iter().flatten().any(Status::has_failed) {
+                _ if job.is_warned() => Ending::OutOfTime(Liveness::Evicted),
+                true => Ending::Alarm,
+                false => Ending::Lost(dismissed),
+            }));
+        } else if !dismissed.is_empty() {
+            self.last = (now, age);
+            return Ok(None);
+        }
         // What a rank said at an earlier look proves nothing now.
         let mut fresh = Cow::from(&now);
         silent.iter().for_each(|&rank| fresh.to_mut()[rank as usize] = None);

@@ -1,8 +1,10 @@
 //! Tests of the `h5repro` program, on real HDF5, MPI, launchers and gdb.
 
+mod attach;
 mod browser;
 mod bundles;
 mod cleanup;
+mod clusters;
 mod deadlocks;
 mod engines;
 mod environment;
@@ -10,6 +12,7 @@ mod expectations;
 mod export;
 mod faults;
 mod healthy;
+mod nodes;
 mod options;
 mod outcomes;
 mod programs;

@@ -39,14 +39,19 @@ pub fn has(program: &str) -> bool {
     let found =
         which::which(program).is_ok() || Path::new(H5REPRO).with_file_name(program).exists();
     if !found {
-        assert_ne!(std::env::var("CI").as_deref(), Ok("true"), "{program} is missing");
-        // Straight to the descriptor, since the harness hides what a passing test prints.
-        let _ = std::io::Write::write_all(
-            &mut std::io::stderr(),
-            format!("skipped: no {program}\n").as_bytes(),
-        );
+        lacks(program);
     }
     found
+}
+
+/// Says that a test is skipped; with `CI=true`, fails it.
+pub fn lacks(what: &str) {
+    assert_ne!(std::env::var("CI").as_deref(), Ok("true"), "missing: {what}");
+    // Straight to the descriptor, since the harness hides what a passing test prints.
+    let _ = std::io::Write::write_all(
+        &mut std::io::stderr(),
+        format!("skipped: no {what}\n").as_bytes(),
+    );
 }
 
 pub fn fixture(name: &str) -> String {
@@ -170,15 +175,15 @@ impl Sandbox {
     }
 
     /// Waits for `h5repro`, and checks that it has left nothing behind.
-    pub fn finish(&self, mut child: Child) -> Finished {
-        let status = child.wait_timeout(PATIENCE).unwrap().expect("h5repro didn't end");
-        let finished = Finished {
-            code: status.code(),
-            stdout: self.read("stdout"),
-            stderr: self.read("stderr"),
-        };
+    pub fn finish(&self, child: Child) -> Finished {
+        let finished = self.wait(child);
         self.assert_nothing_left();
         finished
+    }
+
+    pub fn wait(&self, mut child: Child) -> Finished {
+        let status = child.wait_timeout(PATIENCE).unwrap().expect("h5repro didn't end");
+        Finished { code: status.code(), stdout: self.read("stdout"), stderr: self.read("stderr") }
     }
 
     pub fn assert_nothing_left(&self) {
