@@ -15,7 +15,13 @@ use crate::os;
 /// Launchers and their daemons can have a rank's variables from the step that they are in.
 const LAUNCHERS: [&str; 9] =
     ["mpiexec", "mpirun", "orterun", "prterun", "orted", "prted", "hydra_", "pmi_proxy", "srun"];
-const SIZE_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE"];
+const SIZE_VARIABLES: [&str; 5] = [
+    "OMPI_COMM_WORLD_SIZE",
+    "PMI_SIZE",
+    "MV2_COMM_WORLD_SIZE",
+    "JSM_NAMESPACE_SIZE",
+    "FLUX_JOB_SIZE",
+];
 
 /// Which of a host's processes belong to the job.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -49,6 +49,7 @@ pub fn attach(
         run.note(format!("gdb gave no backtrace of {} ({reason}).", text::ranks(&ranks)));
     }
     note_surroundings(&mut run, &sightings[0], evidence.family, directory)?;
+    directory.note_private(&run, &[], target.private())?;
     Ok(run)
 }
 
@@ -83,7 +84,12 @@ fn check(target: &Target, sightings: &[Sighting], notes: &[String]) -> Result<()
                 "gdb can't attach to process {} on {}: {reason}",
                 sightings[0].pid, sightings[0].host
             ),
-            "Where kernel.yama.ptrace_scope is not 0, only root can attach to a job that h5repro didn't start.",
+            match reason.contains("ptrace") {
+                true => {
+                    "Where kernel.yama.ptrace_scope is not 0, only root can attach to a job that h5repro didn't start."
+                }
+                false => "The job is as it was.",
+            },
         ),
         None => Ok(()),
     }
@@ -167,5 +173,5 @@ fn note_surroundings(
     let mut platform = Platform { variables: first.variables.clone(), ..Platform::glance(&scene) };
     platform.probe(&scene).iter().try_for_each(|(name, text)| directory.write(name, text))?;
     run.setting.platform = Some(platform);
-    directory.note_private(run, &[], None)
+    Ok(())
 }

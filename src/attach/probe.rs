@@ -60,7 +60,10 @@ pub struct Sighting {
 pub fn serve(mailbox: &Mailbox) -> anyhow::Result<()> {
     writeln!(std::io::stdout(), "{GREETING}")?;
     let (selection, request): (Selection, Request) = mailbox.await_message(ERRAND)?;
-    let is_stopped = || mailbox.read::<()>(STOP).is_ok();
+    let is_stopped = || {
+        mailbox.refresh();
+        mailbox.read::<()>(STOP).is_ok()
+    };
     let sightings = probe(&selection, &request, mailbox, &is_stopped);
     let name = format!("seen-{}-{}", os::hostname(), std::process::id());
     mailbox.post(&name, &sightings)?;

@@ -18,12 +18,15 @@ use super::find::Selection;
 use super::probe::{self, ERRAND, Request, STOP, Sighting};
 use crate::cluster::{Hosts, slurm};
 use crate::launch::Mailbox;
+use crate::privacy::Private;
 use crate::stack::Lack;
 use crate::{Error, os, text};
 
 /// How long a probe may take to start, and to sample its ranks once.
 const START_LIMIT: Duration = Duration::from_secs(20);
 const ROUND_LIMIT: Duration = Duration::from_secs(600);
+/// Longer than one gdb may take.
+const STRAGGLING: Duration = Duration::from_secs(90);
 
 pub enum Target {
     /// With the other hosts, and the remote shell that reaches them.
@@ -120,6 +123,15 @@ impl Target {
                 Ok(Self::Slurm { job, step })
             }
             Err(_) => refuse(format!("has several parts; name one, as in {id}_1")),
+        }
+    }
+
+    /// The hosts that a note may name, though they gave no rank.
+    pub fn private(&self) -> Private {
+        match self {
+            Self::Processes { hosts, .. } | Self::Slurm { job: slurm::Job { hosts, .. }, .. } => {
+                Private::of_hosts(hosts)
+            }
         }
     }
 
@@ -239,19 +251,21 @@ impl Remote {
         let said =
             || String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned();
         let whole = (ROUND_LIMIT + request.interval).saturating_mul(request.samples);
-        let mut is_told = false;
+        // When the others are done or all are told to stop, one that is frozen isn't waited for.
+        let mut cutoff = None;
         let has_ended = loop {
-            if interrupted.load(Relaxed) && !std::mem::replace(&mut is_told, true) {
+            let (said, age) = (said(), self.started.elapsed());
+            if interrupted.load(Relaxed) && mailbox.read::<()>(STOP).is_err() {
                 let _ = mailbox.post(STOP, &());
+                cutoff = Some(age + STRAGGLING);
+            } else if said.contains("seen-") {
+                cutoff.get_or_insert(age * 2 + STRAGGLING);
             }
-            let limit = if said().lines().any(|line| line == probe::GREETING) {
-                whole
-            } else {
-                START_LIMIT
-            };
+            let limit =
+                if said.contains(probe::GREETING) { cutoff.unwrap_or(whole) } else { START_LIMIT };
             if !matches!(self.child.wait_timeout(Duration::from_millis(500)), Ok(None)) {
                 break true;
-            } else if self.started.elapsed() > limit {
+            } else if age > limit {
                 let _ = killpg(Pid::from_raw(self.child.id() as i32), Signal::SIGTERM);
                 let _ = self.child.wait_timeout(Duration::from_secs(5));
                 break false;

@@ -28,6 +28,8 @@ pub struct Sample {
     variables: Option<String>,
     /// Of the rank and all below it.
     cpu: Duration,
+    /// The main thread's part of that.
+    main_cpu: Duration,
     bytes: u64,
     faults: u64,
 }
@@ -40,30 +42,26 @@ pub fn take(
     file: &Path,
     namer: &Namer,
 ) -> Result<Sample, String> {
-    let states = || {
-        os::threads(process)
-            .into_iter()
-            .filter_map(|thread| Some(Effort::of(process, thread)?.state))
-    };
-    let state = states().max().ok_or("the process has ended")?;
-    let attached = gdb::sample(process, extras, scripts, file);
-    // A gdb that is killed as it attaches leaves its own SIGSTOP behind.
-    if state != State::Stopped
-        && states().any(|state| state == State::Stopped)
-        && !is_traced(process)
-    {
+    let state = settled_state(process).ok_or("the process has ended")?;
+    if state == State::InIo {
+        return Err("it is waiting for a disk or a file server, and can't be stopped".into());
+    }
+    let has_detached =
+        gdb::sample(process, extras, scripts, file).map_err(|error| error.to_string())?;
+    // A gdb that is killed as it attaches leaves its own SIGSTOP behind, which may not have struck yet.
+    if !has_detached && state != State::Stopped {
         let _ = kill(process, Signal::SIGCONT);
     }
-    attached.map_err(|error| error.to_string())?;
     let printed = String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned();
     let (kept, rest): (Vec<_>, Vec<_>) = printed.lines().partition(|line| line.starts_with(KEPT));
     fs::write(file, rest.join("\n")).map_err(|error| error.to_string())?;
     let maps = backtrace::maps(process);
     let backtrace = gdb::read(file, None, namer, &maps)?;
 
+    let main_cpu = Effort::of(process, process.as_raw()).unwrap_or_default().cpu;
     let variables = variables(process, &backtrace, &kept, &maps, namer);
     let mut sample =
-        Sample { backtrace, state, variables, cpu: Duration::ZERO, bytes: 0, faults: 0 };
+        Sample { backtrace, state, variables, cpu: Duration::ZERO, main_cpu, bytes: 0, faults: 0 };
     for process in [process]
         .into_iter()
         .chain(os::descendants_quickly(process))
@@ -78,10 +76,18 @@ pub fn take(
     Ok(sample)
 }
 
-fn is_traced(process: Pid) -> bool {
-    Process::new(process.as_raw())
-        .and_then(|process| process.status())
-        .is_ok_and(|status| status.tracerpid != 0)
+/// The most telling of its threads', once any brief wait for a disk is over.
+fn settled_state(process: Pid) -> Option<State> {
+    let state = || {
+        os::threads(process)
+            .into_iter()
+            .filter_map(|thread| Some(Effort::of(process, thread)?.state))
+            .max()
+    };
+    for _ in (0..100).take_while(|_| state() == Some(State::InIo)) {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    state()
 }
 
 /// A loop of MPI calls has the same backtrace at every look. But its counter is in a register that a call
@@ -139,7 +145,12 @@ impl Sample {
                 })
                 .collect()
         }
-        let has_worked = self.backtrace.mpi_call().is_none() && self.cpu > earlier.cpu + WORK;
+        // A thread that waits in MPI spins, but any other may be at work meanwhile.
+        let spun = self
+            .backtrace
+            .mpi_call()
+            .map_or(Duration::ZERO, |_| self.main_cpu.saturating_sub(earlier.main_cpu));
+        let has_worked = self.cpu > earlier.cpu + spun + WORK;
         places(self) != places(earlier)
             || self.variables != earlier.variables
             || self.bytes != earlier.bytes

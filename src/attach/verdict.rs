@@ -56,10 +56,20 @@ pub fn weigh(sightings: &[Sighting], samples: u32) -> (Evidence, Attachment) {
         .map(|(number, _)| number)
         .collect_vec();
     let is_one_call = ranks.iter().map(|rank| rank.calls().1).all_equal();
+    let is_on_file = |seen: &Sighting| {
+        ranks
+            .get(seen.rank as usize)
+            .and_then(|rank| rank.calls().1)
+            .is_some_and(|call| call.starts_with("MPI_File_"))
+    };
     let excuses = [
         (Excuse::Stopped, those(&|seen| seen.state == State::Stopped)),
-        (Excuse::InIo, those(&|seen| seen.state == State::InIo)),
+        (
+            Excuse::InIo,
+            those(&|seen| watched < LONG && seen.state == State::Asleep && is_on_file(seen)),
+        ),
         (Excuse::Unanswered, unseen.clone()),
+        (Excuse::Partial, those(&|seen| seen.world_size.is_none())),
         (Excuse::Outside, if watched < LONG { outside } else { Vec::new() }),
         (Excuse::Together, those(&|_| watched < LONG && is_one_call)),
     ];
@@ -110,8 +120,13 @@ mod tests {
             let frames = [call, "main"]
                 .map(|name| Frame { function: Some(name.into()), ..Frame::default() })
                 .into();
-            let mut seen =
-                Sighting { rank, frames, watched: Duration::from_secs(4), ..Sighting::default() };
+            let mut seen = Sighting {
+                rank,
+                frames,
+                world_size: Some(2),
+                watched: Duration::from_secs(4),
+                ..Sighting::default()
+            };
             change(&mut seen);
             seen
         };
@@ -133,6 +148,8 @@ mod tests {
             (job(APART, |seen| seen.failure = (seen.rank == 0).then(String::new)), "about rank 0"),
             (job(APART, |seen| seen.state = State::Stopped), "had stopped ranks 0,1"),
             (job(&["MPI_Barrier", "nanosleep"], |_| {}), "rank 1 may just be waiting"),
+            (job(APART, |seen| seen.state = State::Asleep), "file system had yet to answer"),
+            (job(APART, |seen| seen.world_size = None), "may not be the whole job"),
             (job(&["MPI_Allgather"; 2], |_| {}), "may just be a long one"),
         ] {
             assert!(outcome == Outcome::Timeout && summary.contains(words), "{summary}");

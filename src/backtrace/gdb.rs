@@ -69,12 +69,12 @@ pub fn attach(
     output: &Path,
     limit: Duration,
 ) -> io::Result<()> {
-    run(command(process, extras, scripts).die_with_parent(), output, limit)
+    run(command(process, extras, scripts).die_with_parent(), output, limit).map(drop)
 }
 
 /// The same for a process that must go on, with the lines of `sample.gdb`. This gdb outlives h5repro,
-/// so that it always detaches.
-pub fn sample(process: Pid, extras: &Extras, scripts: &Path, output: &Path) -> io::Result<()> {
+/// so that it always detaches. Returns whether it got that far, and wasn't killed.
+pub fn sample(process: Pid, extras: &Extras, scripts: &Path, output: &Path) -> io::Result<bool> {
     run(command(process, extras, scripts).args(["-x", SAMPLE.0]), output, extras.limit(32))
 }
 
@@ -96,14 +96,14 @@ fn command(process: Pid, extras: &Extras, scripts: &Path) -> Command {
     gdb
 }
 
-fn run(gdb: &mut Command, output: &Path, limit: Duration) -> io::Result<()> {
+fn run(gdb: &mut Command, output: &Path, limit: Duration) -> io::Result<bool> {
     use std::io::Write;
 
     let mut output = File::create(output)?;
     gdb.stdout(output.try_clone()?).stderr(output.try_clone()?);
     match gdb.process_group(0).spawn().and_then(|gdb| os::wait_or_kill(gdb, limit)) {
-        Ok(_) => Ok(()),
-        Err(error) => writeln!(output, "\ngdb: {error}"),
+        Ok(exit) => Ok(matches!(exit, os::Exit::Code(_))),
+        Err(error) => writeln!(output, "\ngdb: {error}").map(|()| false),
     }
 }
 

@@ -103,7 +103,7 @@ mod tests {
                 let words = shlex::split(example)
                     .unwrap()
                     .into_iter()
-                    .take_while(|word| !["|", ">"].contains(&&**word));
+                    .take_while(|word| !["|", ">", ">>"].contains(&&**word));
                 assert!(Verb::command().try_get_matches_from(words).is_ok(), "{example}");
             }
         }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+use super::Hosts;
 use crate::os;
 
 pub const JOB_VARIABLE: &str = "SLURM_JOB_ID";
@@ -39,6 +40,7 @@ pub struct Job {
     pub owner: String,
     pub uid: u32,
     pub nodes: u32,
+    pub hosts: Hosts,
     /// `None` if it has no limit.
     pub time_left: Option<Duration>,
 }
@@ -46,22 +48,28 @@ pub struct Job {
 /// The jobs with this id: one, unless it is a whole array's.
 pub fn jobs(id: &str) -> Result<Vec<Job>, String> {
     let mut squeue = Command::new("squeue");
-    squeue.args(["--noheader", "--all", "--format=%A %T %u %U %D %L"]).arg(format!("--jobs={id}"));
+    squeue
+        .args(["--noheader", "--all", "--format=%A %T %u %U %D %L %N"])
+        .arg(format!("--jobs={id}"));
     // These would filter the answer.
     for (name, _) in std::env::vars_os().filter(|(name, _)| os::lossy(name).starts_with("SQUEUE_"))
     {
         squeue.env_remove(name);
     }
     let job = |line: &str| {
-        let [id, state, owner, uid, nodes, left] = line.split_whitespace().collect::<Vec<_>>()[..]
+        let [id, state, owner, uid, nodes, left, ref list @ ..] =
+            line.split_whitespace().collect::<Vec<_>>()[..]
         else {
             return None;
         };
         let (id, state, owner) = (id.into(), state.to_lowercase(), owner.into());
+        let mut hosts = Hosts::default();
+        let _ = hosts.add_list(&list.concat());
         Some(Job {
             id,
             state,
             owner,
+            hosts,
             uid: uid.parse().ok()?,
             nodes: nodes.parse().ok()?,
             time_left: span(left),
@@ -92,6 +100,13 @@ pub fn first_casualty(output: &str) -> Option<&str> {
     failed.or_else(|| {
         before.find_map(|line| Some(line.strip_prefix("srun: error: ")?.split_once(": task")?.0))
     })
+}
+
+/// Whether srun says that it is waiting for its turn.
+pub fn is_queued(output: &str) -> bool {
+    ["queued and waiting", "step creation temporarily disabled"]
+        .iter()
+        .any(|words| output.contains(words))
 }
 
 /// Whether srun says that its step was ended for lack of time.

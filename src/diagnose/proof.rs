@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::graph::{self, Graph, WaitsFor};
 use crate::launch::{Effort, State, Status};
-use crate::recorder::{Parting, Record};
+use crate::recorder::Record;
 
 /// What a waiting thread must have had: the time, and in it either the CPU time outside the kernel
 /// or the turns. An MPI that yields when idle gets many turns and next to no time.
@@ -67,7 +67,7 @@ impl Proof {
                 let done = records.iter().flatten().filter(|record| graph::is_done(record)).count();
                 let is_whole = stuck.len() + done == now.len();
                 let watched = ages.start.saturating_sub(*began);
-                let least = match now.iter().flatten().any(has_left) {
+                let least = match now.iter().flatten().any(Status::has_left) {
                     true => OUTLIVING,
                     false if is_whole => chance.time,
                     false => chance.time.max(SETTLING),
@@ -84,11 +84,6 @@ impl Proof {
         self.suspicion = (!suspects.is_empty()).then(|| (now.to_vec(), ages.end));
         None
     }
-}
-
-fn has_left(status: &Status) -> bool {
-    let has_failed = status.parting.is_some_and(|parting| parting != Parting::Exit(0));
-    has_failed || status.record.as_ref().is_some_and(|record| record.finished && !record.finalized)
 }
 
 /// Whether a rank is in the calls that it was in, has moved no data, and hasn't been held up.

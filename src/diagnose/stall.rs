@@ -38,6 +38,8 @@ pub enum Excuse {
     /// For a job that has been watched only briefly: asleep outside MPI, or all in one call.
     Outside,
     Together,
+    /// For a job whose size is unknown.
+    Partial,
 }
 
 impl fmt::Display for Liveness {
@@ -61,6 +63,7 @@ impl fmt::Display for Liveness {
             Excuse::Together => {
                 write!(f, "the call that {ranks} are all in may just be a long one")
             }
+            Excuse::Partial => write!(f, "{ranks} may not be the whole job"),
             Excuse::LatelyMoved => write!(f, "{ranks} had made progress shortly before"),
         }
     }

@@ -138,16 +138,19 @@ impl<'a> Job<'a> {
         };
         self.orders += 1;
         let (serial, asked) = (self.orders, Instant::now());
+        // Not the time since: a file system that holds this process up has held the others up too.
+        let mut waited = Duration::ZERO;
         self.mailbox.post_order(&Order { serial, action })?;
         let mut owing =
             (0..self.ranks()).filter(|rank| excused.binary_search(rank).is_err()).peekable();
         loop {
-            let ended =
-                self.launcher.sleep(ALERT.max(asked.elapsed() / 10).min(pause(asked)))?.is_some();
+            let nap = ALERT.max(asked.elapsed() / 10).min(pause(asked));
+            let ended = self.launcher.sleep(nap)?.is_some();
+            waited += nap;
             self.mailbox.refresh();
             // One look at each turn finds no answer, however many are to come.
             while owing.next_if(|&rank| !self.owes(rank, serial)).is_some() {}
-            if owing.peek().is_none() || ended || asked.elapsed() > limit {
+            if owing.peek().is_none() || ended || waited > limit {
                 let owing: Vec<_> = owing
                     .filter(|&rank| self.owes(rank, serial))
                     .merge(excused.iter().copied())
@@ -191,7 +194,7 @@ impl<'a> Job<'a> {
             let is_whole = said().filter(|status| status.is_final()).count() == statuses.len();
             // The launcher may have killed the others without a word.
             let is_explained = said()
-                .any(|status| status.has_failed() || status.unstartable.is_some())
+                .any(|status| status.has_left() || status.unstartable.is_some())
                 || (said().count() < statuses.len() && start.elapsed() > UNLAUNCHED)
                 || self.is_warned();
             let has_all = match exit {

@@ -180,6 +180,17 @@ impl Status {
         self.gone || self.dismissed
     }
 
+    /// By one of the signals that a scheduler sends.
+    pub fn was_killed(&self) -> bool {
+        matches!(self.exit, Some(Exit::Signal(libc::SIGKILL | libc::SIGTERM)))
+    }
+
+    /// Whether the rank has given its launcher a reason to end the job.
+    pub fn has_left(&self) -> bool {
+        self.has_failed()
+            || self.record.as_ref().is_some_and(|record| record.finished && !record.finalized)
+    }
+
     pub fn has_failed(&self) -> bool {
         self.exit.is_some_and(|exit| exit != Exit::Code(0))
             || self.parting.is_some_and(|parting| parting != Parting::Exit(0))

@@ -13,6 +13,7 @@ use itertools::Itertools;
 use nix::unistd::{User, gethostname, getuid};
 use serde::{Deserialize, Serialize};
 
+use crate::cluster::Hosts;
 use crate::os;
 use crate::report::{Run, Shelf};
 pub use scrub::Scrubber;
@@ -64,6 +65,15 @@ impl Private {
         }
     }
 
+    /// Hosts that were asked for, which may have had no rank. One can come with its user.
+    pub fn of_hosts(hosts: &Hosts) -> Self {
+        let names = hosts.all().map(|host| host.name.rsplit_once('@').unwrap_or(("", &host.name)));
+        let (mut users, hosts): (BTreeSet<String>, _) =
+            names.map(|(user, host)| (user.into(), host.to_owned())).unzip();
+        users.remove("");
+        Self { users, hosts, ..Self::default() }
+    }
+
     /// What a run has noted; `None` if it has left no such file.
     pub fn read(directory: &Path) -> Result<Option<Self>, String> {
         let path = directory.join(FILE);
@@ -90,6 +100,7 @@ impl Private {
     pub fn add_setting(&mut self, run: &Run) {
         self.secrets.extend(secrets::among(&run.setting.env));
         self.secrets.extend(secrets::in_command(&run.setting.command_line));
+        self.secrets.extend(secrets::in_command(&run.setting.subject.arguments));
         self.variables.extend(run.setting.env.iter().cloned());
         self.hosts.extend(run.setting.hosts.iter().cloned());
     }

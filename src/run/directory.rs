@@ -118,15 +118,14 @@ impl RunDirectory {
         Ok(copy)
     }
 
-    /// Keeps the names and secrets that a bundle must take out. `env` is the stack's.
+    /// Keeps the names and secrets that a bundle must take out: these, and the run's. `env` is the stack's.
     pub fn note_private(
         &self,
         run: &Run,
         env: &[(String, String)],
-        workdir: Option<PathBuf>,
+        mut private: Private,
     ) -> anyhow::Result<()> {
-        let mut private =
-            Private { workdir, ..Private::read(&self.root).ok().flatten().unwrap_or_default() };
+        private.merge(Private::read(&self.root).ok().flatten().unwrap_or_default());
         private.learn(run, env, &self.root);
         private
             .write(&self.root)

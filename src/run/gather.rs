@@ -82,18 +82,16 @@ pub fn launcher_output(mailbox: &Mailbox) -> String {
 /// A scheduler signals each process of a job by itself, so a supervisor may outlive its rank by long
 /// enough to report a crash.
 pub fn discount_kills(statuses: &mut [Option<Status>], ending: &Ending) {
-    let is_killed =
-        |status: &Status| matches!(status.exit, Some(Exit::Signal(libc::SIGKILL | libc::SIGTERM)));
     let has_reason = match ending {
-        Ending::Ended(_) => {
-            statuses.iter().flatten().any(|status| status.has_failed() && !is_killed(status))
+        Ending::Ended(_) | Ending::Alarm => {
+            statuses.iter().flatten().any(|status| status.has_failed() && !status.was_killed())
         }
         ending => matches!(ending, Ending::OutOfTime(Liveness::Evicted)),
     };
     statuses
         .iter_mut()
         .flatten()
-        .filter(|status| has_reason && is_killed(status))
+        .filter(|status| has_reason && status.was_killed())
         .for_each(|status| status.exit = None);
 }
 

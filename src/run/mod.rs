@@ -25,6 +25,7 @@ use crate::fault::Fault;
 use crate::launch::Halt;
 use crate::os;
 use crate::outcome::Outcome;
+use crate::privacy::Private;
 use crate::report::{self, Run, Setting, State, Trial};
 use crate::scenario::Scenario;
 use crate::stack::platform::{Platform, Scene};
@@ -269,7 +270,9 @@ impl<'a> Runner<'a> {
     }
 
     fn note_private(&self, report: &Run) -> anyhow::Result<()> {
-        self.directory.note_private(report, &self.prepared.env, self.options.workdir.clone())
+        let Options { workdir, placement, .. } = self.options;
+        let private = Private { workdir: workdir.clone(), ..Private::of_hosts(&placement.hosts) };
+        self.directory.note_private(report, &self.prepared.env, private)
     }
 
     fn work(&self, record: &dyn Fn(Finished) -> anyhow::Result<()>) -> anyhow::Result<()> {

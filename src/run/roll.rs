@@ -5,6 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use super::watch::Statuses;
+use crate::cluster::slurm;
 use crate::diagnose::{Absence, groups};
 use crate::launch::{Charge, Guarded, Halt, Mailbox};
 use crate::os::{self, Exit};
@@ -33,6 +34,9 @@ pub fn call(
     hosts.retain(|(_, ranks)| ranks.iter().all(|&rank| statuses[rank as usize].is_none()));
     // Open MPI starts no rank until it has reached every host, but may have named the culprit.
     let said = os::tail(&mailbox.launcher_output());
+    if slurm::is_queued(&said) {
+        return Ok(Vec::new());
+    }
     hosts.sort_by_key(|(host, _)| !said.contains(host));
     let mut calls = Vec::new();
     for (index, (host, ranks)) in hosts.into_iter().take(MAX_HOSTS).enumerate() {
@@ -49,14 +53,15 @@ pub fn call(
         )?;
         calls.push((host, ranks, own, call));
     }
-    let mut absent = Vec::new();
+    let (mut absent, tried) = (Vec::new(), calls.len());
     for (host, ranks, own, mut call) in calls {
         let complain = || os::head(&own.launcher_output(), 3);
         let complaint = loop {
             match call.sleep(Duration::from_millis(50))? {
                 Some(Exit::Code(0)) => break None,
+                None if slurm::is_queued(&complain()) => break None,
                 Some(_) => break Some(complain()),
-                None if REFUSALS.iter().any(|words| complain().contains(words)) => {
+                None if is_refusal(&complain()) => {
                     break Some(complain());
                 }
                 None if call.started.elapsed() > LIMIT => {
@@ -71,5 +76,13 @@ pub fn call(
             complaint: complaint.trim().into(),
         }));
     }
+    // The user's own arguments may not suit a job of one rank.
+    if absent.len() == tried && !launcher.placement.arguments.is_empty() {
+        absent.retain(|absence| is_refusal(&absence.complaint));
+    }
     Ok(absent)
+}
+
+fn is_refusal(complaint: &str) -> bool {
+    REFUSALS.iter().any(|words| complaint.contains(words))
 }

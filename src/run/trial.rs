@@ -306,7 +306,9 @@ impl Launch<'_> {
     fn evidence(&self, mut statuses: Statuses, mut ending: Ending) -> Evidence {
         let (Runner { prepared, options, .. }, mailbox) = (self.runner, self.mailbox);
         let launcher_output = gather::launcher_output(mailbox);
-        if matches!(ending, Ending::Ended(_)) && slurm::has_evicted(&launcher_output) {
+        if matches!(ending, Ending::Ended(_) | Ending::Alarm)
+            && slurm::has_evicted(&launcher_output)
+        {
             ending = Ending::OutOfTime(Liveness::Evicted);
         }
         if prepared.launcher.is_spread() {

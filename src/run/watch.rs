@@ -59,7 +59,11 @@ pub fn watch(job: &mut Job, limits: Limits, owner: &dyn Owner) -> Result<Ending,
     job.settle(if let Ending::Ended(exit) = ending { Some(exit) } else { None });
     let (lost, has_failed) = (job.lost(), !matches!(ending, Ending::Ended(Exit::Code(0))));
     Ok(match ending {
-        Ending::Ended(_) if has_failed && job.is_warned() => Ending::OutOfTime(Liveness::Evicted),
+        Ending::Ended(_) | Ending::Alarm
+            if has_failed && job.is_warned() && !has_own_failure(job) =>
+        {
+            Ending::OutOfTime(Liveness::Evicted)
+        }
         Ending::Ended(_) | Ending::OutOfTime(_) if has_failed && !lost.is_empty() => {
             Ending::Lost(lost)
         }
@@ -68,6 +72,10 @@ pub fn watch(job: &mut Job, limits: Limits, owner: &dyn Owner) -> Result<Ending,
         }
         ending => ending,
     })
+}
+
+fn has_own_failure(job: &mut Job) -> bool {
+    job.statuses().iter().flatten().any(|status| status.has_failed() && !status.was_killed())
 }
 
 #[derive(Default)]
@@ -171,10 +179,11 @@ impl Watch {
             .filter(|(_, status)| status.as_ref().is_some_and(|status| status.dismissed));
         let dismissed: Vec<_> = dismissed.map(|(rank, _)| rank).collect();
         if !dismissed.is_empty() && asked > *self.dismissed_since.get_or_insert(age) + LAST_GRACE {
-            return Ok(Some(match now.iter().flatten().any(Status::has_failed) {
+            return Ok(Some(match job.lost() {
                 _ if job.is_warned() => Ending::OutOfTime(Liveness::Evicted),
-                true => Ending::Alarm,
-                false => Ending::Lost(dismissed),
+                lost if !lost.is_empty() => Ending::Lost(lost),
+                _ if now.iter().flatten().any(Status::has_left) => Ending::Alarm,
+                _ => Ending::Lost(dismissed),
             }));
         } else if !dismissed.is_empty() {
             self.last = (now, age);
@@ -195,10 +204,10 @@ impl Watch {
 
         let (lost, has_moved) = (job.lost(), stall::has_moved(&before, now));
         self.lost_since =
-            self.lost_since.filter(|_| !has_moved).or(Some(asked)).filter(|_| !lost.is_empty());
+            self.lost_since.filter(|_| !has_moved).or(Some(age)).filter(|_| !lost.is_empty());
         if self
             .lost_since
-            .is_some_and(|since| age - since > self.limits.stall.unwrap_or(LOST_AFTER))
+            .is_some_and(|since| asked > since + self.limits.stall.unwrap_or(LOST_AFTER))
         {
             return Ok(Some(Ending::Lost(lost)));
         }

@@ -99,6 +99,15 @@ fn a_host_that_cannot_be_reached_or_cannot_see_the_run_is_named() {
         finished.exits(125).says("the launcher can start nothing on n9");
         cluster.assert_nothing_left(&["n1"]);
     }
+    let run = entries(&sandbox.path("h5repro-runs")).remove(0);
+    sandbox.run(&format!("bundle {} -o lost.tar.gz", run.display())).exits(0);
+    assert!(
+        !sandbox
+            .run("report lost.tar.gz --format json")
+            .says("can start nothing on host")
+            .stdout
+            .contains("n1,n9")
+    );
     let unshared = cluster
         .command("head", "h5repro run split-meta --hosts n2 --out cluster/local/out")
         .spawn()

@@ -3,15 +3,16 @@
 //! All the ranks in one collective need the same, and there may be very many of them. So a set of ranks
 //! is worked out once, and shared.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::Ranks;
 use crate::recorder::record::{Channel, Kind, Messages, Operation};
 use crate::recorder::{Record, TAG_CLASSES, doubt};
 
-/// In a larger channel, a rank that receives from anyone is said to wait for all, itself too.
-const SMALL: usize = 256;
+/// Ranks that receive from anyone wait for all others. Once so many have been listed, the rest of those
+/// ranks share one set, which has themselves too; they are then waiting for each other anyway.
+const MAX_LISTED: usize = 1 << 20;
 
 #[derive(Clone)]
 pub struct Need {
@@ -40,6 +41,7 @@ pub struct World<'a> {
     /// Those who have sent to a member of a channel; and the channels on which some haven't counted.
     senders: HashMap<(u64, u32), BTreeSet<u32>>,
     uncounted: HashSet<u64>,
+    listed: Cell<usize>,
     collectives: RefCell<HashMap<Collective<'a>, Option<Need>>>,
     behind: RefCell<HashMap<Position<'a>, Ranks>>,
 }
@@ -151,7 +153,9 @@ impl<'a> World<'a> {
             }
         }
         let awaited = match sources.len() {
-            2..=SMALL => sources.iter().copied().filter(|&source| source != rank).collect(),
+            2.. if self.listed.replace(self.listed.get() + sources.len()) < MAX_LISTED => {
+                sources.iter().copied().filter(|&source| source != rank).collect()
+            }
             _ => sources.clone(),
         };
         Some(Need {
