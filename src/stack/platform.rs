@@ -81,10 +81,7 @@ impl Platform {
             os::output_within(command.args(arguments).envs(scene.env.iter().cloned()), PROBE_LIMIT)
                 .ok()
         };
-        let banner = ask(scene.compiler.unwrap_or("cc").as_ref(), &["--version"]);
-        self.compiler = banner.and_then(|banner| Some(banner.lines().next()?.into()));
-        (self.hdf5.package, self.mpi.package) = (package(hdf5_library), package(mpi_library));
-
+        let compiler = || ask(scene.compiler.unwrap_or("cc").as_ref(), &["--version"]);
         let accounts = scene.family.accounts.iter().filter_map(|&(program, arguments)| {
             let launcher = scene.mpiexec?;
             // Only a program beside the launcher is sure to speak of the same MPI.
@@ -97,7 +94,14 @@ impl Platform {
             Some((format!("{DIRECTORY}/{name}.txt"), ask(&path, arguments)? + "\n"))
         });
         let hdf5 = settings::of(hdf5_library.as_ref()).map(|text| (HDF5_SETTINGS.into(), text));
-        let files = hdf5.into_iter().chain(accounts).collect_vec();
+        let files = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                (self.hdf5.package, self.mpi.package) =
+                    (package(hdf5_library), package(mpi_library))
+            });
+            self.compiler = compiler().and_then(|banner| Some(banner.lines().next()?.into()));
+            hdf5.into_iter().chain(accounts).collect_vec()
+        });
         self.files = files.iter().map(|(name, _)| name.clone()).collect();
         files
     }

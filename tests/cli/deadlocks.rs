@@ -263,6 +263,7 @@ fn a_crashed_or_failed_rank_is_not_its_peers_hang() {
 }
 
 #[test]
+#[ignore = "heavy"]
 fn a_datatype_that_differs_or_a_failed_creation_explains_the_hang_after_it() {
     require!("h5pcc.openmpi", "h5pcc.mpich");
     let sandbox = Sandbox::new();

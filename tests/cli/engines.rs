@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::random;
-use crate::support::{H5REPRO, MPIS, Sandbox, WORKER, items, require, text};
+use crate::support::{H5REPRO, MPIS, Sandbox, WORKER, is_heavy, items, require, text};
 
 /// Runs a scenario on both engines, asserts that they agree, and returns the outcome.
 fn compare(sandbox: &Sandbox, scenario: &str, label: &str) -> String {
@@ -57,7 +57,9 @@ fn both_engines_make_the_same_calls_for_the_catalogue() {
     require!(WORKER, "h5pcc.openmpi", "h5pcc.mpich");
     let sandbox = Sandbox::new();
     let list = sandbox.run("list --json").json();
-    for name in items(&list["scenarios"]).iter().map(|scenario| text(&scenario["name"])) {
+    let names = items(&list["scenarios"]).iter().map(|scenario| text(&scenario["name"]));
+    let others = names.filter(|&name| name != "h5py-1108").step_by(if is_heavy() { 1 } else { 4 });
+    for name in others.chain(["h5py-1108"]) {
         assert_compiles_cleanly(&sandbox, name);
         let is_race = sandbox.run(&format!("list {name}")).stdout.contains("\nrepeat:");
         if !is_race {
@@ -83,13 +85,7 @@ fn compare_random(seeds: std::ops::Range<u64>) {
 
 #[test]
 fn both_engines_make_the_same_calls_for_random_scenarios() {
-    compare_random(0..12);
-}
-
-#[test]
-#[ignore = "heavy"]
-fn both_engines_make_the_same_calls_for_many_random_scenarios() {
-    compare_random(12..162);
+    compare_random(if is_heavy() { 0..162 } else { 0..4 });
 }
 
 #[test]

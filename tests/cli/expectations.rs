@@ -1,17 +1,24 @@
 //! `h5repro test`: the catalogue, the manual's examples, and each way of falling short.
 
-use crate::support::{MPIS, Sandbox, assert_has, items, require, text};
+use crate::support::{MPIS, Sandbox, assert_has, is_heavy, items, require, text};
 
 #[test]
 fn the_catalogue_does_as_it_expects_on_both_mpis() {
     require!("h5pcc.openmpi", "h5pcc.mpich");
     let sandbox = Sandbox::new();
     let catalogue = sandbox.run("list --json").json();
+    // The races need many trials, and the split file's have tests of their own.
+    let is_race = |name: &&str| sandbox.run(&format!("list {name}")).stdout.contains("\nrepeat:");
+    let names = items(&catalogue["scenarios"]).iter().map(|scenario| text(&scenario["name"]));
+    let names: Vec<_> = names.filter(|name| is_heavy() || !is_race(name)).collect();
+    let chosen = if is_heavy() { String::new() } else { names.join(" ") };
     for mpi in MPIS {
-        let report =
-            sandbox.run(&format!("test --stack system:{mpi} --json --out {mpi}")).exits(0).json();
+        let report = sandbox
+            .run(&format!("test {chosen} --stack system:{mpi} --json --out {mpi}"))
+            .exits(0)
+            .json();
         assert_eq!(report, sandbox.report(mpi));
-        assert_eq!(items(&report["scenarios"]).len(), items(&catalogue["scenarios"]).len());
+        assert_eq!(items(&report["scenarios"]).len(), names.len());
         for verdict in items(&report["scenarios"]) {
             assert!(verdict["ok"] == true && verdict["skipped"] == false, "{verdict:#}");
             assert_has(&verdict["stack"]["hdf5_library"], mpi);

@@ -54,6 +54,11 @@ pub fn lacks(what: &str) {
     );
 }
 
+/// Whether a test that samples its cases is to take them all, as under `ci/test --heavy`.
+pub fn is_heavy() -> bool {
+    std::env::var_os("H5REPRO_TEST_HEAVY").is_some()
+}
+
 pub fn fixture(name: &str) -> String {
     format!("{}/tests/cli/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))
 }
