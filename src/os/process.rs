@@ -153,8 +153,7 @@ pub fn wait_or_kill(mut child: Child, limit: Duration) -> io::Result<Exit> {
     if let Some(status) = child.wait_timeout(limit)? {
         return Ok(status.into());
     }
-    killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL)?;
-    child.wait()?;
+    end_group(child)?;
     let limit = humantime::format_duration(limit);
     Err(io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {limit}")))
 }
@@ -194,8 +193,21 @@ pub fn run_logged(
     while !cancelled() && is_alive(Pid::from_raw(child.id() as i32)) {
         std::thread::sleep(Duration::from_millis(20));
     }
+    end_group(child)
+}
+
+/// Kills the group that a child leads, and waits a little for all of it to die.
+fn end_group(mut child: Child) -> io::Result<Exit> {
     // It hasn't been waited for, so its group's number is still its own.
-    let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
+    let group = child.id() as i32;
+    let _ = killpg(Pid::from_raw(group), Signal::SIGKILL);
+    let is_left = || {
+        let all = procfs::process::all_processes().into_iter().flatten().flatten();
+        all.flat_map(|process| process.stat()).any(|stat| stat.pgrp == group && stat.state != 'Z')
+    };
+    for _ in (0..200).take_while(|_| is_left()) {
+        std::thread::sleep(Duration::from_millis(5));
+    }
     child.wait().map(Exit::from)
 }
 

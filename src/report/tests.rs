@@ -236,9 +236,12 @@ fn a_damaged_or_newer_report_is_refused_or_rendered_and_never_a_panic() {
             .for_each(|(key, item)| places(item, format!("{pointer}/{key}"), found));
         found.push(pointer);
     }
+    let mut tried = std::collections::HashSet::new();
     for (_, json) in stored() {
         let (whole, mut pointers) = (serde_json::from_str::<Value>(&json).unwrap(), Vec::new());
         places(&whole, String::new(), &mut pointers);
+        // The reports share their parts, and one place of each kind will do.
+        pointers.retain(|pointer| tried.insert(pointer.rsplit('/').take(3).collect::<String>()));
         for pointer in pointers {
             let odd = match whole.pointer(&pointer).unwrap() {
                 Value::Number(_) => json!([0, u32::MAX, 1e300]),

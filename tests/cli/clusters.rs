@@ -89,7 +89,8 @@ fn ranks_go_where_they_are_asked_with_the_users_variables_and_leave_nothing() {
 fn a_host_that_cannot_be_reached_or_cannot_see_the_run_is_named() {
     let sandbox = Sandbox::new();
     let Some(cluster) = Cluster::start(&sandbox) else { return };
-    for flags in ["", "--stack system:mpich", "--launcher srun"] {
+    let launchers = ["", "--launcher srun", "--stack system:mpich"];
+    for flags in &launchers[..if is_heavy() { 3 } else { 2 }] {
         let finished = sandbox.wait(
             cluster
                 .command("head", &format!("h5repro run split-meta --hosts n1,n9 {flags}"))
@@ -118,6 +119,7 @@ fn a_host_that_cannot_be_reached_or_cannot_see_the_run_is_named() {
 }
 
 #[test]
+#[ignore = "waits for a silent host"]
 fn a_lost_host_gives_a_partial_report_and_a_killed_run_leaves_nothing() {
     let sandbox = Sandbox::new();
     let Some(cluster) = Cluster::start(&sandbox) else { return };

@@ -1,6 +1,6 @@
 //! `h5repro test`: the catalogue, the manual's examples, and each way of falling short.
 
-use crate::support::{MPIS, Sandbox, assert_has, is_heavy, items, require, text};
+use crate::support::{MPIS, Sandbox, assert_has, is_heavy, items, require, share, text};
 
 #[test]
 fn the_catalogue_does_as_it_expects_on_both_mpis() {
@@ -11,8 +11,9 @@ fn the_catalogue_does_as_it_expects_on_both_mpis() {
     let is_race = |name: &&str| sandbox.run(&format!("list {name}")).stdout.contains("\nrepeat:");
     let names = items(&catalogue["scenarios"]).iter().map(|scenario| text(&scenario["name"]));
     let names: Vec<_> = names.filter(|name| is_heavy() || !is_race(name)).collect();
-    let chosen = if is_heavy() { String::new() } else { names.join(" ") };
     for mpi in MPIS {
+        let names: Vec<_> = share(mpi, names.clone()).collect();
+        let chosen = if is_heavy() { String::new() } else { names.join(" ") };
         let report = sandbox
             .run(&format!("test {chosen} --stack system:{mpi} --json --out {mpi}"))
             .exits(0)

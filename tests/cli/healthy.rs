@@ -2,7 +2,7 @@
 
 use std::process::{Child, Command};
 
-use crate::support::{MPIS, Sandbox, require};
+use crate::support::{MPIS, Sandbox, is_heavy, require, share};
 
 /// The programs in `fixtures/healthy.c`.
 const PROGRAMS: [&str; 11] = [
@@ -29,7 +29,7 @@ fn run_all(sandbox: &Sandbox, flags: &str) -> u64 {
     let mut trials = 0;
     for mpi in MPIS {
         sandbox.build(&format!("h5pcc.{mpi}"), "healthy.c", "-shlib -o healthy");
-        for program in PROGRAMS {
+        for program in share(mpi, PROGRAMS) {
             let command = format!(
                 "sh -c 'cd \"$0\" && exec \"$@\"' {{trial_dir}} {}",
                 sandbox.path("healthy").display()
@@ -61,7 +61,7 @@ fn run_hpcc(sandbox: &Sandbox, flags: &str) -> u64 {
 #[test]
 fn programs_that_look_stuck_for_a_while_pass() {
     require!("h5pcc.openmpi", "h5pcc.mpich");
-    assert_eq!(run_all(&Sandbox::new(), "-n 4"), 22);
+    assert_eq!(run_all(&Sandbox::new(), "-n 4"), if is_heavy() { 22 } else { 11 });
 }
 
 #[test]

@@ -148,6 +148,7 @@ fn a_reduced_scenario_and_its_c_have_the_same_failure() {
 }
 
 #[test]
+#[ignore = "heavy"]
 fn exploring_an_open_tells_the_librarys_deadlock_from_the_applications() {
     require!("h5pcc.mpich");
     let sandbox = Sandbox::new();

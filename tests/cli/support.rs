@@ -59,6 +59,13 @@ pub fn is_heavy() -> bool {
     std::env::var_os("H5REPRO_TEST_HEAVY").is_some()
 }
 
+/// An MPI's share of some cases: every other one, or all if the run is heavy.
+pub fn share<T>(mpi: &str, cases: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+    let turn = MPIS.iter().position(|&known| known == mpi).unwrap();
+    let cases = cases.into_iter().enumerate();
+    cases.filter(move |(index, _)| is_heavy() || index % MPIS.len() == turn).map(|(_, case)| case)
+}
+
 pub fn fixture(name: &str) -> String {
     format!("{}/tests/cli/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))
 }
