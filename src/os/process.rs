@@ -189,7 +189,7 @@ pub fn run_logged(
 ) -> io::Result<Exit> {
     let log = File::options().create(true).append(true).open(log)?;
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-    let mut child = command.process_group(0).die_with_parent().spawn()?;
+    let child = command.process_group(0).die_with_parent().spawn()?;
     while !cancelled() && is_alive(Pid::from_raw(child.id() as i32)) {
         std::thread::sleep(Duration::from_millis(20));
     }
