@@ -21,6 +21,7 @@ use crate::run::{Listener, Perturbation, RunDirectory};
 use crate::scenario::Overrides;
 use crate::scenario::draft::{Draft, Edit};
 use crate::search::Failure;
+use crate::search::fix::work::{Files, Work};
 use crate::search::trials::{Pace, Seen};
 use crate::stack::{Site, Stack};
 use crate::{Error, os, text};
@@ -151,17 +152,25 @@ pub struct Bench<'a> {
 }
 
 type Examine<'e, T> = &'e (dyn Fn(&Trial, Option<&Diagnosis>, Option<&Evidence>) -> T + Sync);
+type ExamineWithFiles<'e, T> =
+    &'e (dyn Fn(&Trial, Option<&Diagnosis>, Option<&Evidence>, &Files) -> T + Sync);
 
 struct Examiner<'e, T> {
-    examine: Examine<'e, T>,
+    examine: ExamineWithFiles<'e, T>,
     results: Mutex<Vec<T>>,
     ticker: &'e Ticker,
     label: &'e str,
 }
 
 impl<T: Send> Listener for Examiner<'_, T> {
-    fn examined(&self, trial: &Trial, diagnosis: Option<&Diagnosis>, evidence: Option<&Evidence>) {
-        let result = (self.examine)(trial, diagnosis, evidence);
+    fn examined(
+        &self,
+        trial: &Trial,
+        diagnosis: Option<&Diagnosis>,
+        evidence: Option<&Evidence>,
+        files: &Files,
+    ) {
+        let result = (self.examine)(trial, diagnosis, evidence, files);
         lock(&self.results).push(result);
     }
 
@@ -187,8 +196,20 @@ impl Bench<'_> {
     pub fn examine<T: Send>(
         &mut self,
         point: &Point,
-        (pace, count): (Pace, u32),
+        trials: (Pace, u32),
         examine: Examine<T>,
+    ) -> Result<Result<Vec<T>, String>, Error> {
+        self.run(point, trials, false, &|trial, diagnosis, evidence, _| {
+            examine(trial, diagnosis, evidence)
+        })
+    }
+
+    fn run<T: Send>(
+        &mut self,
+        point: &Point,
+        (pace, count): (Pace, u32),
+        measures_files: bool,
+        examine: ExamineWithFiles<T>,
     ) -> Result<Result<Vec<T>, String>, Error> {
         self.site.check()?;
         if !self.stations.contains_key(&point.label) {
@@ -204,6 +225,7 @@ impl Bench<'_> {
         let options = &mut station.options;
         options.limits.stall =
             options.limits.stall.or(options.limits.timeout.is_none().then_some(STALL));
+        options.measures_files = measures_files;
         options.perturbation = match pace {
             Pace::Plain => point.experiment.conditions.perturbation(),
             Pace::Perturbed => Perturbation::Fresh,
@@ -227,17 +249,25 @@ impl Bench<'_> {
     }
 
     pub fn trials(&mut self, point: &Point, pace: Pace) -> Result<Vec<Seen>, Error> {
-        let seen =
-            |failure| Seen { pace, seconds: 0.0, seed: None, failure, transfers: 0, strikes: 0 };
-        let examine =
-            |trial: &Trial, diagnosis: Option<&Diagnosis>, evidence: Option<&Evidence>| Seen {
-                seconds: trial.seconds,
-                seed: trial.seed,
-                transfers: evidence.map_or(0, transfers),
-                strikes: evidence.map_or(0, strikes),
-                ..seen(diagnosis.map(Failure::of))
-            };
-        let trials = self.examine(point, (pace, self.args.jobs), &examine)?;
+        let seen = |failure| Seen {
+            pace,
+            seconds: 0.0,
+            seed: None,
+            failure,
+            work: Work::default(),
+            strikes: 0,
+        };
+        let examine = |trial: &Trial,
+                       diagnosis: Option<&Diagnosis>,
+                       evidence: Option<&Evidence>,
+                       files: &Files| Seen {
+            seconds: trial.seconds,
+            seed: trial.seed,
+            work: evidence.map(|evidence| Work::of(evidence, files)).unwrap_or_default(),
+            strikes: evidence.map_or(0, strikes),
+            ..seen(diagnosis.map(Failure::of))
+        };
+        let trials = self.run(point, (pace, self.args.jobs), true, &examine)?;
         Ok(trials.unwrap_or_else(|obstacle| vec![seen(Some(Failure::unusable(obstacle)))]))
     }
 
@@ -282,12 +312,4 @@ fn strikes(evidence: &Evidence) -> usize {
     faults
         .filter(|(fault, ranks)| !matches!(fault.effect, Effect::Delay(_)) && !ranks.is_empty())
         .count()
-}
-
-/// A scenario's work is compared on paper.
-fn transfers(evidence: &Evidence) -> u64 {
-    let records = evidence.records().into_iter().flatten().filter(|_| evidence.intent.is_none());
-    let calls = records
-        .flat_map(|record| ["H5Dwrite", "H5Dread"].map(|call| record.past.hdf5_time.get(call)));
-    calls.flatten().map(|timing| timing.calls).sum()
 }

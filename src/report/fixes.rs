@@ -10,7 +10,7 @@ use super::{Report, Shelf, State, html};
 use crate::outcome::{Counts, Outcome};
 use crate::remedy::Change;
 use crate::scenario::draft::Edit;
-use crate::search::Clue;
+use crate::search::fix::work::Measure;
 use crate::search::fix::{Dodge, Standard, Verdict};
 use crate::search::trials::{Pace, Tally};
 use crate::text;
@@ -37,9 +37,6 @@ pub struct Fixes {
     pub unproved: Vec<Trialled>,
     #[serde(skip)]
     standard: Option<Standard>,
-    /// Whether the original's ranks made different collective calls.
-    #[serde(skip)]
-    has_mismatch: bool,
 }
 
 /// A candidate that has been launched.
@@ -109,15 +106,14 @@ impl Fixes {
             summary: String::new(),
             inquiry,
             original: Original::of(original),
-            max_rate: standard.map(|standard| standard.bound),
+            max_rate: standard.as_ref().map(|standard| standard.bound),
             confidence,
-            rate_is_perturbed: standard.is_none_or(|s| s.quota.perturbed > s.quota.plain),
-            needed: standard.map(|standard| standard.quota.plain + standard.quota.perturbed),
+            rate_is_perturbed: standard.as_ref().is_none_or(|s| s.quota.perturbed > s.quota.plain),
+            needed: standard.as_ref().map(|s| s.quota.plain + s.quota.perturbed),
             fixes: Vec::new(),
             rejected: Vec::new(),
             unproved: Vec::new(),
             standard,
-            has_mismatch: original.failures().iter().any(|f| f.clues.contains(&Clue::Mismatch)),
         }
     }
 
@@ -125,7 +121,9 @@ impl Fixes {
     pub fn add_fix(&mut self, candidate: Trialled, tally: &Tally, changes: &[&Change]) -> &mut Fix {
         let times: Vec<_> =
             tally.at(Pace::Plain).map(|seen| seen.seconds).sorted_by(f64::total_cmp).collect();
-        let mismatch = "the ranks make different collective calls, which no variable mends";
+        let has_mismatch = tally.0.iter().any(|seen| seen.work.has_mismatch);
+        let mismatch = "the ranks still make different collective calls";
+        let caveats = changes.iter().filter_map(|change| change.caveat).unique().map_into();
         self.fixes.push(Fix {
             number: self.fixes.len() + 1,
             candidate,
@@ -135,13 +133,8 @@ impl Fixes {
             scenario: None,
             diff: None,
             in_a_program: changes.iter().flat_map(|change| change.advice.clone()).collect(),
-            unsupported: self.has_mismatch.then(|| mismatch.into()).into_iter().collect(),
-            caveats: changes
-                .iter()
-                .filter_map(|change| change.caveat)
-                .unique()
-                .map_into()
-                .collect(),
+            unsupported: has_mismatch.then(|| mismatch.into()).into_iter().collect(),
+            caveats: caveats.chain(failed_calls(tally)).collect(),
         });
         self.fixes.last_mut().expect("it has been added")
     }
@@ -154,12 +147,14 @@ impl Fixes {
         };
         let worst = tally.failures().first().copied();
         let counts = &candidate.counts;
-        let reason = match (worst, self.standard.and_then(|standard| standard.dodge(tally))) {
-            (Some(worst), _) => format!("{} ({})", self.verb(counts), worst.gist),
-            (None, Some(Dodge::NoFault)) => {
-                "passes only by never making the call that is to fail".into()
-            }
-            (None, _) => "passes, but writes and reads less than the original".into(),
+        let reason = match worst {
+            Some(worst) => format!("{} ({})", self.verb(counts), worst.gist),
+            None => self
+                .standard
+                .as_ref()
+                .and_then(|standard| standard.dodge(tally))
+                .map(objection)
+                .unwrap_or_default(),
         };
         let passes = |counts: &Counts| counts.of(Outcome::Pass) > 0;
         let is_treacherous =
@@ -196,7 +191,10 @@ impl Fixes {
     }
 
     pub fn conclude(&mut self) {
-        let is_treacherous = |rejection: &Rejection| rejection.reason.contains("but corrupts");
+        let before = &self.original.counts;
+        let only_hung = before.outcome() == Outcome::Hang && before.of(Outcome::Corrupt) == 0;
+        let is_treacherous =
+            |rejection: &Rejection| only_hung && rejection.outcome == Outcome::Corrupt;
         self.rejected.sort_by_key(|rejection| !(rejection.notable && is_treacherous(rejection)));
         let (name, tried) = (&self.inquiry.subject.name, self.rejected.len());
         self.summary = self.original.obstacle(name).unwrap_or_else(|| match &self.fixes[..] {
@@ -287,6 +285,45 @@ impl Fixes {
             ));
         }
     }
+}
+
+/// Why a candidate is rejected though it passes.
+fn objection(dodge: Dodge) -> String {
+    match dodge {
+        Dodge::FailedCall(call) => {
+            format!("passes, but with a failure that the original wasn't seen to have ({call})")
+        }
+        Dodge::LessWork { measure, done, original } => {
+            let (verb, unit) = match measure {
+                Measure::DatasetWrites => ("writes", "calls of H5Dwrite"),
+                Measure::AttributeWrites => ("writes", "calls of H5Awrite"),
+                Measure::MpiWrites => ("writes", "MPI-IO writes"),
+                Measure::FileBytes => ("writes", "bytes in its files"),
+                Measure::Creations => ("creates", "calls that create an HDF5 file or object"),
+                Measure::DatasetReads => ("reads", "calls of H5Dread"),
+                Measure::MpiReads => ("reads", "MPI-IO reads"),
+            };
+            format!("passes, but {verb} less than the original ({unit}: {done} against {original})")
+        }
+        Dodge::NoFault => "passes only by never making the call that is to fail".into(),
+        Dodge::LostFailures => {
+            "passes, but too many of its calls fail to tell whether any failure is new".into()
+        }
+    }
+}
+
+/// The caveats about calls that fail in a fix's own trials.
+fn failed_calls(tally: &Tally) -> impl Iterator<Item = String> {
+    let calls = tally.0.iter().flat_map(|seen| &seen.work.failed).unique_by(|(site, _)| *site);
+    let (probes, others): (Vec<_>, Vec<_>) =
+        calls.map(|(_, call)| call).partition(|call| call.is_probe);
+    let kinds = [
+        (others, "Calls still fail under it, as in the original"),
+        (probes, "Calls fail under it that look for something which isn't there"),
+    ];
+    kinds.into_iter().filter(|(calls, _)| !calls.is_empty()).map(|(calls, lead)| {
+        format!("{lead}: {}.", text::some_of(calls.iter().map(|call| call.words.clone())))
+    })
 }
 
 impl Fix {

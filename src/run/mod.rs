@@ -3,6 +3,7 @@
 mod board;
 mod directory;
 mod echo;
+mod files;
 mod gather;
 mod matched;
 mod prepared;
@@ -35,6 +36,7 @@ use crate::privacy::Private;
 use crate::recorder::fault::Fault;
 use crate::report::{self, Run, Setting, State, Trial};
 use crate::scenario::Scenario;
+use crate::search::fix::work::Files;
 pub use directory::{RUNS, RunDirectory};
 pub use prepared::Prepared;
 pub use recording::Recording;
@@ -98,6 +100,8 @@ pub struct Options {
     pub perturbation: Perturbation,
     /// Whether ranks announce each distinct MPI-IO call.
     pub census: bool,
+    /// Whether the files that a program writes are measured, for the listener.
+    pub measures_files: bool,
     /// Whether a run that fails asks the libraries how they were built, which takes a moment.
     pub probes_stack: bool,
     pub echo: Option<Echo>,
@@ -127,6 +131,7 @@ impl Options {
             faults: Vec::new(),
             perturbation: Perturbation::None,
             census: false,
+            measures_files: false,
             probes_stack: false,
             echo: None,
             hold: false,
@@ -166,7 +171,7 @@ impl Options {
 /// Hears of a run as it goes.
 pub trait Listener: Sync {
     /// All that a trial has shown, of which the run keeps only a part.
-    fn examined(&self, _trial: &Trial, _diagnosis: Option<&Diagnosis>, _: Option<&Evidence>) {}
+    fn examined(&self, _: &Trial, _: Option<&Diagnosis>, _: Option<&Evidence>, _: &Files) {}
     fn trial_ended(&self, _run: &Run, _trial: &Trial) {}
     fn notice(&self, _words: &str) {}
 }
@@ -320,9 +325,9 @@ impl<'a> Runner<'a> {
     }
 
     fn record(&self, report: &mut Run, Finished { trial, finding, seen }: Finished) {
-        let Seen { evidence, notes, held, .. } = seen;
+        let Seen { evidence, notes, held, files, .. } = seen;
         let diagnosis = finding.as_ref().map(|finding| &finding.diagnosis);
-        self.listener.examined(&trial, diagnosis, evidence.as_ref());
+        self.listener.examined(&trial, diagnosis, evidence.as_ref(), &files);
         for record in evidence.iter().flat_map(|evidence| evidence.records()).flatten() {
             report.hdf5_time.add(&record.past);
             report.setting.stack.iter_mut().for_each(|stack| stack.learn(&record.libraries));

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
+use super::files::Watched;
 use super::recording::Take;
 use super::subject::{self, HOOK_VARIABLE, Planned, Program, Subject};
 use super::watch::{Owner, Statuses, watch};
@@ -20,6 +21,7 @@ use crate::os::{self, Exit, Scratch};
 use crate::outcome::Outcome;
 use crate::recorder::Meddling;
 use crate::report::{Finding, Held, HeldRank, Trial};
+use crate::search::fix::work::Files;
 use crate::text;
 
 /// The least time that a hook gets, where trials have a limit.
@@ -40,6 +42,7 @@ pub struct Seen {
     took: Duration,
     pub notes: Vec<String>,
     pub held: Option<Held>,
+    pub files: Files,
 }
 
 /// What is a trial's own: where its files go, and its seed.
@@ -118,7 +121,13 @@ impl Runner<'_> {
                 let diagnosis = diagnose(&evidence);
                 let unperturbed = place.seed.map(|_| "SimGrid's calls can't be delayed.".into());
                 let notes = unperturbed.into_iter().collect();
-                return Ok(Seen { diagnosis, evidence: Some(evidence), took, notes, held: None });
+                return Ok(Seen {
+                    diagnosis,
+                    evidence: Some(evidence),
+                    took,
+                    notes,
+                    ..Seen::default()
+                });
             }
             Subject::Scenario(_) => return self.launch(place, namer),
             Subject::Program(program) => program,
@@ -128,6 +137,8 @@ impl Runner<'_> {
         {
             return Ok(Seen { diagnosis: Some(diagnosis), ..Seen::default() });
         }
+        let working = program.directory.as_deref().unwrap_or(place.data);
+        let watched = self.options.measures_files.then(|| Watched::new(place.data, working));
         let logs = (0..self.options.ranks).map(|rank| place.mailbox.output(rank)).collect();
         let mut seen = std::thread::scope(|scope| {
             let (_running, ended) = std::sync::mpsc::channel();
@@ -142,6 +153,9 @@ impl Runner<'_> {
             }
             self.launch(place, namer)
         })?;
+        if let (Some(watched), Some(evidence)) = (watched, &seen.evidence) {
+            seen.files = watched?.files(evidence);
+        }
         if seen.diagnosis.is_none() {
             seen.diagnosis =
                 self.hook("verify", &program.verify, Outcome::Corrupt, program, place)?;
@@ -254,7 +268,7 @@ impl Runner<'_> {
             }
             _ => None,
         };
-        Ok(Seen { diagnosis, evidence: Some(evidence), took, notes, held })
+        Ok(Seen { diagnosis, evidence: Some(evidence), took, notes, held, ..Seen::default() })
     }
 
     pub(super) fn evidence(

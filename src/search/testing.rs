@@ -1,5 +1,6 @@
 //! A bench on which failures are drawn by lot.
 
+use super::fix::work::Work;
 use super::trials::{Bench, Pace, Seen};
 use super::{Clue, Failure};
 use crate::outcome::Outcome;
@@ -37,6 +38,13 @@ impl<S, M: Fn(&S, Pace) -> Vec<(f64, Failure)>> Bench<S> for Simulation<M> {
         let struck =
             (self.model)(subject, pace).into_iter().find(|(chance, _)| self.dice.f64() < *chance);
         let failure = struck.map(|(_, failure)| failure);
-        Ok(vec![Seen { pace, seconds: 1.0, seed: None, failure, transfers: 0, strikes: 0 }])
+        Ok(vec![Seen {
+            pace,
+            seconds: 1.0,
+            seed: None,
+            failure,
+            work: Work::default(),
+            strikes: 0,
+        }])
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::Failure;
+use super::fix::work::Work;
 use crate::outcome::{Counts, Outcome};
 
 /// The failures that it takes to have a rough rate.
@@ -34,8 +35,7 @@ pub struct Seen {
     pub seconds: f64,
     pub seed: Option<u32>,
     pub failure: Option<Failure>,
-    /// How often a program called `H5Dwrite` and `H5Dread`.
-    pub transfers: u64,
+    pub work: Work,
     /// How many of the faults fired, other than delays.
     pub strikes: usize,
 }

@@ -5,7 +5,9 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, assert_has, eventually, items, require, signal_group, text};
+use crate::support::{
+    Sandbox, assert_has, eventually, fixture, items, require, sample, signal_group, text,
+};
 
 /// 3 perturbed trials and 1 plain one.
 const LAX: &str = "--max-rate 25% --confidence 0.5";
@@ -85,6 +87,44 @@ fn a_change_that_stops_the_failure_but_corrupts_the_data_is_rejected() {
     let report = fix("--keep transport").exits(1).json();
     assert_has(&report["summary"], "No fix was found");
     assert!(items(&report["rejected"]).len() > 5);
+}
+
+/// Tries only the MPI-IO component on one case of `nonfix.c`.
+fn fix_by_component(sandbox: &Sandbox, mpi: &str, case: &str) -> Value {
+    let kept = "read_sieving write_sieving io_algorithm collective_algorithm transport one_sided \
+                derived_types file_locking hints";
+    let keep: String = kept.split(' ').map(|knob| format!(" --keep {knob}")).collect();
+    let source = fixture("nonfix.c");
+    sandbox.run(&format!("fix {source} --stack system:{mpi} {LAX}{keep} --json -- {case}")).json()
+}
+
+#[test]
+fn a_variable_that_stops_a_hang_by_making_every_call_fail_is_no_fix() {
+    require!("h5pcc.openmpi");
+    let report = fix_by_component(&Sandbox::new(), "openmpi", "colon");
+    assert_eq!(report["fixes"], json!([]));
+    let rejected = &report["rejected"][0];
+    assert_eq!(rejected["changes"], json!({ "env.OMPI_MCA_io": "^ompio" }));
+    assert_has(&rejected["reason"], "H5Fcreate failed on out_12:00.h5");
+}
+
+#[test]
+fn a_fix_may_probe_for_what_is_not_there_but_not_lose_work() {
+    require!("h5pcc.mpich");
+    let sandbox = Sandbox::new();
+    let cases = [
+        ("buried", "H5Gclose failed"),
+        ("shorter", "bytes in its files: 256 against 512"),
+        ("refused", "MPI_File_write_at failed"),
+    ];
+    for (case, reason) in sample(2, cases) {
+        let report = fix_by_component(&sandbox, "mpich", case);
+        assert_eq!(report["fixes"], json!([]), "{case}");
+        assert_has(&report["rejected"][0]["reason"], reason);
+    }
+    let fix = &fix_by_component(&sandbox, "mpich", "probes")["fixes"][0];
+    assert_has(&fix["caveats"][0], "as in the original: H5Dopen2 failed on /optional");
+    assert_has(&fix["caveats"][1], "H5Fopen failed on restart.h5");
 }
 
 #[test]

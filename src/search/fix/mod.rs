@@ -3,16 +3,19 @@
 //! It goes cheapest first. A change costs little if the failure in hand points to it. A candidate that
 //! fails in a new way has got past the old one, so the changes that its own failure points to come next.
 
+mod baseline;
 mod standard;
 #[cfg(test)]
 mod tests;
+pub mod work;
 
 use std::collections::BTreeMap;
 
 use super::trials::{Bench, Quota, Tally};
 use super::{Clue, Failure};
 use crate::outcome::Outcome;
-pub use standard::{Dodge, Standard};
+pub use baseline::Dodge;
+pub use standard::Standard;
 
 /// What one more change costs, where the failure points to it and where it doesn't.
 const SUGGESTED: u32 = 1;

@@ -1,5 +1,6 @@
 //! What a candidate has to show before it is called a fix.
 
+use super::baseline::{Baseline, Dodge};
 use crate::search::trials::{Pace, Quota, Seen, Tally, enough};
 
 /// A fix must be shown to fail this many times more rarely than the original. The original's rate is
@@ -8,21 +9,12 @@ const MARGIN: f64 = 4.0;
 /// The pace that matters less gets this fraction of the trials, and so does a first look.
 const FRACTION: usize = 5;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Standard {
     pub quota: Quota,
     /// The failure rate that the quota rules out.
     pub bound: f64,
-    /// The least that any trial of the original did.
-    transfers: u64,
-    strikes: usize,
-}
-
-/// How a trial can pass without showing anything.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dodge {
-    LessWork,
-    NoFault,
+    baseline: Baseline,
 }
 
 impl Standard {
@@ -36,10 +28,7 @@ impl Standard {
             true => Quota { plain: trials, perturbed: enough(max_rate, confidence) },
             false => Quota { plain: trials.div_ceil(FRACTION), perturbed: trials },
         };
-        let failing = || original.0.iter().filter(|seen| seen.has_failed());
-        let transfers = failing().map(|seen| seen.transfers).min().unwrap_or(0);
-        let strikes = failing().map(|seen| seen.strikes).min().unwrap_or(0);
-        Self { quota, bound, transfers, strikes }
+        Self { quota, bound, baseline: Baseline::new(original) }
     }
 
     pub fn first_look(&self) -> Quota {
@@ -48,13 +37,8 @@ impl Standard {
     }
 
     pub fn dodge(&self, tally: &Tally) -> Option<Dodge> {
-        tally.0.iter().filter(|seen| seen.failure.is_none()).find_map(|seen| {
-            let dodges = [
-                (seen.transfers < self.transfers, Dodge::LessWork),
-                (seen.strikes < self.strikes, Dodge::NoFault),
-            ];
-            dodges.into_iter().find_map(|(holds, dodge)| holds.then_some(dodge))
-        })
+        let mut passing = tally.0.iter().filter(|seen| seen.failure.is_none());
+        passing.find_map(|seen| self.baseline.dodge(seen))
     }
 
     pub fn is_clean(&self, tally: &Tally) -> bool {

@@ -140,17 +140,15 @@ fn a_search_ends_without_a_fix_and_one_that_is_stopped_claims_none() {
 }
 
 #[test]
-fn the_standard_is_tighter_for_a_rarer_failure_and_refuses_less_work() {
-    let seen = |pace, fails: bool, transfers| {
+fn the_standard_is_tighter_for_a_rarer_failure() {
+    let seen = |pace, fails: bool| {
         let failure = fails.then(|| failure(Outcome::Hang, "h", &[]));
-        Seen { pace, seconds: 1.0, seed: None, failure, transfers, strikes: 0 }
+        Seen { pace, seconds: 1.0, seed: None, failure, work: work::Work::default(), strikes: 0 }
     };
     let standard = |one_in| {
-        let trials = (0..one_in).map(|trial| seen(Pace::Perturbed, trial == 0, 8));
+        let trials = (0..one_in).map(|trial| seen(Pace::Perturbed, trial == 0));
         Standard::new(&Tally(trials.collect()), 0.05, 0.95)
     };
     assert_eq!(standard(1).quota, Quota { plain: 12, perturbed: 59 });
     assert_eq!((standard(25).bound, standard(25).quota.perturbed), (0.01, 299));
-    let dodge = |transfers| standard(1).dodge(&Tally(vec![seen(Pace::Plain, false, transfers)]));
-    assert_eq!([7, 8].map(dodge), [Some(Dodge::LessWork), None]);
 }

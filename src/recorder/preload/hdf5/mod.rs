@@ -1,5 +1,6 @@
 //! Records an HDF5 call: what it acts on, how it fails, and its place in its file's history.
 
+mod failures;
 mod library;
 pub mod role;
 
@@ -197,7 +198,7 @@ fn end(
         if result < 0 {
             let failure =
                 if frame.error.step == 0 { frame.act.failure(Text::EMPTY) } else { frame.error };
-            *recorder.tape.failures.push() = failure;
+            recorder.add_failure(failure);
         } else if library.is_some_and(|library| library.is_parallel) {
             match role.effect {
                 Effect::Opens => {
