@@ -1,22 +1,15 @@
 //! Compiles the recorder, and checks that the worker gets a parallel HDF5 with its own MPI.
 
 use std::env;
-use std::path::Path;
-use std::process::{Child, Command};
+use std::process::Command;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rerun-if-changed=scenarios");
-    for part in ["preload", "abi.rs", "calls.rs", "jitter.rs", "tape.rs"] {
+    for part in ["preload", "abi.rs", "calls.rs", "components.rs", "jitter.rs", "tape.rs"] {
         println!("cargo::rerun-if-changed=src/recorder/{part}");
     }
-    let variants = [compile_recorder("mpi3"), compile_recorder("mpi4")];
-    for mut compiler in variants {
-        assert!(
-            compiler.wait().is_ok_and(|status| status.success()),
-            "the recorder didn't compile"
-        );
-    }
+    compile_recorder();
     #[cfg(feature = "native")]
     if let Err(message) = native::configure() {
         for line in message.lines() {
@@ -26,20 +19,19 @@ fn main() {
 }
 
 /// Optimized in every profile, since it sits in each of the program's calls.
-fn compile_recorder(variant: &str) -> Child {
+fn compile_recorder() {
     let variable = |name| env::var_os(name).expect("cargo sets this");
     let mut rustc = Command::new(variable("RUSTC"));
     rustc.args(["src/recorder/preload/lib.rs", "--crate-name=h5repro_recorder", "--edition=2024"]);
-    rustc.args(["--crate-type=cdylib", "--cfg", variant, "--target"]).arg(variable("TARGET"));
+    rustc.args(["--crate-type=cdylib", "--target"]).arg(variable("TARGET"));
     rustc.args(["-Copt-level=3", "-Clto", "-Ccodegen-units=1", "-Cstrip=symbols"]);
     // A wrapper finds its caller through the frame pointer.
     rustc.arg("-Cforce-frame-pointers=yes");
     if let Ok(linker) = env::var("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={linker}"));
     }
-    // Each in a directory of its own, where rustc also keeps its temporary files.
-    let directory = Path::new(&variable("OUT_DIR")).join(variant);
-    rustc.arg("--out-dir").arg(directory).spawn().expect("rustc starts")
+    let status = rustc.arg("--out-dir").arg(variable("OUT_DIR")).status();
+    assert!(status.is_ok_and(|status| status.success()), "the recorder didn't compile");
 }
 
 /// `hdf5-sys` and `mpi` each look for their own library, and would link a mismatched pair.

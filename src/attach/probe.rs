@@ -51,6 +51,8 @@ pub struct Sighting {
     pub failure: Option<String>,
     /// The most telling that it was found in.
     pub state: State,
+    /// Whether its main thread was ever found asleep.
+    pub has_slept: bool,
     pub has_moved: bool,
     /// From its first sample to its last.
     pub watched: Duration,
@@ -172,6 +174,7 @@ impl Watch {
                 (sighting.frames, sighting.watched) =
                     (sample.backtrace.frames.to_vec(), first.elapsed());
                 sighting.state = sighting.state.max(sample.state);
+                sighting.has_slept |= sample.is_asleep;
                 *last = Some((sample, first));
             }
             Err(_) if last.is_some() && !os::is_alive(process) => sighting.has_moved = true,

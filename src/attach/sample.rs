@@ -24,6 +24,8 @@ const KEPT: &str = "kept ";
 pub struct Sample {
     pub backtrace: Backtrace,
     pub state: State,
+    /// Whether the main thread was, whatever the others did.
+    pub is_asleep: bool,
     /// Stands for the variables of the callers of MPI, where the rank is in a call.
     variables: Option<String>,
     /// Of the rank and all below it.
@@ -46,6 +48,8 @@ pub fn take(
     if state == State::InIo {
         return Err("it is waiting for a disk or a file server, and can't be stopped".into());
     }
+    let is_asleep =
+        Effort::of(process, process.as_raw()).is_some_and(|it| it.state == State::Asleep);
     let has_detached =
         gdb::sample(process, extras, scripts, file).map_err(|error| error.to_string())?;
     // A gdb that is killed as it attaches leaves its own SIGSTOP behind, which may not have struck yet.
@@ -60,8 +64,16 @@ pub fn take(
 
     let main_cpu = Effort::of(process, process.as_raw()).unwrap_or_default().cpu;
     let variables = variables(process, &backtrace, &kept, &maps, namer);
-    let mut sample =
-        Sample { backtrace, state, variables, cpu: Duration::ZERO, main_cpu, bytes: 0, faults: 0 };
+    let mut sample = Sample {
+        backtrace,
+        state,
+        is_asleep,
+        variables,
+        cpu: Duration::ZERO,
+        main_cpu,
+        bytes: 0,
+        faults: 0,
+    };
     for process in [process]
         .into_iter()
         .chain(os::descendants_quickly(process))

@@ -17,7 +17,7 @@ use crate::report::Attachment;
 use crate::stack::{Family, Libraries};
 use crate::{scenario, text};
 
-/// After this long, any job that is still has stalled.
+/// After this long, ranks that are still in one and the same call have stalled.
 const LONG: Duration = Duration::from_secs(60);
 
 /// The sightings are in the order of their ranks.
@@ -64,13 +64,10 @@ pub fn weigh(sightings: &[Sighting], samples: u32) -> (Evidence, Attachment) {
     };
     let excuses = [
         (Excuse::Stopped, those(&|seen| seen.state == State::Stopped)),
-        (
-            Excuse::InIo,
-            those(&|seen| watched < LONG && seen.state == State::Asleep && is_on_file(seen)),
-        ),
+        (Excuse::InIo, those(&|seen| seen.has_slept && is_on_file(seen))),
         (Excuse::Unanswered, unseen.clone()),
         (Excuse::Partial, those(&|seen| seen.world_size.is_none())),
-        (Excuse::Outside, if watched < LONG { outside } else { Vec::new() }),
+        (Excuse::Outside, outside),
         (Excuse::Together, those(&|_| watched < LONG && is_one_call)),
     ];
     let liveness = match excuses.into_iter().find(|(_, ranks)| !ranks.is_empty()) {
@@ -87,6 +84,8 @@ pub fn weigh(sightings: &[Sighting], samples: u32) -> (Evidence, Attachment) {
         wanted: Libraries::default(),
         faults: Vec::new(),
         ending: Ending::OutOfTime(liveness),
+        is_interrupted: false,
+        has_static_mpi: false,
         launcher_output: String::new(),
         ranks,
     };
@@ -101,7 +100,12 @@ pub fn diagnose(evidence: &Evidence, Attachment { moved, unseen, .. }: &Attachme
             Liveness::Moving => {
                 format!("{} moved or ended between the samples", text::ranks(moved))
             }
-            excused => format!("no rank was seen to move, but {excused}"),
+            excused => {
+                format!(
+                    "no rank was seen to move, but {excused}: {}",
+                    diagnose::places(&diagnosis.groups)
+                )
+            }
         };
     }
     diagnosis.observed.extend(
@@ -148,12 +152,14 @@ mod tests {
             (job(APART, |seen| seen.failure = (seen.rank == 0).then(String::new)), "about rank 0"),
             (job(APART, |seen| seen.state = State::Stopped), "had stopped ranks 0,1"),
             (job(&["MPI_Barrier", "nanosleep"], |_| {}), "rank 1 may just be waiting"),
-            (job(APART, |seen| seen.state = State::Asleep), "file system had yet to answer"),
+            (job(APART, |seen| seen.has_slept = true), "waiting for the file system"),
             (job(APART, |seen| seen.world_size = None), "may not be the whole job"),
             (job(&["MPI_Allgather"; 2], |_| {}), "may just be a long one"),
         ] {
             assert!(outcome == Outcome::Timeout && summary.contains(words), "{summary}");
         }
-        assert_eq!(job(&["MPI_Barrier", "nanosleep"], |seen| seen.watched = LONG).0, Outcome::Hang);
+        let at_length = |calls| job(calls, |seen| seen.watched = LONG).0;
+        assert_eq!(at_length(&["MPI_Allgather"; 2]), Outcome::Hang);
+        assert_eq!(at_length(&["MPI_Barrier", "nanosleep"]), Outcome::Timeout);
     }
 }

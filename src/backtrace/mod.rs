@@ -5,6 +5,7 @@ pub mod listing;
 mod modules;
 mod parse;
 pub mod quick;
+pub mod witness;
 
 use std::fmt;
 use std::sync::Arc;

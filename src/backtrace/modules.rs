@@ -18,7 +18,7 @@ use crate::{os, text};
 pub struct Mapping {
     addresses: Range<u64>,
     offset: u64,
-    file: String,
+    pub file: String,
 }
 
 pub fn maps(process: Pid) -> Vec<Mapping> {

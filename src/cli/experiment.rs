@@ -40,6 +40,11 @@ pub struct Conditions {
     #[arg(long, value_name = "DURATION", value_parser = text::parse_duration)]
     pub stall: Option<Duration>,
 
+    /// How long a program gets after SIGTERM, to write a checkpoint, when it is ended without a proof
+    /// that it hangs [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = text::parse_duration)]
+    grace: Option<Duration>,
+
     /// Put each trial's HDF5 files under this directory, on the file system to be tested
     #[arg(long, value_name = "DIR")]
     workdir: Option<PathBuf>,
@@ -134,6 +139,7 @@ impl Conditions {
                 timeout: self.timeout.or(own.limits.timeout),
                 stall: self.stall.or(own.limits.stall),
             },
+            grace: self.grace.unwrap_or(own.grace),
             workdir: self.workdir.as_deref().map(usable_workdir).transpose()?,
             env: [&own.env[..], &self.variables()?].concat(),
             perturbation: self.perturbation(),
@@ -193,6 +199,13 @@ pub enum Requested {
     Trace(PathBuf, Arc<Trace>),
 }
 
+impl Requested {
+    /// Whether it is the user's own code that runs.
+    pub fn is_program(&self) -> bool {
+        matches!(self, Self::CFile(..) | Self::Command(_))
+    }
+}
+
 impl Experiment {
     pub fn request(&self, ranks: Option<u32>, jobs: u32) -> Result<Request, Error> {
         let subject = self.subject(ranks, jobs)?;
@@ -239,6 +252,11 @@ impl Experiment {
                 .named
                 .load(ranks)
                 .map(|(source, scenario)| Requested::Scenario(source, scenario.into())),
+            None if self.words.iter().any(|word| word == ":") => usage(
+                "a launcher takes `:` to start several programs in one job (MPMD), and h5repro can't. \
+                 Run a script that chooses the program by $OMPI_COMM_WORLD_RANK or $PMI_RANK. If `:` is \
+                 just an argument, put the command in a script too",
+            ),
             None if jobs > 1 && !self.words.iter().any(|word| has_placeholder(word)) => {
                 usage(&format!(
                     "with --jobs, trials would share their files; put {PLACEHOLDER} in the command's arguments"

@@ -21,6 +21,7 @@ mod reduce;
 mod replay;
 mod report;
 mod run;
+mod signals;
 mod stacks;
 mod subject;
 mod test;
@@ -29,17 +30,15 @@ mod trace;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::Context;
 use clap::Parser;
-use nix::sys::signal::Signal;
 
-use crate::cluster::scheduler;
 use crate::launch::{Mailbox, escort, guard, supervisor};
 use crate::stack::Site;
 use crate::{Error, ExitStatus, os, scenario, text};
+use signals::catch_interrupts;
 
 /// Reproduce and diagnose hangs in parallel HDF5 jobs
 #[derive(Parser)]
@@ -178,28 +177,4 @@ fn complain(line: &str) {
 
 fn site(interrupted: &AtomicBool) -> Site<'_> {
     Site { interrupted, notice: &|words| complain(&format!("h5repro: {words}")) }
-}
-
-/// The first Ctrl-C sets the flag, and the second ends the program; guards clear up in any case. A
-/// scheduler's warning is taken for the first.
-fn catch_interrupts() -> anyhow::Result<Arc<AtomicBool>> {
-    let interrupted = Arc::new(AtomicBool::new(false));
-    catch_signals(&interrupted, &interrupted)?;
-    Ok(interrupted)
-}
-
-fn catch_signals(interrupted: &Arc<AtomicBool>, warned: &Arc<AtomicBool>) -> anyhow::Result<()> {
-    use signal_hook::flag::{register, register_conditional_shutdown};
-
-    let status = ExitStatus::Interrupted as i32;
-    register_conditional_shutdown(Signal::SIGINT as i32, status, Arc::clone(interrupted))?;
-    let hangup = (!os::is_ignored(Signal::SIGHUP)).then_some(Signal::SIGHUP);
-    for signal in [Signal::SIGINT].into_iter().chain(hangup) {
-        register(signal as i32, Arc::clone(interrupted))?;
-    }
-    // There it is the last warning, and SIGKILL follows after some seconds.
-    let terminated = if scheduler::is_in_allocation() { warned } else { interrupted };
-    register(Signal::SIGTERM as i32, Arc::clone(terminated))?;
-    scheduler::watch_time_limit(Arc::clone(warned));
-    Ok(scheduler::catch_warnings(warned)?)
 }

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use strum::VariantArray;
 
-use super::experiment::{Debugger, Experiment, Request, Requested};
-use super::output::Junit;
+use super::experiment::{Debugger, Experiment, Request};
+use super::output::{self, Junit};
 use super::progress::Progress;
 use super::replay::{Replay, Trust};
 use super::subject::{OneStack, RankCount, Wish, count};
-use super::{catch_signals, complain, print, site};
+use super::{complain, print, signals, site};
 use crate::backtrace::gdb;
 use crate::outcome::{Outcome, REPEATS};
 use crate::report::{self, Report, Run, State};
@@ -49,6 +49,10 @@ pub struct Args {
     /// Record the MPI communication of the worst trial in this file, which is then a subject
     #[arg(long, value_name = "FILE", conflicts_with = "hold")]
     trace: Option<PathBuf>,
+
+    /// Let --trace replace an earlier trace
+    #[arg(long, requires = "trace")]
+    force: bool,
 
     /// Stop at the first trial that fails, unless --allow names its outcome
     #[arg(long)]
@@ -96,6 +100,7 @@ pub fn run(mut args: Args) -> Result<ExitStatus, Error> {
     args.junit.check()?;
     if let Some(path) = &args.trace {
         super::trace::check_destination(path, args.experiment.named.path.as_deref())?;
+        output::check_free(path, args.force)?;
     }
     let replay = args.adopt_bundle()?;
     let mut request = args.experiment.request(args.ranks.given, args.jobs)?;
@@ -104,7 +109,7 @@ pub fn run(mut args: Args) -> Result<ExitStatus, Error> {
     report.setting.expect = args.wish.expectation();
     report.notes.extend(replay.as_ref().and_then(|replay| replay.note.clone()));
     let (interrupted, warned) = Default::default();
-    catch_signals(&interrupted, &warned)?;
+    signals::catch(&interrupted, &warned, request.subject.is_program())?;
     request.options.warned = Some(warned);
     let stack = Stack::provide(&args.stack.choice, &site(&interrupted)).and_then(|stack| {
         args.trace.iter().try_for_each(|_| stack.require_real("a recording for --trace"))?;
@@ -135,6 +140,9 @@ pub fn run(mut args: Args) -> Result<ExitStatus, Error> {
 
     let directory = RunDirectory::create(args.out.as_deref(), &report.setting.subject.name)?;
     prepared.install(&directory)?;
+    if options.echo.is_some() {
+        signals::forward_suspension().map_err(anyhow::Error::from)?;
+    }
     let progress = Progress::new(options.repeat, options.echo.is_some());
     let result =
         Runner::new(&prepared, &options, &directory, &progress, &interrupted).run(&mut report);
@@ -144,7 +152,12 @@ pub fn run(mut args: Args) -> Result<ExitStatus, Error> {
     let result =
         result.and_then(|()| report.bundle.iter().try_for_each(|_| directory.publish(&report)));
 
-    print(&if args.json { report::json(Run::COMMAND, &report) } else { report.summary() })?;
+    match options.echo {
+        _ if args.json => print(&report::json(Run::COMMAND, &report))?,
+        // Standard output is the program's.
+        Some(_) => complain(report.summary().trim_end()),
+        None => print(&report.summary())?,
+    }
     args.junit.write(&report)?;
     result?;
     Ok(args.status(&report))
@@ -169,8 +182,7 @@ impl Args {
 
     fn adjust(&self, Request { subject, options, .. }: &mut Request) -> Result<(), Error> {
         options.repeat = self.repeat.unwrap_or(options.repeat);
-        let shows_output =
-            options.repeat == 1 && matches!(subject, Requested::CFile(..) | Requested::Command(_));
+        let shows_output = options.repeat == 1 && subject.is_program();
         let ends_run = |outcome: &&Outcome| {
             self.fail_fast && **outcome != Outcome::Pass && !self.wish.allow.contains(outcome)
         };

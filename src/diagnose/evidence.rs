@@ -22,6 +22,10 @@ pub struct Evidence {
     pub wanted: Libraries,
     pub faults: Vec<Fault>,
     pub ending: Ending,
+    /// Whether it was the user who ended the trial, and not its time limit.
+    pub is_interrupted: bool,
+    /// Whether the program has an MPI linked into it, which the recorder can't see.
+    pub has_static_mpi: bool,
     /// The end of what the launcher printed.
     pub launcher_output: String,
     pub ranks: Vec<Rank>,

@@ -7,8 +7,8 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::evidence::{Ending, Evidence, Rank};
-use super::graph;
-use super::stall::Liveness;
+use super::graph::{self, WaitsFor};
+use super::stall::{Excuse, Liveness};
 use crate::backtrace::{Backtrace, Frame};
 
 /// Groups after so many have no stack and no long list of whom they wait for; every rank may be its own.
@@ -21,7 +21,7 @@ pub struct Group {
     pub mpi_call: Option<String>,
     /// The communicator, file or window that the MPI call is on.
     pub object: Option<String>,
-    /// In a deadlock: the ranks that these wait for.
+    /// In a deadlock or a timeout: the ranks that these wait for.
     pub waits_for: Vec<u32>,
     /// What has gone wrong within the HDF5 call.
     pub error: Option<String>,
@@ -47,10 +47,12 @@ impl Group {
             .and_then(Backtrace::source_line)
             .filter(|_| evidence.intent.is_none());
         // A poll loop is caught inside or outside its poll by chance.
-        let has_stalled = matches!(evidence.ending, Ending::OutOfTime(Liveness::Stalled(_)));
-        let poll = record
-            .and_then(|record| record.last_poll.as_deref())
-            .filter(|_| has_stalled && !is_done);
+        let is_still = matches!(
+            evidence.ending,
+            Ending::OutOfTime(Liveness::Stalled(_) | Liveness::Excused(Excuse::Polling, _))
+        );
+        let poll =
+            record.and_then(|record| record.last_poll.as_deref()).filter(|_| is_still && !is_done);
         Self {
             hdf5_call: hdf5_call.map(String::from),
             mpi_call: mpi_call.or(poll).filter(|&call| call != "MPI_Abort").map(String::from),
@@ -110,11 +112,14 @@ pub fn by_stack(evidence: &Evidence) -> Vec<Group> {
             .map(|b| if rank.has_crashed() { &*b.frames } else { b.steady_frames() });
         frames.unwrap_or_default()
     }
-    let deadlock = match &evidence.ending {
-        Ending::Deadlocked(waits_for) => Some(waits_for),
-        _ => None,
+    let waits_for = match &evidence.ending {
+        Ending::Deadlocked(waits_for) => waits_for,
+        Ending::OutOfTime(Liveness::Moving | Liveness::Excused(..)) => {
+            &graph::awaited(&evidence.records())
+        }
+        _ => &WaitsFor::new(),
     };
-    let awaited = |rank: &u32| deadlock.and_then(|deadlock| deadlock.get(rank));
+    let awaited = |rank: &u32| waits_for.get(rank);
     let is_known = |(_, rank): &(u32, &Rank)| {
         rank.backtrace.is_some() || rank.record().is_some() || rank.exit().is_some()
     };

@@ -26,8 +26,10 @@ use crate::recorder::doubt;
 use crate::text;
 pub use evidence::{Absence, Ending, Evidence, Intent, Rank};
 pub use exhaustion::{Exhaustion, has_run_out};
+pub use explain::waits as places;
+pub use graph::WaitsFor;
 pub use groups::Group;
-pub use proof::{Proof, waits_for};
+pub use proof::{Proof, has_stirred, waits_for};
 pub use rules::diagnose;
 
 /// Changes whenever the same failure would get another signature.
@@ -123,9 +125,12 @@ pub fn blind_spot(evidence: &Evidence) -> Option<&'static str> {
         rank.is_in_hdf5() && rank.record().is_some_and(|r| r.libraries.hdf5_library.is_empty())
     };
     if evidence.ranks.iter().all(|rank| has_run(rank) && rank.record().is_none()) {
-        Some(
-            "The recorder saw no MPI_Init: the program made none, or links MPI statically. It gets time limits and gdb backtraces, but no proof.",
-        )
+        Some(match evidence.has_static_mpi {
+            true => {
+                "The recorder saw no MPI_Init, since the program links MPI statically. It gets time limits and gdb backtraces, but no proof."
+            }
+            false => "The recorder saw no MPI_Init: the program didn't get that far.",
+        })
     } else if evidence.any_doubt(doubt::UNKNOWN_ABI) {
         Some(
             "The recorder doesn't know this MPI's ABI, so it can tell a stall but not prove a deadlock.",

@@ -1,7 +1,8 @@
 //! Turns a cycle in the wait-for graph into a proof, by watching it hold.
 //!
 //! Records are taken at different moments, sends are buffered, and many collectives needn't wait.
-//! So each rank in the cycle must stay in its call while it is seen to have had the CPU to leave.
+//! So each rank in the cycle must stay in its call while it is seen to have had the CPU to leave. That is
+//! the first witness; the ranks' stacks are the second.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -10,8 +11,8 @@ use itertools::Itertools;
 
 use super::graph::{self, Graph, WaitsFor};
 use crate::launch::{Effort, State, Status};
-use crate::recorder::Record;
 use crate::recorder::record::Kind;
+use crate::recorder::{Record, doubt};
 
 /// What a waiting thread must have had: the time, and in it either the CPU time outside the kernel
 /// or the turns. An MPI that yields when idle gets many turns and next to no time.
@@ -121,32 +122,39 @@ pub fn waits_for(statuses: &[Option<Status>]) -> WaitsFor {
 
 /// Whether a rank is in the calls that it was in, has moved no data, and hasn't been held up.
 fn is_steady(then: &Status, now: &Status) -> bool {
-    let steps = |status: &Status| status.record.as_ref().map(|record| record.steps);
-    let bytes = |status: &Status| -> Vec<_> {
-        status.efforts.iter().map(|(&id, e)| (id, e.bytes)).collect()
-    };
     let is_free =
         |status: &Status| status.efforts.values().all(|effort| effort.state <= State::Running);
-    steps(then) == steps(now) && bytes(then) == bytes(now) && is_free(then) && is_free(now)
+    let has_same_threads = then.efforts.keys().eq(now.efforts.keys());
+    !has_stirred(then, now) && has_same_threads && is_free(then) && is_free(now)
+}
+
+/// Whether a waiting rank has completed a call, or moved data in one.
+pub fn has_stirred(then: &Status, now: &Status) -> bool {
+    let steps = |status: &Status| status.record.as_ref().map(|record| record.steps);
+    let has_moved_data = |(id, effort): (&i32, &Effort)| {
+        then.efforts.get(id).is_some_and(|earlier| earlier.bytes != effort.bytes)
+    };
+    steps(then) != steps(now) || now.efforts.iter().any(has_moved_data)
 }
 
 impl Chance {
     fn was_had(&self, then: &Status, now: &Status) -> bool {
         let Some(record) = &now.record else { return false };
         record.waits().all(|(thread, call)| {
-            let is_file = |channel| record.channel(channel).is_some_and(|channel| channel.is_file);
-            let on_file = call.operations.iter().any(|operation| is_file(operation.channel));
+            // A thread that sleeps may be waiting for a file server, or be in a callback that has ended in a
+            // jump, and so has left no frame. Handshakes are on files, or run attributes' callbacks.
+            let may_sleep = !record.has(doubt::OWN_CALLBACKS | doubt::OWN_REDUCTIONS)
+                && call.operations.iter().all(|operation| operation.kind != Kind::Handshake);
             let efforts = then.efforts.get(&thread.id).zip(now.efforts.get(&thread.id));
-            efforts.is_some_and(|(then, now)| self.suffices(then, now, on_file))
+            efforts.is_some_and(|(then, now)| self.suffices(then, now, may_sleep))
         })
     }
 
-    fn suffices(&self, then: &Effort, now: &Effort, on_file: bool) -> bool {
+    fn suffices(&self, then: &Effort, now: &Effort, may_sleep: bool) -> bool {
         let turns = now.turns.saturating_sub(then.turns);
         let yielded = turns >= self.turns
             && now.cpu.saturating_sub(then.cpu).div_f64(turns as f64) < YIELDED_TURN;
-        // A thread that sleeps in a file's call may be waiting for a file server.
-        let slept = !on_file && then.state == State::Asleep && now.state == State::Asleep;
+        let slept = may_sleep && then.awaits_event && now.awaits_event;
         slept || yielded || now.user.saturating_sub(then.user) >= self.user
     }
 }

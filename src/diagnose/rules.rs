@@ -28,6 +28,7 @@ pub fn diagnose(evidence: &Evidence) -> Option<Diagnosis> {
         failed_end,
         timeout,
         unfinished,
+        without_mpi,
     ];
     let mut diagnosis = rules.into_iter().find_map(|rule| rule(evidence))?;
     space::blame(evidence, &mut diagnosis);
@@ -224,9 +225,25 @@ fn timeout(evidence: &Evidence) -> Option<Diagnosis> {
         Liveness::Excused(excuse, _) => excuse.into(),
         Liveness::Evicted => "evicted",
     };
-    let diagnosis =
-        Diagnosis::new(Outcome::Timeout, [class], format!("time ran out, but {liveness}"));
-    Some(Diagnosis { groups: groups::by_stack(evidence), ..diagnosis })
+    let groups = groups::by_stack(evidence);
+    let lead =
+        if evidence.is_interrupted { "it was interrupted, and" } else { "time ran out, but" };
+    let waits = match liveness {
+        Liveness::Evicted => String::new(),
+        _ if groups.iter().all(|group| group.mpi_call.is_none()) => String::new(),
+        _ => format!(": {}", explain::waits_for_whom(&groups)),
+    };
+    let diagnosis = Diagnosis::new(Outcome::Timeout, [class], format!("{lead} {liveness}{waits}"));
+    Some(Diagnosis { groups, ..diagnosis })
+}
+
+/// A job that ends well without having started MPI has tested nothing, as when a script hides a failure.
+fn without_mpi(evidence: &Evidence) -> Option<Diagnosis> {
+    let is_unseen = evidence.records().iter().all(Option::is_none);
+    (is_unseen && !evidence.has_static_mpi).then(|| {
+        Diagnosis::unusable("no MPI", "the job ended, and no rank had started MPI".into())
+            .citing(last_words(evidence, &evidence.ranks_where(|_| true)))
+    })
 }
 
 /// The call that failed just before a rank's end, if one did.

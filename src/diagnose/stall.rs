@@ -4,6 +4,8 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::launch::{Activity, State, Status};
+use crate::recorder::doubt;
+use crate::recorder::record::{Kind, MpiCall};
 use crate::text;
 
 /// A spinning rank has had its chance to progress after this much CPU time, or this many turns.
@@ -35,8 +37,14 @@ pub enum Excuse {
     Unanswered,
     Starved,
     LatelyMoved,
-    /// For a job that has been watched only briefly: asleep outside MPI, or all in one call.
+    /// Asleep outside MPI, in its only thread or in one that may yet call MPI.
     Outside,
+    Polling,
+    /// In a call that may be with a job that it has spawned, or connected to.
+    OtherJob,
+    /// In an MPI call, but not by its stack.
+    Callback,
+    /// For a job that has been watched only briefly: all in one call.
     Together,
     /// For a job whose size is unknown.
     Partial,
@@ -56,10 +64,15 @@ impl fmt::Display for Liveness {
         };
         match excuse {
             Excuse::Stopped => write!(f, "a signal or a debugger had stopped {ranks}"),
-            Excuse::InIo => write!(f, "the file system had yet to answer {ranks}"),
+            Excuse::InIo => write!(f, "{ranks} may just be waiting for the file system"),
             Excuse::Unanswered => write!(f, "nothing could be learnt about {ranks}"),
             Excuse::Starved => write!(f, "{ranks} had too little CPU to show a hang"),
             Excuse::Outside => write!(f, "{ranks} may just be waiting for something outside MPI"),
+            Excuse::Polling => write!(f, "{ranks} may be at work, or asleep, between polls"),
+            Excuse::OtherJob => {
+                write!(f, "{ranks} may just be waiting for a process outside the job")
+            }
+            Excuse::Callback => write!(f, "{ranks} may be running a callback of the program's"),
             Excuse::Together => {
                 write!(f, "the call that {ranks} are all in may just be a long one")
             }
@@ -90,12 +103,50 @@ pub fn judge(
         None => Some((rank, unlaunched)),
     });
     let living: Vec<(u32, Activity)> = living.collect();
-    let Some(best) = living.iter().filter_map(|(_, activity)| excuse(activity, window)).min()
-    else {
-        return Liveness::Stalled(living.iter().map(|(_, a)| a.quiet).min().unwrap_or(age));
+    let quiet = living.iter().map(|(_, activity)| activity.quiet).min().unwrap_or(age);
+    best(living.iter().map(|(rank, activity)| (*rank, excuse(activity, window))))
+        .unwrap_or(Liveness::Stalled(quiet))
+}
+
+/// Why a job that has been still for long may be healthy even so. The ranks have just been asked for their
+/// stacks. This holds at a time limit, and not where the user has said how long a silence may be.
+pub fn benefit_of_the_doubt(statuses: &[Option<Status>]) -> Option<Liveness> {
+    let living = |status: &Status| !status.gone && status.exit.is_none();
+    let excuse = |status: &Option<Status>| reason_to_wait(status.as_ref().filter(|it| living(it))?);
+    best((0..).zip(statuses.iter().map(excuse)))
+}
+
+/// The first kind of excuse that any rank has, with all that have it.
+fn best(excuses: impl Iterator<Item = (u32, Option<Excuse>)> + Clone) -> Option<Liveness> {
+    let best = excuses.clone().filter_map(|(_, excuse)| excuse).min()?;
+    let excused = excuses.filter(|&(_, excuse)| excuse == Some(best));
+    Some(Liveness::Excused(best, excused.map(|(rank, _)| rank).collect()))
+}
+
+fn reason_to_wait(status: &Status) -> Option<Excuse> {
+    let Some(record) = &status.record else { return Some(Excuse::Outside) };
+    let calls = || record.threads.iter().flat_map(|thread| &thread.mpi);
+    let is_asleep = |id| status.efforts.get(id).is_some_and(|it| it.state == State::Asleep);
+    let is_unknown = |call: &MpiCall| {
+        call.operations.is_empty() || call.operations.iter().any(|op| op.kind == Kind::Unknown)
     };
-    let excused = living.iter().filter(|(_, activity)| excuse(activity, window) == Some(best));
-    Liveness::Excused(best, excused.map(|&(rank, _)| rank).collect())
+    let mut waits = record.waits().peekable();
+    if calls().all(|call| call.is_poll) {
+        Some(if record.last_poll.is_some() { Excuse::Polling } else { Excuse::Outside })
+    } else if !record.started || waits.peek().is_none() {
+        // MPI itself is starting or ending.
+        None
+    } else if waits
+        .any(|(thread, call)| call.call.starts_with("MPI_File_") && is_asleep(&thread.id))
+    {
+        Some(Excuse::InIo)
+    } else if record.has_live_thread {
+        Some(Excuse::Outside)
+    } else if record.has(doubt::OTHER_JOBS) && calls().any(is_unknown) {
+        Some(Excuse::OtherJob)
+    } else {
+        (!status.waits_in_mpi).then_some(Excuse::Callback)
+    }
 }
 
 fn excuse(activity: &Activity, window: Duration) -> Option<Excuse> {

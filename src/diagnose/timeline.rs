@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::groups::by_key;
 use super::history::Difference;
 use super::{Diagnosis, Evidence};
+use crate::recorder::counted_as;
 use crate::recorder::record::{Act, Record};
 
 /// With more ranks than this, one stands for each group.
@@ -115,8 +116,9 @@ impl<'a> Laggards<'a> {
         let leads = record.channels.iter().flat_map(|channel| {
             channel.entered.iter().filter_map(move |(name, &times)| {
                 let lead = times.checked_sub(self.0.get(&(channel.id, &**name))? + 1)?;
-                let made =
-                    calls.iter().positions(|(call, on)| *on == channel.id && call.call == *name);
+                let made = calls
+                    .iter()
+                    .positions(|(call, on)| *on == channel.id && counted_as(&call.call) == name);
                 Some(made.rev().nth(lead as usize))
             })
         });

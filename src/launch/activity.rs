@@ -59,11 +59,16 @@ pub struct Effort {
     pub turns: u64,
     pub sleeps: u64,
     pub bytes: u64,
+    /// Whether it sleeps as an MPI does while it waits for a message: on a lock, or on descriptors.
+    pub awaits_event: bool,
 }
 
 impl Effort {
     pub fn of(process: Pid, thread: i32) -> Option<Self> {
-        Self::read(&Process::new(process.as_raw()).ok()?.task_from_tid(thread).ok()?)
+        let effort = Self::read(&Process::new(process.as_raw()).ok()?.task_from_tid(thread).ok()?)?;
+        let awaits_event = effort.state == State::Asleep
+            && os::sleep_of(process, thread).is_some_and(|sleep| sleep != os::Sleep::Other);
+        Some(Self { awaits_event, ..effort })
     }
 
     fn read(task: &Task) -> Option<Self> {
@@ -80,6 +85,7 @@ impl Effort {
             turns: status.nonvoluntary_ctxt_switches.unwrap_or(0),
             sleeps: status.voluntary_ctxt_switches.unwrap_or(0),
             bytes: task.io().map_or(0, bytes),
+            awaits_event: false,
         })
     }
 }

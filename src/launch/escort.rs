@@ -17,12 +17,10 @@ use std::time::Duration;
 use anyhow::Result;
 use nix::sys::signal::Signal;
 use nix::unistd::getppid;
-use procfs::process::Process;
 
-use super::segments::Segments;
 use super::{Charge, Guarded, Halt, Invocation, Mailbox, guard};
 use crate::cluster::scheduler;
-use crate::os::{self, Exit};
+use crate::os::Exit;
 
 /// Has the job's name. It is set for the launcher, so an escort that lacks it lacks all h5repro's variables.
 pub const MARK: &str = "H5REPRO_LAUNCH";
@@ -83,7 +81,6 @@ pub(super) struct Escorted {
     dismissed: Arc<AtomicBool>,
     /// The number of the scheduler's last warning signal, or 0.
     warning: Arc<AtomicUsize>,
-    segments: Segments,
 }
 
 impl Escorted {
@@ -97,7 +94,7 @@ impl Escorted {
                 signal as usize,
             )?;
         }
-        Ok(Self { dismissed, warning, segments: Segments::watch() })
+        Ok(Self { dismissed, warning })
     }
 
     pub fn is_dismissed(&self) -> bool {
@@ -106,17 +103,5 @@ impl Escorted {
 
     pub fn take_warning(&self) -> Option<Signal> {
         Signal::try_from(self.warning.swap(0, Relaxed) as i32).ok()
-    }
-
-    /// Stops the rank, and removes the shared memory that only the job's processes hold.
-    pub fn sweep(&mut self) {
-        let job = std::env::var_os(MARK);
-        let is_the_jobs = |process: &Process| {
-            process.environ().is_ok_and(|variables| {
-                job.is_some() && variables.get(OsStr::new(MARK)) == job.as_ref()
-            })
-        };
-        self.segments.claim(os::stop_descendants());
-        self.segments.remove(is_the_jobs);
     }
 }

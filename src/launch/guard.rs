@@ -20,6 +20,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitStatus, wait};
 use nix::unistd::{Pid, getpid};
 
+use super::console::Console;
 use super::segments::Segments;
 use super::{Charge, pause};
 use crate::cluster::scheduler;
@@ -64,13 +65,17 @@ pub fn guard(Charge { command, session_variables, is_gentle }: Charge) -> Result
     };
     let mut segments = Segments::watch();
 
+    // Its own standard error is the log.
+    let mut console = Console::new(std::io::stderr().as_fd().try_clone_to_owned()?.into(), None);
+    let output = console.pipe(None)?;
     let launcher = (command.command())
         .envs(
             session
                 .iter()
                 .flat_map(|session| session_variables.iter().map(|name| (name, session.path()))),
         )
-        .stdout(std::io::stderr())
+        .stdout(output.try_clone()?)
+        .stderr(output)
         .die_with_parent()
         .spawn()
         .with_context(|| format!("can't start {}", command.program.display()))?;
@@ -114,7 +119,7 @@ pub fn guard(Charge { command, session_variables, is_gentle }: Charge) -> Result
         kill_job(None, &mut segments);
         while let Ok(News::WindUp | News::LauncherEnded(_)) = news.recv_timeout(LAST_WAIT) {}
     }
-    // What a job that has succeeded leaves there may be its result.
+    console.drain();
     if !is_tidy || exit != Some(Exit::Code(0)) {
         segments.remove(|_| false);
     }

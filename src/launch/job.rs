@@ -8,11 +8,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
+use nix::sys::signal::{Signal, raise};
 
-use super::mailbox::{Flag, Order};
+use super::mailbox::Flag;
+use super::message::Order;
 use super::{
     ALERT, Action, Charge, Guarded, Halt, Mailbox, Status, Ticket, escort, pause, spacing,
 };
+use crate::os::signals::Inbox;
 use crate::os::{self, Exit, Identity};
 
 /// The most that a slow file system is waited for.
@@ -28,12 +31,26 @@ pub enum News {
     None,
 }
 
+/// What may end a job early.
+#[derive(Clone, Copy)]
+pub struct Cues<'a> {
+    /// Its result is no longer wanted.
+    pub cancelled: &'a dyn Fn() -> bool,
+    /// It is to be judged now, for the user; or because the scheduler has warned that time is short.
+    pub interrupted: &'a AtomicBool,
+    pub warned: &'a AtomicBool,
+}
+
 /// A running job. Dropping it ends the job and clears up.
 pub struct Job<'a> {
     mailbox: &'a Mailbox,
     launcher: Guarded<'a>,
-    /// Set when the scheduler has warned that time is short.
-    warned: &'a AtomicBool,
+    cues: Cues<'a>,
+    /// When the job is ended, its ranks get SIGTERM and this long. With `None`, they are just killed.
+    pub grace: Option<Duration>,
+    /// The signals that are to be passed on, and those that have been.
+    inbox: Inbox,
+    pub forwarded: Vec<Signal>,
     is_spread: bool,
     orders: u64,
     /// The last that was read of each rank, and when the flags were.
@@ -51,7 +68,7 @@ impl<'a> Job<'a> {
         mut launcher: Charge,
         ticket: &Ticket,
         input: Stdio,
-        (cancelled, warned): (&'a dyn Fn() -> bool, &'a AtomicBool),
+        cues: Cues<'a>,
     ) -> io::Result<Self> {
         let Ticket { ranks, is_spread, .. } = *ticket;
         let verb = if is_spread { "escort" } else { "supervise" };
@@ -63,12 +80,15 @@ impl<'a> Job<'a> {
         launcher.command.env.push((escort::MARK.into(), ticket.job.clone()));
         mailbox.post_ticket(ticket)?;
         let launcher =
-            Guarded::start(mailbox, &launcher, input, &mailbox.launcher_output(), cancelled)?;
+            Guarded::start(mailbox, &launcher, input, &mailbox.launcher_output(), cues.cancelled)?;
         Ok(Self {
             mailbox,
             listened: launcher.started,
             launcher,
-            warned,
+            cues,
+            grace: None,
+            inbox: Inbox::new(),
+            forwarded: Vec::new(),
             is_spread,
             orders: 0,
             known: vec![None; ranks as usize],
@@ -90,12 +110,30 @@ impl<'a> Job<'a> {
     }
 
     pub fn is_warned(&self) -> bool {
-        self.warned.load(Relaxed)
+        self.cues.warned.load(Relaxed)
+    }
+
+    /// Whether its time is up, whatever its limits.
+    pub fn must_end(&self) -> bool {
+        self.is_warned() || self.cues.interrupted.load(Relaxed)
+    }
+
+    fn forward(&mut self, signal: Signal) -> Result<(), Halt> {
+        if signal == Signal::SIGTSTP {
+            self.order(Action::Signal(Signal::SIGSTOP as i32))?;
+            let _ = raise(Signal::SIGSTOP);
+            return self.order(Action::Signal(Signal::SIGCONT as i32)).map(drop);
+        }
+        self.forwarded.extend(Some(signal).filter(|signal| !self.forwarded.contains(signal)));
+        self.order(Action::Signal(signal as i32)).map(drop)
     }
 
     /// Waits a moment, and no longer than `limit`. A bell is left ringing unless it is `wanted`.
     pub fn listen(&mut self, limit: Duration, wanted: bool) -> Result<News, Halt> {
         const SNAPPY: Duration = Duration::from_millis(100);
+        while let Some(signal) = self.inbox.take() {
+            self.forward(signal)?;
+        }
         let pause = pause(self.launcher.started);
         if let Some(exit) = self.launcher.sleep(pause.min(limit).min(SNAPPY))? {
             return Ok(News::Ended(exit));
@@ -104,7 +142,7 @@ impl<'a> Job<'a> {
         }
         self.listened = Instant::now();
         self.mailbox.refresh();
-        self.warned.fetch_or(self.is_spread && self.mailbox.lower(Flag::Warning), Relaxed);
+        self.cues.warned.fetch_or(self.is_spread && self.mailbox.lower(Flag::Warning), Relaxed);
         Ok(match self.mailbox.lower(Flag::Alarm) {
             true => News::Alarm,
             false if wanted && self.mailbox.lower(Flag::Bell) => News::Bell,
@@ -146,14 +184,17 @@ impl<'a> Job<'a> {
         }
         let (limit, excused) = match action {
             Action::Report => (self.patience, Vec::new()),
-            Action::Gdb(_, limit) => (self.patience + limit, still_silent),
+            Action::Gdb(_, limit) | Action::Terminate(limit) => {
+                (self.patience + limit, still_silent)
+            }
             _ => (self.patience, still_silent),
         };
         self.orders += 1;
         let (serial, asked) = (self.orders, Instant::now());
         // Not the time since: a file system that holds this process up has held the others up too.
         let mut waited = Duration::ZERO;
-        self.mailbox.post_order(&Order { serial, action })?;
+        // An order that can't be posted goes unanswered, and the job runs on.
+        let _ = self.mailbox.post_order(&Order { serial, action });
         let mut owing =
             (0..self.ranks()).filter(|rank| excused.binary_search(rank).is_err()).peekable();
         loop {
@@ -244,8 +285,14 @@ impl<'a> Job<'a> {
 impl Drop for Job<'_> {
     fn drop(&mut self) {
         self.launcher.disregard_cancellation();
-        if self.is_spread && self.launcher.is_running() {
-            let _ = self.order(Action::Sweep);
+        match self.grace {
+            _ if !self.launcher.is_running() => {}
+            Some(grace) => {
+                let _ = self.order(Action::Terminate(grace));
+                self.settle(None);
+            }
+            None if self.is_spread => _ = self.order(Action::Sweep),
+            None => {}
         }
     }
 }

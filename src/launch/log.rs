@@ -1,4 +1,4 @@
-//! A rank's log, which stays small however much the rank prints.
+//! The log of a rank, a launcher or a hook, which stays small however much that prints.
 //!
 //! It is only ever added to, so it can be followed. Repeats of a line are counted; and once a rank has
 //! used up its allowance, only its latest output is kept, until more is due or the end is asked for.
@@ -19,7 +19,7 @@ const LONGEST_REPEAT: usize = 4096;
 /// How often repeats that go on are accounted for.
 const TALLY: Duration = Duration::from_secs(60);
 
-/// Errors are dropped: a rank must never block or fail because its log can't be written.
+/// Errors are only noted: a rank must never block or fail because its log can't be written.
 pub struct Log<W> {
     file: Rationed<W>,
     /// How the lines start that are never left out.
@@ -38,8 +38,8 @@ pub struct Log<W> {
 impl<W: Write> Log<W> {
     pub fn new(file: W, vital: Option<String>) -> Self {
         let (last, line, times, folded, is_folding, untallied) = Default::default();
-        let file =
-            Rationed { file, allowance: BURST, tail: VecDeque::new(), lost: 0, is_in_line: false };
+        let (tail, lost, is_in_line, has_failed) = Default::default();
+        let file = Rationed { file, allowance: BURST, tail, lost, is_in_line, has_failed };
         Self { file, vital, last, line, times, folded, is_folding, untallied }
     }
 
@@ -104,6 +104,10 @@ impl<W: Write> Log<W> {
         self.file.earn((time.as_secs_f64() * RATE) as usize);
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.file.has_failed
+    }
+
     /// Writes the rank's last words, whatever its allowance.
     pub fn catch_up(&mut self) {
         self.unfold();
@@ -119,6 +123,7 @@ struct Rationed<W> {
     lost: usize,
     /// Whether the file ends in the middle of a line.
     is_in_line: bool,
+    has_failed: bool,
 }
 
 impl<W: Write> Rationed<W> {
@@ -156,7 +161,7 @@ impl<W: Write> Rationed<W> {
     }
 
     fn write(&mut self, output: &[u8]) {
-        let _ = self.file.write_all(output);
+        self.has_failed |= self.file.write_all(output).is_err();
         self.allowance = self.allowance.saturating_sub(output.len());
         self.is_in_line = output.last().map_or(self.is_in_line, |&last| last != b'\n');
     }

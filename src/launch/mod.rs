@@ -17,17 +17,24 @@ mod guarded;
 mod job;
 mod log;
 mod mailbox;
+mod message;
+mod outlet;
 mod relay;
+mod reserve;
 pub mod room;
 mod segments;
+mod stacks;
 pub mod supervisor;
+mod teardown;
 
 use std::time::{Duration, Instant};
 
 pub use activity::{Activity, Effort, State};
 pub use guarded::{Guarded, Halt};
-pub use job::{Job, News};
-pub use mailbox::{Action, BLIND, Charge, Invocation, Mailbox, Status, Ticket};
+pub use job::{Cues, Job, News};
+pub use mailbox::{BLIND, Mailbox};
+pub use message::{Action, Charge, Invocation, Status, Ticket};
+pub use outlet::{Outlet, Stream};
 pub use relay::spacing;
 pub use segments::sweep;
 

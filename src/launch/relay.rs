@@ -12,7 +12,8 @@ use std::time::{Duration, Instant};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
 use super::Mailbox;
-use super::mailbox::{Flag, Order};
+use super::mailbox::Flag;
+use super::message::Order;
 
 /// So few watchers cost nothing, and answer sooner by themselves.
 const FEW: u32 = 8;
@@ -59,7 +60,7 @@ impl Relay {
     }
 
     /// Passes on what there is, and returns the latest order. It reads no file within `pause` of the last.
-    pub fn serve(&mut self, pause: Duration) -> io::Result<Option<Order>> {
+    pub fn serve(&mut self, pause: Duration) -> Option<Order> {
         if let (Role::Vacant, Some(address)) = (&self.role, &self.address) {
             self.role = Role::take(address).unwrap_or(Role::Vacant);
             self.order = self.mailbox.order().or(self.order.take());
@@ -72,7 +73,7 @@ impl Relay {
                     Some(false) => {}
                     None => self.role = Role::Vacant,
                 }
-                return Ok(self.order.clone());
+                return self.order.clone();
             }
             Role::Leader(listener, followers) => {
                 followers.retain_mut(|follower| {
@@ -92,11 +93,9 @@ impl Relay {
                 self.order = order;
                 followers.iter_mut().for_each(|follower| drop(follower.write(&[0])));
             }
-            if std::mem::take(&mut self.must_ring) {
-                self.mailbox.raise(Flag::Bell)?;
-            }
+            self.must_ring = self.must_ring && self.mailbox.raise(Flag::Bell).is_err();
         }
-        Ok(self.order.clone())
+        self.order.clone()
     }
 
     /// For a supervisor that will serve no more.
@@ -147,8 +146,7 @@ mod tests {
         let job = crate::text::digest(trial.path().as_os_str().as_encoded_bytes());
         let [mut leader, mut follower] =
             [(); 2].map(|()| Relay::new(mailbox.clone(), &job, FEW + 1));
-        let serve =
-            |relay: &mut Relay| relay.serve(Duration::ZERO).unwrap().map(|order| order.serial);
+        let serve = |relay: &mut Relay| relay.serve(Duration::ZERO).map(|order| order.serial);
         let post = |serial| mailbox.post_order(&Order { serial, action: Action::Report }).unwrap();
         assert_eq!([serve(&mut leader), serve(&mut follower)], [None, None]);
 

@@ -1,8 +1,7 @@
 //! The shared memory that a job makes, which an MPI removes only when it ends in good order.
 //!
-//! A name doesn't say whose a segment is. One is removed only if it appeared during the job,
-//! a process of the job was seen to map it or to be making it, and no process holds it now. Any other
-//! file that is only written is the user's data.
+//! A file is removed only if it has a name that an MPI gives, it appeared during the job, a process of
+//! the job was seen to map it or to be making it, and no process holds it now. Any other is the user's.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -18,6 +17,28 @@ use procfs::{Current, SharedMemorySegments};
 use crate::os::{self, Scratch};
 
 const DIRECTORY: &str = "/dev/shm";
+/// How the names start that Open MPI, MPICH, MVAPICH, Intel MPI, Cray MPICH, UCX, libfabric and PSM give.
+const NAMES: &[&str] = &[
+    "vader_segment.",
+    "sm_segment.",
+    "open_mpi.",
+    "osc_sm.",
+    "osc_rdma.",
+    "sem.OMPIO_",
+    "mpich_shar_tmp",
+    "mpich_shm_",
+    "mpich_vci_",
+    "ib_shmem",
+    "ib_pool",
+    "slot_shmem",
+    "Intel_MPI_",
+    "cray-shared-mem",
+    "ucx_shm_posix_",
+    "fi_shm_",
+    "psm_shm.",
+    "psm2_shm.",
+    "psm3_shm.",
+];
 /// UCX writes a segment full of zeros before it maps it, to see that there is room.
 const WRITTEN_FIRST: &str = "/dev/shm/ucx_shm_posix_";
 /// A file that no process of the job holds this long after it appeared is someone else's.
@@ -90,7 +111,9 @@ impl Segments {
     pub fn remove(&self, doomed: impl Fn(&Process) -> bool) {
         remove_unheld(files().filter(|(inode, _)| self.claimed.contains(inode)).collect(), doomed);
         for segment in system_v().filter(|segment| !self.old_system_v.contains(&segment.shmid)) {
-            if segment.nattch == 0 && self.processes.contains(&segment.cpid) {
+            // An MPI marks its own for removal as soon as it has attached them.
+            let is_unused = segment.key == libc::IPC_PRIVATE && segment.atime == 0;
+            if is_unused && self.processes.contains(&segment.cpid) {
                 os::remove_segment(segment.shmid as i32);
             }
         }
@@ -127,7 +150,15 @@ fn remove_unheld(mut left: HashMap<u64, PathBuf>, doomed: impl Fn(&Process) -> b
 }
 
 fn files() -> impl Iterator<Item = (u64, PathBuf)> {
-    fs::read_dir(DIRECTORY).into_iter().flatten().flatten().map(|entry| (entry.ino(), entry.path()))
+    let entries = fs::read_dir(DIRECTORY).into_iter().flatten().flatten();
+    let mpis = entries.filter(|entry| is_mpis(&os::lossy(entry.file_name())));
+    mpis.map(|entry| (entry.ino(), entry.path()))
+}
+
+fn is_mpis(name: &str) -> bool {
+    // libfabric also uses a process, a user and a number.
+    let is_numbered = name.split(':').map(|part| part.parse::<u32>().is_ok()).eq([true; 3]);
+    is_numbered || NAMES.iter().any(|start| name.starts_with(start))
 }
 
 fn system_v() -> impl Iterator<Item = procfs::Shm> {

@@ -6,7 +6,7 @@
 //!
 //! The supervisor's child may be a script. The rank proper is the process that calls `MPI_Init`.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
 use std::process::Child;
@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, getppid};
+use nix::unistd::{Pid, getpid, getppid};
 use wait_timeout::ChildExt;
 
 use super::activity::{Effort, Monitor};
@@ -22,7 +22,8 @@ use super::console::Console;
 use super::escort::Escorted;
 use super::mailbox::Flag;
 use super::relay::Relay;
-use super::{ALERT, Action, Mailbox, State, Status, Ticket, pause, room};
+use super::segments::Segments;
+use super::{ALERT, Action, Mailbox, Status, Stream, Ticket, pause, room, stacks, teardown};
 use crate::backtrace::{self, Source, gdb};
 use crate::cluster::scheduler;
 use crate::engine::c::transcript;
@@ -47,8 +48,10 @@ pub fn supervise(mailbox: Mailbox) -> Result<Exit> {
             format!("the launcher didn't set {}: it belongs to another MPI", variables.join(" or "))
         })?;
     let escorted = ticket.is_spread.then(Escorted::new).transpose()?;
-    let reader = Reader::new(ticket.mpi_4, ticket.any_tracer)?;
+    let reader = Reader::new(&ticket.hidden, ticket.any_tracer)?;
     reader.arm(&ticket.meddling, number);
+    mailbox.reserve_for_status(number);
+    let segments = Segments::watch();
     let started = room::check_memory(ticket.appetite, room::ranks_here()).and_then(|()| {
         start(&ticket, &mailbox, number, &reader)
             .map_err(|error| format!("{}: {error}", ticket.rank.program.display()))
@@ -58,8 +61,8 @@ pub fn supervise(mailbox: Mailbox) -> Result<Exit> {
     let (child, console) = match started {
         Ok(started) => started,
         Err(reason) => {
-            mailbox
-                .post_status(number, &Status { unstartable: Some(reason), gone: true, ..status })?;
+            let mut status = Status { unstartable: Some(reason), gone: true, ..status };
+            mailbox.post_status(number, &mut status)?;
             return Ok(Exit::Code(127));
         }
     };
@@ -68,6 +71,8 @@ pub fn supervise(mailbox: Mailbox) -> Result<Exit> {
     Supervisor {
         relay: Relay::new(mailbox.clone(), &ticket.job, ticket.ranks),
         escorted,
+        segments,
+        is_unposted: false,
         mailbox,
         launcher,
         world,
@@ -92,15 +97,23 @@ fn start(
     reader: &Reader,
 ) -> io::Result<(Child, Console)> {
     let vital = ticket.is_export.then(|| transcript::lead(number));
-    let (console, output) = Console::open(&mailbox.output(number), vital)?;
+    let mut console = Console::new(File::create(mailbox.output(number))?, vital);
+    let open =
+        |stream| ticket.outlet.as_ref().map(|it| it.open(stream, mailbox, number)).transpose();
+    let output = console.terminal(open(Stream::Stdout)?)?;
+    // Where they needn't be told apart, one stream keeps their order.
+    let errors = match open(Stream::Stderr)? {
+        None => output.try_clone()?,
+        outlet => console.pipe(outlet)?,
+    };
     // Other descriptors are inherited as they are: MPICH's ranks talk to their launcher on one.
     let mut command = ticket.rank.command();
     reader.equip(&mut command);
     command
         .env(EVENTS_VARIABLE, mailbox.events_file(number))
         .envs(ticket.is_traced.then(|| (TRACE_VARIABLE, mailbox.trace(number))))
-        .stdout(output.try_clone()?)
-        .stderr(output);
+        .stdout(output)
+        .stderr(errors);
     // A warning that is meant for h5repro reaches every process of a job step.
     if ticket.is_spread && scheduler::is_in_allocation() {
         command.ignoring(&scheduler::WARNINGS);
@@ -111,6 +124,9 @@ fn start(
 struct Supervisor {
     relay: Relay,
     escorted: Option<Escorted>,
+    segments: Segments,
+    /// Whether the status couldn't be written. That never ends the job.
+    is_unposted: bool,
     mailbox: Mailbox,
     launcher: Pid,
     /// The rank's number, and the number of ranks.
@@ -133,7 +149,7 @@ impl Supervisor {
     fn watch(mut self) -> Result<Exit> {
         let start = Instant::now();
         let mut obeyed = start;
-        self.publish()?;
+        self.publish();
         while self.is_wanted() {
             // One order is soon followed by another.
             let is_alert = obeyed.elapsed() < Duration::from_millis(100) && self.status.obeyed > 0;
@@ -144,29 +160,33 @@ impl Supervisor {
                 .map(Exit::from)
             {
                 Some(Exit::Signal(_)) if !self.is_wanted() => break,
-                Some(exit) => return self.finish(exit),
+                Some(exit) => return Ok(self.finish(exit)),
                 None if self.abandoned => continue,
-                None => self.pass_on_warning()?,
+                None => self.pass_on_warning(),
             }
             self.look(false)?;
             if let Some(order) =
-                self.relay.serve(pause)?.filter(|order| order.serial > self.status.obeyed)
+                self.relay.serve(pause).filter(|order| order.serial > self.status.obeyed)
             {
                 self.look(true)?;
-                self.obey(order.action)?;
+                self.obey(order.action);
                 (self.status.obeyed, obeyed, self.rang) =
                     (order.serial, Instant::now(), Instant::now());
-                self.publish()?;
+                self.publish();
+            } else if self.is_unposted {
+                self.publish();
+            }
+            if self.status.dismissed {
+                self.linger();
+                break;
             }
         }
-        if self.escorted.is_some() && !self.abandoned {
+        if self.escorted.is_some() && !self.abandoned && !self.status.dismissed {
             self.status.dismissed = true;
-            let _ = self.note_and_publish();
+            self.note_and_publish();
         }
         // The launcher is gone, and there may be no guard on this host.
-        for process in os::descendants(nix::unistd::getpid()) {
-            let _ = kill(process, Signal::SIGKILL);
-        }
+        teardown::signal_all(Signal::SIGKILL);
         Ok(Exit::Signal(Signal::SIGHUP as i32))
     }
 
@@ -175,12 +195,20 @@ impl Supervisor {
     }
 
     /// A program that handles the signal, as to write a checkpoint, is left to do so.
-    fn pass_on_warning(&self) -> io::Result<()> {
-        match self.escorted.as_ref().and_then(Escorted::take_warning) {
-            Some(signal) if !os::handles(self.process(), signal) => {
-                self.mailbox.raise(Flag::Warning)
-            }
-            _ => Ok(()),
+    fn pass_on_warning(&self) {
+        let warning = self.escorted.as_ref().and_then(Escorted::take_warning);
+        if warning.is_some_and(|signal| !os::handles(self.process(), signal)) {
+            let _ = self.mailbox.raise(Flag::Warning);
+        }
+    }
+
+    /// Keeps the rank's end from the launcher, until h5repro ends that.
+    fn linger(&self) {
+        /// Longer than h5repro takes to look at the other ranks, and to let them end.
+        const HOLD: Duration = Duration::from_secs(600);
+        let (start, is_terminated) = (Instant::now(), self.status.dismissed);
+        while self.is_wanted() && (is_terminated || start.elapsed() < HOLD) {
+            std::thread::sleep(SNAPPY.min(pause(start)));
         }
     }
 
@@ -197,29 +225,42 @@ impl Supervisor {
     fn look(&mut self, urgently: bool) -> io::Result<()> {
         let gauges = self.reader.gauges();
         self.status.activity = self.monitor.observe(&gauges, urgently);
+        if self.reader.rank().is_none() {
+            self.note_programs();
+        }
         let is_astray =
             gauges.world.is_some_and(|world| world != self.world) && self.status.record.is_none();
         let parting = self.reader.parting().filter(|&parting| Some(parting) != self.status.parting);
         if let Some(parting) = parting {
-            self.part(parting, gauges.is_running)
+            self.part(parting, gauges.is_running);
         } else if self.status.exit.is_none() && self.has_vanished() {
             // A shell gives the signal away in its own status, if it ends now.
             let script = self.child.wait_timeout(Duration::from_millis(200))?;
             self.status.exit = Some(signal_behind(script.map(Exit::from)));
-            self.sound_alarm()
+            self.sound_alarm();
         } else if is_astray {
-            self.sound_alarm()
+            self.sound_alarm();
         } else {
             self.ring_if_idle(&gauges);
-            Ok(())
         }
+        Ok(())
     }
 
-    fn part(&mut self, parting: Parting, others_may_wait: bool) -> io::Result<()> {
+    /// One of them may have an MPI linked into it.
+    fn note_programs(&mut self) {
+        const MOST: usize = 64;
+        let processes = os::descendants_quickly(getpid()).into_iter();
+        let programs = processes.flat_map(|process| fs::read_link(format!("/proc/{process}/exe")));
+        let room = MOST.saturating_sub(self.status.programs.len());
+        self.status.programs.extend(programs.take(room).map(os::lossy));
+    }
+
+    fn part(&mut self, parting: Parting, others_may_wait: bool) {
         self.status.parting = Some(parting);
         if parting == Parting::Exit(0) {
-            return Ok(());
+            return;
         }
+        self.status.waits_in_mpi = false;
         self.status.stack = self.reader.stack();
         self.status.maps = backtrace::maps(self.process());
         if let Parting::Crash(signal) = parting {
@@ -228,7 +269,10 @@ impl Supervisor {
             self.reader.release();
             return self.note_and_publish();
         }
-        self.sound_alarm()
+        // A rank that nobody will come for is not held.
+        if !self.sound_alarm() && matches!(parting, Parting::Crash(_)) {
+            let _ = kill(self.process(), Signal::SIGKILL);
+        }
     }
 
     /// Whether a rank under a script has ended in mid-job without a word, as a signal makes it do.
@@ -255,13 +299,19 @@ impl Supervisor {
         }
     }
 
-    fn obey(&mut self, action: Action) -> io::Result<()> {
+    fn obey(&mut self, action: Action) {
         match action {
             Action::Report => self.note(false),
             Action::Unwind { last } => {
                 self.note(true);
                 if self.status.parting.is_none() || (last && self.status.exit.is_none()) {
-                    self.unwind(last);
+                    stacks::unwind(&self.reader, &mut self.status, last);
+                }
+            }
+            Action::Witness(ranks) => {
+                self.note(true);
+                if ranks.contains(self.world.0) && self.status.parting.is_none() {
+                    stacks::witness(&self.reader, &mut self.status);
                 }
             }
             Action::Gdb(ranks, limit) => {
@@ -271,39 +321,42 @@ impl Supervisor {
                 if ranks.contains(self.world.0) {
                     let output = self.mailbox.backtrace(self.world.0, Source::Gdb);
                     self.status.maps = backtrace::maps(process);
-                    gdb::attach(process, &self.extras, &self.mailbox.control(), &output, limit)?;
+                    let scripts = self.mailbox.control();
+                    let attached = gdb::attach(process, &self.extras, &scripts, &output, limit);
+                    self.status.was_short_of_room |= attached.is_err();
                     self.flush([output]);
                 }
             }
             Action::Release => self.reader.release(),
-            Action::Sweep => self.escorted.iter_mut().for_each(Escorted::sweep),
+            Action::Signal(signal) => signal.try_into().into_iter().for_each(teardown::signal_all),
+            Action::Terminate(grace) => {
+                let has_crashed = matches!(self.status.parting, Some(Parting::Crash(_)));
+                let grace = if has_crashed { Duration::ZERO } else { grace };
+                self.reader.release();
+                teardown::terminate(&mut self.segments, grace, || self.reader.unpark());
+                self.console.drain();
+                self.flush_output();
+                self.status.dismissed = true;
+            }
+            Action::Sweep => teardown::sweep(&mut self.segments),
             Action::Abandon => {
                 let _ = kill(self.process(), Signal::SIGCONT);
                 self.abandoned = true;
             }
         }
-        Ok(())
     }
 
-    fn unwind(&mut self, last: bool) {
-        let Some(rank) = self.reader.rank() else { return };
-        let foremost = self.status.record.as_ref().and_then(|record| record.foremost());
-        let thread = foremost.map_or(rank.as_raw(), |thread| thread.id);
-        let state = Effort::of(rank, thread).map(|effort| effort.state);
-        let asleep = state == Some(State::Asleep);
-        // The signal would cut a sleep short, which only MPI's own take in their stride.
-        let in_mpi = foremost.is_some_and(|thread| thread.mpi.is_some());
-        if state == Some(State::Running) || (asleep && (last || in_mpi)) {
-            self.status.stack = self.reader.unwind(rank, Pid::from_raw(thread), asleep && last);
-            self.status.maps = backtrace::maps(rank);
-        }
-        // A thread answers only after the system call that it is in, which may be a long write.
-        let bytes = |effort: &Effort| effort.bytes;
-        if let (Some(before), Some(after)) =
-            (self.status.efforts.get(&thread), Effort::of(rank, thread))
-        {
-            self.status.activity.progress += u64::from(!asleep && bytes(before) != bytes(&after));
-        }
+    fn flush_output(&mut self) {
+        let (mailbox, rank) = (&self.mailbox, self.world.0);
+        let [output, errors] = Stream::BOTH.map(|stream| mailbox.spool(rank, stream));
+        self.flush([
+            mailbox.events_file(rank),
+            mailbox.output(rank),
+            mailbox.trace(rank),
+            output,
+            errors,
+        ]);
+        self.status.was_short_of_room |= self.console.has_lost_output();
     }
 
     /// Sends files to the file server, and lets h5repro know how much to wait for.
@@ -321,6 +374,10 @@ impl Supervisor {
     /// Brings the status up to date with the recorder.
     fn note(&mut self, with_past: bool) {
         let process = self.process();
+        // A witness's stack is of one wait, and must not be taken for a later place.
+        if std::mem::take(&mut self.status.waits_in_mpi) {
+            self.status.stack.clear();
+        }
         // Once the rank is on its way out, there may be no later chance to ask for its past.
         let mut record = self.reader.record(with_past || self.status.parting.is_some());
         if let Some(record) = &mut record {
@@ -335,54 +392,48 @@ impl Supervisor {
             self.console.catch_up();
             self.status.full_directory =
                 room::is_full(&self.directory).then(|| os::lossy(&self.directory));
-            let files = [Mailbox::events_file, Mailbox::output, Mailbox::trace];
-            self.flush(files.map(|file| file(&self.mailbox, self.world.0)));
+            self.flush_output();
         }
     }
 
-    fn finish(mut self, exit: Exit) -> Result<Exit> {
-        /// Longer than h5repro takes to look at the other ranks, after which it ends the job.
-        const HOLD: Duration = Duration::from_secs(600);
+    fn finish(mut self, exit: Exit) -> Exit {
         if self.abandoned {
             self.console.drain();
-            return Ok(exit);
+            return exit;
         }
         self.relay.resign();
         self.console.drain();
         let truth = if self.has_vanished() { signal_behind(Some(exit)) } else { exit };
         (self.status.gone, self.status.parting) = (true, self.reader.parting());
         if let Exit::Code(_) = self.status.exit.get_or_insert(truth) {
-            self.note_and_publish()?;
+            self.note_and_publish();
             // Others may have waited for this rank for so long that they hardly ring any more.
             if self.status.obeyed > 0 {
-                self.mailbox.raise(Flag::Bell)?;
+                let _ = self.mailbox.raise(Flag::Bell);
             }
-            return Ok(exit);
+        } else if self.sound_alarm() {
+            // Once the launcher hears of this death, it kills the others.
+            self.linger();
         }
-        // Once the launcher hears of this death, it kills the others.
-        self.sound_alarm()?;
-        let start = Instant::now();
-        while self.is_wanted() && start.elapsed() < HOLD {
-            std::thread::sleep(SNAPPY);
+        if self.is_unposted {
+            self.mailbox.lower(Flag::Writable);
         }
-        Ok(exit)
+        exit
     }
 
-    fn sound_alarm(&mut self) -> io::Result<()> {
-        self.note_and_publish()?;
-        self.mailbox.raise(Flag::Alarm)
+    /// Returns whether h5repro will hear it.
+    fn sound_alarm(&mut self) -> bool {
+        self.note_and_publish();
+        self.mailbox.raise(Flag::Alarm).is_ok() && !self.is_unposted
     }
 
-    fn note_and_publish(&mut self) -> io::Result<()> {
+    fn note_and_publish(&mut self) {
         self.note(true);
-        self.publish()
+        self.publish();
     }
 
-    fn publish(&self) -> io::Result<()> {
-        match self.mailbox.post_status(self.world.0, &self.status) {
-            Err(_) if self.abandoned => Ok(()),
-            posted => posted,
-        }
+    fn publish(&mut self) {
+        self.is_unposted = self.mailbox.post_status(self.world.0, &mut self.status).is_err();
     }
 }
 

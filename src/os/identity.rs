@@ -1,6 +1,7 @@
 //! A name for a process that misleads no reader on another host, or in another container.
 
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use procfs::ProcError;
@@ -22,6 +23,12 @@ impl Identity {
             Some(Identity { realm, pid: Process::myself().ok()?.pid })
         });
         OWN.as_ref()
+    }
+
+    /// The path by which to open one of its descriptors, if that can be done from here.
+    pub fn descriptor(&self, number: i32) -> Option<PathBuf> {
+        let is_here = Self::own().is_some_and(|own| own.realm == self.realm);
+        is_here.then(|| format!("/proc/{}/fd/{number}", self.pid).into())
     }
 
     /// False if that can't be told from here.

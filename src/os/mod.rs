@@ -4,6 +4,7 @@
 mod identity;
 mod process;
 mod scratch;
+pub mod signals;
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -13,10 +14,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use identity::Identity;
 pub use process::{
-    CommandExt, Exit, descendants, descendants_quickly, end_as, handles, is_alive, is_ignored,
-    stop_descendants,
+    CommandExt, Exit, descendants, descendants_quickly, end_as, handles, ignores, is_alive,
+    is_ignored, stop_descendants,
 };
-pub use process::{output_within, run_logged, send_if_handled, threads, wait_or_kill};
+pub use process::{
+    Sleep, output_within, run_logged, send_if_handled, sleep_of, threads, wait_or_kill,
+};
 pub use scratch::Scratch;
 
 /// Writes a file so that a reader sees the old content or the new, never a part.

@@ -68,7 +68,11 @@ pub fn end_as(exit: Exit) -> ! {
 
 /// Whether this process was started with `signal` ignored, as by nohup.
 pub fn is_ignored(signal: Signal) -> bool {
-    let status = Process::myself().and_then(|process| process.status());
+    ignores(getpid(), signal)
+}
+
+pub fn ignores(process: Pid, signal: Signal) -> bool {
+    let status = Process::new(process.as_raw()).and_then(|process| process.status());
     status.is_ok_and(|status| status.sigign & (1 << (signal as i32 - 1)) != 0)
 }
 
@@ -95,6 +99,34 @@ pub fn is_alive(process: Pid) -> bool {
 /// The first thread can be a zombie while others run on.
 pub(super) fn is_dead(stat: &Stat) -> bool {
     matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1
+}
+
+/// What a thread sleeps in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sleep {
+    /// A lock or a condition, with no time limit: only another thread can wake it.
+    Parked,
+    /// The same with a limit, or a set of descriptors.
+    Watching,
+    /// A delay, a read, a child, or anything else.
+    Other,
+}
+
+/// `None` if the thread is running, or the kernel won't say.
+pub fn sleep_of(process: Pid, thread: i32) -> Option<Sleep> {
+    #[cfg(target_arch = "x86_64")]
+    const OLDER: &[i64] = &[libc::SYS_poll, libc::SYS_epoll_wait];
+    #[cfg(not(target_arch = "x86_64"))]
+    const OLDER: &[i64] = &[];
+    let line = std::fs::read_to_string(format!("/proc/{process}/task/{thread}/syscall")).ok()?;
+    let words: Vec<_> = line.split(' ').collect();
+    Some(match words[0].parse().ok()? {
+        // Its fourth argument is the limit.
+        libc::SYS_futex if words.get(4) == Some(&"0x0") => Sleep::Parked,
+        libc::SYS_futex | libc::SYS_ppoll | libc::SYS_epoll_pwait => Sleep::Watching,
+        call if OLDER.contains(&call) => Sleep::Watching,
+        _ => Sleep::Other,
+    })
 }
 
 pub fn threads(process: Pid) -> Vec<i32> {

@@ -17,7 +17,8 @@ const SUFFIX: &str = ".lock";
 pub struct Scratch {
     directory: PathBuf,
     marker: File,
-    is_kept: bool,
+    /// Whether the directory turns out to be another user's, so that only the marker goes.
+    is_foreign: bool,
 }
 
 /// A marker's first line. It has the host, since a shared file system's locks may not reach the others.
@@ -34,7 +35,7 @@ impl Scratch {
         let marker = tempfile::Builder::new().prefix(PREFIX).suffix(SUFFIX).tempfile_in(parent)?;
         let directory = marker.path().with_extension("");
         DirBuilder::new().mode(0o700).create(&directory)?;
-        let mut scratch = Self { directory, marker: marker.keep()?.0, is_kept: false };
+        let mut scratch = Self { directory, marker: marker.keep()?.0, is_foreign: false };
         // Without a lock or a heading it is as good, but is never taken for abandoned.
         if scratch.marker.lock().is_ok() {
             let _ = scratch.marker.write_all(heading().as_bytes());
@@ -55,13 +56,13 @@ impl Scratch {
             let is_ours = |file: fs::Metadata| file.uid() == geteuid().as_raw();
             marker.metadata().ok().filter(|file| file.is_file() && is_ours(file.clone()))?;
             marker.try_lock().ok()?;
-            // Its owner may have kept the directory and gone, since it was opened.
+            // Its owner may have removed it, since it was opened.
             marker.metadata().ok().filter(|file| file.nlink() > 0 && entry.path().exists())?;
             (&marker).take(1 << 20).read_to_string(&mut text).ok()?;
             let notes = text.strip_prefix(&heading())?.to_owned();
             let directory = entry.path().with_extension("");
-            let is_kept = !fs::symlink_metadata(&directory).is_ok_and(is_ours);
-            Some((Self { directory, marker, is_kept }, notes))
+            let is_foreign = !fs::symlink_metadata(&directory).is_ok_and(is_ours);
+            Some((Self { directory, marker, is_foreign }, notes))
         })
     }
 
@@ -73,17 +74,15 @@ impl Scratch {
     pub fn note(&self, line: &str) {
         let _ = (&self.marker).write_all(format!("{line}\n").as_bytes());
     }
-
-    /// Makes it an ordinary directory, which stays.
-    pub fn keep(mut self) {
-        self.is_kept = true;
-    }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
         // What can't be removed now keeps its marker, for a later run.
-        if self.is_kept || fs::remove_dir_all(&self.directory).is_ok() || !self.directory.exists() {
+        if self.is_foreign
+            || fs::remove_dir_all(&self.directory).is_ok()
+            || !self.directory.exists()
+        {
             let _ = fs::remove_file(self.directory.with_added_extension(&SUFFIX[1..]));
         }
     }
@@ -101,15 +100,13 @@ mod tests {
     }
 
     #[test]
-    fn it_is_private_and_goes_unless_it_is_kept() {
+    fn it_is_private_and_goes_when_it_is_dropped() {
         let parent = tempfile::tempdir().unwrap();
-        let [dropped, kept] = [(); 2].map(|()| Scratch::within(parent.path()).unwrap());
+        let scratch = Scratch::within(parent.path()).unwrap();
         let mode = |name: &String| fs::metadata(parent.path().join(name)).unwrap().mode() & 0o77;
-        assert_eq!(names(parent.path()).iter().map(mode).collect_vec(), [0; 4]);
-        let name = crate::os::lossy(kept.path().file_name().unwrap());
-        drop(dropped);
-        kept.keep();
-        assert_eq!(names(parent.path()), [name]);
+        assert_eq!(names(parent.path()).iter().map(mode).collect_vec(), [0; 2]);
+        drop(scratch);
+        assert_eq!(names(parent.path()), [] as [String; 0]);
     }
 
     #[test]

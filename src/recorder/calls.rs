@@ -2,8 +2,9 @@
 //!
 //! This file is part of both h5repro and the preloaded library. To wrap another call, add a row:
 //! `+c` also wraps its large-count form, and the roles are in `preload/mpi/role.rs` and
-//! `preload/hdf5/role.rs`. An MPI call also needs its line in `engine/c/prototypes.h`. Tests compile
-//! both against the real headers. A trace names a call as unreplayable until `preload/mpi/trace` knows it.
+//! `preload/hdf5/role.rs`. An MPI call with parameters also needs its line in `engine/c/prototypes.h`.
+//! Tests compile both against the real headers, and hold the table against what real libraries export.
+//! A trace names a call as unreplayable until `preload/mpi/trace` knows it.
 
 /// Hands the table to the macro `$then`.
 macro_rules! with_calls {
@@ -133,9 +134,9 @@ macro_rules! with_calls {
         MPI_Comm_create_group(comm, group, tag, new) => Other;
         MPI_Intercomm_create(comm, leader, bridge, remote, tag, new) => Other;
         MPI_Intercomm_merge(comm, high, new) => Other;
-        MPI_Comm_accept(port, info, root, comm, new) => Other;
-        MPI_Comm_connect(port, info, root, comm, new) => Other;
-        MPI_Comm_spawn(command, argv, n, info, root, comm, new, codes) => Other;
+        MPI_Comm_accept(port, info, root, comm, new) => Doubt(doubt::OTHER_JOBS);
+        MPI_Comm_connect(port, info, root, comm, new) => Doubt(doubt::OTHER_JOBS);
+        MPI_Comm_spawn(command, argv, n, info, root, comm, new, codes) => Doubt(doubt::OTHER_JOBS);
         MPI_Put+c(src, sn, sty, dest, at, rn, rty, win) => Other;
         MPI_Get+c(dst, rn, rty, source, at, sn, sty, win) => Other;
         MPI_Accumulate+c(src, sn, sty, dest, at, rn, rty, op, win) => Other;
@@ -162,10 +163,12 @@ macro_rules! with_calls {
         MPI_File_write_at+c(file, at, buf, count, ty, status) => Other;
         MPI_File_read_shared+c(file, buf, count, ty, status) => Other;
         MPI_File_write_shared+c(file, buf, count, ty, status) => Other;
-        MPI_File_read_all_begin+c(file, buf, count, ty) => Other;
-        MPI_File_write_all_begin+c(file, buf, count, ty) => Other;
-        MPI_File_read_at_all_begin+c(file, at, buf, count, ty) => Other;
-        MPI_File_write_at_all_begin+c(file, at, buf, count, ty) => Other;
+        MPI_File_read_all_begin+c(file, buf, count, ty) => on_file(file).proving_nothing();
+        MPI_File_write_all_begin+c(file, buf, count, ty) => on_file(file).proving_nothing();
+        MPI_File_read_at_all_begin+c(file, at, buf, count, ty) => on_file(file).proving_nothing();
+        MPI_File_write_at_all_begin+c(file, at, buf, count, ty) => on_file(file).proving_nothing();
+        MPI_File_read_ordered_begin+c(file, buf, count, ty) => on_file(file).proving_nothing();
+        MPI_File_write_ordered_begin+c(file, buf, count, ty) => on_file(file).proving_nothing();
         MPI_Comm_idup(comm, new, request) => Other;
         MPI_Iscan+c(src, dst, count, ty, op, comm, request) => Other;
         MPI_Iexscan+c(src, dst, count, ty, op, comm, request) => Other;
@@ -182,19 +185,147 @@ macro_rules! with_calls {
         MPI_Raccumulate+c(src, sn, sty, dest, at, rn, rty, op, win, request) => Other;
         MPI_Rget_accumulate+c(src, sn, sty, dst, dn, dty, dest, at, rn, rty, op, win, request) => Other;
         MPI_File_iread+c(file, buf, count, ty, request) => Other;
-        MPI_File_iread_all+c(file, buf, count, ty, request) => Other;
+        MPI_File_iread_all+c(file, buf, count, ty, request) => on_file(file).proving_nothing().posting(request);
         MPI_File_iread_at+c(file, at, buf, count, ty, request) => Other;
-        MPI_File_iread_at_all+c(file, at, buf, count, ty, request) => Other;
+        MPI_File_iread_at_all+c(file, at, buf, count, ty, request) => on_file(file).proving_nothing().posting(request);
         MPI_File_iwrite+c(file, buf, count, ty, request) => Other;
-        MPI_File_iwrite_all+c(file, buf, count, ty, request) => Other;
+        MPI_File_iwrite_all+c(file, buf, count, ty, request) => on_file(file).proving_nothing().posting(request);
         MPI_File_iwrite_at+c(file, at, buf, count, ty, request) => Other;
-        MPI_File_iwrite_at_all+c(file, at, buf, count, ty, request) => Other;
+        MPI_File_iwrite_at_all+c(file, at, buf, count, ty, request) => on_file(file).proving_nothing().posting(request);
     }
-    // Wrapped, like the large-count forms, only for an MPI that has them.
-    mpi4 {
-        MPI_Isendrecv+c(src, sn, sty, dest, tag, dst, rn, rty, source, rtag, comm, request) => Doubt(doubt::UNCOUNTED_MESSAGES);
-        MPI_Isendrecv_replace+c(buf, count, ty, dest, tag, source, rtag, comm, request) => Doubt(doubt::UNCOUNTED_MESSAGES);
-        MPI_Parrived(pending, partition, flag) => Poll;
+    // The rest of MPI 3.1. No role in this section or the next reads an argument, so none is listed.
+    mpi3 {
+        MPI_Comm_create_errhandler() => Doubt(doubt::OWN_CALLBACKS);
+        MPI_File_create_errhandler() => Doubt(doubt::OWN_CALLBACKS);
+        MPI_Win_create_errhandler() => Doubt(doubt::OWN_CALLBACKS);
+        MPI_Errhandler_create() => Doubt(doubt::OWN_CALLBACKS);
+        MPI_Grequest_start() => Doubt(doubt::OWN_CALLBACKS);
+        MPI_Register_datarep+c() => Doubt(doubt::OWN_CALLBACKS);
+        MPI_Comm_spawn_multiple() => Doubt(doubt::OTHER_JOBS);
+        MPI_Comm_join() => Doubt(doubt::OTHER_JOBS);
+        MPI_Comm_set_info() => Other;
+        MPI_Win_set_info() => Other;
+        MPI_File_iread_shared+c() => Other;
+        MPI_File_iwrite_shared+c() => Other;
+        MPI_File_read_all_end() => Other;
+        MPI_File_write_all_end() => Other;
+        MPI_File_read_at_all_end() => Other;
+        MPI_File_write_at_all_end() => Other;
+        MPI_File_read_ordered_end() => Other;
+        MPI_File_write_ordered_end() => Other;
+    }
+    // MPI 4 and later, and extensions. Like the large-count forms, each is offered only to an MPI that has it.
+    optional {
+        MPI_Session_init() => Session;
+        MPI_Isendrecv+c() => Doubt(doubt::UNCOUNTED_MESSAGES);
+        MPI_Isendrecv_replace+c() => Doubt(doubt::UNCOUNTED_MESSAGES);
+        MPI_Session_create_errhandler() => Doubt(doubt::OWN_CALLBACKS);
+        MPIX_Comm_create_errhandler_x() => Doubt(doubt::OWN_CALLBACKS);
+        MPIX_File_create_errhandler_x() => Doubt(doubt::OWN_CALLBACKS);
+        MPIX_Win_create_errhandler_x() => Doubt(doubt::OWN_CALLBACKS);
+        MPIX_Session_create_errhandler_x() => Doubt(doubt::OWN_CALLBACKS);
+        MPIX_Op_create_x() => Doubt(doubt::OWN_REDUCTIONS);
+        MPI_Parrived() => Poll;
+        MPI_Request_get_status_all() => Poll;
+        MPI_Request_get_status_any() => Poll;
+        MPI_Request_get_status_some() => Poll;
+        MPIX_Request_is_complete() => Poll;
+        MPIX_Stream_progress() => Poll;
+        MPI_Session_finalize() => Other;
+        MPI_Comm_idup_with_info() => Other;
+        MPI_Comm_create_from_group() => Other;
+        MPI_Intercomm_create_from_groups() => Other;
+        MPI_Buffer_flush() => Other;
+        MPI_Buffer_iflush() => Other;
+        MPI_Comm_flush_buffer() => Other;
+        MPI_Comm_iflush_buffer() => Other;
+        MPI_Comm_detach_buffer+c() => Other;
+        MPI_Session_flush_buffer() => Other;
+        MPI_Session_iflush_buffer() => Other;
+        MPI_Session_detach_buffer+c() => Other;
+
+        MPI_Psend_init() => UNMODELLED;
+        MPI_Precv_init() => UNMODELLED;
+        MPI_Pready() => UNMODELLED;
+        MPI_Pready_list() => UNMODELLED;
+        MPI_Pready_range() => UNMODELLED;
+        MPI_Allgather_init+c() => UNMODELLED;
+        MPI_Allgatherv_init+c() => UNMODELLED;
+        MPI_Allreduce_init+c() => UNMODELLED;
+        MPI_Alltoall_init+c() => UNMODELLED;
+        MPI_Alltoallv_init+c() => UNMODELLED;
+        MPI_Alltoallw_init+c() => UNMODELLED;
+        MPI_Barrier_init() => UNMODELLED;
+        MPI_Bcast_init+c() => UNMODELLED;
+        MPI_Exscan_init+c() => UNMODELLED;
+        MPI_Gather_init+c() => UNMODELLED;
+        MPI_Gatherv_init+c() => UNMODELLED;
+        MPI_Neighbor_allgather_init+c() => UNMODELLED;
+        MPI_Neighbor_allgatherv_init+c() => UNMODELLED;
+        MPI_Neighbor_alltoall_init+c() => UNMODELLED;
+        MPI_Neighbor_alltoallv_init+c() => UNMODELLED;
+        MPI_Neighbor_alltoallw_init+c() => UNMODELLED;
+        MPI_Reduce_init+c() => UNMODELLED;
+        MPI_Reduce_scatter_init+c() => UNMODELLED;
+        MPI_Reduce_scatter_block_init+c() => UNMODELLED;
+        MPI_Scan_init+c() => UNMODELLED;
+        MPI_Scatter_init+c() => UNMODELLED;
+        MPI_Scatterv_init+c() => UNMODELLED;
+        MPIX_Allgather_init() => UNMODELLED;
+        MPIX_Allgatherv_init() => UNMODELLED;
+        MPIX_Allreduce_init() => UNMODELLED;
+        MPIX_Alltoall_init() => UNMODELLED;
+        MPIX_Alltoallv_init() => UNMODELLED;
+        MPIX_Alltoallw_init() => UNMODELLED;
+        MPIX_Barrier_init() => UNMODELLED;
+        MPIX_Bcast_init() => UNMODELLED;
+        MPIX_Exscan_init() => UNMODELLED;
+        MPIX_Gather_init() => UNMODELLED;
+        MPIX_Gatherv_init() => UNMODELLED;
+        MPIX_Neighbor_allgather_init() => UNMODELLED;
+        MPIX_Neighbor_allgatherv_init() => UNMODELLED;
+        MPIX_Neighbor_alltoall_init() => UNMODELLED;
+        MPIX_Neighbor_alltoallv_init() => UNMODELLED;
+        MPIX_Neighbor_alltoallw_init() => UNMODELLED;
+        MPIX_Reduce_init() => UNMODELLED;
+        MPIX_Reduce_scatter_init() => UNMODELLED;
+        MPIX_Reduce_scatter_block_init() => UNMODELLED;
+        MPIX_Scan_init() => UNMODELLED;
+        MPIX_Scatter_init() => UNMODELLED;
+        MPIX_Scatterv_init() => UNMODELLED;
+        MPIX_Comm_agree() => UNMODELLED;
+        MPIX_Comm_iagree() => UNMODELLED;
+        MPIX_Comm_revoke() => UNMODELLED;
+        MPIX_Comm_shrink() => UNMODELLED;
+        MPIX_Grequest_start() => UNMODELLED;
+        MPIX_Grequest_class_allocate() => UNMODELLED;
+        MPIX_Async_start() => UNMODELLED;
+        MPIX_Async_spawn() => UNMODELLED;
+        MPIX_Start_progress_thread() => UNMODELLED;
+        MPIX_Threadcomm_init() => UNMODELLED;
+        MPIX_Threadcomm_start() => UNMODELLED;
+        MPIX_Threadcomm_finish() => UNMODELLED;
+        MPIX_Threadcomm_free() => UNMODELLED;
+        MPIX_Stream_comm_create() => UNMODELLED;
+        MPIX_Stream_comm_create_multiplex() => UNMODELLED;
+        MPIX_Stream_send+c() => UNMODELLED;
+        MPIX_Stream_isend+c() => UNMODELLED;
+        MPIX_Stream_recv+c() => UNMODELLED;
+        MPIX_Stream_irecv+c() => UNMODELLED;
+        MPIX_Send_enqueue+c() => UNMODELLED;
+        MPIX_Isend_enqueue+c() => UNMODELLED;
+        MPIX_Recv_enqueue+c() => UNMODELLED;
+        MPIX_Irecv_enqueue+c() => UNMODELLED;
+        MPIX_Allreduce_enqueue+c() => UNMODELLED;
+        MPIX_Wait_enqueue() => UNMODELLED;
+        MPIX_Waitall_enqueue() => UNMODELLED;
+        MPIX_Put_notify+c() => UNMODELLED;
+        MPIX_Get_notify+c() => UNMODELLED;
+        MPIX_Win_create_notify() => UNMODELLED;
+        MPIX_Win_free_notify() => UNMODELLED;
+        MPIX_Win_get_notify() => UNMODELLED;
+        MPIX_Win_set_notify() => UNMODELLED;
+        MPIX_Win_get_notify_request() => UNMODELLED;
     }
     // `collective` marks what HDF5 requires of all ranks. Any other call joins the history too,
     // as soon as it makes a collective MPI call.
@@ -294,3 +425,36 @@ macro_rules! define_calls {
 }
 
 with_calls!(define_calls);
+
+/// Collective calls that an MPI lets match each other. All in a row are counted as its first.
+pub const INTERCHANGEABLE: &[&[Call]] = {
+    use Call::*;
+    &[
+        &[MPI_Comm_dup, MPI_Comm_dup_with_info],
+        &[MPI_File_read_ordered, MPI_File_read_ordered_begin],
+        &[MPI_File_write_ordered, MPI_File_write_ordered_begin],
+        &[
+            MPI_File_read_all,
+            MPI_File_read_at_all,
+            MPI_File_read_all_begin,
+            MPI_File_read_at_all_begin,
+            MPI_File_iread_all,
+            MPI_File_iread_at_all,
+        ],
+        &[
+            MPI_File_write_all,
+            MPI_File_write_at_all,
+            MPI_File_write_all_begin,
+            MPI_File_write_at_all_begin,
+            MPI_File_iwrite_all,
+            MPI_File_iwrite_at_all,
+        ],
+    ]
+};
+
+impl Call {
+    /// The call under whose name a collective one is counted.
+    pub fn counted_as(self) -> Self {
+        INTERCHANGEABLE.iter().find(|calls| calls.contains(&self)).map_or(self, |calls| calls[0])
+    }
+}

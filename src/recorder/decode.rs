@@ -24,7 +24,7 @@ impl Clock {
     }
 }
 
-/// All but the past, and the count of free threads.
+/// All but the past, and what only the kernel knows of the free threads.
 pub fn present(tape: &Tape) -> Record {
     let tape::Identity { rank, size, hdf5_version, .. } = tape.identity;
     let channels = channels(tape);
@@ -51,6 +51,7 @@ pub fn present(tape: &Tape) -> Record {
             .map(|thread| name(thread.mpi[0].call)),
         threads: threads.map(thread).filter(|t| t.hdf5.is_some() || t.mpi.is_some()).collect(),
         free_threads: 0,
+        has_live_thread: false,
         messages: (messages.map(
             |&tape::Messages { channel, peer, class, sent, received, posted, .. }| Messages {
                 channel,

@@ -5,6 +5,7 @@
 mod abi;
 #[allow(dead_code, clippy::enum_variant_names, reason = "shared with the preloaded library")]
 mod calls;
+mod components;
 mod decode;
 pub mod fault;
 #[cfg(test)]
@@ -18,26 +19,25 @@ mod table;
 mod tape;
 #[cfg(test)]
 mod tests;
+mod wrappers;
 
+pub use components::is_component;
 pub use reader::{Gauges, Meddling, Parting, Reader};
 pub use record::Record;
 pub use tape::{
     ASPECTS, EVENTS_VARIABLE, INJECTED, MAX_FAULTS, TAG_CLASSES, TRACE_VARIABLE, aspect, doubt,
 };
+pub use wrappers::{Hidden, Wrappers};
 
-/// The library, and the same with MPI 4's further calls. Programs test for those by their presence,
-/// so they can't be offered on an MPI that lacks them.
-const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/mpi3/libh5repro_recorder.so"));
-const LIBRARY_FOR_MPI_4: &[u8] =
-    include_bytes!(concat!(env!("OUT_DIR"), "/mpi4/libh5repro_recorder.so"));
+const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libh5repro_recorder.so"));
 
 /// The name of the memory from which the library is loaded.
 const LIBRARY_NAME: &str = "h5repro-recorder";
 
 /// The calls that a fault can strike. Before `MPI_Init` has returned a process has no rank; HDF5
-/// alone calls `H5Eclear2`; and not every MPI has the calls of MPI 4.
+/// alone calls `H5Eclear2`; and the calls whose parameters aren't listed have no prototype to export.
 pub fn strikable() -> impl Iterator<Item = &'static str> {
-    let sections = calls::SECTIONS.iter().filter(|(section, _)| *section != "mpi4");
+    let sections = calls::SECTIONS.iter().filter(|(section, _)| ["mpi", "hdf5"].contains(section));
     let names =
         calls::NAMES[..calls::COLLECTIVES].iter().chain(sections.flat_map(|(_, names)| *names));
     names.copied().filter(|name| !name.starts_with("MPI_Init") && *name != "H5Eclear2")
@@ -46,6 +46,13 @@ pub fn strikable() -> impl Iterator<Item = &'static str> {
 /// Whether the members of a communicator, file or window all have to make this MPI call.
 pub fn is_collective(call: &str) -> bool {
     calls::NAMES[..calls::COLLECTIVES].contains(&call)
+}
+
+/// The name under which a collective call is counted, together with those that it can match.
+pub fn counted_as(call: &str) -> &str {
+    let name = |call: &calls::Call| calls::NAMES[*call as usize];
+    let row = calls::INTERCHANGEABLE.iter().find(|row| row.iter().any(|it| name(it) == call));
+    row.map_or(call, |row| name(&row[0]))
 }
 
 /// Whether a backtrace's library is the recorder, by the kernel's name for it or the loader's.

@@ -21,8 +21,8 @@ use super::calls::NAMES;
 use super::decode::{self, Clock};
 use super::fault::{Effect, Fault};
 use super::tape::{self, Beacon, Tape, effect, meddling, parting, phase};
-use super::{LIBRARY, LIBRARY_FOR_MPI_4, LIBRARY_NAME, Record};
-use crate::os;
+use super::{Hidden, LIBRARY_NAME, Record, doubt};
+use crate::os::{self, Sleep};
 
 /// How a rank has said that it is ending.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -69,10 +69,10 @@ pub struct Reader {
 
 impl Reader {
     /// With `any_tracer`, a debugger needn't descend from this process.
-    pub fn new(for_mpi_4: bool, any_tracer: bool) -> io::Result<Self> {
+    pub fn new(hidden: &Hidden, any_tracer: bool) -> io::Result<Self> {
         let nameless = |name| memfd_create(name, MFdFlags::MFD_CLOEXEC).map(File::from);
         let (mut library, memory) = (nameless(LIBRARY_NAME)?, nameless("h5repro-tape")?);
-        library.write_all(if for_mpi_4 { LIBRARY_FOR_MPI_4 } else { LIBRARY })?;
+        library.write_all(&hidden.apply())?;
         memory.set_len(tape::SIZE as u64)?;
         let beacon = MmapOptions::new().len(tape::TAPE_OFFSET).map_raw(&memory)?;
         let copy = MmapMut::map_anon(size_of::<Tape>())?;
@@ -179,6 +179,11 @@ impl Reader {
         self.stack()
     }
 
+    /// Lets a thread go on that was kept in place after it had given its stack.
+    pub fn unpark(&self) {
+        self.beacon().park.store(0, Release);
+    }
+
     /// Copies the tape's first `bytes`. A busy rank can spoil every attempt, but then it is not
     /// waiting, and only its counters matter.
     fn read(&mut self, bytes: usize) -> &Tape {
@@ -253,7 +258,10 @@ impl Reader {
         let is_free = |id: &i32| {
             !tape.gauges.helpers.contains(id) && record.waits().all(|(t, _)| t.id != *id)
         };
-        record.free_threads = os::threads(rank).into_iter().filter(is_free).count();
+        let free: Vec<_> = os::threads(rank).into_iter().filter(is_free).collect();
+        let may_wake = |&id: &i32| os::sleep_of(rank, id) != Some(Sleep::Parked);
+        record.has_live_thread = record.has(doubt::THREAD_MULTIPLE) && free.iter().any(may_wake);
+        record.free_threads = free.len();
         for file in [&mut record.libraries.hdf5_library, &mut record.libraries.mpi_library] {
             if let Ok(real) = std::fs::canonicalize(&file) {
                 *file = os::lossy(real);

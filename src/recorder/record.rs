@@ -28,6 +28,8 @@ pub struct Record {
     pub last_poll: Option<String>,
     /// How many of the program's own threads are not in an MPI call.
     pub free_threads: usize,
+    /// Whether one of those may call MPI, and is running or may wake without the others' help.
+    pub has_live_thread: bool,
     pub channels: Vec<Channel>,
     pub messages: Vec<Messages>,
     /// Left empty while a job is only being watched.
@@ -83,6 +85,13 @@ pub struct Operation {
     pub tag: Option<i32>,
     /// For a collective: that this is the rank's nth such call on the channel.
     pub nth: u32,
+}
+
+impl Operation {
+    /// The name under which its call is counted in [`Channel::entered`].
+    pub fn counted_as(&self) -> &str {
+        super::counted_as(&self.call)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -30,7 +30,7 @@ pub struct Beacon {
     pub owner: AtomicI32,
     /// The process that may attach a debugger, or -1 for any.
     pub tracer: AtomicI32,
-    /// Keeps a thread in the stack signal's handler, since returning would cut a sleep short.
+    /// While set, keeps a thread in the stack signal's handler, since returning would cut a sleep short.
     pub park: AtomicU32,
     /// One of [`parting`], set after `status` and the stack.
     pub parting: AtomicU32,
@@ -104,6 +104,12 @@ pub mod doubt {
     /// The rank's trace ends early: threads were in MPI at once, or the disk was full.
     pub const OVERLAPS_IN_TRACE: u32 = 128;
     pub const CUT_TRACE: u32 = 256;
+    /// The rank has communicated in a way that the recorder has no model of.
+    pub const UNMODELLED_CALL: u32 = 512;
+    /// The program has given MPI an error handler, or a callback of a request or a file.
+    pub const OWN_CALLBACKS: u32 = 1024;
+    /// The rank has started, or connected to, processes outside its job.
+    pub const OTHER_JOBS: u32 = 2048;
 }
 
 /// The values of [`Operation::kind`]. 0 is an operation about which nothing is known.

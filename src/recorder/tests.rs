@@ -1,4 +1,5 @@
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
 
 use memmap2::MmapMut;
 use proptest::collection::vec;
@@ -10,6 +11,7 @@ use super::decode::{self, Clock};
 use super::reader::as_tape;
 use super::table::Table;
 use super::tape::{Tape, Text};
+use super::wrappers::{self, Wrappers};
 
 fn assert_c_holds(mpi: &str, body: &str) {
     let headers = ["assert", "stddef", "hdf5", "mpi"].map(|name| format!("#include <{name}.h>\n"));
@@ -87,15 +89,56 @@ fn each_row_has_its_functions_parameters() {
     for (section, call, large, names) in with_calls!(rows) {
         let arguments = crate::text::join(names.iter().map(argument), ", ");
         let plain = format!("{call}({arguments});\n");
-        let (always, in_mpi_4) =
-            if section == "mpi4" { ("", plain.as_str()) } else { (plain.as_str(), "") };
+        if ["mpi3", "optional"].contains(&section) {
+            continue;
+        }
         let large =
             if large.is_empty() { String::new() } else { format!("{call}_c({arguments});\n") };
-        body += &format!("{always}#if MPI_VERSION >= 4\n{in_mpi_4}{large}#endif\n");
+        body += &format!("{plain}#if MPI_VERSION >= 4\n{large}#endif\n");
     }
     for mpi in ["openmpi", "mpich"] {
         assert_c_holds(mpi, &format!("{body}}}"));
     }
+}
+
+/// Debian's two libraries, and any that `H5REPRO_TEST_MPI_LIBRARIES` lists.
+fn mpi_libraries() -> Vec<PathBuf> {
+    let debian = [("openmpi", "libmpi.so.40"), ("mpich", "libmpich.so.12")].into_iter();
+    let present = debian.filter(|(mpi, _)| crate::testing::has(&format!("mpicc.{mpi}")));
+    let directory = PathBuf::from(format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH));
+    let others = std::env::var_os("H5REPRO_TEST_MPI_LIBRARIES");
+    let others = others.iter().flat_map(std::env::split_paths);
+    present.map(|(_, name)| directory.join(name)).chain(others).collect()
+}
+
+#[test]
+fn each_function_of_a_real_mpi_is_wrapped_or_known_to_be_local() {
+    for library in mpi_libraries() {
+        let exported = wrappers::read(&library).unwrap().functions;
+        let wrappers = Wrappers::for_library(Some(&library));
+        let missed: BTreeSet<_> = exported.iter().filter(|name| wrappers.misses(name)).collect();
+        assert!(exported.len() > 700 && missed.is_empty(), "{library:?}: {missed:?}");
+
+        // A program that looks for a function finds it only if the library has it.
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, wrappers.hidden.apply()).unwrap();
+        let offered = wrappers::read(file.path()).unwrap().functions;
+        let is_standard = |name: &&String| !name.ends_with("MPI_Errhandler_create");
+        let added: BTreeSet<_> = offered.difference(&exported).filter(is_standard).collect();
+        assert!(offered.contains("MPI_Send") && added.is_empty(), "{library:?}: {added:?}");
+    }
+}
+
+#[test]
+fn a_function_that_a_rank_can_reach_unwrapped_is_a_gap() {
+    let [_, mpich, ..] = &mpi_libraries()[..] else { return };
+    let (library, bindings) = (crate::os::lossy(mpich), mpich.with_file_name("libmpichfort.so.12"));
+    let gap = |expected, file: &Path| {
+        Wrappers::for_library(expected).gap(&library, file.to_str().into_iter())
+    };
+    assert_eq!(gap(Some(mpich), &bindings), None);
+    assert_eq!(gap(None, "/bin/sh".as_ref()), None);
+    assert!(gap(None, &bindings).is_some_and(|function| function.ends_with("_c")));
 }
 
 #[test]

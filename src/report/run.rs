@@ -10,7 +10,7 @@ use super::{Report, SCENARIO_FILE, Shelf, account, html, junit, terminal};
 use crate::backtrace::Source;
 use crate::diagnose::Diagnosis;
 use crate::engine::Engine;
-use crate::outcome::{Counts, Expectation, Outcome};
+use crate::outcome::{Counts, Expectation, HangKind, Outcome};
 use crate::platform::Platform;
 use crate::recorder::fault::Fault;
 use crate::scenario::Scenario;
@@ -328,8 +328,33 @@ impl Run {
         }
     }
 
+    /// Notes how the run has ended.
+    pub fn end(&mut self, state: State) {
+        self.state = state;
+        self.note_idle_faults();
+        self.tally();
+    }
+
+    /// Makes a run that has passed `unusable`, if one of its faults fired in no trial.
+    pub fn require_faults(&mut self) {
+        let idle = self.faults.iter().find(|injection| injection.trials == 0);
+        let Some(Injection { fault, .. }) = idle.filter(|_| self.outcome == Outcome::Pass) else {
+            return;
+        };
+        let diagnosis = Diagnosis::unusable("no fault", format!("the fault {fault} never fired"));
+        for trial in &mut self.trials {
+            (trial.outcome, trial.signature) =
+                (diagnosis.outcome, Some(diagnosis.signature.clone()));
+        }
+        let (count, Trial { number, directory, .. }) =
+            (self.counts.total(), self.trials[0].clone());
+        let backtraces = Vec::new();
+        self.findings.push(Finding { diagnosis, count, trial: number, directory, backtraces });
+        self.tally();
+    }
+
     /// A run in which a fault didn't fire hasn't tested what it seems to have.
-    pub fn note_idle_faults(&mut self) {
+    fn note_idle_faults(&mut self) {
         let (trials, ranks) = (self.counts.usable(), self.setting.ranks);
         const LEAD: &str = "The fault ";
         self.notes.retain(|note| !note.starts_with(LEAD));
@@ -387,7 +412,7 @@ impl Run {
         let name = &self.setting.subject.name;
         if let Some(Attachment { samples, seconds, moved, .. }) = &self.setting.attached {
             let state = match self.outcome {
-                Outcome::Hang => "is hung",
+                Outcome::Hang => "looks stalled",
                 _ if moved.is_empty() => "may or may not be hung",
                 _ => "is not shown to be hung",
             };
@@ -397,11 +422,17 @@ impl Run {
             return;
         }
         self.failure_rate = Rate::of(&self.counts);
+        let deadlocks =
+            self.findings.iter().filter(|it| it.diagnosis.kind == Some(HangKind::Deadlock));
+        let proved: u64 = deadlocks.map(|finding| finding.count).sum();
         let verb = match self.outcome {
+            Outcome::Hang if proved == 0 => "stalled",
+            Outcome::Hang if proved < self.counts.of(Outcome::Hang) => "hung or stalled",
             Outcome::Hang => "hung",
             Outcome::Crash => "crashed",
             Outcome::Corrupt => "corrupted its data",
             Outcome::Error => "failed with an error",
+            Outcome::Timeout if self.state == State::Interrupted => "was cut short",
             Outcome::Timeout => "ran out of time",
             Outcome::Unusable => "could not be tested",
             Outcome::Pass => "passed",
@@ -410,6 +441,9 @@ impl Run {
             (_, 0) => format!("No trial of {name} finished."),
             (n, all) => format!("{name} {verb} in {n} of {}.", text::count(all, "trial")),
         };
+        if self.outcome == Outcome::Hang && proved == 0 {
+            self.summary += " No deadlock was proved.";
+        }
     }
 }
 

@@ -188,10 +188,12 @@ fn files(run: &Run) -> Vec<String> {
     let seed = finding.and_then(|finding| run.trial(finding.trial)?.seed);
     let line = &run.setting.command_line;
     let again = |flag, value: String| flags::changed(line, &["--out", flag], &[flag, &value]);
+    let less = || text::shell_line(["less", &path(&Format::Markdown.file())]);
     let next = match (run.outcome, seed) {
         (Outcome::Timeout, _) if run.setting.attached.is_some() => {
             again("--interval", "40s".into())
         }
+        _ if run.state == State::Interrupted => less(),
         (Outcome::Unusable, _) if !run.trials.is_empty() => "h5repro doctor".into(),
         (Outcome::Timeout, _) => again(
             "--timeout",
@@ -205,7 +207,7 @@ fn files(run: &Run) -> Vec<String> {
         (_, Some(seed)) if run.trials.iter().any(|trial| trial.seed != Some(seed)) => {
             again("--seed", seed.to_string())
         }
-        _ => text::shell_line(["less", &path(&Format::Markdown.file())]),
+        _ => less(),
     };
     lines.push(format!("Next:  {next}"));
     lines

@@ -1,10 +1,14 @@
 //! Repeats a subject on a stack, and keeps the run directory up to date.
 
 mod board;
+mod confirm;
 mod directory;
 mod echo;
 mod files;
 mod gather;
+mod input;
+mod launch;
+mod linkage;
 mod matched;
 mod prepared;
 mod private;
@@ -19,6 +23,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::Context;
 use itertools::Itertools;
@@ -28,7 +33,7 @@ use crate::backtrace::quick::Namer;
 use crate::cluster::Placement;
 use crate::diagnose::{Diagnosis, Evidence};
 use crate::engine::Engine;
-use crate::launch::{self, Halt};
+use crate::launch::{Halt, guard, sweep};
 use crate::os::{self, lock};
 use crate::outcome::Outcome;
 use crate::platform::{Platform, Scene};
@@ -38,6 +43,7 @@ use crate::report::{self, Run, Setting, State, Trial};
 use crate::scenario::Scenario;
 use crate::search::fix::work::Files;
 pub use directory::{RUNS, RunDirectory};
+pub use echo::Echo;
 pub use prepared::Prepared;
 pub use recording::Recording;
 use trial::{Finished, Seen};
@@ -56,13 +62,6 @@ impl When {
     fn applies(self, is_first: bool) -> bool {
         self == Self::Always || (self == Self::First && is_first)
     }
-}
-
-/// Where the ranks' output is shown.
-#[derive(Clone, Copy)]
-pub enum Echo {
-    Stdout,
-    Stderr,
 }
 
 /// Whether trials have their calls delayed, and by which seed.
@@ -88,6 +87,8 @@ pub struct Options {
     pub ranks: u32,
     pub repeat: u32,
     pub limits: Limits,
+    /// What a program gets between SIGTERM and SIGKILL.
+    pub grace: Duration,
     pub jobs: u32,
     /// The outcomes that end the run at once.
     pub stop_at: Vec<Outcome>,
@@ -97,6 +98,8 @@ pub struct Options {
     pub workdir: Option<PathBuf>,
     pub env: Vec<(String, String)>,
     pub faults: Vec<Fault>,
+    /// Whether a run is `unusable` if one of those fires in no trial. A search judges that for itself.
+    pub requires_faults: bool,
     pub perturbation: Perturbation,
     /// Whether ranks announce each distinct MPI-IO call.
     pub census: bool,
@@ -110,7 +113,7 @@ pub struct Options {
     pub placement: Placement,
     pub recording: Option<Recording>,
     /// Set when the scheduler warns that time is short, which ends a trial with what it has shown so far.
-    /// Without it, a warning is an interrupt.
+    /// Without it, a warning is an interrupt, and a trial that is cut short is never counted.
     pub warned: Option<Arc<AtomicBool>>,
 }
 
@@ -121,6 +124,7 @@ impl Options {
             ranks,
             repeat: 1,
             limits: Limits::default(),
+            grace: Duration::from_secs(10),
             jobs: 1,
             stop_at: Vec::new(),
             gdb: When::Never,
@@ -129,6 +133,7 @@ impl Options {
             workdir: None,
             env: Vec::new(),
             faults: Vec::new(),
+            requires_faults: true,
             perturbation: Perturbation::None,
             census: false,
             measures_files: false,
@@ -242,8 +247,10 @@ impl<'a> Runner<'a> {
             self.listener.trial_ended(report, &trial);
             self.directory.save(report)
         };
+        let note = |note| lock(&shared).note(note);
         let result = std::thread::scope(|scope| {
-            let work = || self.work(&record).inspect_err(|_| self.stopped.store(true, Relaxed));
+            let work =
+                || self.work(&record, &note).inspect_err(|_| self.stopped.store(true, Relaxed));
             let workers: Vec<_> = (0..self.options.jobs).map(|_| scope.spawn(work)).collect();
             workers
                 .into_iter()
@@ -257,22 +264,21 @@ impl<'a> Runner<'a> {
                 "The scheduler's time limit was near, so the run ended with what it had.".into(),
             );
         }
-        let cut_short = result.is_err() || is_evicted || self.interrupted.load(Relaxed);
-        report.state = if cut_short { State::Interrupted } else { State::Finished };
-        report.note_idle_faults();
+        let cut_short = result.is_err() || is_evicted || self.is_interrupted();
+        report.end(if cut_short { State::Interrupted } else { State::Finished });
+        if self.options.requires_faults && !cut_short {
+            report.require_faults();
+        }
         if let Some(recording) = &self.options.recording {
             report.note_trace(recording.result());
         }
         result.and(self.note_surroundings(report)).and(self.directory.publish(report))
     }
 
-    /// Removes what killed runs have left in the places that this one uses.
+    /// Removes the temporary files that killed runs have left.
     fn sweep(&self) {
-        let sessions =
-            launch::guard::session_parent(self.prepared.launcher.family.session_variables);
-        let places =
-            [sessions, std::env::temp_dir()].into_iter().chain(self.options.workdir.clone());
-        places.dedup().for_each(|place| launch::sweep(&place));
+        let sessions = guard::session_parent(self.prepared.launcher.family.session_variables);
+        [sessions, std::env::temp_dir()].iter().dedup().for_each(|place| sweep(place));
     }
 
     /// What a bundle will need, and could no longer find out.
@@ -302,7 +308,11 @@ impl<'a> Runner<'a> {
         self.directory.note_private(report, &self.prepared.env, private)
     }
 
-    fn work(&self, record: &dyn Fn(Finished) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    fn work(
+        &self,
+        record: &dyn Fn(Finished) -> anyhow::Result<()>,
+        note: &dyn Fn(String),
+    ) -> anyhow::Result<()> {
         let namer = Namer::new();
         loop {
             let number = self.started.fetch_add(1, Relaxed) + 1;
@@ -310,9 +320,7 @@ impl<'a> Runner<'a> {
                 return Ok(());
             }
             match self.trial(number, &namer) {
-                // That one of many trials was cut short says nothing about the subject.
-                Ok(Finished { trial, .. })
-                    if trial.outcome == Outcome::Timeout && number > 1 && self.is_warned() => {}
+                Ok(finished) if !self.counts(&finished) => note(uncounted(&finished.trial)),
                 Ok(finished) => record(finished)?,
                 Err(Halt::Cancelled) => return Ok(()),
                 Err(Halt::Failed(error)) => {
@@ -322,6 +330,12 @@ impl<'a> Runner<'a> {
                 }
             }
         }
+    }
+
+    /// That one of many trials was cut short says nothing about the subject, and nothing to a search.
+    fn counts(&self, Finished { trial, seen, .. }: &Finished) -> bool {
+        let is_telling = trial.number == 1 || trial.outcome == Outcome::Hang;
+        !seen.was_cut_short || (self.options.warned.is_some() && is_telling)
     }
 
     fn record(&self, report: &mut Run, Finished { trial, finding, seen }: Finished) {
@@ -359,9 +373,18 @@ impl<'a> Runner<'a> {
         self.options.warned.as_ref().is_some_and(|warned| warned.load(Relaxed))
     }
 
-    fn is_cancelled(&self) -> bool {
-        self.interrupted.load(Relaxed) || self.stopped.load(Relaxed)
+    fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Relaxed)
     }
+
+    fn is_cancelled(&self) -> bool {
+        self.is_interrupted() || self.stopped.load(Relaxed)
+    }
+}
+
+fn uncounted(Trial { number, directory, data, .. }: &Trial) -> String {
+    let data = data.as_ref().map(|data| format!(", and its data in {data}")).unwrap_or_default();
+    format!("Trial {number} was cut short, and isn't counted. Its files are in {directory}{data}.")
 }
 
 /// A set that trials share. A pass has the signature `None`.

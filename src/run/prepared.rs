@@ -7,11 +7,13 @@ use std::sync::Arc;
 use anyhow::Context;
 
 use super::RunDirectory;
+use super::linkage::has_own_hdf5;
 use super::subject::{Planned, Program, Subject};
 use crate::cluster::Placement;
 use crate::engine::Engine;
 use crate::engine::c::{self, Recipe};
 use crate::os::Scratch;
+use crate::recorder::Wrappers;
 use crate::report::{self, C_FILE, TRACE_FILE};
 use crate::scenario::{Scenario, Source};
 use crate::stack::{Launcher, Libraries, NoWorker, Stack, Toolchain, Worker, smpi};
@@ -24,6 +26,7 @@ const EXECUTABLE: &str = "program";
 pub struct Prepared {
     pub subject: Subject,
     pub launcher: Launcher,
+    pub wrappers: Wrappers,
     /// What the ranks must load, as far as that is asked and known.
     pub wanted: Libraries,
     /// The stack's name, and its variables for commands and for ranks.
@@ -62,6 +65,7 @@ impl Prepared {
         let (env, rank_env) = (stack.env().into(), stack.rank_env());
         Self {
             subject,
+            wrappers: Wrappers::for_library(launcher.library.as_deref()),
             launcher,
             wanted,
             stack: stack.choice.to_string(),
@@ -240,14 +244,6 @@ impl Prepared {
         }
         Ok(())
     }
-}
-
-/// Whether HDF5 is linked statically, which hides from the recorder which one it is.
-fn has_own_hdf5(program: &Path) -> bool {
-    const BANNER: &[u8] = b"HDF5 library version: ";
-    fs::read(program).is_ok_and(|bytes| {
-        bytes.starts_with(b"\x7fELF") && memchr::memmem::find(&bytes, BANNER).is_some()
-    })
 }
 
 /// On a system stack, a user's program may bring any libraries of its own.

@@ -4,10 +4,12 @@
 //! only then are they all asked what their recorders hold.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::time::Duration;
 
+use super::confirm::{self, Confirmation, Testimony};
 use crate::diagnose::stall::{self, Excuse, Liveness};
-use crate::diagnose::{Absence, Ending, Exhaustion, Proof};
+use crate::diagnose::{Absence, Ending, Exhaustion, Proof, WaitsFor};
 use crate::launch::{Action, Halt, Job, News, Status};
 use crate::os::Exit;
 
@@ -25,7 +27,7 @@ const REST_PER_RANK: Duration = Duration::from_millis(20);
 const LOST_AFTER: Duration = Duration::from_secs(120);
 /// The age at which the hosts of ranks that haven't started are tried one by one.
 const SLOW_START: Duration = Duration::from_secs(5);
-/// What a job gets to show whether it moves, once the scheduler has warned.
+/// What a job gets to show whether it moves, once the scheduler has warned or the user has interrupted.
 const LAST_GRACE: Duration = Duration::from_secs(2);
 /// The least time that a launcher gets to end, once its job is over.
 const LINGERING: Duration = Duration::from_secs(5);
@@ -43,17 +45,28 @@ pub type Statuses = Vec<Option<Status>>;
 pub trait Owner {
     /// Hears of a job that has been still for this long.
     fn on_silence(&self, statuses: Statuses, silence: Duration);
+    /// Hears that the job is to be judged now, before its time.
+    fn on_cue(&self);
+    /// A function through which the ranks can communicate unrecorded, if there is one.
+    fn gap(&self, statuses: &Statuses) -> Option<String>;
+    /// The signature that this deadlock would get.
+    fn signature(&self, statuses: Statuses, stuck: &WaitsFor) -> String;
     /// Whether the job replays a trace.
     fn is_replay(&self) -> bool;
     /// Tries the hosts of the ranks that haven't started, and tells of those that can't be reached.
     fn call_roll(&self, statuses: &Statuses) -> Result<Vec<Absence>, Halt>;
 }
 
-/// Unless the job ended, each rank that is still there has been asked for its past and its stack.
-pub fn watch(job: &mut Job, limits: Limits, owner: &dyn Owner) -> Result<Ending, Halt> {
+/// Also returns notes for the report. Unless the job ended, each rank that is still there has been asked
+/// for its past and its stack.
+pub fn watch(
+    job: &mut Job,
+    limits: Limits,
+    owner: &dyn Owner,
+) -> Result<(Ending, Vec<String>), Halt> {
     let mut watch = Watch { limits, ..Watch::default() };
     let mut ending = watch.until_verdict(job, owner)?;
-    if !matches!(ending, Ending::Ended(_) | Ending::Unreachable(_)) {
+    if !matches!(ending, Ending::Ended(_) | Ending::Unreachable(_)) && !watch.has_all_stacks {
         let before = job.statuses();
         job.order(Action::Unwind { last: true })?;
         if let Ending::OutOfTime(liveness @ Liveness::Stalled(_)) = &mut ending
@@ -64,7 +77,8 @@ pub fn watch(job: &mut Job, limits: Limits, owner: &dyn Owner) -> Result<Ending,
     }
     job.settle(if let Ending::Ended(exit) = ending { Some(exit) } else { None });
     let (lost, has_failed) = (job.lost(), !matches!(ending, Ending::Ended(Exit::Code(0))));
-    Ok(match ending {
+    watch.notes.extend(watch.confirmation.take().and_then(|it| it.withdrawal(&job.statuses())));
+    let ending = match ending {
         Ending::Ended(_) | Ending::Lingering | Ending::Alarm
             if has_failed && job.is_warned() && !has_own_failure(job) =>
         {
@@ -77,7 +91,8 @@ pub fn watch(job: &mut Job, limits: Limits, owner: &dyn Owner) -> Result<Ending,
             watch.call_roll(job, owner)?.unwrap_or(ending)
         }
         ending => ending,
-    })
+    };
+    Ok((ending, watch.notes))
 }
 
 fn has_own_failure(job: &mut Job) -> bool {
@@ -106,6 +121,11 @@ fn unless_the_launcher_ends(job: &Job, statuses: &Statuses) -> Option<Ending> {
 struct Watch {
     limits: Limits,
     proof: Proof,
+    confirmation: Option<Confirmation>,
+    /// Whether no proof can be had of this job; and whether the second witness has seen all its ranks.
+    is_unprovable: bool,
+    has_all_stacks: bool,
+    notes: Vec<String>,
     exhaustion: Exhaustion,
     /// The last look, and the job's age then.
     last: (Statuses, Duration),
@@ -126,8 +146,9 @@ impl Watch {
         let rest = REST_PER_RANK * job.ranks().saturating_sub(16);
         loop {
             let (age, since_look) = (job.age(), job.age().saturating_sub(self.last.1));
-            if job.is_warned() && self.limits.timeout.is_none_or(|timeout| timeout > age) {
+            if job.must_end() && self.limits.timeout.is_none_or(|timeout| timeout > age) {
                 self.limits.timeout = Some(age);
+                owner.on_cue();
             } else if age > SLOW_START
                 && !self.has_called_roll
                 && let Some(unreachable) = self.call_roll(job, owner)?
@@ -137,6 +158,7 @@ impl Watch {
             let left =
                 self.limits.timeout.map_or(Duration::MAX, |timeout| timeout.saturating_sub(age));
             let is_pressing = self.proof.is_under_way()
+                || self.confirmation.is_some()
                 || self.exhaustion.is_under_way()
                 || left.is_zero()
                 || self.lost_since.or(self.over_since).is_some();
@@ -146,7 +168,7 @@ impl Watch {
             } else {
                 (age / 10).min(Duration::from_secs(5)).max(rest)
             };
-            let gap = if left.is_zero() && self.final_age.is_some() {
+            let gap = if self.confirmation.is_some() || left.is_zero() && self.final_age.is_some() {
                 gap.max(Duration::from_millis(100))
             } else {
                 gap
@@ -226,8 +248,11 @@ impl Watch {
         // What a rank said at an earlier look proves nothing now.
         let mut fresh = Cow::from(&now);
         silent.iter().for_each(|&rank| fresh.to_mut()[rank as usize] = None);
-        if let Some(deadlock) = self.proof.advance(&fresh, asked..age) {
+        if let Some(deadlock) = self.prove(job, owner, &fresh, &silent, asked..age)? {
             return Ok(Some(Ending::Deadlocked(deadlock)));
+        } else if self.confirmation.is_some() {
+            self.last = (now, age);
+            return Ok(None);
         } else if owner.is_replay()
             && !self.proof.is_under_way()
             && self.exhaustion.advance(&fresh, asked..age)
@@ -277,7 +302,7 @@ impl Watch {
         };
         let Some(final_age) = self.final_age else {
             self.final_age = Some(
-                age + if job.is_warned() {
+                age + if job.must_end() {
                     LAST_GRACE
                 } else {
                     (window + window / 8).max(MIN_GRACE)
@@ -288,7 +313,53 @@ impl Watch {
         let liveness = judge(window);
         let in_doubt = self.proof.is_under_way()
             || matches!(liveness, Liveness::Excused(Excuse::Starved | Excuse::LatelyMoved, _));
-        Ok((!in_doubt || age > final_age || job.is_warned() && age + LAST_GRACE < final_age)
-            .then_some(Ending::OutOfTime(liveness)))
+        if in_doubt && age <= final_age && !(job.must_end() && age + LAST_GRACE < final_age) {
+            return Ok(None);
+        } else if let Liveness::Stalled(_) = liveness {
+            job.order(Action::Witness((0..job.ranks()).collect()))?;
+            let excused = stall::benefit_of_the_doubt(&job.statuses());
+            return Ok(Some(Ending::OutOfTime(excused.unwrap_or(liveness))));
+        }
+        Ok(Some(Ending::OutOfTime(liveness)))
+    }
+
+    /// Takes a look into the proof, and returns the deadlock once every stage of that is done.
+    fn prove(
+        &mut self,
+        job: &mut Job,
+        owner: &dyn Owner,
+        now: &[Option<Status>],
+        silent: &[u32],
+        ages: Range<Duration>,
+    ) -> Result<Option<WaitsFor>, Halt> {
+        if let Some(confirmation) = self.confirmation.take() {
+            match confirmation.withdrawal(now) {
+                Some(note) => self.notes.push(note),
+                None if confirmation.is_over(ages.start, job.must_end()) => {
+                    return Ok(confirmation.conclude(silent));
+                }
+                None => self.confirmation = Some(confirmation),
+            }
+        } else if !self.is_unprovable
+            && let Some(stuck) = self.proof.advance(now, ages)
+        {
+            self.proof = Proof::default();
+            match confirm::examine(job, owner, stuck, now)? {
+                Testimony::Refuted => {}
+                Testimony::Gap(function) => {
+                    self.is_unprovable = true;
+                    self.notes.push(format!(
+                        "No deadlock can be proved: the program can call {function}, which the recorder \
+                         doesn't wrap in this MPI."
+                    ));
+                }
+                Testimony::Known(stuck) => {
+                    self.has_all_stacks = stuck.len() == now.len();
+                    return Ok(Some(stuck));
+                }
+                Testimony::New(confirmation) => self.confirmation = Some(confirmation),
+            }
+        }
+        Ok(None)
     }
 }

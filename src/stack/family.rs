@@ -39,6 +39,9 @@ pub struct Family {
     pub accounts: &'static [(&'static str, &'static [&'static str])],
 }
 
+/// MVAPICH 4 has no ABI number, and nor have the development builds of either family.
+const UNNUMBERED: &str = "libmpi.so.0";
+
 const OPEN_MPI: Family = Family {
     name: "Open MPI",
     keyword: "openmpi",
@@ -130,13 +133,15 @@ impl Family {
 
     /// `linked` names every library that is loaded with it.
     pub fn of_soname(soname: &str, linked: &str) -> Option<&'static Self> {
-        // MVAPICH 4 has no ABI number, and nor have the development builds of either family.
-        if soname == "libmpi.so.0" {
+        if soname == UNNUMBERED {
             return Some(if linked.contains("libopen-pal") { &OPEN_MPI } else { &MPICH });
         }
-        Self::ALL
-            .into_iter()
-            .find(|family| family.sonames.iter().any(|start| soname.starts_with(start)))
+        Self::ALL.into_iter().find(|family| family.may_name_library(soname))
+    }
+
+    /// Whether a library of this family may have this file name.
+    pub fn may_name_library(&self, name: &str) -> bool {
+        name == UNNUMBERED || self.sonames.iter().any(|start| name.starts_with(start))
     }
 
     /// The family of the launcher that prints this for `--version`.

@@ -1,5 +1,7 @@
 //! A stack whose HDF5 and MPI are in given directories.
 
+use std::env::consts::ARCH;
+use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
 use super::{Family, Libraries, Stack};
@@ -23,12 +25,21 @@ impl Pin {
     }
 }
 
+const LIBRARY_DIRECTORIES: [&str; 3] = ["lib", "lib64", "lib/release"];
+
 /// A shared library in a prefix.
 pub fn library(prefix: &Path, name: &str) -> Option<PathBuf> {
-    ["lib", "lib64", "lib/release"]
-        .iter()
-        .map(|part| prefix.join(part).join(name))
-        .find(|path| path.exists())
+    LIBRARY_DIRECTORIES.iter().map(|part| prefix.join(part).join(name)).find(|path| path.exists())
+}
+
+/// The MPI library that is installed with a launcher.
+pub fn mpi_library(launcher: &Path, family: &Family) -> Option<PathBuf> {
+    let launcher = launcher.canonicalize().ok()?;
+    let (prefix, debian) = (launcher.ancestors().nth(2)?, format!("lib/{ARCH}-linux-gnu"));
+    let directories = LIBRARY_DIRECTORIES.into_iter().chain([&*debian]);
+    let files = directories.flat_map(|part| prefix.join(part).read_dir()).flatten().flatten();
+    let is_wanted = |file: &DirEntry| family.may_name_library(&os::lossy(file.file_name()));
+    files.filter(is_wanted).map(|file| file.path()).min()
 }
 
 /// The `bin` directories of the prefix that a library may be in. Every MPI of a distribution shares

@@ -99,7 +99,7 @@ fn a_job_hung_under_mpirun_gives_its_two_groups_and_a_run_directory() {
         "attach"
     );
     sandbox.run(&format!("bundle {directory} -o hung.tar.gz")).exits(0).says("rank-*.gdb.txt");
-    sandbox.run("report hung.tar.gz").exits(0).says("split is hung");
+    sandbox.run("report hung.tar.gz").exits(0).says("split looks stalled");
 }
 
 #[test]
@@ -194,4 +194,28 @@ fn a_process_that_is_unknown_foreign_or_no_job_is_named() {
         false => sandbox.command("attach --pid 1"),
     };
     sandbox.output(&mut foreign).exits(2).says("process 1 belongs to another user, root");
+}
+
+#[test]
+fn a_rank_that_waits_for_the_file_system_is_not_hung() {
+    require!("gdb", "h5pcc.openmpi", "h5pcc.mpich");
+    let sandbox = Sandbox::new();
+    sandbox.build("cc", "slow_sync.c", "-shared -fPIC -o slow_sync.so");
+    let slow = sandbox.path("slow_sync.so");
+    for (mpi, flags) in MPIS.into_iter().zip([MPIEXEC, ""]) {
+        sandbox.build(&format!("h5pcc.{mpi}"), "patient.c", "-shlib -o patient");
+        let line = format!("{flags} -n 2 env LD_PRELOAD={} ./patient syncs", slow.display());
+        let job = Job::start(&mut sandbox.program(format!("mpiexec.{mpi}").as_ref(), &line));
+        eventually("it has written", || {
+            sandbox.path("own").metadata().is_ok_and(|it| it.len() > 0)
+        });
+        let attach = format!("attach --pid {} --samples 2 --interval 0.5", job.0.id());
+        let finished = sandbox.wait(sandbox.command(&attach).spawn().unwrap()).exits(0);
+        finished
+            .says("rank 0 may just be waiting for the file system")
+            .says("rank 1 waits in MPI_Barrier");
+        drop(job);
+        eventually("the job has ended", || sandbox.processes().is_empty());
+        std::fs::remove_file(sandbox.path("own")).unwrap();
+    }
 }

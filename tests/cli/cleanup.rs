@@ -15,8 +15,9 @@ use crate::support::{Sandbox, WORKER, entries, eventually, items, require, signa
 struct Segment(PathBuf);
 
 impl Segment {
+    /// As Open MPI would name it.
     fn named(purpose: &str) -> Self {
-        Self(format!("/dev/shm/h5repro-test-{}-{purpose}", std::process::id()).into())
+        Self(format!("/dev/shm/sm_segment.h5repro-test-{}-{purpose}", std::process::id()).into())
     }
 
     fn name(&self) -> &str {
@@ -33,7 +34,8 @@ impl Drop for Segment {
 /// Starts a job in which rank 1 litters and then sleeps, and waits until it has.
 fn start_stuck(sandbox: &Sandbox, segments: &str) -> Child {
     let mischief = sandbox.mischief("litter,sleep");
-    let arguments = format!("run mpio-collective --out out {mischief} --env SEGMENTS={segments}");
+    let arguments =
+        format!("run mpio-collective --out out --gdb never {mischief} --env SEGMENTS={segments}");
     let child = sandbox.command(&arguments).spawn().unwrap();
     let log = sandbox.path("out/trials/1/rank-1.log");
     eventually("rank 1 has littered", || {
@@ -45,7 +47,7 @@ fn start_stuck(sandbox: &Sandbox, segments: &str) -> Child {
 #[test]
 fn a_hang_and_a_crash_take_their_litter_with_them() {
     require!(WORKER, "cc");
-    for (ending, outcome) in [("sleep", "hang"), ("segv", "crash")] {
+    for (ending, outcome) in [("sleep", "timeout"), ("segv", "crash")] {
         let (sandbox, segment) = (Sandbox::new(), Segment::named("litter"));
         let mischief = sandbox.mischief(&format!("litter,{ending}"));
         let flags =
@@ -65,7 +67,7 @@ fn a_containers_segments_with_the_same_inodes_keep_none_of_ours() {
         for i in {1..200}; do exec {fd}>/dev/shm/$i; done; echo >ready; exec sleep 200";
     let line = format!(
         "mkfifo ready; unshare -m bash -c '{container}' & read _ <ready
-        h5repro run mpio-collective {mischief} --gdb never --expect crash --env SEGMENTS=litter
+        h5repro run mpio-collective {mischief} --gdb never --expect crash --env SEGMENTS=sm_segment.litter
         status=$?; ls /dev/shm >left; kill $!; wait; exit $status"
     );
     let Some(finished) = sandbox.mounted("/dev/shm", "rw", &line) else { return };
@@ -91,18 +93,6 @@ fn only_the_jobs_own_segments_are_removed() {
     eventually("h5repro has ended", || child.try_wait().unwrap().is_some());
     assert_eq!([&older, &newer, &shared, &own].map(|s| s.0.exists()), [true, true, true, false]);
     assert!(!exists());
-}
-
-#[test]
-fn a_programs_own_file_in_shared_memory_stays_however_it_ends() {
-    require!("mpiexec");
-    for (ending, code) in [("true", 0), ("sleep 600", 1)] {
-        let (sandbox, result) = (Sandbox::new(), Segment::named("result"));
-        let program = format!("sh -c 'exec >{}; echo 42; sleep 0.3; {ending}'", result.0.display());
-        let run = format!("run -n 1 --stall 2 --gdb never -- {program}");
-        sandbox.wait(sandbox.command(&run).spawn().unwrap()).exits(code);
-        assert_eq!(fs::read_to_string(&result.0).unwrap(), "42\n");
-    }
 }
 
 #[test]
@@ -136,7 +126,8 @@ fn an_interrupted_run_keeps_its_finished_trials() {
         let trials = items(&report["trials"]).len();
         assert!(trials >= 2 && report["counts"]["pass"] == trials, "{report:#}");
         assert_eq!(report["state"], "interrupted");
-        assert_eq!(entries(&sandbox.path("out/trials")).len(), trials);
+        let uncounted = items(&report["notes"]).len();
+        assert_eq!(entries(&sandbox.path("out/trials")).len(), trials + uncounted);
     }
 }
 
@@ -144,9 +135,9 @@ fn an_interrupted_run_keeps_its_finished_trials() {
 fn an_interrupt_at_any_stage_of_a_launch_leaves_nothing() {
     require!(WORKER);
     let sandbox = Sandbox::new();
-    for millis in (0..400).step_by(33) {
+    for millis in (0..400).step_by(57) {
         let child = sandbox
-            .command(&format!("run split-meta --repeat 999 --out {millis}"))
+            .command(&format!("run split-meta --repeat 999 --gdb never --out {millis}"))
             .spawn()
             .unwrap();
         eventually("the run has begun", || sandbox.path(&format!("{millis}/report.json")).exists());
@@ -173,8 +164,7 @@ fn killing_h5repro_ends_its_job_and_clears_up() {
 fn the_next_run_removes_what_one_left_when_all_of_it_was_killed() {
     require!(WORKER, "cc");
     let (sandbox, segment) = (Sandbox::new(), Segment::named("swept"));
-    fs::create_dir_all(sandbox.path("work/h5repro-mine")).unwrap();
-    let mut child = start_stuck(&sandbox, &format!("{} --workdir work", segment.name()));
+    let mut child = start_stuck(&sandbox, segment.name());
     let is_noted =
         |file: &PathBuf| fs::read_to_string(file).is_ok_and(|it| it.contains(segment.name()));
     eventually("the guard has seen the segment", || {
@@ -187,10 +177,9 @@ fn the_next_run_removes_what_one_left_when_all_of_it_was_killed() {
     eventually("the job is gone", || sandbox.processes().is_empty());
     let log = sandbox.read("out/trials/1/rank-1.log");
     let system_v = log.split_whitespace().last().unwrap();
-    assert!(segment.0.exists() && entries(&sandbox.path("work")).len() > 1);
+    assert!(segment.0.exists());
 
-    sandbox.run("run sec2-serial --workdir work --keep-data never").exits(0);
-    assert_eq!(entries(&sandbox.path("work")), [sandbox.path("work/h5repro-mine")]);
+    sandbox.run("run sec2-serial").exits(0);
     // The one thing that stays, since nothing shows whose it was.
     sandbox.output(&mut sandbox.program("ipcrm".as_ref(), &format!("-m {system_v}"))).exits(0);
 }

@@ -229,8 +229,9 @@ fn where_there_is_doubt_a_hang_is_only_a_stall() {
         ("polls", "MPI_Test", "polling"),
         ("naps", "MPI_Test", "polling"),
     ] {
-        let finding = sandbox
-            .finding(&format!("--stall 2 --timeout 100 --gdb never -- ./mistakes {mistake}"));
+        // Ranks that all wait inside MPI have stalled at a time limit too.
+        let limit = if mistake == "epoch" { "--timeout 2" } else { "--stall 2 --timeout 100" };
+        let finding = sandbox.finding(&format!("{limit} --gdb never -- ./mistakes {mistake}"));
         assert_eq!((text(&finding["kind"]), &finding["cause"]), ("stall", &Value::Null));
         assert_eq!(finding["groups"][0]["mpi_call"], call);
         assert_has(&finding["observed"][0], doubt);

@@ -97,16 +97,17 @@ fn a_launcher_that_hangs_on_its_way_out_is_ended_and_changes_no_verdict() {
     let then = |last| {
         sandbox.script("bin/mpiexec", &format!("{own} \"$@\"\n[ \"$1\" = --version ] || {last}"))
     };
-    let run = |arguments| sandbox.output(sandbox.command(arguments).env("PATH", &path));
+    let run = |arguments: &str| sandbox.output(sandbox.command(arguments).env("PATH", &path));
     let note = "The launcher didn't end when its job had";
     then("sleep 600");
     // A trace has no time limit, and the launcher kills its ranks.
     sandbox.run("export mpi-truncated --format trace -o t").exits(0);
     run("run t").exits(1).says("MPI_ERR_TRUNCATE").says(note);
-    run("run -n 1 --stall 5 -- true").exits(0).says(note);
+    let passing = format!("run -n 1 --stall 5 -- {} true", sandbox.stand_in());
+    run(&passing).exits(0).says(note);
     // One that is only slow keeps its say.
     then("{ sleep 3; exit 3; }");
-    run("run -n 1 --stall 5 -- true").exits(1).says("the launcher exited with status 3");
+    run(&passing).exits(1).says("the launcher exited with status 3");
 }
 
 #[test]

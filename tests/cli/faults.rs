@@ -45,7 +45,7 @@ fn both_engines_count_and_check_the_same_calls() {
         run("mpi.yaml").exits(0);
         run("mpi.yaml --fault MPI_Barrier").exits(1).says("MPI_Barrier failed on MPI_COMM_WORLD");
         run("mpi.yaml --fault MPI_Comm_split").exits(1).says("MPI_Comm_split failed on half");
-        run("split-earliest --fault H5Pset_fapl_mpio@nth=2").exits(0).says("never fired");
+        run("split-earliest --fault H5Pset_fapl_mpio@nth=2").exits(125).says("never fired");
         run("split-earliest --fault H5Pset_fapl_mpio --fault H5Fopen")
             .exits(1)
             .says("H5Fopen@rank=all,nth=1,do=fail never");
@@ -98,7 +98,8 @@ fn a_fault_that_never_fires_is_reported() {
         let faults = "--fault H5Dread --fault H5Fcreate@do=delay:1ms";
         sandbox
             .run(&format!("run {SMALL} --engine {engine} {faults}"))
-            .exits(0)
+            .exits(125)
+            .says("1 unusable")
             .says("The fault H5Dread@rank=all,nth=1,do=fail never fired")
             .says("never fired on ranks 1,2");
     }

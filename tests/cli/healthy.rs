@@ -2,7 +2,9 @@
 
 use std::process::{Child, Command};
 
-use crate::support::{MPIS, Sandbox, is_heavy, require, sample, share};
+use serde_json::json;
+
+use crate::support::{MPIS, Sandbox, assert_has, is_heavy, items, lacks, require, sample, share};
 
 /// The programs in `fixtures/healthy.c`.
 const PROGRAMS: [&str; 11] = [
@@ -17,6 +19,25 @@ const PROGRAMS: [&str; 11] = [
     "large-message",
     "late-close",
     "handled-error",
+];
+/// The programs in `fixtures/lookalikes.c`.
+const LOOKALIKES: [&str; 16] = [
+    "handler-sleeps",
+    "handler-receives",
+    "handler-works",
+    "handler-sends",
+    "handler-jumps",
+    "attribute-sends",
+    "handler-leaves",
+    "thread-of-attribute",
+    "thread-of-reduction",
+    "thread-of-request",
+    "start-again",
+    "send-and-receive",
+    "start-all-again",
+    "thread-of-timer",
+    "write-all",
+    "write-all-split",
 ];
 /// Longer than the most patient proof watches.
 const SECONDS: u32 = 2;
@@ -45,6 +66,8 @@ fn run_all(sandbox: &Sandbox, flags: &str) -> u64 {
 
 fn passes(sandbox: &Sandbox, arguments: &str) -> u64 {
     let report = sandbox.run(&format!("run --json --timeout 200 {arguments}")).exits(0).json();
+    // A verdict that the last watch has had to withdraw is a false proof too.
+    assert_eq!(report["notes"], json!([]), "{arguments}");
     report["counts"]["pass"].as_u64().unwrap()
 }
 
@@ -62,6 +85,74 @@ fn run_hpcc(sandbox: &Sandbox, flags: &str) -> u64 {
 fn programs_that_look_stuck_for_a_while_pass() {
     require!("h5pcc.openmpi", "h5pcc.mpich");
     assert_eq!(run_all(&Sandbox::new(), "-n 4"), if is_heavy() { 22 } else { 11 });
+}
+
+#[test]
+fn callbacks_threads_and_calls_that_fool_the_counts_prove_nothing() {
+    require!("mpicc.openmpi", "mpicc.mpich");
+    let (sandbox, repeat) = (Sandbox::new(), if is_heavy() { 20 } else { 1 });
+    for mpi in MPIS {
+        sandbox.build(&format!("mpicc.{mpi}"), "lookalikes.c", "-O2 -fopenmp -o lookalikes");
+        // Open MPI runs a window's callbacks only once all ranks are freeing it, so there this one does hang.
+        let is_healthy = |&program: &&str| (mpi, program) != ("openmpi", "attribute-sends");
+        for program in share(mpi, LOOKALIKES).filter(is_healthy) {
+            let ranks = if program.starts_with("write") { 3 } else { 2 };
+            let run = format!("-n {ranks} --repeat {repeat} -- ./lookalikes {program} 0.5");
+            assert_eq!(passes(&sandbox, &run), repeat);
+        }
+    }
+}
+
+#[test]
+fn a_rank_with_nothing_to_write_through_pnetcdf_passes() {
+    require!("mpicc.openmpi");
+    if !std::path::Path::new("/usr/include/pnetcdf.h").exists() {
+        return lacks("PnetCDF");
+    }
+    let (sandbox, repeat) = (Sandbox::new(), if is_heavy() { 20 } else { 1 });
+    sandbox.build("mpicc.openmpi", "idle_rank_pnetcdf.c", "-lpnetcdf -o idle");
+    assert_eq!(passes(&sandbox, &format!("-n 3 --repeat {repeat} -- ./idle")), repeat);
+}
+
+#[test]
+fn a_proof_is_withdrawn_if_a_stuck_rank_then_moves() {
+    require!("mpicc.mpich");
+    let sandbox = Sandbox::new();
+    sandbox.build("mpicc.mpich", "mpi_mistakes.c", "-o mistakes");
+    sandbox.build("mpicc.mpich", "stirs.c", "-shared -fPIC -o libucc_stirs.so");
+    let report =
+        sandbox.run("run --json --env LD_PRELOAD=./libucc_stirs.so -- ./mistakes receives");
+    assert_has(&report.exits(0).json()["notes"][0], "so the job went on. Please report this");
+}
+
+#[test]
+fn a_rank_that_may_be_waiting_for_anything_but_the_job_makes_a_timeout() {
+    require!("h5pcc.openmpi", "h5pcc.mpich");
+    let sandbox = Sandbox::new();
+    sandbox.build("cc", "slow_sync.c", "-shared -fPIC -o slow_sync.so");
+    let programs = [
+        ("spawns", "ranks 0,1 may just be waiting for a process outside the job"),
+        ("sleeps", "rank 0 may just be waiting for something outside MPI"),
+        ("flushes", "may just be waiting for the file system"),
+        ("syncs", "rank 0 may just be waiting for the file system"),
+        ("handler", "rank 0 may be running a callback"),
+        ("polls", "rank 1 waits for rank 0 in MPI_Barrier"),
+        ("thread", "ranks 0,1 may just be waiting for something outside MPI"),
+    ];
+    for mpi in MPIS {
+        sandbox.build(&format!("h5pcc.{mpi}"), "patient.c", "-shlib -o patient");
+        // Debian's MPICH can't spawn.
+        for (program, words) in share(mpi, programs).filter(|it| (mpi, it.0) != ("mpich", "spawns"))
+        {
+            let flags = "--timeout 2 --gdb never --env LD_PRELOAD=./slow_sync.so";
+            let finding = sandbox.finding(&format!("{flags} -- ./patient {program}"));
+            assert_eq!(finding["outcome"], "timeout", "{mpi} {program}: {finding:#}");
+            assert_has(&finding["summary"], words);
+            if ["sleeps", "syncs"].contains(&program) {
+                assert_eq!(items(&finding["groups"])[1]["waits_for"], json!([0]));
+            }
+        }
+    }
 }
 
 #[test]

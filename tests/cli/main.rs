@@ -12,6 +12,7 @@ mod environment;
 mod expectations;
 mod export;
 mod faults;
+mod harm;
 mod healthy;
 mod layers;
 mod manual;

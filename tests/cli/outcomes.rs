@@ -216,12 +216,13 @@ fn a_rank_that_is_killed_has_crashed() {
 }
 
 #[test]
-fn a_rank_that_sleeps_for_good_stalls_the_job() {
+fn a_rank_that_sleeps_for_longer_than_the_user_allows_stalls_the_job() {
     require!(WORKER, "cc");
-    let report = with_mischief(&Sandbox::new(), "sleep", "--timeout 3");
+    let report = with_mischief(&Sandbox::new(), "sleep", "--stall 2");
     let finding = &report["findings"][0];
     assert_eq!((text(&finding["outcome"]), text(&finding["kind"])), ("hang", "stall"));
     assert_eq!(finding["groups"][1]["hdf5_call"], "H5Dwrite");
+    assert_has(&report["summary"], "stalled in 1 of 1 trial. No deadlock was proved.");
 }
 
 #[test]

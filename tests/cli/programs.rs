@@ -14,18 +14,21 @@ fn a_command_runs_here_and_shows_its_output_when_it_runs_once() {
     require!("mpiexec");
     let sandbox = Sandbox::new();
     sandbox.write("input", "from the input\n");
-    let mut command = sandbox
-        .command("run -n 1 --env WORD='a b' -- sh -c 'cat; echo \"$WORD\" \"$1\" > made' - '$(x)'");
+    let mpi = sandbox.stand_in();
+    let mut command = sandbox.command(&format!(
+        "run -n 1 --env WORD='a b' -- {mpi} sh -c 'cat; echo \"$WORD\" \"$1\" > made' - '$(x)'"
+    ));
     let finished =
         sandbox.output(command.stdin(File::open(sandbox.path("input")).unwrap())).exits(0);
-    assert!(finished.says("The recorder saw no MPI_Init").stdout.starts_with("from the input\n"));
+    assert_eq!(finished.says("links MPI statically").stdout, "from the input\n");
     assert_eq!(sandbox.read("made"), "a b $(x)\n");
 
     assert!(
         sandbox.run("run --json -- echo hello").says("hello hello").json()["timeout_seconds"]
             .is_null()
     );
-    let repeated = sandbox.run("run --repeat 2 --out out -- sh -c 'echo $((6 * 7))x'").exits(0);
+    let repeated = format!("run --repeat 2 --out out -- {mpi} sh -c 'echo $((6 * 7))x'");
+    let repeated = sandbox.run(&repeated).exits(0);
     assert!(!repeated.stdout.contains("42x") && sandbox.read("out/trials/2/rank-1.log") == "42x\n");
 }
 
@@ -47,9 +50,10 @@ fn what_a_rank_prints_before_it_hangs_is_not_lost_in_a_buffer() {
 fn setup_and_verify_surround_each_trial() {
     require!("mpiexec");
     let sandbox = Sandbox::new();
+    let mpi = sandbox.stand_in();
     let run = |setup: &str, verify: &str| {
         let hooks = format!("--setup '{setup}' --verify '{verify}'");
-        sandbox.run(&format!("run -n 1 --repeat 2 --jobs 2 {hooks} --workdir 'a $b' -- cp {{trial_dir}}/in {{trial_dir}}/out"))
+        sandbox.run(&format!("run -n 1 --repeat 2 --jobs 2 {hooks} --workdir 'a $b' -- {mpi} cp {{trial_dir}}/in {{trial_dir}}/out"))
     };
     sandbox.write("a $b/mine", "");
     run("echo 1 > {trial_dir}/in", "grep -q 1 \"{trial_dir}/out\"; sleep 600 &").exits(0);
@@ -73,6 +77,9 @@ fn a_program_that_cannot_be_built_or_started_is_refused() {
     sandbox.run("run -- ./absent").exits(125).says("./absent is not a program");
     assert!(!sandbox.path("h5repro-runs").exists());
     sandbox.run("run -- sh -c ./absent").exits(125).says("absent: not found");
+    let hidden = sandbox.run("run -- sh -c './absent | tee log'").exits(125);
+    hidden.says("no rank had started MPI").says("cause: sh: 1: ./absent: not found");
+    sandbox.run("run -- ./a : -n 1 ./b").exits(2).says("MPMD");
 }
 
 #[test]
@@ -134,6 +141,8 @@ fn static_libraries_limit_what_is_said_and_the_report_says_so() {
     assert_has(&report["notes"][0], "links MPI statically");
     assert_eq!(report["outcome"], "timeout");
     assert_eq!(report["findings"][0]["groups"][0]["mpi_call"], "MPI_Recv");
+    let passed = sandbox.run("run --stack system:mpich -- ./static-mpi none").exits(0);
+    passed.says("links MPI statically");
 }
 
 #[test]
@@ -156,7 +165,7 @@ fn hold_leaves_the_ranks_for_gdb_until_told_to_end_them() {
     let mut child =
         sandbox.command("run --hold --repeat 5 --out out -- ./mistakes receives").spawn().unwrap();
     eventually("h5repro has ended", || child.try_wait().unwrap().is_some());
-    let (report, summary) = (sandbox.report("out"), sandbox.read("stdout"));
+    let (report, summary) = (sandbox.report("out"), sandbox.read("stderr"));
     assert_eq!((items(&report["trials"]).len(), items(&report["held"]["ranks"]).len()), (1, 2));
     for rank in items(&report["held"]["ranks"]) {
         let pid = rank["pid"].to_string();

@@ -167,6 +167,12 @@ impl Sandbox {
         format!("--env LD_PRELOAD={} --env MISCHIEF={kind}", library.display())
     }
 
+    /// What to put before a shell command, for it to count as an MPI program; see `fixtures/stand_in.c`.
+    pub fn stand_in(&self) -> String {
+        self.build("cc", "stand_in.c", "-o stand-in");
+        self.path("stand-in").display().to_string()
+    }
+
     /// `h5repro` with these arguments, split as a shell would.
     pub fn command(&self, arguments: &str) -> Command {
         self.program(H5REPRO.as_ref(), arguments)

@@ -34,28 +34,45 @@ fn cause(class: impl Into<String>, words: String) -> Option<Cause> {
 
 /// Who waits where, in one sentence.
 pub fn waits(groups: &[Group]) -> String {
+    sentence(groups, |_| &[])
+}
+
+/// The same, and for whom.
+pub fn waits_for_whom(groups: &[Group]) -> String {
+    sentence(groups, |group| &group.waits_for)
+}
+
+fn sentence(groups: &[Group], awaited: fn(&Group) -> &[u32]) -> String {
     let keyed = groups.iter().flat_map(|group| {
-        let key = (&group.hdf5_call, &group.mpi_call, &group.object, &group.error, &group.ended);
+        let Group { hdf5_call, mpi_call, object, error, ended, .. } = group;
+        let key = (awaited(group), hdf5_call, mpi_call, object, error, ended);
         group.ranks.iter().map(move |&rank| (rank, key))
     });
     let mut keyed: Vec<_> = keyed.collect();
     // The ranks that went wrong come first.
     keyed.sort_by_key(|&(rank, (.., error, _))| (error.is_none(), rank));
-    let clauses = by_key(keyed).into_iter().map(|((hdf5, mpi, object, error, ended), ranks)| {
-        let (who, one) = (text::ranks(&ranks), ranks.len() == 1);
-        let on = object.as_ref().map(|object| format!(" on {object}")).unwrap_or_default();
-        let (wait, be) = if one { ("waits", "is") } else { ("wait", "are") };
-        match (ended, hdf5, mpi, error) {
-            (Some(ended), ..) => format!("{who} {ended}"),
-            (_, Some(hdf5), Some(mpi), Some(error)) => {
-                format!("{who} failed inside {hdf5} ({error}) and {wait} in {mpi}{on}")
+    let clauses =
+        by_key(keyed).into_iter().map(|((others, hdf5, mpi, object, error, ended), ranks)| {
+            let (who, one) = (text::ranks(&ranks), ranks.len() == 1);
+            let on = object.as_ref().map(|object| format!(" on {object}")).unwrap_or_default();
+            let (wait, be) = if one { ("waits", "is") } else { ("wait", "are") };
+            let wait = match others {
+                [] => wait.into(),
+                others => format!("{wait} for {}", text::ranks(others)),
+            };
+            match (ended, hdf5, mpi, error) {
+                (Some(ended), ..) => format!("{who} {ended}"),
+                (_, Some(hdf5), Some(mpi), Some(error)) => {
+                    format!("{who} failed inside {hdf5} ({error}) and {wait} in {mpi}{on}")
+                }
+                (_, Some(hdf5), Some(mpi), None) => {
+                    format!("{who} {wait} in {mpi}{on}, inside {hdf5}")
+                }
+                (_, None, Some(mpi), _) => format!("{who} {wait} in {mpi}{on}"),
+                (_, Some(hdf5), None, _) => format!("{who} {be} inside {hdf5}"),
+                (_, None, None, _) => format!("{who} {be} outside HDF5 and MPI"),
             }
-            (_, Some(hdf5), Some(mpi), None) => format!("{who} {wait} in {mpi}{on}, inside {hdf5}"),
-            (_, None, Some(mpi), _) => format!("{who} {wait} in {mpi}{on}"),
-            (_, Some(hdf5), None, _) => format!("{who} {be} inside {hdf5}"),
-            (_, None, None, _) => format!("{who} {be} outside HDF5 and MPI"),
-        }
-    });
+        });
     text::some_of(clauses)
 }
 
@@ -134,6 +151,10 @@ pub fn doubts(evidence: &Evidence) -> Vec<String> {
                     .any(|(_, c)| c.operations.is_empty() || c.operations.iter().any(is_unknown))
             },
             "the recorder can't tell what the call waits for",
+        ),
+        having(
+            &|r| r.has(doubt::UNMODELLED_CALL),
+            "the program has made a call that the recorder has no model of, or one from a callback",
         ),
         having(
             &|r| !r.finished && r.waits().next().is_none(),

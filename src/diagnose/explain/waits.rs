@@ -120,7 +120,9 @@ pub fn unmatched(evidence: &Evidence, deadlock: &WaitsFor, ranks: &[u32]) -> Opt
             "finished",
             format!("{others} finished without matching the {call} of rank {rank}"),
         ),
-        Some((other, _, theirs, _)) if (theirs.channel, &theirs.call) == (op.channel, call) => {
+        Some((other, _, theirs, _))
+            if (theirs.channel, theirs.counted_as()) == (op.channel, op.counted_as()) =>
+        {
             let (mine, theirs) = (op.peer?, theirs.peer?);
             cause(
                 "roots",

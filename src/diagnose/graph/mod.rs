@@ -90,6 +90,25 @@ impl<'a> Graph<'a> {
     }
 }
 
+/// For each waiting rank, the ranks that have yet to do their part, as far as that is known. They may
+/// well be about to.
+pub fn awaited(records: &[Option<&Record>]) -> WaitsFor {
+    let (world, mut known) = (World::new(records), HashMap::new());
+    let mut waits_for = WaitsFor::new();
+    for (rank, record) in (0..).zip(records) {
+        let operations = record.iter().flat_map(|it| it.waits()).flat_map(|(_, it)| &it.operations);
+        let sets = operations.filter_map(|op| Some(world.need(rank, op)?.awaited)).collect_vec();
+        if !sets.is_empty() {
+            // The sets are kept, so that no other can get their addresses.
+            let (_, all): &(_, Ranks) = known
+                .entry(sets.iter().map(identity).collect_vec())
+                .or_insert_with(|| (sets.clone(), union(sets.iter()).collect()));
+            waits_for.insert(rank, all.clone());
+        }
+    }
+    waits_for
+}
+
 /// The same for all who share a set.
 fn identity(set: &Ranks) -> usize {
     Rc::as_ptr(set).addr()
@@ -108,7 +127,8 @@ pub fn is_done(record: &Record) -> bool {
 /// Whether a rank waits, and has no thread that could make another call meanwhile.
 fn only_waits(record: &Record) -> bool {
     let others_may_call = record.has(doubt::THREAD_MULTIPLE) && record.free_threads > 0;
-    record.waits().next().is_some() && !others_may_call && !record.has(doubt::UNRECORDED_THREADS)
+    let is_followed = !record.has(doubt::UNRECORDED_THREADS | doubt::UNMODELLED_CALL);
+    record.waits().next().is_some() && !others_may_call && is_followed
 }
 
 fn is_stuck(call: &MpiCall, needs: &[Option<Need>], inert: &Marks, patience: bool) -> bool {

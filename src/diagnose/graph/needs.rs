@@ -79,7 +79,7 @@ impl<'a> World<'a> {
             Kind::Receive => self.receive(rank, op),
             Kind::Send | Kind::SynchronousSend => self.send(rank, op),
             Kind::Full | Kind::Handshake | Kind::Loose => {
-                let key = (op.channel, &*op.call, op.nth, op.peer, op.kind as u8);
+                let key = (op.channel, op.counted_as(), op.nth, op.peer, op.kind as u8);
                 self.collectives
                     .borrow_mut()
                     .entry(key)
@@ -106,17 +106,17 @@ impl<'a> World<'a> {
 
     /// Calls are counted by name, since a rank that leaves one early can match the next with another.
     fn collective(&self, rank: u32, op: &Operation) -> Option<Need> {
+        let call = op.counted_as();
         let is_absent = |&member: &u32| {
             let Some(record) = self.record(member) else { return false };
             let calls = record.waits().flat_map(|(_, call)| &call.operations);
             let mut same = calls
-                .filter(|other| (other.channel, &other.call) == (op.channel, &op.call))
+                .filter(|other| (other.channel, other.counted_as()) == (op.channel, call))
                 .peekable();
             if same.peek().is_some() {
                 return same.all(|other| other.nth == op.nth && other.peer != op.peer);
             }
-            let entered =
-                record.channel(op.channel).and_then(|channel| channel.entered.get(&op.call));
+            let entered = record.channel(op.channel).and_then(|channel| channel.entered.get(call));
             is_less(entered.copied().unwrap_or(0), op.nth)
         };
         let mut awaited: Vec<_> =

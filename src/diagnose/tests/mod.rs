@@ -46,6 +46,8 @@ fn job(ending: Ending, mut ranks: Vec<Rank>) -> Evidence {
         wanted: libraries(),
         faults: Vec::new(),
         ending,
+        is_interrupted: false,
+        has_static_mpi: false,
         launcher_output: String::new(),
         ranks,
     }

@@ -9,7 +9,7 @@ use super::super::Proof;
 use super::super::graph::{Graph, core};
 use crate::launch::{Effort, State, Status};
 use crate::recorder::record::{Channel, Kind, Messages, MpiCall, Operation, Thread};
-use crate::recorder::{Parting, Record, doubt};
+use crate::recorder::{Parting, Record, counted_as, doubt};
 
 const WORLD: u64 = 1;
 
@@ -201,10 +201,11 @@ fn ranks_that_queue_behind_a_deadlock_are_not_its_core() {
 #[test]
 fn any_doubt_about_one_rank_breaks_a_cycle() {
     assert_eq!(receives().stuck().len(), 2);
-    let doubts: [fn(&mut Record); 5] = [
+    let doubts: [fn(&mut Record); 6] = [
         |record| (record.doubts, record.free_threads) = (doubt::THREAD_MULTIPLE, 1),
         |record| record.doubts = doubt::UNRECORDED_THREADS,
         |record| record.doubts = doubt::UNCOUNTED_MESSAGES,
+        |record| record.doubts = doubt::UNMODELLED_CALL,
         |record| record.channels.clear(),
         |record| {
             let call = record.threads[0].mpi.as_mut().unwrap();
@@ -217,6 +218,18 @@ fn any_doubt_about_one_rank_breaks_a_cycle() {
         doubt(&mut job.records[1]);
         assert!(job.stuck().is_empty(), "doubt {number}");
     }
+}
+
+#[test]
+fn calls_that_match_under_different_names_are_no_cycle() {
+    let mut job = Job::new(vec![vec![Step::Collective("MPI_File_write_all")]; 2]);
+    (0..2).for_each(|rank| _ = job.advance(rank));
+    let mut rename = |name: &str| {
+        job.records[1].threads[0].mpi.as_mut().unwrap().operations[0].call = name.into();
+        job.records[1].channels[0].entered = [(counted_as(name).into(), 1)].into();
+        job.stuck().len()
+    };
+    assert_eq!([rename("MPI_File_write_at_all"), rename("MPI_File_read_all")], [0, 2]);
 }
 
 #[test]

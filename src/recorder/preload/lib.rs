@@ -14,6 +14,8 @@ mod abi;
 #[allow(dead_code, reason = "shared with h5repro")]
 #[path = "../calls.rs"]
 mod calls;
+#[path = "../components.rs"]
+mod components;
 mod hdf5;
 #[path = "../jitter.rs"]
 mod jitter;
@@ -62,7 +64,6 @@ macro_rules! wrapper {
 macro_rules! mpi_wrappers {
     ($call:ident + c $arguments:tt => $role:expr) => {
         mpi_wrappers!($call $arguments => $role);
-        #[cfg(mpi4)]
         mpi_wrappers!("_c", $call $arguments => $role);
     };
     ($call:ident $arguments:tt => $role:expr) => {
@@ -74,15 +75,22 @@ macro_rules! mpi_wrappers {
     };
 }
 
+/// Passes on as many words as any MPI call takes. Those beyond a call's own are the caller's stack,
+/// which the callee ignores.
+macro_rules! wrap_unread {
+    ($($call:ident $(+ $c:ident)? () => $role:expr;)*) => {
+        $(mpi_wrappers!($call $(+ $c)? (a, b, c, d, e, f, g, h, i, j, k, l, m) => $role);)*
+    };
+}
+
 macro_rules! wrap_calls {
     (
-        collective { $($collective:tt)* } mpi { $($mpi:tt)* } mpi4 { $($mpi4:tt)* }
+        collective { $($collective:tt)* } mpi { $($mpi:tt)* }
+        mpi3 { $($mpi3:tt)* } optional { $($optional:tt)* }
         hdf5 { $($call:ident $arguments:tt => $role:expr;)* }
     ) => {
         wrap_calls!($($collective)* $($mpi)*);
-        // Programs test for these by their presence, so they can't be offered where MPI lacks them.
-        #[cfg(mpi4)]
-        wrap_calls!($($mpi4)*);
+        wrap_unread!($($mpi3)* $($optional)*);
         $(wrapper!(hdf5, stringify!($call), $call $arguments => $role);)*
     };
     ($($call:ident $(+ $c:ident)? ($($argument:ident),*) => $role:expr;)*) => {

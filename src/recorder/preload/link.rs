@@ -15,6 +15,8 @@ use crate::{Word, hdf5, sys};
 pub struct Binding {
     callers: Range<Word>,
     pub function: Word,
+    /// Whether the symbol is one of MPI's `PMPI_` names.
+    pub is_profiling: bool,
     /// The HDF5 that these callers use.
     pub hdf5: OnceLock<Option<hdf5::Library>>,
     next: OnceLock<&'static Binding>,
@@ -69,7 +71,8 @@ impl Bindings {
             Some(object) => object.addresses,
             None => caller..caller + 1,
         };
-        Binding { callers, function, hdf5: OnceLock::new(), next: OnceLock::new() }
+        let is_profiling = self.symbol.to_bytes().starts_with(b"PMPI");
+        Binding { callers, function, is_profiling, hdf5: OnceLock::new(), next: OnceLock::new() }
     }
 }
 
@@ -119,10 +122,16 @@ fn lookup(handle: Word, symbol: &CStr) -> Option<Word> {
 /// A loaded program or library.
 pub struct Object {
     pub file: CString,
-    addresses: Range<Word>,
+    pub addresses: Range<Word>,
 }
 
 impl Object {
+    /// The name of the file itself: OpenBLAS, for one, is usually loaded through a link called `libblas`.
+    pub fn name(&self) -> Option<String> {
+        let file = std::fs::canonicalize(OsStr::from_bytes(self.file.to_bytes())).ok()?;
+        Some(file.file_name()?.to_string_lossy().into())
+    }
+
     /// A handle, which keeps the library loaded until it is closed. The program itself has none.
     fn open(&self) -> Option<Word> {
         // SAFETY: a C string; nothing new is loaded.
@@ -154,13 +163,9 @@ pub fn object_at(address: Word) -> Option<Object> {
     objects().into_iter().find(|object| object.addresses.contains(&address))
 }
 
-/// Whether `address` is in a library whose file name starts with one of `names`. The file itself is
-/// meant: OpenBLAS, for one, is usually loaded through a link called `libblas`.
-pub fn is_in_library(address: Word, names: &[&str]) -> bool {
-    let file = object_at(address)
-        .and_then(|object| std::fs::canonicalize(OsStr::from_bytes(object.file.to_bytes())).ok());
-    let name = file.as_deref().and_then(|file| file.file_name()).unwrap_or_default();
-    names.iter().any(|start| name.as_bytes().starts_with(start.as_bytes()))
+/// The file name of the library that `address` is in.
+pub fn library_at(address: Word) -> Option<String> {
+    object_at(address)?.name()
 }
 
 fn objects() -> Vec<Object> {

@@ -47,12 +47,13 @@ pub fn prepare(beacon: &Beacon) {
 pub fn take_signals() {
     let handler = on_signal as *const () as Word;
     let ours = SignalAction { handler, flags: sys::SA_ONSTACK_RESTART, ..Default::default() };
+    let reports = |name: String| CRASH_REPORTERS.iter().any(|start| name.starts_with(start));
     for signal in sys::FATAL_SIGNALS.into_iter().chain([STACK_SIGNAL]) {
         let mut old = SignalAction::default();
         // SAFETY: valid actions, and a handler that is async-signal-safe.
         unsafe {
             sys::sigaction(signal, None, Some(&mut old));
-            if old.handler == sys::SIG_DFL || link::is_in_library(old.handler, CRASH_REPORTERS) {
+            if old.handler == sys::SIG_DFL || link::library_at(old.handler).is_some_and(reports) {
                 sys::sigaction(signal, Some(&ours), None);
             }
         }
@@ -95,11 +96,9 @@ extern "C" fn on_signal(signal: c_int) {
             beacon.parting.store(parting::CRASH, Release);
         }
     }
-    // The trial is over. The thread stays as it is for gdb, until it is killed.
-    if signal != STACK_SIGNAL || beacon.park.load(Acquire) != 0 {
-        loop {
-            std::thread::sleep(Duration::from_secs(3600));
-        }
+    // The trial is over. The thread stays as it is for gdb.
+    while signal != STACK_SIGNAL || beacon.park.load(Acquire) != 0 {
+        std::thread::sleep(Duration::from_millis(50));
     }
     // SAFETY: as above.
     unsafe { *errno = saved };

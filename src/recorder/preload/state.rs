@@ -61,9 +61,10 @@ pub struct Local {
     locked: Cell<bool>,
     /// The MPI calls that it is in, outermost first.
     pub mpi: [Cell<Option<Call>>; 2],
+    /// Whether each was made by its `PMPI_` name.
+    pub by_profiling_name: [Cell<bool>; 2],
     /// The HDF5 call that it is in, by the library that can be asked for errors.
     pub hdf5: Cell<Option<Option<&'static hdf5::Library>>>,
-    pub is_helper: Cell<bool>,
 }
 
 thread_local! {
@@ -73,8 +74,8 @@ thread_local! {
             slot: Cell::new(None),
             locked: Cell::new(false),
             mpi: [Cell::new(None), Cell::new(None)],
+            by_profiling_name: [Cell::new(false), Cell::new(false)],
             hdf5: Cell::new(None),
-            is_helper: Cell::new(false),
         }
     };
 }

@@ -1,7 +1,8 @@
 //! Tells the threads of MPI and of numerical libraries from the program's own.
 //!
 //! Under `MPI_THREAD_MULTIPLE`, any thread of the program's own might yet end a wait. A helper
-//! can't, and its CPU time is no progress.
+//! can't, and its CPU time is no progress. A thread is a helper only by the code that it starts in: one
+//! that is started within an MPI call may be a callback's.
 
 use std::ffi::c_int;
 use std::sync::Once;
@@ -9,11 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 
 use crate::state::LOCAL;
-use crate::{Word, link, sys};
+use crate::{Word, components, link, sys};
 
-/// Libraries whose threads run only their own code. OpenMP's run the program's.
-const HELPER_LIBRARIES: &[&str] =
-    &["libopenblas", "libscipy_openblas", "libblis", "libucs", "libpmix", "libfabric", "libpsm"];
+/// Like MPI's, their threads run only their own code. OpenMP's run the program's.
+const NUMERICAL_LIBRARIES: &[&str] = &["libopenblas", "libscipy_openblas", "libblis"];
 
 /// Some start before there is a tape to note them on.
 static HELPERS: [AtomicI32; 255] = [const { AtomicI32::new(0) }; 255];
@@ -46,12 +46,13 @@ unsafe extern "C" fn pthread_create(
         IS_FORKED.store(true, Relaxed);
     }
     WATCH_FOR_FORKS.call_once(|| _ = sys::pthread_atfork(0, 0, note_fork));
-    let is_helper_code = || {
-        !IS_FORKED.load(Relaxed)
-            && sys::keeping_errno(|| link::is_in_library(routine as Word, HELPER_LIBRARIES))
+    let has_helpers = |library: String| {
+        components::is_component(&library)
+            || NUMERICAL_LIBRARIES.iter().any(|start| library.starts_with(start))
     };
-    let by_helper = LOCAL.with(|local| local.is_helper.get() || local.mpi[0].get().is_some());
-    let (routine, data) = if by_helper || is_helper_code() {
+    let is_helper = !IS_FORKED.load(Relaxed)
+        && sys::keeping_errno(|| link::library_at(routine as Word)).is_some_and(has_helpers);
+    let (routine, data) = if is_helper {
         (run_helper as Routine, Box::into_raw(Box::new((routine, data))) as Word)
     } else {
         (routine, data)
@@ -63,7 +64,6 @@ unsafe extern "C" fn pthread_create(
 unsafe extern "C-unwind" fn run_helper(start: Word) -> Word {
     // SAFETY: `pthread_create` boxed this for this thread.
     let (routine, data) = *unsafe { Box::from_raw(start as *mut (Routine, Word)) };
-    LOCAL.with(|local| local.is_helper.set(true));
     HELPERS[HELPER_COUNT.fetch_add(1, Relaxed) % HELPERS.len()].store(sys::thread_id(), Relaxed);
     publish_helpers();
     // SAFETY: as the thread's creator asked.

@@ -111,7 +111,7 @@ impl Stack {
                 placement,
                 family,
                 mpiexec: None,
-                has_mpi_4: false,
+                library: None,
                 env,
             });
         }
@@ -150,8 +150,9 @@ impl Stack {
         };
         let placement = placement.clone();
         let Some((path, dialect)) = other else { return Ok(Launcher { placement, ..own? }) };
-        let (mpiexec, has_mpi_4) = own.map_or((None, false), |own| (own.mpiexec, own.has_mpi_4));
-        Ok(Launcher { path, dialect, placement, family, mpiexec, has_mpi_4, env: self.env.clone() })
+        let unaided = (None, wanted.library.map(Into::into));
+        let (mpiexec, library) = own.map_or(unaided, |own| (own.mpiexec, own.library));
+        Ok(Launcher { path, dialect, placement, family, mpiexec, library, env: self.env.clone() })
     }
 
     /// The value for `--mpi`, unless the user or the machine has settled that. With a wrong one, srun can
@@ -208,11 +209,12 @@ impl Stack {
                 (Ok(banner), Some(family)) => {
                     let launcher = Launcher {
                         mpiexec: Some(path.clone()),
+                        library: (wanted.library.map(Into::into))
+                            .or_else(|| prefix::mpi_library(&path, family)),
                         path,
                         dialect: Dialect::Mpiexec,
                         placement: Placement::default(),
                         family,
-                        has_mpi_4: hydra_major(&banner) >= Some(4),
                         env: self.env.clone(),
                     };
                     if version
@@ -253,11 +255,6 @@ impl Stack {
             }
         })
     }
-}
-
-fn hydra_major(banner: &str) -> Option<u32> {
-    let (_, version) = banner.strip_prefix("HYDRA")?.split_once("Version:")?;
-    version.trim_start().split('.').next()?.parse().ok()
 }
 
 /// The distinct programs with one of these names: in the MPI's own prefix, then on PATH.

@@ -18,8 +18,8 @@ pub struct Launcher {
     pub family: &'static Family,
     /// That MPI's own launcher, if it has one.
     pub mpiexec: Option<PathBuf>,
-    /// Whether the MPI has the calls of MPI 4.
-    pub has_mpi_4: bool,
+    /// The library that the ranks are expected to load.
+    pub library: Option<PathBuf>,
     /// Its stack's.
     env: Vec<(String, String)>,
 }
@@ -178,7 +178,7 @@ mod tests {
             Placement { ranks_per_host, arguments: vec!["-x".into()], ..Placement::default() };
         let _ = placement.hosts.add_list(list);
         let (path, family, env) = (PathBuf::new(), Family::ALL[family], Vec::new());
-        Launcher { path, dialect, placement, family, mpiexec: None, has_mpi_4: false, env }
+        Launcher { path, dialect, placement, family, mpiexec: None, library: None, env }
             .arguments(4, false)
             .join(" ")
     }

@@ -52,6 +52,15 @@ impl Recorder {
         }
     }
 
+    /// Open MPI gives a persistent request a new handle, if its last send is still under way.
+    pub fn follow(&mut self, before: Word, after: Word) {
+        if before != after
+            && let Some(operation) = self.requests.remove(before)
+        {
+            self.post(after, operation);
+        }
+    }
+
     pub fn cancel(&mut self, request: Word) {
         if let Some(operation) = self.requests.get(request) {
             operation.kind = match operation.kind {

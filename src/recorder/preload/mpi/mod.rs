@@ -3,6 +3,7 @@
 mod channels;
 mod library;
 mod messages;
+mod nested;
 pub mod role;
 mod trace;
 mod visit;
@@ -35,7 +36,7 @@ static LIBRARY: OnceLock<Library> = OnceLock::new();
 pub unsafe fn intercept(
     call: Call,
     caller: Word,
-    _: &Binding,
+    binding: &Binding,
     role: impl Into<Role>,
     real: &dyn Fn() -> Word,
 ) -> Word {
@@ -43,8 +44,7 @@ pub unsafe fn intercept(
         let role = &role.into();
         let depth = match local.mpi.each_ref().map(Cell::get) {
             [None, _] => 0,
-            // These run the program's callbacks. Any other call within a call is MPI's own business,
-            // or the same call on its way through a profiling layer.
+            // Libraries clear up in the callbacks of these, so what they call there is counted.
             [Some(outer @ (Call::MPI_Finalize | Call::MPI_Comm_free)), None] if outer != call => 1,
             _ => 2,
         };
@@ -53,7 +53,7 @@ pub unsafe fn intercept(
             return fail(local, call, caller, fate);
         }
         match *role {
-            Role::Init if depth == 0 => before_init(caller),
+            Role::Init | Role::Session if depth == 0 => before_init(caller),
             Role::Abort { code } => crate::parting::announce(parting::ABORT, code as i32),
             // At any depth, and before the call, after which another thread may be given the handle.
             Role::Free { handle } if let Some(mpi) = LIBRARY.get() => {
@@ -63,27 +63,26 @@ pub unsafe fn intercept(
             }
             _ => {}
         }
+        if depth == 2 && LIBRARY.get().is_some() {
+            nested::note(local, call, role, caller, binding);
+        }
         let (Some(current), Some(thread)) = (local.mpi.get(depth), local.slot()) else {
             let word = real();
             return if fate == Fate::Made { word } else { fail(local, call, caller, fate) };
         };
         let mut few = [Pending::default(); 2];
         let mut many;
-        let pending = match *role {
-            Role::Completion(ref completion)
-                if LIBRARY.get().is_some() && completion.count > few.len() =>
-            {
-                many = vec![Pending::default(); completion.count];
+        let pending = match LIBRARY.get().map_or(0, |_| role.requests()) {
+            count if count > few.len() => {
+                many = vec![Pending::default(); count];
                 &mut many[..]
             }
-            Role::Completion(ref completion) if LIBRARY.get().is_some() => {
-                &mut few[..completion.count]
-            }
-            _ => &mut [],
+            count => &mut few[..count],
         };
         let mut visit = Visit { call, caller, role, thread, depth, began: 0, listed: 0, pending };
 
         current.set(Some(call));
+        local.by_profiling_name[depth].set(binding.is_profiling);
         // SAFETY: by this function's contract.
         unsafe { visit.begin(local) };
         let word = or_unwind(real, || {
@@ -130,6 +129,19 @@ fn before_init(caller: Word) {
     });
 }
 
+/// A session's communicators are unknown, so its calls are only timed and counted.
+#[cold]
+fn after_session_init(local: &Local) {
+    crate::parting::take_signals();
+    local.lock(|recorder| {
+        recorder.doubt(role::UNKNOWN_TRAFFIC);
+        if recorder.tape.gauges.phase < phase::RUNNING {
+            (recorder.tape.gauges.phase, recorder.tape.identity.started) =
+                (phase::RUNNING, tape::ticks());
+        }
+    });
+}
+
 #[cold]
 fn after_init(local: &Local, caller: Word) {
     crate::parting::take_signals();
@@ -142,9 +154,6 @@ fn after_init(local: &Local, caller: Word) {
         mpi.watch_for_the_end();
         trace::start(mpi);
         doubts = if mpi.allows_any_thread() { doubt::THREAD_MULTIPLE } else { 0 };
-        if !cfg!(mpi4) && mpi.function(c"PMPI_Send_c").is_some() {
-            doubts |= doubt::UNCOUNTED_MESSAGES;
-        }
         for (handle, name) in [(mpi.world, "MPI_COMM_WORLD"), (mpi.alone, "MPI_COMM_SELF")] {
             // SAFETY: predefined communicators.
             predefined

@@ -2,15 +2,22 @@
 
 pub use Kind::*;
 pub use Mode::*;
-pub use Role::{Abort, Cancel, Doubt, Finalize, Forget, Free, Init, Other, Poll, Start};
+pub use Role::{Abort, Cancel, Doubt, Finalize, Forget, Free, Init, Other, Poll, Session, Start};
 pub use Statuses::*;
 
 use crate::Word;
 pub use crate::tape::doubt;
 use crate::tape::{ANY, operation};
 
+/// The doubts about a rank that may have sent or received anything.
+pub const UNKNOWN_TRAFFIC: u32 = doubt::UNMODELLED_CALL | doubt::UNCOUNTED_MESSAGES;
+/// The role of a call that may do so.
+pub const UNMODELLED: Role = Doubt(UNKNOWN_TRAFFIC);
+
 pub enum Role {
     Init,
+    /// Starts MPI without `MPI_COMM_WORLD`.
+    Session,
     Finalize,
     Abort {
         code: Word,
@@ -36,7 +43,25 @@ pub enum Role {
     Doubt(u32),
     /// Asks, and changes nothing.
     Poll,
+    /// Can't complete any operation that is counted. A wait in it, or on what it makes, proves nothing.
     Other,
+}
+
+impl Role {
+    /// How many requests the call may change.
+    #[inline(always)]
+    pub fn requests(&self) -> usize {
+        match *self {
+            Self::Completion(ref completion) => completion.count,
+            Self::Start { count, requests } => length(count, requests),
+            _ => 0,
+        }
+    }
+}
+
+/// The length of an array that a call is given.
+fn length(count: Word, array: Word) -> usize {
+    if array == 0 { 0 } else { (count as i32).max(0) as usize }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,7 +124,12 @@ impl Collective {
 
     /// Members that have all the data may be busy moving it for longer than a proof watches.
     pub fn carrying(self, count: Word) -> Self {
-        if count as i32 > 1 << 24 { Self { waits: 0, ..self } } else { self }
+        if count as i32 > 1 << 24 { self.proving_nothing() } else { self }
+    }
+
+    /// It is counted, but a wait in it is no ground for a proof.
+    pub fn proving_nothing(self) -> Self {
+        Self { waits: 0, ..self }
     }
 
     pub fn reducing(self) -> Self {
@@ -197,7 +227,7 @@ pub struct Completion {
 }
 
 pub fn wait(count: Word, requests: Word, statuses: Statuses) -> Completion {
-    let count = if requests == 0 { 0 } else { (count as i32).max(0) as usize };
+    let count = length(count, requests);
     Completion { count, requests, statuses, is_poll: false, for_any: false }
 }
 

@@ -7,7 +7,7 @@ use super::channels::Origin;
 use super::library::{self, Library, Membership};
 use super::messages::Pending;
 use super::role::{Collective, Kind, Mode, Role, Transfer};
-use super::{LIBRARY, after_init};
+use super::{LIBRARY, after_init, after_session_init};
 use crate::calls::Call;
 use crate::state::{Local, Recorder};
 use crate::tape::{self, Failure, MpiFrame, Operation, Text, doubt, operation};
@@ -114,13 +114,17 @@ impl Visit<'_> {
                     }
                 }
             }
-            Role::Start { count, requests } => {
-                (0..count as i32).for_each(|at| recorder.start(request(requests, at as usize)))
+            Role::Start { requests, .. } => {
+                for (index, (before, _)) in self.pending.iter_mut().enumerate() {
+                    *before = request(requests, index);
+                    recorder.start(*before);
+                }
             }
             Role::Cancel { request: address } => recorder.cancel(request(address, 0)),
             Role::Forget { request: address } => _ = recorder.requests.remove(request(address, 0)),
             Role::Doubt(doubt) => recorder.doubt(doubt),
             Role::Init
+            | Role::Session
             | Role::Finalize
             | Role::Abort { .. }
             | Role::Free { .. }
@@ -138,8 +142,9 @@ impl Visit<'_> {
         let (channel, slot) = recorder.look_up(handle);
         let mut nth = 0;
         if let Some(channel) = recorder.channel(channel, slot) {
-            nth = channel.entered[self.call as usize].wrapping_add(1);
-            channel.entered[self.call as usize] = nth;
+            let entered = &mut channel.entered[self.call.counted_as() as usize];
+            nth = entered.wrapping_add(1);
+            *entered = nth;
             if channel.size > 1 {
                 recorder.join_history(self.thread);
             }
@@ -199,6 +204,7 @@ impl Visit<'_> {
         let mpi = LIBRARY.get();
         match (self.role, mpi, result) {
             (Role::Init, _, 0) => sys::keeping_errno(|| after_init(local, self.caller)),
+            (Role::Session, _, 0) => sys::keeping_errno(|| after_session_init(local)),
             (Role::Finalize, _, 0) => library::finish(),
             (
                 &Role::Collective(Collective { creates: Some((kind, new)), name, .. }),
@@ -279,6 +285,14 @@ impl Visit<'_> {
                 }
                 took
             }
+            (&Role::Start { requests, .. }, _) => {
+                for (index, &(before, _)) in self.pending.iter().enumerate() {
+                    // SAFETY: the call was given so many requests.
+                    recorder
+                        .follow(before, unsafe { mpi.read(Kind::Communicator, requests, index) });
+                }
+                false
+            }
             (Role::Completion(completion), _) => {
                 // SAFETY: this is that call's end.
                 unsafe { recorder.end_completion(mpi, completion, self.pending, succeeded) }
@@ -300,7 +314,8 @@ impl Visit<'_> {
         name: &[u8],
     ) -> Option<()> {
         let (by, inherited) = local.lock(|recorder| {
-            let by = self.frame(recorder).operations[0];
+            let call = self.call.counted_as() as u16;
+            let by = Operation { call, ..self.frame(recorder).operations[0] };
             let parent = recorder.channel(by.channel, by.slot)?;
             Some((by, Membership { rank: parent.rank, size: parent.size, leader: parent.leader }))
         })??;

@@ -202,6 +202,12 @@ impl Tracer {
             c.call,
             MPI_Abort
                 | MPI_Op_create
+                | MPI_Comm_create_errhandler
+                | MPI_File_create_errhandler
+                | MPI_Win_create_errhandler
+                | MPI_Errhandler_create
+                | MPI_Comm_set_info
+                | MPI_Win_set_info
                 | MPI_Buffer_detach
                 | MPI_Request_get_status
                 | MPI_Win_test

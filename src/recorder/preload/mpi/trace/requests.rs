@@ -99,14 +99,24 @@ impl Tracer {
         })
     }
 
-    fn start(&mut self, c: &Invocation, places: &[(Word, Word)]) -> Option<Word> {
-        for &(handle, address) in places {
-            let message = *self.requests.persistent.get(&handle)?;
+    unsafe fn start(&mut self, c: &Invocation, places: &[(Word, Word)]) -> Option<Word> {
+        let known = |(handle, _): &(Word, Word)| self.requests.persistent.get(handle).copied();
+        let messages: Vec<_> = places.iter().map(known).collect::<Option<_>>()?;
+        let post = |message: &Option<Message>| {
             let posted = message.map(|message| self.propose_message(message));
             self.log.commit();
+            posted
+        };
+        let posted: Vec<_> = messages.iter().map(post).collect();
+        let result = c.make();
+        // MPI may have replaced a handle.
+        for ((&(before, address), message), posted) in places.iter().zip(messages).zip(posted) {
+            let handle = self.read(address, 0);
+            self.requests.persistent.remove(&before);
+            self.requests.persistent.insert(handle, message);
             self.requests.add(Pending { handle, address, posted });
         }
-        Some(c.make())
+        Some(result)
     }
 
     unsafe fn let_go(&mut self, c: &Invocation, (handle, address): (Word, Word)) -> Word {

@@ -1,0 +1,55 @@
+//! What each signal to h5repro does.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use nix::sys::signal::Signal;
+use signal_hook::flag::register;
+
+use crate::ExitStatus;
+use crate::cluster::scheduler;
+use crate::os::{self, signals};
+
+/// Those that launchers pass on to their ranks.
+const FORWARDED: [Signal; 3] = [Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM];
+
+/// The first Ctrl-C sets the flag, and the second ends the program; guards clear up in any case. A
+/// scheduler's warning is taken for the first.
+pub fn catch_interrupts() -> anyhow::Result<Arc<AtomicBool>> {
+    let interrupted = Arc::new(AtomicBool::new(false));
+    catch(&interrupted, &interrupted, false)?;
+    Ok(interrupted)
+}
+
+/// The same with a flag for warnings. If it `forwards`, the ranks get each signal that is neither.
+pub fn catch(
+    interrupted: &Arc<AtomicBool>,
+    warned: &Arc<AtomicBool>,
+    forwards: bool,
+) -> anyhow::Result<()> {
+    signals::end_at_second(Signal::SIGINT, ExitStatus::Interrupted as i32)?;
+    let hangup = (!os::is_ignored(Signal::SIGHUP)).then_some(Signal::SIGHUP);
+    for signal in [Signal::SIGINT].into_iter().chain(hangup) {
+        register(signal as i32, Arc::clone(interrupted))?;
+    }
+    // There it is the last warning, and SIGKILL follows after some seconds.
+    let is_scheduled = scheduler::is_in_allocation();
+    register(Signal::SIGTERM as i32, Arc::clone(if is_scheduled { warned } else { interrupted }))?;
+    scheduler::watch_time_limit(Arc::clone(warned));
+
+    let is_warning = |signal: &Signal| {
+        scheduler::WARNINGS.contains(signal)
+            && (is_scheduled || !forwards || !FORWARDED.contains(signal))
+    };
+    for signal in scheduler::WARNINGS.into_iter().filter(is_warning) {
+        register(signal as i32, Arc::clone(warned))?;
+    }
+    let mut forwarded = FORWARDED.into_iter().filter(|signal| forwards && !is_warning(signal));
+    Ok(forwarded.try_for_each(signals::catch)?)
+}
+
+/// Makes Ctrl-Z stop the ranks too. It is for a run of one trial.
+pub fn forward_suspension() -> io::Result<()> {
+    if os::is_ignored(Signal::SIGTSTP) { Ok(()) } else { signals::catch(Signal::SIGTSTP) }
+}

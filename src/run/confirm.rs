@@ -1,0 +1,115 @@
+//! From a cycle that has held to a verdict: the second witness, and then a last watch.
+//!
+//! The last watch guards against faults in the proof itself. It costs a second or more, so it is kept only
+//! the first time that a command sees a signature.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use super::watch::{Owner, Statuses};
+use crate::diagnose::{WaitsFor, has_stirred};
+use crate::launch::{Action, Halt, Job, Status};
+use crate::os::lock;
+use crate::text;
+
+const SHORTEST: Duration = Duration::from_secs(1);
+const LONGEST: Duration = Duration::from_secs(60);
+
+/// The signatures that have outlasted a last watch, in any of this command's runs.
+static CONFIRMED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+/// What the second witness comes to.
+pub enum Testimony {
+    /// Some rank isn't seen to wait in MPI.
+    Refuted,
+    /// The ranks can call this function of MPI's unrecorded, so their counts mean nothing.
+    Gap(String),
+    Known(WaitsFor),
+    New(Confirmation),
+}
+
+/// A deadlock that is under its last watch.
+pub struct Confirmation {
+    stuck: WaitsFor,
+    signature: String,
+    then: Statuses,
+    /// The job's age then.
+    began: Duration,
+}
+
+/// Asks the `stuck` ranks for their stacks. They were as in `counted` when the cycle was seen.
+pub fn examine(
+    job: &mut Job,
+    owner: &dyn Owner,
+    stuck: WaitsFor,
+    counted: &[Option<Status>],
+) -> Result<Testimony, Halt> {
+    let silent = job.order(Action::Witness(stuck.keys().copied().collect()))?;
+    let then = job.statuses();
+    let agrees = |&rank: &u32| {
+        let is_waiting = then[rank as usize].as_ref().is_some_and(|status| status.waits_in_mpi);
+        is_waiting && silent.binary_search(&rank).is_err()
+    };
+    if !stuck.keys().all(agrees) || !movers(&stuck, counted, &then).is_empty() {
+        return Ok(Testimony::Refuted);
+    } else if let Some(function) = owner.gap(&then) {
+        return Ok(Testimony::Gap(function));
+    }
+    let signature = owner.signature(then.clone(), &stuck);
+    Ok(match lock(&CONFIRMED).contains(&signature) {
+        true => Testimony::Known(stuck),
+        false => Testimony::New(Confirmation { stuck, signature, then, began: job.age() }),
+    })
+}
+
+fn movers(stuck: &WaitsFor, then: &[Option<Status>], now: &[Option<Status>]) -> Vec<u32> {
+    let has_moved = |&rank: &u32| {
+        let pair = then[rank as usize].as_ref().zip(now[rank as usize].as_ref());
+        pair.is_some_and(|(then, now)| has_stirred(then, now))
+    };
+    stuck.keys().copied().filter(has_moved).collect()
+}
+
+/// How long the last watch on a job of this age is.
+fn length(age: Duration) -> Duration {
+    (age / 100).clamp(SHORTEST, LONGEST)
+}
+
+impl Confirmation {
+    /// A note that withdraws the verdict, if a stuck rank has moved.
+    pub fn withdrawal(&self, now: &[Option<Status>]) -> Option<String> {
+        let movers = Some(movers(&self.stuck, &self.then, now)).filter(|all| !all.is_empty())?;
+        Some(format!(
+            "A deadlock seemed proved, but then {} moved, so the job went on. Please report this as a bug in \
+             h5repro, with this signature: {}",
+            text::ranks(&movers),
+            self.signature
+        ))
+    }
+
+    /// Whether the watch has lasted long enough at this age. A job that must end gets the shortest.
+    pub fn is_over(&self, age: Duration, must_end: bool) -> bool {
+        age >= self.began + if must_end { SHORTEST } else { length(self.began) }
+    }
+
+    /// The deadlock, unless some of its ranks are among the `silent`.
+    pub fn conclude(self, silent: &[u32]) -> Option<WaitsFor> {
+        let is_heard = silent.iter().all(|rank| !self.stuck.contains_key(rank));
+        is_heard.then(|| {
+            lock(&CONFIRMED).insert(self.signature);
+            self.stuck
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_watch_is_a_hundredth_of_the_jobs_age_within_bounds() {
+        let seconds = [0, 500, 36_000].map(|age| length(Duration::from_secs(age)).as_secs());
+        assert_eq!(seconds, [1, 5, 60]);
+    }
+}
