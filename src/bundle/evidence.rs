@@ -6,14 +6,18 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use walkdir::WalkDir;
 
+use super::Extra;
 use super::archive::{MAX_FILES, MAX_UNPACKED};
-use crate::backtrace::{Source, listing};
+use super::filter::{Filter, Program};
+use crate::backtrace::Source;
 use crate::launch::Mailbox;
-use crate::privacy::{MAX_LOG, Scrubber};
+use crate::privacy::{MAX_LOG, diagnostics};
 use crate::report::{Files, Run, Shelf, Trial};
 use crate::{os, text};
 
 const FILES_OF_A_RANK: usize = 5;
+/// How much more of a log is searched for messages than is taken of it.
+const SEARCHED: usize = 32;
 
 /// How much is taken.
 #[derive(Clone, Copy)]
@@ -45,8 +49,17 @@ impl Ration {
 pub struct Collector<'a> {
     pub directory: &'a PathBuf,
     pub run: &'a Run,
-    pub scrubber: &'a Scrubber,
-    pub has_values: bool,
+    pub filter: &'a Filter<'a>,
+}
+
+/// What a trial's file is, which decides what is taken of it. Any other file is left out.
+#[derive(Clone, Copy)]
+enum Kind {
+    LauncherLog,
+    ProgramLog,
+    GdbBacktrace,
+    /// All of it is written by h5repro, or by a program of h5repro's.
+    Own,
 }
 
 #[derive(Default)]
@@ -105,33 +118,51 @@ impl Collector<'_> {
                 .collect(),
         };
         let mailbox = Mailbox::open(trial.directory.as_ref());
-        let mut take = |path: PathBuf, is_gdbs: bool| {
+        let mut take = |path: PathBuf, kind| {
             let path = os::lossy(path);
-            let limit = if is_gdbs { MAX_LOG } else { ration.file_bytes };
-            let Some(file) = self.directory.excerpt(&path, limit) else { return };
-            let text = if is_gdbs && !self.has_values {
-                listing::without_values(&file.text)
-            } else {
-                file.text
-            };
-            found.shortened += usize::from(!file.is_whole);
-            found.files.insert(
-                self.scrubber.text(&path),
-                text::printable(&self.scrubber.text(&text)).into(),
-            );
+            let Some((text, is_whole)) = self.read(&path, kind, ration) else { return };
+            let scrubber = &self.filter.scrubber;
+            found.shortened += usize::from(!is_whole);
+            found.files.insert(scrubber.code(&path), text::printable(&scrubber.text(&text)).into());
         };
-        for path in
-            [mailbox.launcher_output(), mailbox.hook_output("setup"), mailbox.hook_output("verify")]
-        {
-            take(path, false);
+        take(mailbox.launcher_output(), Kind::LauncherLog);
+        for hook in ["setup", "verify"] {
+            take(mailbox.hook_output(hook), Kind::ProgramLog);
         }
+        let is_own = Program::of(&self.run.setting.subject) == Program::Own;
         for rank in ranks {
-            take(mailbox.backtrace(rank, Source::Gdb), true);
-            let quick = mailbox.backtrace(rank, Source::Quick);
-            let others: [_; FILES_OF_A_RANK - 1] =
-                [quick, mailbox.output(rank), mailbox.calls(rank), mailbox.collectives(rank)];
-            others.into_iter().for_each(|path| take(path, false));
+            let files: [_; FILES_OF_A_RANK] = [
+                (mailbox.backtrace(rank, Source::Gdb), Kind::GdbBacktrace),
+                (mailbox.backtrace(rank, Source::Quick), Kind::Own),
+                (mailbox.output(rank), if is_own { Kind::Own } else { Kind::ProgramLog }),
+                (mailbox.calls(rank), Kind::Own),
+                (mailbox.collectives(rank), Kind::Own),
+            ];
+            files.into_iter().for_each(|(path, kind)| take(path, kind));
         }
+    }
+
+    /// What may go in of a file, before it is scrubbed; and whether none of that is cut.
+    fn read(&self, path: &str, kind: Kind, ration: Ration) -> Option<(String, bool)> {
+        let read =
+            |limit| self.directory.excerpt(path, limit).map(|file| (file.text, file.is_whole));
+        let judge = match kind {
+            Kind::Own => return read(ration.file_bytes),
+            Kind::GdbBacktrace => {
+                return read(MAX_LOG)
+                    .map(|(text, is_whole)| (self.filter.backtrace(text), is_whole));
+            }
+            Kind::LauncherLog => diagnostics::of_launcher,
+            Kind::ProgramLog => diagnostics::of_program,
+        };
+        if self.filter.order.has(Extra::Output) {
+            let (log, is_whole) = read(ration.file_bytes)?;
+            return Some((self.filter.output(&judge(&log)), is_whole));
+        }
+        let (log, is_whole) = read(SEARCHED * ration.file_bytes)?;
+        let messages = Files::from([(path.into(), self.filter.output(&judge(&log)).into())]);
+        let messages = messages.excerpt(path, ration.file_bytes)?;
+        Some((messages.text, is_whole && messages.is_whole))
     }
 
     /// As it is, since nothing in an HDF5 file can be replaced.
@@ -146,7 +177,7 @@ impl Collector<'_> {
             room = room.checked_sub(entry.metadata().ok()?.len())?;
             let name =
                 Path::new(&data_directory(trial)).join(entry.path().strip_prefix(&data).ok()?);
-            files.insert(self.scrubber.text(&os::lossy(name)), fs::read(entry.path()).ok()?);
+            files.insert(self.filter.scrubber.code(&os::lossy(name)), fs::read(entry.path()).ok()?);
         }
         Some(())
     }

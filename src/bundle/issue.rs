@@ -38,6 +38,8 @@ pub struct Issue<'a> {
     pub run: &'a Run,
     /// The bundle's other files.
     pub files: &'a Files,
+    /// Whether the logs have only the messages of HDF5 and MPI.
+    pub lacks_output: bool,
     /// What a maintainer should know before taking it for the library's fault.
     pub warnings: &'a [String],
     /// What the searches found, and what the bundle lacks.
@@ -277,7 +279,7 @@ impl Issue<'_> {
         let kinds = [
             ("backtraces", &[".gdb.txt", ".quick.txt"][..]),
             ("last calls", &[".calls.txt"]),
-            ("output", &[".log"]),
+            (if self.lacks_output { "messages from HDF5 and MPI" } else { "output" }, &[".log"]),
         ];
         let has = |end: &&str| {
             self.files.keys().any(|name| name.contains("/rank-") && name.ends_with(end))

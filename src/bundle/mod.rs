@@ -1,11 +1,17 @@
-//! One archive for an upstream issue: a run directory with nothing private in it, and with what a
+//! One archive for an upstream issue: what is known to be safe of a run directory, and what a
 //! maintainer needs to repeat the run without h5repro.
 
 mod archive;
+mod command;
 mod evidence;
+mod fields;
+mod filter;
 mod issue;
+mod order;
 mod pack;
 mod reproducer;
+#[cfg(test)]
+mod tests;
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -18,7 +24,8 @@ use crate::scenario::draft::Draft;
 use crate::scenario::{Overrides, Scenario, Source};
 use crate::{Error, os};
 pub use issue::Upstream;
-pub use pack::{Extra, Order, Packed, pack};
+pub use order::{Extra, Order};
+pub use pack::{Packed, pack};
 
 /// The version of the layout. Files and fields may be added without changing it.
 const FORMAT: u32 = 1;
@@ -31,6 +38,8 @@ type Variables = Vec<(String, String)>;
 pub struct Manifest {
     format: u32,
     h5repro: String,
+    /// What was put in on request.
+    pub included: Vec<String>,
     /// What was left out as private, and what for its size.
     pub withheld: Vec<String>,
     pub cut: Vec<String>,

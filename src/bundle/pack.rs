@@ -1,49 +1,27 @@
-//! Makes a bundle of a run directory. All text passes through the scrubber on its way in, and the
+//! Makes a bundle of a run directory. All text passes through the filter on its way in, and the
 //! reports are rendered afresh from what comes out.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::Value;
+use strum::VariantArray;
 
 use super::evidence::{self, Collector, Ration};
+use super::filter::{Filter, Program};
 use super::issue::{self, Issue};
-use super::{FORMAT, ISSUE, MANIFEST, Manifest, Upstream, archive, read_report, reproducer, whole};
-use crate::privacy::{self, MAX_LOG, Private, Scrubber};
+use super::order::{self, Extra, Order};
+use super::{FORMAT, ISSUE, MANIFEST, Manifest, archive, fields, read_report, reproducer, whole};
+use crate::privacy::{self, MAX_LOG};
 use crate::report::prose::Prose;
 use crate::report::{
     C_FILE, Files, Format, Run, SCENARIO_FILE, Shelf, Stored, TRACE_FILE, is_inside,
 };
-use crate::run::RUNS;
-use crate::scenario::{self, Overrides, Scenario, Source};
-use crate::stack::Family;
+use crate::scenario::{Overrides, Scenario, Source};
 use crate::trace::REPLAYER;
 use crate::{Error, engine, os, remedy, text};
-
-/// What goes in only on request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Extra {
-    /// The arguments and locals in gdb's backtraces
-    Values,
-    /// The files that the trials wrote, as they are
-    Data,
-    /// Your own C file
-    Source,
-}
-
-pub struct Order<'a> {
-    pub directory: &'a PathBuf,
-    pub upstream: Upstream,
-    pub extras: &'a [Extra],
-    /// The directories of searches.
-    pub added: &'a [PathBuf],
-    /// The names of variables to show besides those on the list, and more words to replace.
-    pub variables: &'a [String],
-    pub hidden: &'a [String],
-}
 
 pub struct Packed {
     pub bytes: Vec<u8>,
@@ -59,11 +37,12 @@ pub struct Packed {
 struct Packer<'a> {
     order: &'a Order<'a>,
     run: &'a Run,
-    scrubber: Scrubber,
-    /// The ranks' variables that may be shown.
+    filter: Filter<'a>,
+    /// The ranks' variables that may be shown, scrubbed.
     env: Vec<(String, String)>,
     files: Files,
-    withheld: Vec<String>,
+    /// A line for each of the other variables.
+    hidden: Vec<String>,
     /// For the maintainer too, and for the user alone.
     warnings: Vec<String>,
     advice: Vec<String>,
@@ -73,16 +52,14 @@ struct Packer<'a> {
 
 pub fn pack(order: &Order) -> Result<Packed, Error> {
     let (run, json) = order.read()?;
-    let mut packer = Packer::new(order, &run)?;
+    let mut packer = Packer::new(order, &run, &json)?;
     packer.add_subject()?;
     order.added.iter().try_for_each(|search| packer.add_search(search))?;
     for name in run.setting.platform.iter().flat_map(|platform| &platform.files) {
         packer.copy(order.directory, name, name);
     }
-    let has_values = order.extras.contains(&Extra::Values);
-    let collector =
-        Collector { directory: order.directory, run: &run, scrubber: &packer.scrubber, has_values };
-    for ration in Ration::all(&run, order.extras.contains(&Extra::Data)) {
+    let collector = Collector { directory: order.directory, run: &run, filter: &packer.filter };
+    for ration in Ration::all(&run, order.has(Extra::Data)) {
         if let Some(found) = collector.collect(ration)
             && let Some(packed) = packer.finish(&json, found, ration)?
         {
@@ -96,82 +73,17 @@ pub fn pack(order: &Order) -> Result<Packed, Error> {
     )))
 }
 
-impl Order<'_> {
-    fn read(&self) -> Result<(Run, String), Error> {
-        let shown = self.directory.display();
-        let (run, json) = match read_report(self.directory)? {
-            (Stored::Run(run), json) => (*run, json),
-            (other, _) => {
-                return Err(Error::Usage(format!(
-                    "{shown} is from `{}`, and a bundle is of one run; name a run's directory, such as one in {shown}/{RUNS}, and --add this one",
-                    other.command()
-                )));
-            }
-        };
-        let mpi = run.setting.stack.as_ref().map_or("", |stack| &stack.libraries.mpi);
-        let paths = run.trials.iter().map(|trial| &trial.directory);
-        let mut paths =
-            paths.chain(run.setting.platform.iter().flat_map(|platform| &platform.files));
-        let problem = match (self.upstream.family(), Family::of(mpi)) {
-            _ if run.trials.is_empty() => "has no finished trial".into(),
-            _ if !scenario::RANKS.contains(&run.setting.ranks.into()) => {
-                format!("is damaged: its report has {} ranks", run.setting.ranks)
-            }
-            _ if let Some(path) = paths.find(|path| !is_inside(path.as_ref())) => {
-                format!("is damaged: its report names {path}")
-            }
-            (Some(asked), Some(found)) if asked != found => {
-                format!("is of a run on {mpi}, and so is nothing for {}'s maintainers", asked.name)
-            }
-            _ => return Ok((run, json)),
-        };
-        Err(Error::Usage(format!("{shown} {problem}")))
-    }
-
-    /// All that is private to this process, to the run, and to all that is added; and a warning if the
-    /// run hasn't said what that is.
-    fn private(&self, run: &Run) -> Result<(Private, Option<String>), Error> {
-        let read = |directory: &Path| {
-            Private::read(directory).map_err(|problem| {
-                Error::Usage(format!(
-                    "{problem}; without it, the run's names and secrets would stay in the bundle"
-                ))
-            })
-        };
-        let mut private = Private::here();
-        for added in self.added {
-            let runs = fs::read_dir(added.join(RUNS)).into_iter().flatten().flatten();
-            for directory in runs.map(|entry| entry.path()).chain([added.clone()]) {
-                private.merge(read(&directory)?.unwrap_or_default());
-            }
-            if let (Stored::Run(run), _) = read_report(added)? {
-                private.add_setting(&run);
-            }
-        }
-        let own = read(self.directory)?;
-        let warning = own.is_none().then(|| {
-            format!("The run has no {}, so its user's name and secrets are replaced only if they are also yours.", privacy::FILE)
-        });
-        private.add_setting(run);
-        private.merge(own.unwrap_or_default());
-        Ok((private, warning))
-    }
-
-    fn shows(&self, name: &str, value: &str) -> bool {
-        privacy::is_public(name, value)
-            || (self.variables.iter().any(|asked| asked == name)
-                && !privacy::is_secret(name, value))
-    }
+fn parse(json: &str) -> anyhow::Result<Value> {
+    serde_json::from_str(json).context("the report has been read once already")
 }
 
 impl<'a> Packer<'a> {
-    fn new(order: &'a Order, run: &'a Run) -> Result<Self, Error> {
+    fn new(order: &'a Order, run: &'a Run, json: &str) -> Result<Self, Error> {
         let (mut private, unknown) = order.private(run)?;
         let is_the_runs =
             |data: &Path| is_inside(data) || data.parent() == private.workdir.as_deref();
         let mut data = run.described().into_iter().flat_map(|trial| &trial.data);
-        if let Some(data) =
-            data.find(|data| order.extras.contains(&Extra::Data) && !is_the_runs(data.as_ref()))
+        if let Some(data) = data.find(|data| order.has(Extra::Data) && !is_the_runs(data.as_ref()))
         {
             return Err(Error::Usage(format!(
                 "--include data: {data} is neither in the run directory nor in its --workdir"
@@ -196,32 +108,29 @@ impl<'a> Packer<'a> {
             };
             format!("the variable {name} ({why})")
         });
-        let has = |extra| order.extras.contains(&extra);
-        let unasked = [
-            (!has(Extra::Values), "the values in gdb's backtraces (--include values)"),
-            (!has(Extra::Data), "data files (--include data)"),
-            (
-                !has(Extra::Source) && run.setting.subject.is(C_FILE),
-                "your C file, and so any reproducer (--include source)",
-            ),
-        ];
-        let withheld = unasked
-            .into_iter()
-            .filter(|(is_out, _)| *is_out)
-            .map(|(_, what)| what.into())
-            .chain(hidden)
-            .collect();
+        let hidden = hidden.collect();
+        let mut reports = vec![parse(json)?];
+        for added in order.added {
+            reports.push(parse(&read_report(added)?.1)?);
+        }
+        let filter = Filter::new(order, private, &reports, &run.setting.subject)
+            .context("there are too many names to replace")?;
         let env: IndexMap<_, _> = run.setting.env.iter().cloned().collect();
+        let env = env.into_iter().filter_map(|(name, value)| {
+            let value = filter.variable(&name, &value)?;
+            Some((name, value))
+        });
+        let env = env.collect();
         let has_data = run.described().iter().any(|trial| trial.data.is_some());
-        let no_data = (has(Extra::Data) && !has_data).then(|| "The run kept no data files.".into());
+        let no_data =
+            (order.has(Extra::Data) && !has_data).then(|| "The run kept no data files.".into());
         Ok(Self {
             order,
             run,
-            scrubber: Scrubber::new(&private, order.hidden)
-                .context("there are too many names to replace")?,
-            env: env.into_iter().filter(|(name, value)| order.shows(name, value)).collect(),
+            filter,
+            env,
             files: Files::new(),
-            withheld,
+            hidden,
             warnings: issue::caveats(run).collect(),
             advice: unknown.into_iter().chain(no_data).collect(),
             context: Prose::default(),
@@ -229,8 +138,13 @@ impl<'a> Packer<'a> {
     }
 
     fn copy(&mut self, directory: &PathBuf, from: &str, to: &str) {
-        let text = directory.excerpt(from, 4 * MAX_LOG).map(|file| self.scrubber.text(&file.text));
-        self.files.extend(text.map(|text| (self.scrubber.text(to), text::printable(&text).into())));
+        let Some(file) = directory.excerpt(from, 4 * MAX_LOG) else { return };
+        let scrubber = &self.filter.scrubber;
+        let text = match Path::new(from).extension().and_then(|extension| extension.to_str()) {
+            Some("yaml" | "c") => scrubber.code(&file.text),
+            _ => scrubber.text(&file.text),
+        };
+        self.files.insert(scrubber.code(to), text::printable(&text).into());
     }
 
     fn add_subject(&mut self) -> Result<(), Error> {
@@ -246,8 +160,8 @@ impl<'a> Packer<'a> {
             // A scenario with no name of its own goes by that of its file.
             let source = Source { name: format!("{}.yaml", subject.name), ..read(SCENARIO_FILE)? };
             let Source { name, text } = reproducer::scenario(source, self.run, &self.env)?;
-            let source =
-                Source { name: self.scrubber.text(&name), text: self.scrubber.text(&text) };
+            let name = self.filter.scrubber.code(&name);
+            let source = Source { name, text: self.filter.scenario(&text, subject) };
             let scenario = Scenario::load(&source, &Overrides::default()).map_err(|invalid| {
                 Error::Usage(format!("with what is private replaced, the scenario is no longer valid; rename that part of it\n{invalid}"))
             })?;
@@ -261,12 +175,12 @@ impl<'a> Packer<'a> {
                 (C_FILE.into(), reproducer::c(&scenario).into()),
                 (SCENARIO_FILE.into(), source.text.into()),
             ]);
-        } else if subject.is(C_FILE) && self.order.extras.contains(&Extra::Source) {
+        } else if subject.is(C_FILE) && self.order.has(Extra::Source) {
             let own = read(C_FILE)?.text;
-            let scrubbed = self.scrubber.text(&own);
+            let scrubbed = self.filter.scrubber.code(&own);
             self.warnings.extend((scrubbed != own).then(|| {
                 format!(
-                    "Names or secrets were replaced in {C_FILE}, so it isn't quite what was run."
+                    "Names, paths or secrets were replaced in {C_FILE}, so it isn't quite what was run."
                 )
             }));
             self.files.insert(C_FILE.into(), scrubbed.into());
@@ -280,7 +194,8 @@ impl<'a> Packer<'a> {
             )
         }));
         if self.files.contains_key(C_FILE) {
-            self.warnings.extend(reproducer::shortfalls(self.run, &self.env));
+            let has_arguments = self.order.has(Extra::Arguments);
+            self.warnings.extend(reproducer::shortfalls(self.run, &self.env, has_arguments));
         }
         Ok(())
     }
@@ -321,8 +236,16 @@ impl<'a> Packer<'a> {
         for name in written.iter().filter_map(|path| Path::new(path).file_name()).map(os::lossy) {
             self.copy(directory, &name, &format!("{folder}/{name}"));
         }
-        let (stored, files) = self
-            .reports(&json, &Files::new(), |report| report["directory"] = folder.as_str().into())?;
+        // Most searches don't say what they ran, but their runs do.
+        let mut runs = [directory.clone()].into_iter().chain(order::runs(directory));
+        let program = runs.find_map(|run| match read_report(&run).ok()?.0 {
+            Stored::Run(run) => Some(Program::of(&run.setting.subject)),
+            _ => None,
+        });
+        let (stored, files) =
+            self.reports(&json, program.unwrap_or(Program::Command), &Files::new(), |report| {
+                report["directory"] = folder.as_str().into()
+            })?;
         self.files
             .extend(files.into_iter().map(|(name, content)| (format!("{folder}/{name}"), content)));
         self.context.remark(
@@ -339,17 +262,17 @@ impl<'a> Packer<'a> {
         Ok(())
     }
 
-    /// A report with nothing private in it, and its files.
+    /// A report with only what is known to be safe, and its files. What `adjust` adds isn't filtered.
     fn reports(
         &self,
         json: &str,
+        program: Program,
         shelf: &Files,
         adjust: impl Fn(&mut Value),
     ) -> Result<(Stored, Files), Error> {
-        let mut value =
-            serde_json::from_str(json).context("the report has been read once already")?;
+        let mut value = parse(json)?;
+        fields::keep_safe(&mut value, &self.filter, program);
         adjust(&mut value);
-        self.scrubber.json(&mut value);
         let json = format!("{value:#}\n");
         let stored = Stored::read(&json).map_err(|problem| {
             Error::Usage(format!(
@@ -364,6 +287,28 @@ impl<'a> Packer<'a> {
         Ok((stored, files))
     }
 
+    /// What is in the bundle on request, and what the run has that is left out.
+    fn contents(&self, ration: Ration) -> (Vec<String>, Vec<String>) {
+        let has_data = self.run.described().iter().any(|trial| trial.data.is_some());
+        let exists = |extra: &Extra| match extra {
+            Extra::Arguments | Extra::Output | Extra::Values => self.filter.has_met(*extra),
+            Extra::Data => has_data && (ration.has_data || !self.order.has(Extra::Data)),
+            Extra::Source => self.run.setting.subject.is(C_FILE),
+        };
+        let (included, withheld): (Vec<_>, Vec<_>) = Extra::VARIANTS
+            .iter()
+            .copied()
+            .filter(exists)
+            .partition(|&extra| self.order.has(extra));
+        let withheld =
+            withheld.iter().map(|extra| format!("{} (--include {extra})", extra.description()));
+        let hidden = self.hidden.iter().map(|line| self.filter.scrubber.code(line));
+        (
+            included.iter().map(|extra| extra.description().into()).collect(),
+            withheld.chain(hidden).collect(),
+        )
+    }
+
     /// `None` if it doesn't fit.
     fn finish(
         &self,
@@ -374,18 +319,18 @@ impl<'a> Packer<'a> {
         let (mut files, mut cut) = (found.files, found.cut);
         files.extend(self.files.clone());
         cut.extend(
-            (self.order.extras.contains(&Extra::Data) && !ration.has_data)
-                .then(|| "the data files".into()),
+            (self.order.has(Extra::Data) && !ration.has_data).then(|| "the data files".into()),
         );
-        let (stored, reports) = self.reports(json, &files, |report| {
+        let program = Program::of(&self.run.setting.subject);
+        let (stored, reports) = self.reports(json, program, &files, |report| {
             // The bundle's scenario has these written in.
             report["subject"]["set"] = Value::Array(Vec::new());
             report["env"] = serde_json::json!(self.env);
-            (report["held"], report["directory"]) = (Value::Null, ".".into());
+            report["directory"] = ".".into();
             for (trial, shown) in
                 self.run.trials.iter().zip(report["trials"].as_array_mut().into_iter().flatten())
             {
-                let data = evidence::data_directory(trial);
+                let data = self.filter.scrubber.code(&evidence::data_directory(trial));
                 let is_in = ration.has_data
                     && files
                         .range(data.clone()..)
@@ -404,7 +349,7 @@ impl<'a> Packer<'a> {
             files.insert(reproducer::SCRIPT.into(), reproducer::script(&run).into());
         }
 
-        let withheld = self.withheld.iter().map(|what| self.scrubber.text(what)).collect_vec();
+        let (included, withheld) = self.contents(ration);
         let mut context = self.context.clone();
         context.paragraphs(
             (!cut.is_empty())
@@ -414,13 +359,14 @@ impl<'a> Packer<'a> {
             upstream: self.order.upstream,
             run: &run,
             files: &files,
+            lacks_output: self.filter.has_met(Extra::Output) && !self.order.has(Extra::Output),
             warnings: &self.warnings,
             context,
         };
         let ((text, shortened), title) = (issue.write(), issue.title());
         cut.extend(shortened.map(|what| format!("from {ISSUE}, {what}")));
-        let manifest =
-            Manifest { format: FORMAT, h5repro: env!("CARGO_PKG_VERSION").into(), withheld, cut };
+        let h5repro = env!("CARGO_PKG_VERSION").into();
+        let manifest = Manifest { format: FORMAT, h5repro, included, withheld, cut };
         files.insert(ISSUE.into(), text.into());
         files.insert(MANIFEST.into(), format!("{:#}\n", serde_json::json!(manifest)).into());
 
@@ -434,7 +380,7 @@ impl<'a> Packer<'a> {
             files: files.into_keys().collect(),
             manifest,
             warnings: [&self.warnings[..], &self.advice, &found.missing].concat(),
-            spared: self.scrubber.spared.iter().cloned().collect(),
+            spared: self.filter.scrubber.spared.iter().cloned().collect(),
         }))
     }
 }

@@ -78,8 +78,12 @@ pub fn script(run: &Run) -> String {
     script.expect("the template is tested") + "\n"
 }
 
-/// What the run had that the script, which sets the variables in `env`, can't give.
-pub fn shortfalls(run: &Run, env: &[(String, String)]) -> impl Iterator<Item = String> + use<> {
+/// What the run had that the script can't give. It sets the variables in `env`.
+pub fn shortfalls(
+    run: &Run,
+    env: &[(String, String)],
+    has_arguments: bool,
+) -> impl Iterator<Item = String> + use<> {
     let is_scenario = run.setting.subject.is(crate::report::SCENARIO_FILE);
     let is_set = |(name, _): &(String, String)| env.iter().any(|(set, _)| set == name);
     let own = run.setting.command_line.iter().take_while(|word| *word != "--");
@@ -88,6 +92,14 @@ pub fn shortfalls(run: &Run, env: &[(String, String)]) -> impl Iterator<Item = S
         (run.trials.iter().any(|trial| trial.seed.is_some()), "delay calls at random"),
         (!is_scenario && !run.faults.is_empty(), "inject the faults"),
         (!run.setting.env.iter().all(is_set), "set the variables that are withheld"),
+        (
+            !env.iter().all(|variable| run.setting.env.contains(variable)),
+            "set the variables' full paths and names",
+        ),
+        (
+            !has_arguments && !run.setting.subject.arguments.is_empty(),
+            "give the program its arguments",
+        ),
         (run.setting.hosts.len() > 1, "put the ranks on several hosts"),
         (has("--setup") || has("--verify"), "run the --setup or --verify command"),
     ];

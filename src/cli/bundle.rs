@@ -14,7 +14,8 @@ use crate::{Error, ExitStatus, os, report, text};
 #[derive(clap::Args)]
 #[command(after_help = "It posts nothing. Examples:
   h5repro bundle my-run -o split-meta.tar.gz
-  h5repro bundle my-run --for openmpi --add my-bisection --include source")]
+  h5repro bundle my-run --for openmpi --add my-bisection --include source
+  h5repro bundle my-run --include arguments --include output")]
 pub struct Args {
     #[arg(value_name = "RUN_DIR")]
     directory: PathBuf,
@@ -67,31 +68,41 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
     print(&if args.json {
         let body = json!({
             "path": path, "bytes": bytes.len(), "title": title, "files": files,
-            "withheld": manifest.withheld, "cut": manifest.cut, "warnings": warnings,
+            "included": manifest.included, "withheld": manifest.withheld,
+            "cut": manifest.cut, "warnings": warnings,
         });
         report::json("bundle", &body)
     } else {
-        receipt(&packed, &path, args.include.contains(&Extra::Data)).text()
+        receipt(&packed, &path, &args.include).text()
     })?;
     Ok(ExitStatus::Success)
 }
 
-fn receipt(packed: &Packed, path: &str, has_data: bool) -> Prose {
+fn receipt(packed: &Packed, path: &str, extras: &[Extra]) -> Prose {
     let (files, size) =
         (text::count(packed.files.len(), "file"), packed.bytes.len().div_ceil(1000));
     let mut prose = Prose::titled(format!("{path} has {files}, in {size} kB. Nothing was posted."));
     prose.listing(&contents(&packed.files));
     let spared =
         packed.spared.iter().map(|name| format!(" `{name}` is too common a word, and stays."));
-    let unread = if has_data { " Nothing is replaced inside data files." } else { "" };
+    let unread =
+        if extras.contains(&Extra::Data) { " Nothing is replaced inside data files." } else { "" };
     prose.remark(
         "Replaced",
         &format!(
-            "home directories, user and host names, and secrets.{}{unread}",
+            "user, host and account names, addresses, known secrets, and directories other than the system's.{}{unread}",
             spared.format("")
         ),
     );
+    prose.remark(
+        "Kept",
+        "the names of the program, its functions, files, datasets and variables; and the settings of HDF5 and MPI.",
+    );
     for (label, all) in [
+        (
+            "Included on request, and may hold secrets that h5repro doesn't know:",
+            &packed.manifest.included,
+        ),
         ("Left out:", &packed.manifest.withheld),
         ("Cut to fit GitHub's limits:", &packed.manifest.cut),
     ] {

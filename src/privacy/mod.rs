@@ -1,5 +1,8 @@
-//! What must not get into a bundle: secrets, and the names of people and of machines.
+//! What must not get into a bundle: secrets, paths, addresses, and the names of people and of machines.
 
+mod addresses;
+pub mod diagnostics;
+mod paths;
 mod scrub;
 pub mod secrets;
 #[cfg(test)]
@@ -10,11 +13,13 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use nix::unistd::{User, gethostname, getuid};
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::Hosts;
 use crate::os;
-pub use scrub::Scrubber;
+pub use addresses::lookalikes;
+pub use scrub::{Scrubber, WITHHELD};
 pub use secrets::{is_public, is_secret};
 
 /// In the run directory, and never in a bundle.
@@ -26,13 +31,33 @@ pub const MAX_LOG: usize = 256 << 10;
 #[serde(default)]
 pub struct Private {
     pub homes: BTreeSet<String>,
+    /// The working directory, and any other of which not even the last part may be shown.
+    pub directories: BTreeSet<String>,
     pub users: BTreeSet<String>,
+    /// What the scheduler charges the job to.
+    pub accounts: BTreeSet<String>,
     pub hosts: BTreeSet<String>,
     pub secrets: BTreeSet<String>,
     /// Those that the ranks were given.
     pub variables: BTreeSet<(String, String)>,
     /// Where the run has put data, besides its own directory.
     pub workdir: Option<PathBuf>,
+}
+
+/// Where schedulers say which account a job is charged to.
+const ACCOUNTS: [&str; 7] = [
+    "SLURM_JOB_ACCOUNT",
+    "SLURM_ACCOUNT",
+    "SBATCH_ACCOUNT",
+    "SALLOC_ACCOUNT",
+    "PBS_ACCOUNT",
+    "LSB_PROJECT_NAME",
+    "SGE_ACCOUNT",
+];
+
+/// Compiles a regular expression that is a constant.
+pub fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the patterns are tested")
 }
 
 pub fn environment() -> Vec<(String, String)> {
@@ -54,8 +79,12 @@ impl Private {
         let users =
             ["USER", "LOGNAME", "SUDO_USER", "SLURM_JOB_USER"].map(variable).into_iter().flatten();
         let hosts = ["HOSTNAME", "SLURM_SUBMIT_HOST"].map(variable).into_iter().flatten();
+        // Through a link, the shell has another name for the working directory.
+        let working = std::env::current_dir().map(os::lossy).into_iter().chain(variable("PWD"));
         Self {
             homes: homes.map(os::lossy).collect(),
+            directories: working.collect(),
+            accounts: ACCOUNTS.into_iter().filter_map(variable).collect(),
             users: users.chain(account.iter().map(|a| a.name.clone())).chain(full_name).collect(),
             hosts: hosts.chain(gethostname().map(os::lossy)).collect(),
             secrets: secrets::among(&environment()).collect(),
@@ -87,7 +116,9 @@ impl Private {
 
     pub fn merge(&mut self, other: Self) {
         self.homes.extend(other.homes);
+        self.directories.extend(other.directories);
         self.users.extend(other.users);
+        self.accounts.extend(other.accounts);
         self.hosts.extend(other.hosts);
         self.secrets.extend(other.secrets);
         self.variables.extend(other.variables);

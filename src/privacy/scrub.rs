@@ -5,15 +5,14 @@ use std::sync::LazyLock;
 
 use itertools::Itertools;
 use regex::{Captures, Regex, RegexBuilder, escape};
-use serde_json::Value;
 
-use super::Private;
+use super::paths::Paths;
 use super::secrets::FORMS;
+use super::{Private, addresses, pattern};
 use crate::stack::settings;
-use crate::text;
+use crate::{os, text};
 
-const WITHHELD: &str = "WITHHELD";
-const HOME: &str = "/home/user";
+pub const WITHHELD: &str = "WITHHELD";
 const DOMAIN: &str = "site.example";
 const HIDDEN: &str = "hidden";
 /// Names that give no one away, and are words of the trade: `--allow-run-as-root` must stay as it is.
@@ -26,19 +25,18 @@ const DISTINCTIVE: usize = 5;
 /// Where a library's account of its build names who built it, and where.
 static BUILDER: LazyLock<Regex> = LazyLock::new(|| {
     let line = r"(?m)^([ \t]*(?:Configured by|Built by|Configure host|Built host|Uname information): )(.+)$";
-    Regex::new(line).expect("it is tested")
+    pattern(line)
 });
-
-const ANY_HOME: &str = r"/(?:home|Users)/(?:users/)?[\w.-]*\w";
-static OTHER_HOME: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(&format!(r"\A{ANY_HOME}")).expect("it is tested"));
 
 pub struct Scrubber {
     secrets: Vec<String>,
     /// Each matches a variable's name, and then its value as the last group.
     assignments: Vec<Regex>,
-    /// The longest first, and at the end any other home directory.
-    names: Regex,
+    paths: Paths,
+    /// Words that look like paths or addresses, and are known to be neither.
+    kept: BTreeSet<String>,
+    /// The longest first.
+    names: Option<Regex>,
     /// By the name in lower case.
     stand_ins: BTreeMap<String, String>,
     /// The names that are too common to be replaced.
@@ -47,7 +45,11 @@ pub struct Scrubber {
 
 impl Scrubber {
     /// The values of all of its `variables` are withheld. `words` are more names to replace.
-    pub fn new(private: &Private, words: &[String]) -> Result<Self, regex::Error> {
+    pub fn new(
+        private: &Private,
+        words: &[String],
+        kept: BTreeSet<String>,
+    ) -> Result<Self, regex::Error> {
         let is_common = |name: &str| COMMON.split(' ').any(|word| word.eq_ignore_ascii_case(name));
         let is_telling = |name: &&str| name.len() > 1 && !is_common(name);
         let short = |host| {
@@ -58,16 +60,12 @@ impl Scrubber {
             _ = stand_ins.entry(name.to_lowercase()).or_insert(stand_in)
         };
 
-        let homes = private.homes.iter().map(|home| home.trim_end_matches('/'));
-        // A container's user may be at home in /tmp or /usr/src.
-        let homes = homes.filter(|home| {
-            home.starts_with('/') && !["/tmp", "/usr", "/opt", "/home"].contains(home)
-        });
-        homes.for_each(|home| give(home, HOME.into()));
         let users = private.users.iter().map(String::as_str).filter(is_telling);
         for (number, user) in (1..).zip(users) {
             give(user, if number == 1 { "user".into() } else { format!("user{number}") });
         }
+        let accounts = private.accounts.iter().map(String::as_str).filter(is_telling);
+        accounts.for_each(|account| give(account, "account".into()));
         let machines = private.hosts.iter().map(|host| short(host)).unique().collect_vec();
         for host in &private.hosts {
             let number = machines.iter().position(|&name| name == short(host)).unwrap_or(0) + 1;
@@ -87,7 +85,12 @@ impl Scrubber {
             all.into_iter().sorted_by_key(|name| usize::MAX - name.len()).cloned().collect_vec()
         };
         let names = longest_first(stand_ins.keys().collect()).into_iter().map(|name| escape(&name));
-        let names = names.chain([ANY_HOME.into()]).join("|");
+        let names = Some(names.format("|").to_string()).filter(|names| !names.is_empty());
+        let names = names.map(|names| {
+            RegexBuilder::new(&names).case_insensitive(true).size_limit(1 << 30).build()
+        });
+        let workdir = private.workdir.as_ref().map(os::lossy);
+        let directories = private.homes.iter().chain(&private.directories).chain(&workdir);
         let assignment = |(name, value): &(String, String)| {
             // As a shell or YAML would quote it, or else as it is.
             let forms = [text::shell_line([value]), format!("{value:?}"), value.clone()]
@@ -104,7 +107,9 @@ impl Scrubber {
                 private.secrets.iter().filter(|secret| !is_common(secret)).collect(),
             ),
             assignments: given.map(assignment).try_collect()?,
-            names: RegexBuilder::new(&names).case_insensitive(true).size_limit(1 << 30).build()?,
+            paths: Paths::new(directories.map(String::as_str))?,
+            kept,
+            names: names.transpose()?,
             stand_ins,
             spared: private
                 .users
@@ -116,7 +121,22 @@ impl Scrubber {
         })
     }
 
+    /// Scrubs prose or a log.
     pub fn text(&self, text: &str) -> String {
+        self.without_names(&self.paths.in_text(&self.without_secrets(text), &self.kept))
+    }
+
+    /// Scrubs C, YAML or a name, in which most slashes are no path's.
+    pub fn code(&self, code: &str) -> String {
+        self.without_names(&self.paths.in_code(&self.without_secrets(code)))
+    }
+
+    /// Scrubs text that is one path.
+    pub fn path(&self, path: &str) -> String {
+        self.without_names(&self.paths.shorten(&self.without_secrets(path)))
+    }
+
+    fn without_secrets(&self, text: &str) -> String {
         let mut text = self
             .secrets
             .iter()
@@ -133,34 +153,26 @@ impl Scrubber {
             };
             text = form.replace_all(&text, withhold).into_owned();
         }
-        let text =
-            BUILDER.replace_all(&text, |line: &Captures| match settings::is_generator(&line[2]) {
-                true => line[0].to_owned(),
-                false => format!("{}{WITHHELD}", &line[1]),
-            });
-        self.rename(&text)
+        let withhold = |line: &Captures| match settings::is_generator(&line[2]) {
+            true => line[0].to_owned(),
+            false => format!("{}{WITHHELD}", &line[1]),
+        };
+        BUILDER.replace_all(&text, withhold).into_owned()
     }
 
-    /// Its strings; not its keys, which are h5repro's own.
-    pub fn json(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => *text = self.text(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.json(item)),
-            Value::Object(map) => map.values_mut().for_each(|item| self.json(item)),
-            _ => {}
-        }
+    /// An e-mail address goes first, while it still has its domain. A host that is known by its IP
+    /// address gets a host's stand-in.
+    fn without_names(&self, text: &str) -> String {
+        addresses::without_ip(&self.rename(&addresses::without_mail(text)), &self.kept)
     }
 
     fn rename(&self, text: &str) -> String {
         let (mut renamed, mut done, mut from) = (String::new(), 0, 0);
-        while let Some(found) = self.names.find_at(text, from) {
-            // /home/ann is not the start of /home/annette, which is someone else's.
-            let other_home = OTHER_HOME.find(&text[found.start()..]).map_or(0, |home| home.len());
-            let end = found.end().max(found.start() + other_home);
-            let (before, name, after) =
-                (&text[..found.start()], &text[found.start()..end], &text[end..]);
-            let other = if name.starts_with('/') && name != HOME { "/home/someone" } else { HOME };
-            let stand_in = self.stand_ins.get(&name.to_lowercase()).map_or(other, String::as_str);
+        while let Some(found) = self.names.as_ref().and_then(|names| names.find_at(text, from)) {
+            let end = found.end();
+            let (before, name, after) = (&text[..found.start()], found.as_str(), &text[end..]);
+            let stand_in =
+                self.stand_ins.get(&name.to_lowercase()).map_or(WITHHELD, String::as_str);
             if !is_whole(before, name, after) && !stand_in.starts_with(HIDDEN) {
                 from = text.ceil_char_boundary(found.start() + 1);
                 continue;
@@ -184,14 +196,7 @@ fn is_whole(before: &str, name: &str, after: &str) -> bool {
     let starts_word = is_after_escape || !before.ends_with(char::is_alphanumeric);
     match name.chars().count() {
         // node1 is not node10.
-        _ if name.ends_with(is_digit) && after.starts_with(is_digit) && !name.starts_with('/') => {
-            false
-        }
-        // /root is not in /usr/lib/root, nor in /rootfs.
-        _ if name.rfind('/') == Some(0) => {
-            (starts_word || before.ends_with("-L") || before.ends_with("-I"))
-                && !after.starts_with(char::is_alphanumeric)
-        }
+        _ if name.ends_with(is_digit) && after.starts_with(is_digit) => false,
         DISTINCTIVE.. => true,
         _ => starts_word && !after.starts_with(char::is_alphanumeric),
     }
@@ -199,9 +204,8 @@ fn is_whole(before: &str, name: &str, after: &str) -> bool {
 
 /// That of the domain after a host's name, such as `.cluster.example.org` but not `.data.h5`.
 fn domain_length(after: &str) -> usize {
-    static AFTER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)\A(?:\.[a-z][a-z0-9-]*)+\.[a-z]{2,}(?-u:\b)").expect("it is tested")
-    });
+    static AFTER: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?i)\A(?:\.[a-z][a-z0-9-]*)+\.[a-z]{2,}(?-u:\b)"));
     AFTER.find(after).map_or(0, |domain| domain.len())
 }
 

@@ -5,8 +5,10 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 use regex::Regex;
 
+use super::pattern;
+
 /// How the names start of the variables that tune HDF5, an MPI or a network library.
-const ALLOWED: [&str; 22] = [
+const ALLOWED: [&str; 20] = [
     "HDF5_",
     "H5FD_",
     "OMPI_MCA_",
@@ -26,9 +28,7 @@ const ALLOWED: [&str; 22] = [
     "PSM2_",
     "PSM3_",
     "OMP_",
-    "LD_LIBRARY_PATH",
     "LD_PRELOAD",
-    "LOADEDMODULES",
 ];
 /// A name is a secret's if it has one of the first anywhere, or one of the second as a word.
 const TELLING: [&str; 8] =
@@ -54,17 +54,20 @@ pub static FORMS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         &format!(r#"{NAME}["']?(?:=|: )["']?([^\s"'`,;&(){{}}\[\]]{{6,}})"#),
         &format!(r#"--[\w-]*{NAME} +([^\s"'-][^\s"']{{5,}})"#),
         r#"(?i:passw(?:or)?d|passphrase) *[=:] *([^\s"'(]{6,})(?:[\s"']|\z)"#,
+        r#"--account(?:=| +)["']?([^\s"']+)"#,
         &format!(r#"(?-u:\b)(?:[A-Z0-9]+_)*(?:{word})(?:_[A-Z0-9]+)*=["']?([^\s"']{{6,}})"#),
     ];
-    forms.map(|form| Regex::new(form).expect("these are tested")).into()
+    forms.map(pattern).into()
 });
 
-fn is_secrets_name(name: &str) -> bool {
+/// Whether a variable or a flag of this name holds a secret.
+pub fn is_secrets_name(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let mut words = name.split(|c: char| !c.is_ascii_alphanumeric());
     // PWD alone is the working directory.
     TELLING.iter().any(|part| name.contains(part))
         || name.ends_with("_PWD")
+        || name.ends_with("-PWD")
         || words.any(|word| TELLING_WORDS.contains(&word))
 }
 
@@ -74,7 +77,9 @@ pub fn is_secret(name: &str, value: &str) -> bool {
 
 /// Whether a variable goes into a bundle unasked.
 pub fn is_public(name: &str, value: &str) -> bool {
-    ALLOWED.iter().any(|start| name.starts_with(start)) && !is_secret(name, value)
+    // Such as OMPI_MCA_plm_slurm_args, which has another command's arguments.
+    let has_arguments = name.to_ascii_uppercase().ends_with("_ARGS");
+    ALLOWED.iter().any(|start| name.starts_with(start)) && !has_arguments && !is_secret(name, value)
 }
 
 /// What to look for, to find the secrets among these variables. Those with a form need no list.

@@ -11,7 +11,7 @@ use crate::support::{Sandbox, assert_has, fixture, items, require};
 const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored");
 
 /// Unpacks with the system's tar, and returns each file's content by its path in the one folder.
-fn unpack(sandbox: &Sandbox, archive: &str, to: &str) -> BTreeMap<String, String> {
+pub fn unpack(sandbox: &Sandbox, archive: &str, to: &str) -> BTreeMap<String, String> {
     fs::create_dir_all(sandbox.path(to)).unwrap();
     let mut tar = Command::new("tar");
     tar.args(["--strip-components=1", "-xzf"])
@@ -82,7 +82,7 @@ fn split_metas_bundle_tells_all_and_hangs_by_its_own_script() {
 }
 
 #[test]
-fn nothing_private_is_in_a_bundle() {
+fn a_c_files_bundle_has_its_values_data_and_source_only_on_request() {
     require!("h5pcc.mpich", "gdb");
     let sandbox = Sandbox::new();
     let home = sandbox.path("nfs/people/zq7");
@@ -106,7 +106,7 @@ fn nothing_private_is_in_a_bundle() {
             sandbox.run(&format!("bundle nfs/people/zq7/run -o {name}.tar.gz {flags}")).exits(0);
         (receipt, unpack(&sandbox, &format!("{name}.tar.gz"), name))
     };
-    let (receipt, files) = bundle("plain", "--for mpich");
+    let (receipt, files) = bundle("plain", "--for mpich --include output");
     receipt.says("the variable CASE (--variable CASE)").says("--include source");
     let all = format!("{files:?}");
     for private in ["planted", "quillfeather", "zq7", "7331004", "long balance", "result.dat\":"] {
@@ -118,15 +118,13 @@ fn nothing_private_is_in_a_bundle() {
     }
     let log = &files["trials/1/rank-0.log"];
     assert!(
-        log.contains(" in /home/user/run/trials/1/data, and lives in /home/user\n")
-            && log.starts_with("user works on "),
+        log.contains(" in .../data, and lives in ...\n") && log.starts_with("user works on "),
         "{log}"
     );
     assert!(log.contains(" on host1 ") || log.contains(" on localhost "), "{log}");
     assert!(log.ends_with("\\u{1b}[2J \u{fffd}\n"), "{log}");
     assert!(
-        files["trials/1/rank-0.gdb.txt"]
-            .contains("wait_for_nothing (...) at /home/user/user-case.c:9")
+        files["trials/1/rank-0.gdb.txt"].contains("wait_for_nothing (...) at .../user-case.c:9")
     );
     for public in
         ["FI_LOG_LEVEL=warn", "MPIR_CVAR_NOLOCAL=0", "HDF5: not recorded", "HYDRA build details"]
@@ -135,8 +133,10 @@ fn nothing_private_is_in_a_bundle() {
     }
     sandbox.run("run plain.tar.gz").exits(2).says("the bundle has no program to run");
 
-    let (_, files) =
-        bundle("full", "--include values --include data --include source --variable CASE");
+    let (_, files) = bundle(
+        "full",
+        "--include values --include data --include source --include arguments --variable CASE",
+    );
     assert!(
         files["trials/1/rank-0.gdb.txt"].contains("account=73310042")
             && files.contains_key("trials/1/data/result.dat")
@@ -228,7 +228,8 @@ fn a_bundle_fits_githubs_limits_and_says_what_it_cut() {
         .set_len(1 << 30)
         .unwrap();
 
-    let receipt = sandbox.run("bundle run --include data -o b.tgz --json").exits(0).json();
+    let receipt =
+        sandbox.run("bundle run --include data --include output -o b.tgz --json").exits(0).json();
     let [logs, data, issue] = items(&receipt["cut"]) else { panic!("{receipt:#}") };
     assert_has(logs, "the middle of 1 file");
     assert_has(data, "the data files");
