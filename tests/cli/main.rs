@@ -19,6 +19,7 @@ mod manual;
 mod nodes;
 mod options;
 mod outcomes;
+mod privacy;
 mod probes;
 mod programs;
 mod random;
