@@ -80,6 +80,12 @@ pub const MPICH: Abi = Abi {
     status_tag: 3,
 };
 
+/// Whether an error code is for a bad buffer, count, datatype, tag, communicator, rank or root. Both families
+/// number those classes from 1, and MPICH keeps the class in a code's low bits.
+pub fn rejects_arguments(code: i32) -> bool {
+    (1..=8).contains(&(code & 0x7f))
+}
+
 /// The ABI of the library in `file` that introduces itself with `banner`.
 pub fn of(banner: &str, file: &str) -> Option<&'static Abi> {
     // Either family can also be built with the standard ABI of MPI 5.

@@ -57,11 +57,13 @@ fn each_abi_is_that_of_its_mpi_h() {
             (&format!("(MPI_ERR_WIN <= {})", abi.safe_error_codes.end()), "1".into()),
             ("H5I_DATATYPE * 100 + H5I_DATASPACE * 10 + H5I_DATASET", "345".into()),
             ("H5D_CHUNKED", "2".into()),
+            ("(MPI_ERR_COUNT == 2 && MPI_ERR_ROOT <= 8 && MPI_ERR_TRUNCATE > 8)", "1".into()),
         ];
         assert_c_holds(mpi, &facts.map(|(c, ours)| format!("assert({c} == {ours});\n")).concat());
         assert_eq!(abi.finalizes_world, mpi == "mpich");
     }
     assert!(abi::of("MPICH Version: 5.0", "/lib/libmpi_abi.so.0").is_none());
+    assert!(abi::rejects_arguments(0x1234_5602) && !abi::rejects_arguments(abi::MPICH.other_error));
     assert!(abi::of("Another MPI 1.0", "libmpi.so").is_none());
 }
 

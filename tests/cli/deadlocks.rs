@@ -196,6 +196,7 @@ fn mistakes_in_mpi_alone_are_proved() {
             ("communicators", "rank 0 called MPI_Barrier on a communicator from MPI_Comm_split"),
             ("fence", "rank 0 called MPI_Win_fence on a window"),
             ("finished", "rank 1 finished without the MPI_Barrier"),
+            ("rejected", "rank 0 left the common path after MPI_Allreduce failed"),
         ];
         for (mistake, cause) in share(mpi, mistakes).chain(large_counts) {
             assert_has(&deadlock(&sandbox, &format!("-- ./mistakes {mistake}"))["cause"], cause);

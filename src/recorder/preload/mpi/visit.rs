@@ -11,7 +11,7 @@ use super::{LIBRARY, after_init, after_session_init};
 use crate::calls::Call;
 use crate::state::{Local, Recorder};
 use crate::tape::{self, Failure, MpiFrame, Operation, Text, doubt, operation};
-use crate::{Word, hdf5, sys};
+use crate::{Word, abi, hdf5, sys};
 
 pub struct Visit<'a> {
     pub call: Call,
@@ -245,6 +245,19 @@ impl Visit<'_> {
 
     #[cold]
     fn fail(&self, local: &Local, mpi: &Library, code: i32) {
+        // A call whose arguments are rejected hasn't begun, and the program may make it again.
+        if let Role::Collective(Collective { kind: Kind::Communicator, creates: None, .. }) =
+            self.role
+            && abi::rejects_arguments(code)
+        {
+            local.lock(|recorder| {
+                let Operation { channel, slot, .. } = self.frame(recorder).operations[0];
+                let entered = &mut recorder.channel(channel, slot)?.entered;
+                let count = &mut entered[self.call.counted_as() as usize];
+                *count = count.wrapping_sub(1);
+                Some(())
+            });
+        }
         // Within an HDF5 call, the error is HDF5's to report.
         if local.hdf5.get().is_none() {
             let (reason, caller, call) =
