@@ -58,8 +58,9 @@ impl Platform {
     pub fn glance(scene: &Scene) -> Self {
         let inherited = privacy::environment().into_iter().chain(scene.env.iter().cloned());
         let variables: std::collections::BTreeMap<_, _> = inherited.collect();
-        let is_shown =
-            |(name, value): &(String, String)| !value.is_empty() && privacy::is_public(name, value);
+        let is_shown = |(name, value): &(String, String)| {
+            !value.is_empty() && privacy::is_reported(name, value)
+        };
         let origin = |library| Origin { build_id: backtrace::build_id(library), package: None };
         Self {
             os: system(),

@@ -138,7 +138,7 @@ impl Watch {
         let variables = process
             .variables
             .iter()
-            .filter(|(name, value)| privacy::is_public(name, value) && !is_launchers(name));
+            .filter(|(name, value)| privacy::is_reported(name, value) && !is_launchers(name));
         let step =
             process.variable(slurm::JOB_VARIABLE).zip(process.variable(slurm::STEP_VARIABLE));
         let sighting = Sighting {

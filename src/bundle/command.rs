@@ -23,8 +23,8 @@ fn takes(flag: &str) -> Takes {
     match flag {
         "--perturb" | "--hold" | "--fail-fast" | "--git-bisect" | "--debuginfod" | "--locals"
         | "--json" | "--all" | "--force" => Takes::Nothing,
-        "-n" | "--ranks" | "-j" | "--jobs" | "--repeat" | "--timeout" | "--stall" | "--seed"
-        | "--engine" | "--fault" | "--expect" | "--allow" | "--gdb" | "--gdb-ranks"
+        "-n" | "--ranks" | "-j" | "--jobs" | "--repeat" | "--timeout" | "--stall" | "--grace"
+        | "--seed" | "--engine" | "--fault" | "--expect" | "--allow" | "--gdb" | "--gdb-ranks"
         | "--keep-data" | "--trust" | "--ranks-per-host" | "--pid" | "--samples" | "--interval"
         | "--hdf5" | "--mpi" | "--param" | "--confidence" | "--budget" | "--fixes" | "--keep"
         | "--max-rate" | "--tag" => Takes::Setting,

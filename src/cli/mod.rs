@@ -67,7 +67,7 @@ enum Verb {
     Attach(attach::Args),
     /// Render the report of a run directory or a bundle again, in any format
     Report(report::Args),
-    /// Pack a run for an upstream issue, with nothing private in it
+    /// Pack a run for an upstream issue, without its arguments and output
     Bundle(bundle::Args),
     /// Print a scenario as one C file, or MPI calls as a trace
     Export(export::Args),

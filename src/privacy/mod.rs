@@ -20,7 +20,7 @@ use crate::cluster::Hosts;
 use crate::os;
 pub use addresses::lookalikes;
 pub use scrub::{Scrubber, WITHHELD};
-pub use secrets::{is_public, is_secret};
+pub use secrets::{is_public, is_reported, is_secret};
 
 /// In the run directory, and never in a bundle.
 pub const FILE: &str = "private.json";

@@ -82,6 +82,13 @@ pub fn is_public(name: &str, value: &str) -> bool {
     ALLOWED.iter().any(|start| name.starts_with(start)) && !has_arguments && !is_secret(name, value)
 }
 
+/// Whether a variable goes into a run's own report. Those that name the user's directories and modules
+/// stay there.
+pub fn is_reported(name: &str, value: &str) -> bool {
+    let finds_libraries = ["LD_LIBRARY_PATH", "LOADEDMODULES"].contains(&name);
+    is_public(name, value) || (finds_libraries && !is_secret(name, value))
+}
+
 /// What to look for, to find the secrets among these variables. Those with a form need no list.
 pub fn among(variables: &[(String, String)]) -> impl Iterator<Item = String> {
     let secrets = variables.iter().filter(|(name, _)| is_secrets_name(name));

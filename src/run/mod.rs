@@ -245,6 +245,10 @@ impl<'a> Runner<'a> {
             let trial = finished.trial.clone();
             self.record(report, finished);
             self.listener.trial_ended(report, &trial);
+            // A bundle takes this trial's logs, also if the run is killed.
+            if report.described().iter().any(|described| described.number == trial.number) {
+                self.note_private(report)?;
+            }
             self.directory.save(report)
         };
         let note = |note| lock(&shared).note(note);

@@ -119,4 +119,5 @@ fn no_planted_value_is_in_the_bundle_of_a_killed_run_or_of_a_search() {
     assert_none_of(&PLANTED, &files);
     assert!(files["ISSUE.md"].contains("exited with status 3"), "{}", files["ISSUE.md"]);
     assert!(files["added/matrix/report.md"].contains("WITHHELD-1"));
+    assert_none_of(&["zqtoken"], &bundle(&sandbox, "killed --include output").1);
 }
