@@ -139,6 +139,23 @@ fn an_interrupted_search_goes_on_where_it_was() {
 }
 
 #[test]
+fn a_search_that_is_resumed_on_other_input_starts_again() {
+    require!("mpicc.mpich");
+    let sandbox = Sandbox::new();
+    sandbox.build("mpicc.mpich", "threshold.c", "-o threshold");
+    let bisect = "bisect --stack system:mpich --param n=1..4 --confidence 0.5 --json --out o -- ./threshold {n}";
+    sandbox.write("input.txt", "2");
+    assert_eq!(boundaries(&sandbox.run(bisect).exits(0).json(), "value"), json!([[1, 2]]));
+    // As if it had been killed after its last trial.
+    let journal = sandbox.read("o/trials.jsonl");
+    sandbox.write("o/trials.jsonl", journal.strip_suffix("\"finished\"\n").unwrap());
+    sandbox.write("input.txt", "4");
+    let report = sandbox.run(bisect).exits(0).says("so the search started again").json();
+    assert_eq!(boundaries(&report, "value"), json!([[3, 4]]));
+    assert_eq!(report["launches"], sandbox.read("o/trials.jsonl").matches("\"trial\"").count());
+}
+
+#[test]
 fn commits_are_bisected_by_h5repro_and_by_git() {
     require!("mpiexec.mpich", "git");
     let sandbox = Sandbox::new();

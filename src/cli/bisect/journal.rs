@@ -81,6 +81,13 @@ impl Journal {
         self.write(&Line::Trial(entry.clone()))
     }
 
+    /// Forgets all trials but these.
+    pub fn restart(&mut self, search: &str, kept: &[Entry]) -> anyhow::Result<()> {
+        self.0.set_len(0).context("can't write the journal")?;
+        self.write(&Line::Search(search.into()))?;
+        kept.iter().try_for_each(|entry| self.add(entry))
+    }
+
     pub fn finish(mut self) -> anyhow::Result<()> {
         self.write(&Line::Finished)
     }

@@ -18,7 +18,7 @@ use crate::os::Scratch;
 use crate::outcome::{Outcome, REPEATS};
 use crate::report::bisection::{Bisection, Boundary, Facts, Point};
 use crate::report::{self, State};
-use crate::search::bisect::{self, Answer, Search, Tallies, Try};
+use crate::search::bisect::{self, Answer, History, Search, Try};
 use crate::{Error, ExitStatus, flags, launch, os, text};
 use axis::{Axis, AxisArgs};
 use journal::{Entry, Journal};
@@ -58,13 +58,33 @@ pub struct Args {
 /// What the trials so far have shown.
 #[derive(Default)]
 struct Knowledge {
-    tallies: Tallies,
+    history: History,
     facts: BTreeMap<u64, Facts>,
+    /// The trials that this command has run itself.
+    fresh: Vec<Entry>,
+    /// Why the search has started again, if it has.
+    restart: Option<String>,
 }
 
 impl Knowledge {
-    fn add(&mut self, Entry { point, outcome, mut facts }: Entry) {
-        self.tallies.entry(point).or_default().add(outcome);
+    fn add_earlier(&mut self, Entry { point, outcome, facts }: Entry) {
+        self.history.add_earlier(point, outcome);
+        self.note(point, facts);
+    }
+
+    fn add_fresh(&mut self, entry: Entry) {
+        self.history.add_fresh(entry.point, entry.outcome);
+        self.note(entry.point, entry.facts.clone());
+        self.fresh.push(entry);
+    }
+
+    fn forget_earlier(&mut self, why: String) {
+        let Self { fresh, .. } = std::mem::take(self);
+        fresh.into_iter().for_each(|entry| self.add_fresh(entry));
+        self.restart = Some(why);
+    }
+
+    fn note(&mut self, point: u64, mut facts: Facts) {
         // After a break, a point's new trials may not have failed yet.
         if let Some(earlier) = self.facts.remove(&point).filter(|_| facts.summary.is_none()) {
             (facts.summary, facts.signature) = (earlier.summary, earlier.signature);
@@ -88,32 +108,46 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
     };
 
     let interrupted = catch_interrupts()?;
-    let (mut journal, directory, earlier) =
-        Journal::open(args.lab.out.as_deref(), &args.fingerprint(&axis))?;
-    if !earlier.is_empty() {
+    let fingerprint = args.fingerprint(&axis);
+    let (mut journal, directory, earlier) = Journal::open(args.lab.out.as_deref(), &fingerprint)?;
+    let resumed = earlier.len();
+    if resumed > 0 {
         complain(&format!(
             "going on from {} in {}; a new --out starts afresh",
-            text::count(earlier.len(), "trial"),
+            text::count(resumed, "trial"),
             directory.shown.display()
         ));
     }
     let mut knowledge = Knowledge::default();
-    earlier.into_iter().for_each(|entry| knowledge.add(entry));
+    earlier.into_iter().for_each(|entry| knowledge.add_earlier(entry));
     launch::sweep(&directory.shown);
     let checkouts =
         Scratch::within(&directory.shown).context("can't write in the run directory")?;
     let site = site(&interrupted);
     let (mut lab, mut stations) = (Lab::new(&args.lab, &directory, &site), BTreeMap::new());
-    let mut step = |index| {
+    let mut step = |index, knowledge: &mut Knowledge| {
         let entry = trial(&mut lab, &mut stations, &axis, index, checkouts.path())?;
         complain(&format!("{}: {}", axis.label(index), entry.outcome));
         journal.add(&entry)?;
-        Ok::<_, Error>(entry)
+        knowledge.add_fresh(entry);
+        if let Some(point) = search.contradiction(&knowledge.history) {
+            let why = format!(
+                "Fresh trials at {} contradicted those from before the interruption, so the search started again without {}.",
+                axis.label(point),
+                text::count(resumed, "earlier trial")
+            );
+            complain(&why);
+            knowledge.forget_earlier(why);
+            journal.restart(&fingerprint, &knowledge.fresh)?;
+        }
+        Ok::<_, Error>(())
     };
     let result = loop {
-        match search.advance(&knowledge.tallies).map_err(|Try(index)| step(index)) {
+        let history = &knowledge.history;
+        let next = search.recheck(history).and_then(|()| search.advance(&history.all));
+        match next.map_err(|Try(index)| step(index, &mut knowledge)) {
             Ok(answer) => break Ok(answer),
-            Err(Ok(entry)) => knowledge.add(entry),
+            Err(Ok(())) => {}
             Err(Err(error)) => break Err(error),
         }
     };
@@ -199,10 +233,11 @@ impl Args {
         answer: Option<&Answer>,
         directory: &Path,
     ) -> Bisection {
+        let tallies = &knowledge.history.all;
         let point = |index: u64| Point {
             label: axis.label(index),
-            outcome: bisect::outcome(&search.sifted(&knowledge.tallies[&index])),
-            counts: knowledge.tallies[&index].clone(),
+            outcome: bisect::outcome(&search.sifted(&tallies[&index])),
+            counts: tallies[&index].clone(),
             value: axis.value(index),
             commit: axis.commit(index).map(String::from),
             facts: knowledge.facts[&index].clone(),
@@ -212,24 +247,25 @@ impl Args {
             before: point(before),
             after: point(after),
             skipped: after - before - 1,
-            unusable: knowledge.tallies.range(before + 1..after).count() as u64,
+            unusable: tallies.range(before + 1..after).count() as u64,
         };
         let mut bisection = Bisection {
             state: if answer.is_some() { State::Finished } else { State::Interrupted },
             summary: String::new(),
-            launches: knowledge.tallies.values().map(|counts| counts.total()).sum(),
+            launches: tallies.values().map(|counts| counts.total()).sum(),
             confidence: self.confidence,
             boundaries: boundaries.iter().map(boundary).collect(),
-            points: knowledge.tallies.keys().copied().map(point).collect(),
+            points: tallies.keys().copied().map(point).collect(),
             notes: Vec::new(),
             directory: os::lossy(directory),
         };
-        bisection.conclude(&self.experiment.name(), knowledge.tallies.len() as u64 <= axis.last());
+        bisection.conclude(&self.experiment.name(), tallies.len() as u64 <= axis.last());
         let culprit = |&[_, after]: &[u64; 2]| {
             Some(format!("{} is \"{}\".", axis.label(after), axis.headline(after)?))
         };
         bisection.notes.splice(..0, boundaries.iter().filter_map(culprit)).for_each(drop);
-        for (&index, counts) in &knowledge.tallies {
+        bisection.notes.extend(knowledge.restart.clone());
+        for (&index, counts) in tallies {
             let note = |fluke| {
                 format!(
                     "{} had {fluke} in {} of {} trials, which is too rare to follow, and was passed over.",

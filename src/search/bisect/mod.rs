@@ -6,12 +6,15 @@
 //!
 //! What to do next follows from the tallies alone, so a search resumes from a list of its trials.
 
+mod resumed;
+
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use statrs::function::beta::ln_beta;
 
 use crate::outcome::{Counts, Outcome};
+pub use resumed::History;
 
 /// The failures that are seen at the failing end before the search leaves it.
 const MEASURED: u64 = 4;

@@ -120,6 +120,66 @@ fn a_race_that_fails_otherwise_when_it_is_missed_has_one_boundary() {
     }
 }
 
+/// Interrupts a search of the `old` subject after some trials, and resumes it on the `new` one. Returns
+/// its boundaries, and whether it started again.
+fn resume(
+    search: &Search,
+    trials: usize,
+    mut old: impl FnMut(u64) -> Outcome,
+    mut new: impl FnMut(u64) -> Outcome,
+) -> (Vec<[u64; 2]>, bool) {
+    let (mut history, mut fresh, mut has_restarted) =
+        (History::default(), History::default(), false);
+    for _ in 0..trials {
+        let Err(Try(point)) = search.advance(&history.all) else { break };
+        history.add_earlier(point, old(point));
+    }
+    for _ in 0..20_000 {
+        let point = match search.recheck(&history).and_then(|()| search.advance(&history.all)) {
+            Ok(answer) => return (answer.boundaries, has_restarted),
+            Err(Try(point)) => point,
+        };
+        let outcome = new(point);
+        [&mut history, &mut fresh].into_iter().for_each(|it| it.add_fresh(point, outcome));
+        if search.contradiction(&history).is_some() {
+            (history, has_restarted) = (std::mem::take(&mut fresh), true);
+        }
+    }
+    panic!("the search doesn't end: {:?}", history.all)
+}
+
+#[test]
+fn a_resumed_search_finds_where_the_boundary_is_now() {
+    let from = |limit: u64| move |point| if point >= limit { Hang } else { Pass };
+    // The last is enough for the old answer to be complete.
+    let interruptions = [1, 2, 3, 5, 8, 11, 1000];
+    for (old, new, trials) in itertools::iproduct!([0, 1, 4, 9, 10], 0..=10, interruptions) {
+        let (found, has_restarted) = resume(&search(9), trials, from(old), from(new));
+        let expected = Vec::from_iter((1..=9).contains(&new).then(|| [new - 1, new]));
+        assert_eq!(found, expected, "from {old} to {new}, after {trials}");
+        assert!(trials < 1000 || has_restarted == (old != new), "from {old} to {new}");
+        assert!(old != new || !has_restarted, "{old}, after {trials}");
+    }
+}
+
+#[test]
+fn a_race_that_has_moved_is_followed_and_one_that_has_not_is_seldom_searched_again() {
+    let race = |seed, rate: f64, limit: u64| {
+        let mut rng = Rng::with_seed(seed);
+        move |point| if point >= limit && rng.f64() < rate { Hang } else { Pass }
+    };
+    for rate in [0.5, 0.2] {
+        let (mut right, mut needless) = (0, 0);
+        for (seed, new) in (0..150).zip([3, 8, 12].into_iter().cycle()) {
+            let (old, now) = (race(seed, rate, 8), race(!seed, rate, new));
+            let (found, has_restarted) = resume(&search(15), 5 + seed as usize, old, now);
+            right += u32::from(found == [[new - 1, new]]);
+            needless += u32::from(has_restarted && new == 8);
+        }
+        assert!(right >= 148 && needless <= 5, "{rate}: {right}, {needless}");
+    }
+}
+
 /// The launches of a bisection that repeats each point a fixed number of times, and is even told the
 /// rate to choose that by. It pays as the search does for measuring and for confirming.
 fn fixed_repeats(rate: f64, boundary: u64, rng: &mut Rng) -> u64 {
