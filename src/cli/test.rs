@@ -109,6 +109,9 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
     args.junit.write(&suite)?;
 
     result?;
+    if suite.has_skipped_all() {
+        return Ok(ExitStatus::Unusable);
+    }
     let failed = suite.scenarios.iter().filter(|verdict| !verdict.ok);
     Ok(ExitStatus::of_failures(failed.map(|verdict| verdict.outcome == Outcome::Unusable)))
 }

@@ -61,7 +61,14 @@ impl Suite {
             self.notes.push("The MPI probes ran on one host, which leaves the network untested; add --hosts A,B.".into());
         }
         self.scenarios.push(verdict);
-        self.ok = self.scenarios.len() == self.planned && self.scenarios.iter().all(|v| v.ok);
+        self.ok = self.scenarios.len() == self.planned
+            && self.scenarios.iter().all(|v| v.ok)
+            && !self.has_skipped_all();
+    }
+
+    /// Whether no scenario expects anything of the stack, so that nothing has been tested.
+    pub fn has_skipped_all(&self) -> bool {
+        self.scenarios.len() == self.planned && self.scenarios.iter().all(|v| v.skipped)
     }
 
     /// As the scenario that revealed most of it saw it.
@@ -74,6 +81,9 @@ impl Suite {
         let passed = self.scenarios.iter().filter(|verdict| verdict.ok && !verdict.skipped).count();
         let versions = text::join(self.stack().into_iter().flat_map(Stack::versions), ", ");
         let on = if versions.is_empty() { versions } else { format!(", on {versions}") };
+        if self.has_skipped_all() {
+            return format!("Nothing was tested{on}: no scenario has an `expect` for this stack.");
+        }
         format!("{passed} of {} did as expected{on}.", text::count(self.planned, "scenario"))
     }
 

@@ -82,6 +82,9 @@ fn each_way_of_falling_short_is_named() {
         assert_eq!(verdict["skipped"], more.contains("1.6"));
         problem.iter().for_each(|problem| assert_has(&verdict["problem"], problem));
     }
+    let skipped = sandbox.run("test suite/deep/10.yml --out skipped");
+    skipped.exits(125).says("Nothing was tested");
+    assert_eq!(sandbox.report("skipped")["ok"], false);
     // The copies of the scenarios in a run directory are not tested in their turn.
     std::fs::remove_dir_all(sandbox.path("suite/deep")).unwrap();
     sandbox.run("test suite").exits(2).says("suite has no .yaml or .yml file");
