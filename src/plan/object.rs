@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Evaluated, Name, Scope, Template};
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
 )]
 #[strum(serialize_all = "lowercase")]
 pub enum Kind {

@@ -2,31 +2,53 @@
 
 use std::cell::Cell;
 
+use foldhash::HashMap;
+
 pub const RANK: &str = "rank";
 pub const RANKS: &str = "ranks";
 
 #[derive(Clone, Debug, Default)]
 pub struct Scope<'a> {
     bindings: Vec<Binding<'a>>,
+    /// The depth of each name's innermost binding.
+    depths: HashMap<&'a str, usize>,
     has_read_own: Cell<bool>,
 }
 
 #[derive(Clone, Debug)]
 struct Binding<'a> {
     name: &'a str,
-    value: i64,
-    /// Whether each rank has its own value.
-    is_own: bool,
+    value: Value,
+    /// The depth of an outer binding of the same name.
+    hides: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+enum Value {
+    Shared(i64),
+    /// The current rank's; others have another.
+    Own(i64),
+    ByRank(Vec<i64>),
 }
 
 impl<'a> Scope<'a> {
+    fn bind(&mut self, name: &'a str, value: Value) {
+        let hides = self.depths.insert(name, self.bindings.len());
+        self.bindings.push(Binding { name, value, hides });
+    }
+
     pub fn push(&mut self, name: &'a str, value: i64) {
-        self.bindings.push(Binding { name, value, is_own: false });
+        self.bind(name, Value::Shared(value));
     }
 
     /// Adds a name for which each rank has its own value.
     pub fn push_own(&mut self, name: &'a str, value: i64) {
-        self.bindings.push(Binding { name, value, is_own: true });
+        self.bind(name, Value::Own(value));
+    }
+
+    /// The same with the values of all ranks, from which the name `rank` chooses.
+    pub fn push_by_rank(&mut self, name: &'a str, values: Vec<i64>) {
+        self.bind(name, Value::ByRank(values));
     }
 
     pub fn depth(&self) -> usize {
@@ -35,11 +57,18 @@ impl<'a> Scope<'a> {
 
     /// Changes the name that was added at this depth.
     pub fn set(&mut self, depth: usize, value: i64) {
-        self.bindings[depth].value = value;
+        let old = &mut self.bindings[depth].value;
+        *old =
+            if matches!(old, Value::Shared(_)) { Value::Shared(value) } else { Value::Own(value) };
     }
 
     pub fn truncate(&mut self, depth: usize) {
-        self.bindings.truncate(depth);
+        for Binding { name, hides, .. } in self.bindings.drain(depth.min(self.depth())..).rev() {
+            match hides {
+                Some(outer) => self.depths.insert(name, outer),
+                None => self.depths.remove(name),
+            };
+        }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'a str> {
@@ -47,9 +76,14 @@ impl<'a> Scope<'a> {
     }
 
     pub fn get(&self, name: &str) -> Option<i64> {
-        let binding = self.bindings.iter().rfind(|binding| binding.name == name)?;
-        self.has_read_own.set(self.has_read_own.get() | binding.is_own);
-        Some(binding.value)
+        match &self.bindings[*self.depths.get(name)?].value {
+            Value::Shared(value) => Some(*value),
+            Value::Own(value) => {
+                self.has_read_own.set(true);
+                Some(*value)
+            }
+            Value::ByRank(values) => values.get(usize::try_from(self.get(RANK)?).ok()?).copied(),
+        }
     }
 
     /// Whether a value of the rank's own has been read since this was last asked. If not, what was

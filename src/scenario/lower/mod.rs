@@ -2,7 +2,10 @@
 
 mod actions;
 mod context;
+mod index;
 mod mpi;
+
+use indexmap::IndexSet;
 
 use super::decode::{Pairs, WordOr};
 use super::problem::Problem;
@@ -28,7 +31,7 @@ struct Lowering<'a> {
     communicators: Vec<(String, Division)>,
     mpi: mpi::Names,
     /// The names that have a value here.
-    names: Vec<&'a str>,
+    names: IndexSet<&'a str>,
     unknown_name: Option<Problem>,
     context: Context,
     /// For each action so far, what it puts in a file for good.
@@ -123,19 +126,19 @@ impl<'a> Lowering<'a> {
     }
 
     fn declare(&mut self, variable: &'a Word) -> Result<String, Problem> {
-        if self.names.contains(&variable.as_str()) {
+        if self.names.contains(variable.as_str()) {
             return Err(
                 variable.problem(format!("`{variable}` has a value already; choose another name"))
             );
         }
         values::name(variable, "a variable", &[])?;
-        self.names.push(variable);
+        self.names.insert(variable);
         Ok(variable.value.clone())
     }
 
     /// The first name in `exprs` that has no value here.
     fn stranger<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Option<&'e str> {
-        exprs.into_iter().find_map(|expr| expr.find_name(&|name| !self.names.contains(&name)))
+        exprs.into_iter().find_map(|expr| expr.find_name(&|name| !self.names.contains(name)))
     }
 
     fn check_names<'e, T>(&mut self, at: &Located<T>, exprs: impl IntoIterator<Item = &'e Expr>) {

@@ -4,8 +4,9 @@ use super::files::Form;
 use super::lockstep::Checked;
 use crate::place::Located;
 use crate::plan::{Action, Address, Creation, Element, EvalError, Evaluated, Number, Region};
-use crate::plan::{SIZES, Scope, Selection, Shape, sizes};
-use crate::scenario::values::explain;
+use crate::plan::{Data, SIZES, Scope, Selection, Shape, sizes};
+use crate::scenario::problem::Problem;
+use crate::scenario::values::{NAME_THE_SELECTION, explain};
 use crate::text;
 
 /// HDF5's own limit.
@@ -114,6 +115,37 @@ fn new(
         chunk,
         deflate,
     })
+}
+
+/// The type and any shape come from a step above, which may not be the one that this rank took.
+pub fn check_selection(values: &Values, data: &Data, form: &Form) -> Checked {
+    let (path, extent) = (&values.address.path, &form.extent);
+    let assumed = match &values.detail {
+        Detail::Blocks(shape) => Some(shape.clone()),
+        Detail::Part(region, is_whole) => is_whole.then(|| region.map(|axis| axis.count)),
+        _ => None,
+    };
+    if data.element != form.element || data.selection.dimensions() != extent.len() {
+        let problem = Problem::new(format!(
+            "`{path}` is {} {}, unlike the last of such a name above",
+            form.element,
+            text::list(extent)
+        ));
+        return Err(problem.help(
+            "write its path as the step that creates it does, or give it a name of another pattern",
+        ));
+    }
+    match (assumed, &values.detail) {
+        (Some(assumed), _) if assumed != *extent => {
+            let (real, assumed) = (text::list(extent), text::list(assumed));
+            Err(Problem::new(format!("`{path}` has the shape {real}, but the step above that shapes it gives {assumed} here")).help(NAME_THE_SELECTION))
+        }
+        (_, Detail::Part(region, _)) if !region.fits(extent) => Err(Problem::new(format!(
+            "the selection {region} is outside `{path}`, whose shape is {}",
+            text::list(extent)
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// The action in a few words, with all that the ranks must agree on.

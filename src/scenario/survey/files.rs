@@ -1,5 +1,8 @@
 //! What is in each file, and which ranks have it open.
 
+use std::collections::hash_map::Entry::{Occupied, Vacant};
+use std::ops::Range;
+
 use compact_str::CompactString;
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
@@ -24,8 +27,12 @@ pub struct File<'a> {
     entries: Vec<Entry>,
     /// The last path that was looked up, since steps in a row tend to share one.
     recent: Option<(CompactString, usize)>,
-    /// How many objects are open, over all ranks.
-    pub open_objects: u64,
+    /// How many objects each set of ranks has open, with none of the others.
+    open_objects: HashMap<SmallVec<[Range<u32>; 1]>, u64>,
+    /// What the next truncation has to look at: the entries that have been used since the last, and
+    /// the paths that have been made without an entry.
+    used: Vec<usize>,
+    implied: Vec<CompactString>,
     /// Each with the index of its entry.
     discarded: Vec<(usize, Discard)>,
 }
@@ -39,7 +46,8 @@ struct Discard {
 
 pub struct Entry {
     pub kind: Kind,
-    pub holders: Ranks,
+    holders: Ranks,
+    is_used: bool,
     pub creators: Ranks,
     /// Whether it is a group that was made on the way to something else.
     pub is_implied: bool,
@@ -70,7 +78,7 @@ impl File<'_> {
     /// The entry for `path`, which needn't exist in the file.
     pub fn entry(&mut self, path: &CompactString, kind: Kind) -> Checked<&mut Entry> {
         let index = self.index(path, kind);
-        let entry = &mut self.entries[index];
+        let entry = self.use_entry(index);
         if entry.kind != kind && (entry.exists() || !entry.holders.is_empty()) {
             return Err(both(path, entry.kind, kind));
         }
@@ -78,13 +86,46 @@ impl File<'_> {
         Ok(entry)
     }
 
+    fn use_entry(&mut self, index: usize) -> &mut Entry {
+        let entry = &mut self.entries[index];
+        self.used.extend((!std::mem::replace(&mut entry.is_used, true)).then_some(index));
+        entry
+    }
+
+    /// Changes which ranks have an object open.
+    pub fn set_holders(
+        &mut self,
+        path: &CompactString,
+        kind: Kind,
+        change: impl FnOnce(&mut Ranks),
+    ) -> Checked<&mut Entry> {
+        let holders = &mut self.entry(path, kind)?.holders;
+        let old = SmallVec::from(holders.ranges());
+        change(holders);
+        let new = SmallVec::from(holders.ranges());
+        if let Occupied(mut count) = self.open_objects.entry(old) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+        }
+        if !new.is_empty() {
+            *self.open_objects.entry(new).or_default() += 1;
+        }
+        self.entry(path, kind)
+    }
+
+    pub fn is_anything_open(&self) -> bool {
+        !self.opens.is_empty() || !self.open_objects.is_empty()
+    }
+
     fn index(&mut self, path: &CompactString, kind: Kind) -> usize {
         if let Some((_, index)) = self.recent.as_ref().filter(|(recent, _)| recent == path) {
             return *index;
         }
         let (slot, is_implied) = match self.paths.entry(path.clone()) {
-            std::collections::hash_map::Entry::Occupied(slot) => (slot.into_mut(), true),
-            std::collections::hash_map::Entry::Vacant(slot) => (slot.insert(None), false),
+            Occupied(slot) => (slot.into_mut(), true),
+            Vacant(slot) => (slot.insert(None), false),
         };
         let index = *slot.get_or_insert_with(|| {
             self.entries.push(Entry::new(if is_implied { Kind::Group } else { kind }, is_implied));
@@ -97,8 +138,12 @@ impl File<'_> {
     /// Makes the groups on the way to `path`.
     pub fn make_way(&mut self, path: &str) -> Checked {
         for (end, _) in path.match_indices('/') {
-            if let Some(index) = *self.paths.entry(path[..end].into()).or_default() {
-                let entry = &mut self.entries[index];
+            let slot = self.paths.entry(path[..end].into()).or_insert_with_key(|new| {
+                self.implied.push(new.clone());
+                None
+            });
+            if let Some(index) = *slot {
+                let entry = self.use_entry(index);
                 if entry.kind != Kind::Group && entry.exists() {
                     return Err(both(&path[..end], entry.kind, Kind::Group));
                 }
@@ -110,8 +155,10 @@ impl File<'_> {
 
     /// Something that one of `ranks` has open, with those of them that do.
     pub fn open_object(&self, ranks: &Ranks) -> Option<(Kind, &str, Ranks)> {
+        let mut runs = self.open_objects.keys().flatten();
+        runs.find(|&run| !ranks.among(&run.clone().into()).is_empty())?;
         let is_held = |entry: &Entry| !entry.holders.among(ranks).is_empty();
-        let index = self.entries.iter().take_while(|_| self.open_objects > 0).position(is_held)?;
+        let index = self.entries.iter().position(is_held)?;
         let entry = &self.entries[index];
         Some((entry.kind, self.path_of(index), entry.holders.among(ranks)))
     }
@@ -122,14 +169,20 @@ impl File<'_> {
 
     /// Throws away all that is in the file.
     pub fn truncate(&mut self) {
-        self.paths.retain(|_, slot| slot.is_some());
-        for (index, entry) in self.entries.iter_mut().enumerate() {
+        for path in self.implied.drain(..) {
+            if self.paths.get(&path) == Some(&None) {
+                self.paths.remove(&path);
+            }
+        }
+        self.used.sort_unstable();
+        for index in self.used.drain(..) {
+            let entry = &mut self.entries[index];
             let kind = entry.kind;
             self.discarded.extend(
                 entry.audit.take().map(|audit| (index, Discard { audit, kind, data: None })),
             );
             self.discarded.extend(entry.clip(None).map(|lost| (index, lost)));
-            (entry.creators, entry.is_implied) = (Ranks::default(), false);
+            (entry.creators, entry.is_implied, entry.is_used) = (Ranks::default(), false, false);
         }
     }
 
@@ -184,7 +237,11 @@ fn both(path: &str, a: Kind, b: Kind) -> Problem {
 impl Entry {
     fn new(kind: Kind, is_implied: bool) -> Self {
         let (holders, creators, audit, form, behind, writes) = Default::default();
-        Self { kind, holders, creators, is_implied, audit, form, behind, writes }
+        Self { kind, holders, is_used: false, creators, is_implied, audit, form, behind, writes }
+    }
+
+    pub fn holders(&self) -> &Ranks {
+        &self.holders
     }
 
     pub fn exists(&self) -> bool {

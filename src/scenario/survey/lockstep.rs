@@ -4,6 +4,8 @@
 //! something of the rank's own. So the cost hardly grows with the ranks, and what one rank does in a
 //! step comes before what another does in a later one.
 
+use foldhash::HashSet;
+
 use super::sampling::TURNS;
 use crate::place::Located;
 use crate::plan::{Action, Number, Plan, Scope, Step, Steps};
@@ -31,13 +33,11 @@ pub trait Visitor<'a> {
 pub struct Lockstep<'a> {
     scope: Scope<'a>,
     ranks: u32,
-    /// For each name whose value differs by rank: its depth in the scope, and those values.
-    own: Vec<(usize, Vec<i64>)>,
     /// The variables of the loops that are under way.
     loops: Vec<&'a str>,
     evaluations: u64,
     /// The loops of which only the first turns are taken.
-    sampled: Vec<&'a Step<Action>>,
+    sampled: HashSet<*const Step<Action>>,
     /// How many turns the current one stands for.
     pub weight: u64,
     /// Whether it has turned out that sampling can't be relied on.
@@ -49,10 +49,9 @@ impl<'a> Lockstep<'a> {
         Self {
             scope: plan.scope(0),
             ranks: plan.ranks,
-            own: Vec::new(),
             loops: Vec::new(),
             evaluations: 0,
-            sampled,
+            sampled: sampled.into_iter().map(std::ptr::from_ref).collect(),
             weight: 1,
             is_unsound: false,
         }
@@ -82,9 +81,6 @@ impl<'a> Lockstep<'a> {
         for rank in party.iter() {
             self.spend(1)?;
             self.scope.set(0, rank.into());
-            self.own
-                .iter()
-                .for_each(|(depth, values)| self.scope.set(*depth, values[rank as usize]));
             self.scope.take_has_read_own();
             let result = evaluate(&self.scope);
             let is_shared = run.is_none() && !self.scope.take_has_read_own();
@@ -133,12 +129,11 @@ impl<'a> Lockstep<'a> {
         party: &Ranks,
         visitor: &mut impl Visitor<'a>,
     ) -> Checked {
-        let outer = (self.scope.depth(), self.own.len());
+        let outer = self.scope.depth();
         for step in steps.iter().take_while(|_| !party.is_empty()) {
             self.step(step, party, visitor).map_err(|problem| problem.at(step.place()))?;
         }
-        self.scope.truncate(outer.0);
-        self.own.truncate(outer.1);
+        self.scope.truncate(outer);
         Ok(())
     }
 
@@ -163,8 +158,7 @@ impl<'a> Lockstep<'a> {
                 self.scope.push(variable, 0);
                 self.loops.push(variable);
                 let (mut party, mut done) = (party.clone(), 0);
-                let is_sampled =
-                    self.sampled.iter().any(|&sampled| std::ptr::eq(sampled, &step.value));
+                let is_sampled = self.sampled.contains(&std::ptr::from_ref(&step.value));
                 let (weight, turns) = (self.weight, if is_sampled { TURNS } else { most });
                 self.is_unsound |= is_sampled && visitor.is_uneven();
                 for (count, leaving) in counts {
@@ -193,8 +187,7 @@ impl<'a> Lockstep<'a> {
                         for (value, ranks) in classes {
                             ranks.iter().for_each(|rank| values[rank as usize] = *value);
                         }
-                        self.own.push((self.scope.depth(), values));
-                        self.scope.push_own(variable, 0);
+                        self.scope.push_by_rank(variable, values);
                     }
                 }
                 Ok(())

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 
 use super::collectives::Collectives;
-use super::evaluate::{Detail, Values, check_size, describe, evaluate};
+use super::evaluate::{Detail, Values, check_selection, check_size, describe, evaluate};
 use super::files::{File, Form};
 use super::lockstep::{Checked, Lockstep, Visitor};
 use super::mpi::Traffic;
@@ -18,7 +18,7 @@ use crate::plan::{
 };
 use crate::ranks::Ranks;
 use crate::scenario::problem::Problem;
-use crate::scenario::values::{NAME_THE_SELECTION, explain};
+use crate::scenario::values::explain;
 use crate::text;
 
 pub struct Model<'a> {
@@ -113,8 +113,7 @@ impl<'a> Model<'a> {
         self.traffic.finish(&mut self.survey.appetite)?;
         let unwritten = self.files.values().flat_map(File::unwritten).collect();
         self.files.values().try_for_each(|file| file.check_discards(&unwritten))?;
-        self.survey.leaves_open =
-            self.files.values().any(|file| !file.opens.is_empty() || file.open_objects > 0);
+        self.survey.leaves_open = self.files.values().any(File::is_anything_open);
         let mut warnings: Vec<_> = self.collectives.differences().collect();
         let first = warnings.iter().filter_map(Problem::place).min_by_key(|place| place.start);
         self.survey.mismatch = first.map(|place| place.with(()));
@@ -202,7 +201,7 @@ impl<'a> Model<'a> {
     fn holders(&mut self, kind: Kind, address: &Address) -> Checked<Ranks> {
         let file = self.file(address);
         if kind != Kind::File {
-            return Ok(file.entry(&address.path, kind)?.holders.clone());
+            return Ok(file.entry(&address.path, kind)?.holders().clone());
         }
         let mut holders = Ranks::default();
         file.opens.iter().for_each(|(ranks, _)| holders.add(ranks));
@@ -332,10 +331,9 @@ impl<'a> Model<'a> {
 
     fn open(&mut self, turn: &Turn) -> Checked {
         self.hold(turn)?;
-        let file = self.file(&turn.values.address);
-        file.open_objects += turn.ranks.len();
-        let entry = file.entry(&turn.values.address.path, turn.object.kind)?;
-        entry.holders.add(turn.ranks);
+        let (kind, address) = (turn.object.kind, &turn.values.address);
+        let entry =
+            self.file(address).set_holders(&address.path, kind, |all| all.add(turn.ranks))?;
         entry.catch_up(turn.ranks);
         if !entry.exists() {
             self.warn_of_absence(turn);
@@ -346,21 +344,19 @@ impl<'a> Model<'a> {
     fn close(&mut self, turn: &Turn) -> Checked {
         let (kind, address) = (turn.object.kind, &turn.values.address);
         self.holding.entry(kind).and_modify(|holding| *holding = holding.without(turn.ranks));
-        let file = self.file(address);
+        let help = "through MPI-IO, H5Fclose fails then; close the objects first";
+        let (is_news, file) = (!self.warnings.contains_key(help), self.file(address));
         if kind != Kind::File {
-            file.open_objects -= turn.ranks.len();
-            let entry = file.entry(&address.path, kind)?;
-            entry.holders = entry.holders.without(turn.ranks);
-            return Ok(());
+            return file
+                .set_holders(&address.path, kind, |all| *all = all.without(turn.ranks))
+                .map(drop);
         }
         file.opens.iter_mut().for_each(|(ranks, _)| *ranks = ranks.without(turn.ranks));
         file.opens.retain(|(ranks, _)| !ranks.is_empty());
-        if let Some((kind, path, ranks)) = file.open_object(turn.ranks) {
+        if is_news && let Some((kind, path, ranks)) = file.open_object(turn.ranks) {
             let message =
                 format!("the {kind} `{path}` is still open on {ranks} when its file is closed");
-            self.warn(turn, "through MPI-IO, H5Fclose fails then; close the objects first", || {
-                message
-            });
+            self.warn(turn, help, || message);
         }
         Ok(())
     }
@@ -398,7 +394,7 @@ impl<'a> Model<'a> {
         let entry = self.file(&turn.values.address).entry(path, turn.object.kind)?;
         let mut is_filtered = false;
         for (ranks, form) in entry.forms(turn.ranks) {
-            check_selection(turn, data, form)
+            check_selection(turn.values, data, form)
                 .map_err(|problem| problem.given(format!("on {ranks}")))?;
             is_filtered |= form.is_filtered;
         }
@@ -476,36 +472,5 @@ impl<'a> Model<'a> {
             _ => return,
         };
         self.warn(turn, help, || format!("HDF5 refuses {what}"));
-    }
-}
-
-/// The type and any shape come from a step above, which may not be the one that this rank took.
-fn check_selection(turn: &Turn, data: &Data, form: &Form) -> Checked {
-    let (path, extent) = (&turn.values.address.path, &form.extent);
-    let assumed = match &turn.values.detail {
-        Detail::Blocks(shape) => Some(shape.clone()),
-        Detail::Part(region, is_whole) => is_whole.then(|| region.map(|axis| axis.count)),
-        _ => None,
-    };
-    if data.element != form.element || data.selection.dimensions() != extent.len() {
-        let problem = Problem::new(format!(
-            "`{path}` is {} {}, unlike the last of such a name above",
-            form.element,
-            text::list(extent)
-        ));
-        return Err(problem.help(
-            "write its path as the step that creates it does, or give it a name of another pattern",
-        ));
-    }
-    match (assumed, &turn.values.detail) {
-        (Some(assumed), _) if assumed != *extent => {
-            let (real, assumed) = (text::list(extent), text::list(assumed));
-            Err(Problem::new(format!("`{path}` has the shape {real}, but the step above that shapes it gives {assumed} here")).help(NAME_THE_SELECTION))
-        }
-        (_, Detail::Part(region, _)) if !region.fits(extent) => Err(Problem::new(format!(
-            "the selection {region} is outside `{path}`, whose shape is {}",
-            text::list(extent)
-        ))),
-        _ => Ok(()),
     }
 }

@@ -1,6 +1,6 @@
 //! What each MPI step leaves pending or open, and what is wrong with it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::Appetite;
@@ -51,6 +51,8 @@ struct Contents {
 #[derive(Default)]
 pub struct Traffic {
     held: BTreeMap<Held, Holding>,
+    /// The requests that some rank has yet to wait for.
+    pending: BTreeSet<Held>,
     epochs: BTreeMap<String, Epoch>,
     files: BTreeMap<String, Contents>,
     /// By rank: the bytes that it holds, and the most that it has needed.
@@ -101,6 +103,7 @@ impl Traffic {
             Call::Send { datatype, request, .. } | Call::Receive { datatype, request } => {
                 match request {
                     Some(name) => {
+                        self.pending.insert(Held::Requests(name.clone()));
                         self.hold(Held::Requests(name.clone()), turn, datatype.room(count))
                     }
                     None => self.need(ranks, datatype.room(count)),
@@ -116,8 +119,7 @@ impl Traffic {
                 self.release(&requests, ranks);
             }
             Call::Wait(None) => {
-                let all = self.held.keys().filter(|held| matches!(held, Held::Requests(_)));
-                all.cloned().collect::<Vec<_>>().iter().for_each(|held| self.release(held, ranks));
+                self.pending.clone().iter().for_each(|held| self.release(held, ranks));
             }
             Call::Exchange { kind, datatype, in_place } => {
                 let root = peer.and_then(|root| turn.team.iter().nth(root as usize));
@@ -242,6 +244,9 @@ impl Traffic {
     fn release(&mut self, held: &Held, ranks: &Ranks) {
         let Some(holding) = self.held.get_mut(held) else { return };
         holding.ranks = holding.ranks.without(ranks);
+        if holding.ranks.is_empty() {
+            self.pending.remove(held);
+        }
         for (rank, bytes) in ranks.iter().filter_map(|rank| holding.bytes.remove_entry(&rank)) {
             self.memory.entry(rank).and_modify(|(total, _)| *total = total.saturating_sub(bytes));
         }
