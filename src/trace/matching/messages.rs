@@ -1,43 +1,9 @@
 //! Sends and receives, which match in the order in which they were made.
 
-use std::collections::VecDeque;
-
-use super::{Activity, Fault, Matcher, Ticket, Truncation};
-use crate::trace::channels::{Channel, Handle};
+use super::inbox::{Envelope, Message, Receive};
+use super::{Activity, Fault, Matcher, Truncation};
+use crate::trace::channels::Handle;
 use crate::trace::op::{Id, Mode, Op};
-
-#[derive(Default)]
-pub struct Inbox {
-    pub unexpected: VecDeque<Message>,
-    posted: VecDeque<Receive>,
-}
-
-pub struct Message {
-    channel: Channel,
-    pub from: u32,
-    tag: u32,
-    bytes: u64,
-    ticket: Ticket,
-    pub line: u64,
-}
-
-struct Receive {
-    channel: Channel,
-    from: Option<u32>,
-    tag: Option<u32>,
-    /// `None` for a probe.
-    room: Option<u64>,
-    ticket: Ticket,
-    line: u64,
-}
-
-impl Receive {
-    fn takes(&self, message: &Message) -> bool {
-        self.channel == message.channel
-            && self.from.is_none_or(|from| from == message.from)
-            && self.tag.is_none_or(|tag| tag == message.tag)
-    }
-}
 
 /// A peer, a tag and a size.
 type Side<P, S> = (P, P, S);
@@ -76,15 +42,12 @@ impl Matcher<'_> {
             self.complete(from, ticket);
         }
         let message = Message { channel, from, tag, bytes, ticket, line: self.line(from) };
-        loop {
-            let posted = &mut self.player(to).inbox.posted;
-            let taker = posted.iter().position(|receive| receive.takes(&message));
-            let Some(receive) = taker.and_then(|at| posted.remove(at)) else { break };
+        while let Some(receive) = self.player(to).inbox.take_receive(&message) {
             if self.deliver(&message, to, &receive) {
                 return Ok(());
             }
         }
-        self.player(to).inbox.unexpected.push_back(message);
+        self.player(to).inbox.add_message(message);
         Ok(())
     }
 
@@ -99,13 +62,12 @@ impl Matcher<'_> {
         let from = from.map(|from| self.trace.channels.peer(channel, from)).transpose()?;
         self.has_wildcards |= from.is_none();
         let ticket = self.open(rank, Activity::Receive { channel, from }, request);
-        let receive = Receive { channel, from, tag, room, ticket, line: self.line(rank) };
-        let inbox = &mut self.player(rank).inbox;
-        let found = inbox.unexpected.iter().position(|message| receive.takes(message));
-        match found.and_then(|at| Some((at, inbox.unexpected.remove(at)?))) {
-            None => inbox.posted.push_back(receive),
-            Some((at, message)) if !self.deliver(&message, rank, &receive) => {
-                self.player(rank).inbox.unexpected.insert(at, message)
+        let envelope = Envelope { channel, from, tag };
+        let receive = Receive { envelope, room, ticket, line: self.line(rank) };
+        match self.player(rank).inbox.take_message(envelope) {
+            None => self.player(rank).inbox.add_receive(receive),
+            Some(message) if !self.deliver(&message, rank, &receive) => {
+                self.player(rank).inbox.add_message(message)
             }
             Some(_) => {}
         }
@@ -133,7 +95,7 @@ impl Matcher<'_> {
         let is_twin = |other: &Message| {
             (other.from, other.tag) == (message.from, message.tag) && other.bytes <= room
         };
-        let is_sent = self.player(receiver).inbox.unexpected.iter().any(is_twin);
+        let is_sent = self.player(receiver).inbox.unexpected().any(is_twin);
         let mut later = self.player(message.from).ops.by_ref().take(HORIZON).flatten();
         is_sent || later.any(|(_, op)| {
             matches!(op, Op::Send { to, tag, bytes, .. } if (to, tag) == (receiver, message.tag) && bytes <= room)

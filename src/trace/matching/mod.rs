@@ -3,6 +3,8 @@
 //! Every rank goes on until it must wait, and at first nothing is buffered. Whenever all wait, the calls
 //! that need the least buffering are let go. So one pass finds how much MPI must buffer.
 
+mod buffering;
+mod inbox;
 mod meetings;
 mod messages;
 mod order;
@@ -15,10 +17,10 @@ use foldhash::HashMap;
 
 use super::channels::{Channel, Handle, Handles};
 use super::op::{Ending, Id, Op, WaitVerb};
-use super::simgrid::EAGER_LIMIT;
 use super::{Malformed, Trace};
+use buffering::Bufferable;
+use inbox::Inbox;
 use meetings::{Meeting, Purpose, Venue};
-use messages::Inbox;
 use order::Order;
 pub use verdict::{Fault, Spot, Truncation, Verdict, Wait};
 
@@ -53,6 +55,7 @@ struct Player<'t> {
     /// The current operation ends with all of these, or with one of those.
     all_of: Vec<Ticket>,
     any_of: Vec<Id>,
+    bufferable: Option<Bufferable>,
     inbox: Inbox,
     entered: HashMap<(Channel, Purpose), u64>,
 }
@@ -78,6 +81,7 @@ pub fn check(trace: &Trace) -> Result<Verdict, Malformed> {
         requests: HashMap::default(),
         all_of: Vec::new(),
         any_of: Vec::new(),
+        bufferable: None,
         inbox: Inbox::default(),
         entered: HashMap::default(),
     };
@@ -156,7 +160,7 @@ impl<'t> Matcher<'t> {
             self.begin(rank, &op).map_err(|cause| self.trace.line(rank, line).blame(cause))?;
             let (trace, player) = (self.trace, self.player(rank));
             player.handles.follow(&op, &mut trace.channels.registry());
-            player.current.1 = op;
+            (player.current.1, player.bufferable) = (op, None);
         }
         Ok(())
     }
@@ -194,38 +198,6 @@ impl<'t> Matcher<'t> {
     fn complete(&mut self, rank: u32, ticket: Ticket) {
         if self.player(rank).open.remove(&ticket).is_some() && self.ready.last() != Some(&rank) {
             self.ready.push(rank);
-        }
-    }
-
-    /// Completes what needs no more buffering than has been granted, or else the least. Returns whether
-    /// there was any.
-    fn let_go(&mut self) -> bool {
-        let mut candidates = Vec::new();
-        for rank in 0..self.trace.ranks() {
-            if !self.player(rank).was_stuck() {
-                let awaited = self.players[rank as usize].awaited();
-                let costs = awaited
-                    .filter_map(|(ticket, activity)| Some((self.buffer(activity)?, rank, ticket)));
-                candidates.extend(costs.filter(|&(bytes, ..)| bytes < EAGER_LIMIT));
-            }
-        }
-        let Some(&(least, rank, _)) = candidates.iter().min() else { return false };
-        let granted = match &self.verdict.buffering {
-            Some((granted, _)) if *granted >= least => *granted,
-            _ => self.verdict.buffering.insert((least, self.spot(rank, self.line(rank)))).0,
-        };
-        for (_, rank, ticket) in candidates.into_iter().filter(|&(bytes, ..)| bytes <= granted) {
-            self.complete(rank, ticket);
-        }
-        true
-    }
-
-    /// What MPI would have to buffer to complete this now, if it may.
-    fn buffer(&self, activity: &Activity) -> Option<u64> {
-        match activity {
-            Activity::Send { buffer, .. } => *buffer,
-            Activity::Receive { .. } => None,
-            Activity::Meeting { venue, arrival } => self.meetings[venue].buffer(venue, *arrival),
         }
     }
 }

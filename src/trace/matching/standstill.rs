@@ -25,7 +25,7 @@ impl Matcher<'_> {
         if self.verdict.fault.is_none()
             && self.players.iter().all(|p| p.ending() == Some(Ending::Finalize))
         {
-            let messages = self.players.iter().flat_map(|player| &player.inbox.unexpected);
+            let messages = self.players.iter().flat_map(|player| player.inbox.unexpected());
             let arrivals = self.meetings.values().flat_map(|meeting| meeting.0.values());
             let left = messages.map(|m| (m.from, m.line)).chain(arrivals.map(|a| (a.rank, a.line)));
             self.verdict.unmatched =

@@ -1,0 +1,137 @@
+//! A rank's unmatched messages and receives, indexed so that a match costs no search through them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use smallvec::SmallVec;
+
+use super::Ticket;
+use crate::trace::channels::Channel;
+
+pub struct Message {
+    pub channel: Channel,
+    pub from: u32,
+    pub tag: u32,
+    pub bytes: u64,
+    pub ticket: Ticket,
+    pub line: u64,
+}
+
+pub struct Receive {
+    pub envelope: Envelope,
+    /// `None` for a probe.
+    pub room: Option<u64>,
+    pub ticket: Ticket,
+    pub line: u64,
+}
+
+/// The messages that a receive takes; `None` is a wildcard.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Envelope {
+    pub channel: Channel,
+    pub from: Option<u32>,
+    pub tag: Option<u32>,
+}
+
+/// Whether a receive names its source, and its tag.
+type Shape = (bool, bool);
+
+impl Message {
+    /// The envelope of this shape that takes it.
+    fn envelope(&self, (has_source, has_tag): Shape) -> Envelope {
+        let (from, tag) = (has_source.then_some(self.from), has_tag.then_some(self.tag));
+        Envelope { channel: self.channel, from, tag }
+    }
+}
+
+/// Tickets are handed out in order, so the least is the oldest.
+#[derive(Default)]
+pub struct Inbox {
+    /// Those that the rank's receives have had so far. Most programs use only one.
+    shapes: SmallVec<[Shape; 4]>,
+    posted: BTreeMap<(Envelope, Ticket), Receive>,
+    unexpected: BTreeMap<Ticket, Message>,
+    /// Each unexpected message, once for each shape.
+    envelopes: BTreeSet<(Envelope, Ticket)>,
+}
+
+impl Inbox {
+    pub fn unexpected(&self) -> impl Iterator<Item = &Message> {
+        self.unexpected.values()
+    }
+
+    pub fn add_message(&mut self, message: Message) {
+        self.envelopes.extend(self.shapes.iter().map(|&it| (message.envelope(it), message.ticket)));
+        self.unexpected.insert(message.ticket, message);
+    }
+
+    pub fn add_receive(&mut self, receive: Receive) {
+        self.allow_for(receive.envelope);
+        self.posted.insert((receive.envelope, receive.ticket), receive);
+    }
+
+    /// Removes the oldest message that a receive with this envelope takes.
+    pub fn take_message(&mut self, envelope: Envelope) -> Option<Message> {
+        self.allow_for(envelope);
+        let (_, ticket) = self.envelopes.range((envelope, 0)..=(envelope, Ticket::MAX)).next()?;
+        let message = self.unexpected.remove(ticket)?;
+        for &shape in &self.shapes {
+            self.envelopes.remove(&(message.envelope(shape), message.ticket));
+        }
+        Some(message)
+    }
+
+    /// Removes the oldest receive that takes this message.
+    pub fn take_receive(&mut self, message: &Message) -> Option<Receive> {
+        let oldest = |envelope| self.posted.range((envelope, 0)..=(envelope, Ticket::MAX)).next();
+        let takers = self.shapes.iter().filter_map(|&shape| oldest(message.envelope(shape)));
+        let key = takers.map(|(&key, _)| key).min_by_key(|&(_, ticket)| ticket)?;
+        self.posted.remove(&key)
+    }
+
+    fn allow_for(&mut self, envelope: Envelope) {
+        let shape = (envelope.from.is_some(), envelope.tag.is_some());
+        if !self.shapes.contains(&shape) {
+            self.shapes.push(shape);
+            self.envelopes
+                .extend(self.unexpected.values().map(|it| (it.envelope(shape), it.ticket)));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::{collection, option};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn it_matches_as_a_search_from_the_oldest_does(
+            calls in collection::vec((any::<bool>(), 0..2u32, option::of(0..2u32), option::of(0..3u32)), 0..60),
+        ) {
+            let (mut inbox, mut waiting) = (Inbox::default(), Vec::<(bool, Envelope, Ticket)>::new());
+            for (ticket, (is_send, channel, from, tag)) in (0..).zip(calls) {
+                let message = Message { channel, from: from.unwrap_or(0), tag: tag.unwrap_or(0), bytes: 0, ticket, line: 0 };
+                let envelope = if is_send { message.envelope((true, true)) } else { Envelope { channel, from, tag } };
+                let fit = |a: Option<u32>, b: Option<u32>| a.zip(b).is_none_or(|(a, b)| a == b);
+                let expected = waiting.iter().position(|&(is_sent, other, _)| {
+                    is_sent != is_send && other.channel == channel && fit(other.from, envelope.from) && fit(other.tag, envelope.tag)
+                });
+                let found = match is_send {
+                    true => inbox.take_receive(&message).map(|receive| receive.ticket),
+                    false => inbox.take_message(envelope).map(|message| message.ticket),
+                };
+                prop_assert_eq!(found, expected.map(|at| waiting.remove(at).2));
+                match (found, is_send) {
+                    (Some(_), _) => continue,
+                    (None, true) => inbox.add_message(message),
+                    (None, false) => inbox.add_receive(Receive { envelope, room: None, ticket, line: 0 }),
+                }
+                waiting.push((is_send, envelope, ticket));
+            }
+        }
+    }
+}
