@@ -71,8 +71,17 @@ impl Lines {
         words.split_at(words.bytes().position(|b| b.is_ascii_whitespace()).unwrap_or(words.len()))
     }
 
+    pub fn has_newline(&self) -> bool {
+        self.line.ends_with('\n')
+    }
+
+    /// Whether nothing at all follows the line's last word, so that the word may have been cut.
+    pub fn ends_in_a_word(&self) -> bool {
+        self.line.ends_with(self.words())
+    }
+
     pub fn require_newline(&self) -> Result<(), Malformed> {
-        if self.line.ends_with('\n') {
+        if self.has_newline() {
             return Ok(());
         }
         Err(self.blame("the trace is cut: its last line has no newline"))

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use super::intake::Intake;
 use super::lines::Lines;
 use super::parse::quoted;
-use super::{Format, MAX_RANKS, Malformed, Op, Trace};
+use super::{Ending, Format, MAX_RANKS, Malformed, Op, Trace};
 
 const VERSION: u32 = 1;
 
@@ -39,12 +39,26 @@ pub fn read(mut lines: Lines) -> Result<Trace, Malformed> {
     let ranks = ranks.ok_or_else(expected)?;
     let mut intake = Intake::new(Format::Trace, ranks)?;
     while lines.advance()? {
-        lines.require_newline()?;
+        if !lines.has_newline() {
+            check_last(&lines)?;
+        }
         let (rank, text) = (lines.rank(ranks)?, lines.split().1);
         let op = text.parse().map_err(|cause| lines.blame(cause))?;
         intake.take(lines.place(), rank, op, text)?;
     }
     intake.finish(lines.place())
+}
+
+/// Checks a last line that has no newline, as an editor may leave it. A whole trace ends with an
+/// ending, and no ending is the start of another, except in the digits of its code.
+fn check_last(lines: &Lines) -> Result<(), Malformed> {
+    match lines.split().1.parse() {
+        Ok(Op::End(Ending::Abort { code } | Ending::Exit { code })) if code != 0 && lines.ends_in_a_word() => {
+            Err(lines.blame(format!("the trace is cut, unless its last code really is {code}; if so, add a newline after it")))
+        }
+        Ok(Op::End(_)) => Ok(()),
+        _ => Err(lines.blame("the trace is cut: its last line has no newline, and is not an ending such as finalize")),
+    }
 }
 
 /// Writes the canonical form, if it is given each rank's operations together, in rank order.

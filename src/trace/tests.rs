@@ -203,6 +203,19 @@ fn a_trace_as_people_type_it_reads_as_the_clean_one() {
     let typed = "\u{feff}# mine\r\nh5repro trace 1\r\nranks  2\r\n1\trecv bytes=4 from=0 # here\r\n\r\n0 send to=1 bytes=4\r\n0 finalize\r\n1 finalize\r\n";
     let clean = text_of(&["send to=1 tag=0 bytes=4", "recv from=0 tag=0 bytes=4"]);
     assert_eq!(canonical(&open_text(typed).unwrap()), clean);
+    assert_eq!(canonical(&open_text(typed.trim_end()).unwrap()), clean);
+}
+
+#[test]
+fn a_last_line_needs_no_newline_unless_its_code_may_be_cut() {
+    let ending =
+        |line| open_text(format!("h5repro trace 1\nranks 1\n0 {line}")).map(|it| it.ending(0));
+    assert_eq!(ending("stopped"), Ok(Ending::Stopped));
+    assert_eq!(ending("exit code=0"), Ok(Ending::Exit { code: 0 }));
+    assert_eq!(ending("abort code=13 # typed"), Ok(Ending::Abort { code: 13 }));
+    for cut in ["exit code=13", "abort code=-", "finaliz"] {
+        assert!(ending(cut).unwrap_err().starts_with("t:3: the trace is cut"), "{cut}");
+    }
 }
 
 #[test]
@@ -315,7 +328,7 @@ proptest! {
     #[test]
     fn a_trace_that_is_cut_anywhere_is_refused(ranks in orderly(), at: prop::sample::Index) {
         let text = joined(&ranks);
-        prop_assert!(open_text(&text[..at.index(text.len())]).unwrap_err().starts_with("t:"));
+        prop_assert!(open_text(&text[..at.index(text.trim_end().len())]).unwrap_err().starts_with("t:"));
     }
 
     #[test]
