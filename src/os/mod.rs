@@ -51,6 +51,18 @@ fn write_with_mode<T>(
     Ok(result)
 }
 
+/// A text file that a user has written. It may be a device or a pipe that never ends.
+pub fn read_text(path: &Path, max_mebibytes: u64) -> io::Result<String> {
+    use std::io::Read;
+    let (limit, mut bytes) = (max_mebibytes << 20, Vec::new());
+    if File::open(path)?.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        return Err(io::Error::other(format!(
+            "it is larger than the limit of {max_mebibytes} MiB"
+        )));
+    }
+    String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8; save it as UTF-8"))
+}
+
 /// The first few lines of a log that say something, as text that is safe to print.
 pub fn head(path: &Path, lines: usize) -> String {
     use std::io::Read;

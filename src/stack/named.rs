@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::{Choice, Site, Stack};
-use crate::Error;
+use crate::{Error, os};
 
 pub const FILE: &str = "h5repro.yaml";
+const MAX_MEBIBYTES: u64 = 1;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -45,7 +46,8 @@ impl Config {
         let Some(directory) = here.ancestors().find(has_one) else { return Ok(Self::default()) };
         let path = directory.join(FILE);
         let refuse = |reason: String| Error::Usage(format!("{}: {reason}", path.display()));
-        let text = std::fs::read_to_string(&path).map_err(|error| refuse(error.to_string()))?;
+        let text =
+            os::read_text(&path, MAX_MEBIBYTES).map_err(|error| refuse(error.to_string()))?;
         let options = serde_saphyr::options! { with_snippet: false };
         let config: Option<Self> = serde_saphyr::from_str_with_options(&text, options)
             .map_err(|error| refuse(error.to_string()))?;

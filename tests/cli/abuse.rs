@@ -159,6 +159,14 @@ fn paths_may_have_spaces_and_any_letters() {
 }
 
 #[test]
+fn a_file_of_settings_that_never_ends_is_refused() {
+    let sandbox = Sandbox::new();
+    std::os::unix::fs::symlink("/dev/zero", sandbox.path("h5repro.yaml")).unwrap();
+    let named = sandbox.run("run --stack mine -- true");
+    named.exits(2).says("h5repro.yaml: it is larger than the limit of 1 MiB");
+}
+
+#[test]
 fn a_closed_standard_output_changes_no_verdict() {
     require!("mpicc.openmpi", "mpicc.mpich");
     let sandbox = with_unruly();
