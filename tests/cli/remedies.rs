@@ -74,8 +74,9 @@ fn a_change_that_stops_the_failure_but_corrupts_the_data_is_rejected() {
         "job",
         r#"[ "$MPIR_CVAR_NOLOCAL$HDF5_USE_FILE_LOCKING" ] && echo "$MPIR_CVAR_NOLOCAL" > "$1/out""#,
     );
+    let mpi = sandbox.stand_in();
     let fix = |flags: &str| {
-        sandbox.run(&format!("fix {QUICK} {LAX} {flags} --verify 'grep -q 1 {{trial_dir}}/out' --json -- ./job {{trial_dir}}"))
+        sandbox.run(&format!("fix {QUICK} {LAX} {flags} --verify 'grep -q 1 {{trial_dir}}/out' --json -- {mpi} ./job {{trial_dir}}"))
     };
     let report = fix("").exits(0).json();
     assert_eq!(changes(&report["fixes"]), [&json!({ "env.MPIR_CVAR_NOLOCAL": "1" })]);
@@ -131,14 +132,18 @@ fn a_fix_may_probe_for_what_is_not_there_but_not_lose_work() {
 fn a_subject_that_does_not_fail_or_cannot_run_is_not_searched() {
     require!("h5pcc.mpich");
     let sandbox = Sandbox::new();
+    let mpi = sandbox.stand_in();
     sandbox
-        .run(&format!("fix {QUICK} --repeat 6 -- true"))
+        .run(&format!("fix {QUICK} --repeat 6 -- {mpi} true"))
         .exits(1)
         .says("did not fail in 6 trials, 4 of them perturbed");
     let report =
         sandbox.run("reduce sec2-serial --stack system:mpich --repeat 2 --json").exits(1).json();
     assert_eq!(report["scenario"], Value::Null);
-    sandbox.run(&format!("explore {QUICK} --repeat 2 -- true")).exits(1).says("saw no MPI-IO call");
+    sandbox
+        .run(&format!("explore {QUICK} --repeat 2 -- {mpi} true"))
+        .exits(1)
+        .says("saw no MPI-IO call");
     sandbox.run(&format!("explore {QUICK} -- false")).exits(1).says("fails by itself");
     for verb in ["fix", "explore"] {
         sandbox
@@ -156,7 +161,7 @@ fn a_search_that_is_stopped_reports_the_best_so_far_and_claims_no_more() {
     require!("h5pcc.mpich");
     let sandbox = Sandbox::new();
     let endless = "--max-rate 0.00001 --json";
-    let job = "-- sh -c '[ $ROMIO_FSTYPE_FORCE ]'";
+    let job = format!("-- {} sh -c '[ $ROMIO_FSTYPE_FORCE ]'", sandbox.stand_in());
     let child = sandbox.command(&format!("fix {QUICK} {endless} {job}")).spawn().unwrap();
     eventually("a candidate has passed", || sandbox.read("stderr").contains("10 pass"));
     signal_group(&child, Signal::SIGINT);

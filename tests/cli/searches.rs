@@ -30,10 +30,13 @@ fn a_matrix_has_a_cell_for_each_combination_and_compares_two_stacks() {
         .says("The difference is significant (p = 0.008");
     assert_eq!(sandbox.report("two")["comparisons"][0]["seen"], json!([0, 5]));
 
+    let mpi = sandbox.stand_in();
     let axes =
         "--stack system:mpich -n 1 -n 2 --set a=1 --set a=2,3 --env B=1 --env B=2 --repeat 1";
-    let report =
-        sandbox.run(&format!("matrix --json {axes} -- sh -c 'test {{a}} = $B'")).exits(1).json();
+    let report = sandbox
+        .run(&format!("matrix --json {axes} -- {mpi} sh -c 'test {{a}} = $B'"))
+        .exits(1)
+        .json();
     let cells = items(&report["cells"]);
     let passed =
         cells.iter().filter(|cell| cell["outcome"] == "pass" && cell["counts"]["pass"] == 1);
@@ -74,9 +77,10 @@ fn a_scenario_is_bisected_by_a_param_and_by_its_ranks() {
 fn a_third_outcome_and_what_is_unusable_show_in_the_answer() {
     require!("mpiexec.mpich");
     let sandbox = Sandbox::new();
+    let mpi = sandbox.stand_in();
     let script = "case {n} in 1|2|3) ;; 4|5) exit 127 ;; 6|7) exit 1 ;; *) kill -SEGV $$ ;; esac";
     let report = sandbox
-        .run(&format!("bisect {QUICK} --json --param n=1..9 -- sh -c '{script}'"))
+        .run(&format!("bisect {QUICK} --json --param n=1..9 -- {mpi} sh -c '{script}'"))
         .exits(0)
         .json();
     assert_eq!(boundaries(&report, "value"), json!([[3, 6], [7, 8]]));
@@ -88,11 +92,12 @@ fn a_third_outcome_and_what_is_unusable_show_in_the_answer() {
         .sum();
     assert_eq!(report["launches"], launches);
 
-    let island = format!("bisect {QUICK} --param n=1..4 --repeat 6 -- test {{n}} != 2");
+    let island = format!("bisect {QUICK} --param n=1..4 --repeat 6 -- {mpi} test {{n}} != 2");
     sandbox
         .run(&island)
         .exits(1)
-        .says("The ends behave alike: test has 6 pass at n=1, and 6 pass at n=4");
+        .says("The ends behave alike:")
+        .says("has 6 pass at n=1, and 6 pass at n=4");
     sandbox
         .run(&island.replace(" -- ", " --all -- "))
         .exits(0)
@@ -120,8 +125,9 @@ fn a_command_is_built_again_for_each_stack() {
 fn an_interrupted_search_goes_on_where_it_was() {
     require!("mpiexec.mpich");
     let sandbox = Sandbox::new();
+    let mpi = sandbox.stand_in();
     let script = "echo >>launches; [ $(wc -l <launches) != 8 ] || sleep 600; test {n} -lt 700";
-    let bisect = format!("bisect {QUICK} --json --param n=1..1000 -- sh -c '{script}'");
+    let bisect = format!("bisect {QUICK} --json --param n=1..1000 -- {mpi} sh -c '{script}'");
     let launches = || std::fs::read(sandbox.path("launches")).map_or(0, |lines| lines.len());
     let child = sandbox.command(&bisect).spawn().unwrap();
     eventually("the eighth trial is under way", || launches() == 8);
@@ -167,11 +173,13 @@ fn commits_are_bisected_by_h5repro_and_by_git() {
     };
     sandbox.write("repo/.gitignore", "app\nh5repro-runs\n");
     git("init -q").exits(0);
-    // The third doesn't build, and the sixth breaks it.
+    // The third doesn't build, and the sixth breaks it. Each has an MPI of its own, as `stand_in.c` has.
     for number in 1..=8 {
         let body = match number {
             3 => "not C".into(),
-            _ => format!("int main(void) {{ return {number} >= 6; }}"),
+            _ => format!(
+                "int MPI_Init(void) {{ return {number} >= 6; }} int main(void) {{ return MPI_Init(); }}"
+            ),
         };
         sandbox.write("repo/app.c", body);
         git("add -A").exits(0);
@@ -197,8 +205,10 @@ fn commits_are_bisected_by_h5repro_and_by_git() {
 
     git("checkout -q app.c").exits(0);
     git("bisect start HEAD HEAD~7").exits(0);
-    let run =
-        format!("bisect run {H5REPRO} run {QUICK} --git-bisect --setup 'cc app.c -o app' -- ./app");
+    let mpi = sandbox.stand_in();
+    let run = format!(
+        "bisect run {H5REPRO} run {QUICK} --git-bisect --setup 'cc app.c -o app' -- {mpi} ./app"
+    );
     git(&run).exits(0).says(&format!("{} is the first bad commit", culprit.trim()));
     sandbox
         .run(&format!(
