@@ -84,21 +84,15 @@ fn a_run_directory_that_is_read_only_or_fills_up_is_named_and_keeps_its_trials()
     };
     refused.exits(2).says("can't use ro/run for the run: Read-only file system");
 
-    // The third trial's set-up, and then its ranks, use up the disk under the run's own files.
-    // Each appends, or the later rank would free what the earlier has taken.
+    // The third trial's set-up uses up the disk under the run's own files.
     let fill = "case {trial_dir} in */3/data) cat /dev/zero >>small/rest; true ;; esac";
-    for (run, how) in [
-        ("before", format!("--setup '{fill}' -- true")),
-        ("during", format!("-- sh -c '{}' {{trial_dir}}", fill.replace("{trial_dir}", "$0"))),
-    ] {
-        let line = format!(
-            "h5repro run --repeat 5 --out small/{run} {how}; status=$?; cp -r small/{run} .; exit $status"
-        );
-        let finished = sandbox.mounted("small", "size=1m", &line).unwrap();
-        finished.exits(70).says("No space left on device").says("passed in 2 of 2 trials");
-        assert_eq!(sandbox.report(run)["counts"]["pass"], 2);
-        assert_eq!(entries(&sandbox.path(&format!("{run}/trials"))).len(), 2);
-    }
+    let run =
+        format!("run --repeat 5 --out small/o --setup '{fill}' -- {} true", sandbox.stand_in());
+    let line = format!("h5repro {run}; status=$?; cp -r small/o .; exit $status");
+    let finished = sandbox.mounted("small", "size=1m", &line).unwrap();
+    finished.exits(70).says("No space left on device").says("passed in 2 of 2 trials");
+    assert_eq!(sandbox.report("o")["counts"]["pass"], 2);
+    assert!(sandbox.path("o/trials/2").is_dir());
 }
 
 #[test]

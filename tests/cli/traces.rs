@@ -31,7 +31,9 @@ fn a_trace_is_the_same_on_both_mpis_and_replays_on_the_other_call_for_call() {
     };
     for (recorded, other) in MPIS.into_iter().zip(MPIS.into_iter().rev()) {
         sandbox
-            .run(&format!("run {recorded}.trace --stack system:{other} --trace again.trace"))
+            .run(&format!(
+                "run {recorded}.trace --stack system:{other} --force --trace again.trace"
+            ))
             .exits(0);
         assert_eq!(essence(&sandbox.read("again.trace")), essence(&first));
     }
@@ -54,8 +56,8 @@ fn a_recorded_hang_replays_as_the_same_deadlock_on_the_other_mpi() {
     for (mpi, other) in MPIS.into_iter().zip(MPIS.into_iter().rev()) {
         sandbox.build(&format!("mpicc.{mpi}"), "mpi_mistakes.c", "-pthread -o mistakes");
         for kind in share(mpi, kinds).take(if is_heavy() { kinds.len() } else { 2 }) {
-            let recorded =
-                sandbox.finding(&format!("--gdb never --trace hang.trace -- ./mistakes {kind}"));
+            let recorded = sandbox
+                .finding(&format!("--gdb never --force --trace hang.trace -- ./mistakes {kind}"));
             let replayed =
                 sandbox.finding(&format!("hang.trace --gdb never --stack system:{other}"));
             assert_eq!(replayed["kind"], "deadlock", "{kind}");
@@ -115,7 +117,7 @@ fn what_cannot_be_replayed_is_named_when_it_is_recorded() {
     for (kind, call) in
         [("idup", "MPI_Comm_idup (3 lines, from t:3)"), ("threads", "concurrent_calls")]
     {
-        let line = format!("run {} -n 3 --trace t -- {kind}", fixture("talkative.c"));
+        let line = format!("run {} -n 3 --force --trace t -- {kind}", fixture("talkative.c"));
         sandbox.run(&line).exits(0).says("The trace can't be replayed").says(call);
         sandbox.run("run t").exits(125).says(call);
     }
@@ -135,7 +137,7 @@ fn the_mpi_calls_of_hdf5_are_recorded_and_the_worst_trial_is_kept() {
         r#"case $1 in */2/*) exec ./mistakes receives ;; esac; exec ./mistakes none"#,
     );
     let report = sandbox
-        .run("run --repeat 3 --gdb never --json --trace t -- ./second {trial_dir}")
+        .run("run --repeat 3 --gdb never --json --force --trace t -- ./second {trial_dir}")
         .exits(1)
         .json();
     assert_eq!(report["trace"]["trial"], 2);
