@@ -223,8 +223,10 @@ impl Bench<'_> {
         }
         let station = self.stations.get_mut(&point.label).expect("it is open");
         let options = &mut station.options;
-        options.limits.stall =
-            options.limits.stall.or(options.limits.timeout.is_none().then_some(STALL));
+        if options.limits.timeout.or(options.limits.stall).is_none() {
+            (options.limits.stall, options.limits.is_stall_assumed) = (Some(STALL), true);
+        }
+        options.requires_faults = false;
         options.measures_files = measures_files;
         options.perturbation = match pace {
             Pace::Plain => point.experiment.conditions.perturbation(),

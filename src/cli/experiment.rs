@@ -138,6 +138,7 @@ impl Conditions {
             limits: Limits {
                 timeout: self.timeout.or(own.limits.timeout),
                 stall: self.stall.or(own.limits.stall),
+                ..own.limits
             },
             grace: self.grace.unwrap_or(own.grace),
             workdir: self.workdir.as_deref().map(usable_workdir).transpose()?,
@@ -217,9 +218,9 @@ impl Experiment {
                 let (ranks, limits) = match other {
                     // A trace may be of any length, and computes nothing between its calls.
                     Requested::Trace(_, trace) => {
-                        (trace.ranks(), Limits { timeout: None, stall: limit })
+                        (trace.ranks(), Limits { stall: limit, ..Limits::default() })
                     }
-                    Requested::CFile(..) => (asked, Limits { timeout: limit, stall: None }),
+                    Requested::CFile(..) => (asked, Limits { timeout: limit, ..Limits::default() }),
                     _ => (asked, Limits::default()),
                 };
                 let faults = self.named.changes.faults(Vec::new(), ranks)?;

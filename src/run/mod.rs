@@ -150,7 +150,7 @@ impl Options {
     pub fn for_scenario(scenario: &Scenario) -> Self {
         Self {
             repeat: scenario.repeat,
-            limits: Limits { timeout: Some(scenario.timeout), stall: None },
+            limits: Limits { timeout: Some(scenario.timeout), ..Limits::default() },
             env: scenario.env.clone(),
             faults: scenario.faults.clone(),
             ..Self::new(scenario.plan.ranks)

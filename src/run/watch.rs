@@ -37,6 +37,8 @@ pub struct Limits {
     pub timeout: Option<Duration>,
     /// How long a job may go without progress.
     pub stall: Option<Duration>,
+    /// Whether that is h5repro's guess and not the user's word, so that it is judged like a time limit.
+    pub is_stall_assumed: bool,
 }
 
 pub type Statuses = Vec<Option<Status>>;
@@ -93,6 +95,13 @@ pub fn watch(
         ending => ending,
     };
     Ok((ending, watch.notes))
+}
+
+/// A job that is still has stalled only if no rank has a reason to wait.
+fn at_time_limit(job: &mut Job, liveness: Liveness) -> Result<Ending, Halt> {
+    let Liveness::Stalled(_) = liveness else { return Ok(Ending::OutOfTime(liveness)) };
+    job.order(Action::Witness((0..job.ranks()).collect()))?;
+    Ok(Ending::OutOfTime(stall::benefit_of_the_doubt(&job.statuses()).unwrap_or(liveness)))
 }
 
 fn has_own_failure(job: &mut Job) -> bool {
@@ -223,7 +232,7 @@ impl Watch {
 
     /// After a job that has succeeded it may have work of its own, which only the user's limits cut short.
     fn launchers_grace(&self, ending: &Ending, now: &Statuses, age: Duration) -> Option<Duration> {
-        let Limits { timeout, stall } = self.limits;
+        let Limits { timeout, stall, .. } = self.limits;
         match ending {
             Ending::Lingering if now.iter().flatten().all(|it| it.gone && !it.has_failed()) => {
                 let since = self.over_since.unwrap_or(age);
@@ -291,7 +300,10 @@ impl Watch {
         if let Some(stalled @ Liveness::Stalled(_)) =
             self.limits.stall.map(|stall| judge(stall + grace))
         {
-            return Ok(Some(Ending::OutOfTime(stalled)));
+            return match self.limits.is_stall_assumed {
+                true => at_time_limit(job, stalled).map(Some),
+                false => Ok(Some(Ending::OutOfTime(stalled))),
+            };
         }
 
         // A job that fell still just before its time ran out is watched until it either moves or has
@@ -315,12 +327,8 @@ impl Watch {
             || matches!(liveness, Liveness::Excused(Excuse::Starved | Excuse::LatelyMoved, _));
         if in_doubt && age <= final_age && !(job.must_end() && age + LAST_GRACE < final_age) {
             return Ok(None);
-        } else if let Liveness::Stalled(_) = liveness {
-            job.order(Action::Witness((0..job.ranks()).collect()))?;
-            let excused = stall::benefit_of_the_doubt(&job.statuses());
-            return Ok(Some(Ending::OutOfTime(excused.unwrap_or(liveness))));
         }
-        Ok(Some(Ending::OutOfTime(liveness)))
+        at_time_limit(job, liveness).map(Some)
     }
 
     /// Takes a look into the proof, and returns the deadlock once every stage of that is done.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -59,6 +60,7 @@ fn ranks_go_where_they_are_asked_with_the_users_variables_and_leave_nothing() {
     let Some(cluster) = Cluster::start(&sandbox) else { return };
     // Each leaves a daemon in a session of its own, which no launcher would end.
     sandbox.script("where", "setsid sleep 999 >/dev/null 2>&1 & echo $(hostname) $COLOUR");
+    let mpi = sandbox.stand_in();
     let template = "--launcher 'srun --distribution=arbitrary -n {ranks} -w {hostfile} {command}'";
     for (number, (flags, expected)) in [
         ("--hosts n2,n1 --ranks-per-host 2", ["n2", "n2", "n1"]),
@@ -68,9 +70,12 @@ fn ranks_go_where_they_are_asked_with_the_users_variables_and_leave_nothing() {
     .into_iter()
     .enumerate()
     {
-        cluster
-            .run(&format!("env COLOUR=red h5repro run -n 3 --out {number} {flags} -- ./where"))
-            .exits(0);
+        let line =
+            format!("env COLOUR=red h5repro run -n 3 --out {number} {flags} -- {mpi} ./where");
+        let shown = cluster.run(&line).exits(0).stdout;
+        assert!(
+            shown.lines().sorted().eq(expected.map(|host| format!("{host} red")).iter().sorted())
+        );
         let said =
             [0, 1, 2].map(|rank| sandbox.read(&format!("{number}/trials/1/rank-{rank}.log")));
         assert_eq!(said, expected.map(|host| format!("{host} red\n")), "{flags}");

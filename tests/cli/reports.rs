@@ -126,7 +126,8 @@ fn junit_has_a_case_for_each_trial_scenario_and_cell() {
     assert_eq!((&cases["wrong"][0][0], &cases["right"]), (&json!("Failure"), &json!([])));
 
     let exits = "--repeat 1 --stack system:mpich -n 1 --set code=0 --set code=1 --set code=127";
-    sandbox.run(&format!("matrix {exits} --junit m.xml -- sh -c 'exit {{code}}'")).exits(1);
+    let mpi = sandbox.stand_in();
+    sandbox.run(&format!("matrix {exits} --junit m.xml -- {mpi} sh -c 'exit {{code}}'")).exits(1);
     let cases = junit(&sandbox, "m.xml");
     let kinds: Vec<_> = cases.as_object().unwrap().values().map(|results| &results[0][0]).collect();
     assert_eq!(kinds, [&Value::Null, &json!("Failure"), &json!("Error")]);
