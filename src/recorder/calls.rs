@@ -381,7 +381,7 @@ macro_rules! with_calls {
         H5Dopen2(id, name, access) => at(id, name).opening();
         H5Dset_extent(id, dims) => on(id).collective().with_extent(dims);
         H5Dextend(id, dims) => on(id).collective().with_extent(dims);
-        H5Dwrite(id, ty, memory, space, transfer, buf) => on(id).transferring();
+        H5Dwrite(id, ty, memory, space, transfer, buf) => on(id).transferring().writing(space);
         H5Dread(id, ty, memory, space, transfer, buf) => on(id).transferring();
         H5Dflush(id) => on(id).collective();
         H5Dclose(id) => on(id).closing();

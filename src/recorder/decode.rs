@@ -92,6 +92,8 @@ pub fn past(tape: &Tape, clock: Clock) -> Past {
     Past {
         seconds: since_start(if finished == 0 { clock.now } else { finished }),
         hdf5_time: timings.map(timing).collect(),
+        dataset_elements: tape.written.dataset_elements,
+        mpi_bytes: tape.written.mpi_bytes,
         failures: tape.failures.iter().map(failure).collect(),
         recent: tape.recent.iter().map(completed).collect(),
         acts: tape.first_acts.iter().chain(tape.later_acts.iter()).map(act).collect(),

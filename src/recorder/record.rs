@@ -41,6 +41,9 @@ pub struct Past {
     /// From the end of `MPI_Init` until the rank finished, or until now.
     pub seconds: f64,
     pub hdf5_time: BTreeMap<String, Timing>,
+    /// How much was given to `H5Dwrite`, and to the program's own MPI-IO writes.
+    pub dataset_elements: u64,
+    pub mpi_bytes: u64,
     /// The last few failed calls, and the last completed ones; oldest first.
     pub failures: Vec<Failure>,
     pub recent: Vec<Completed>,
@@ -199,6 +202,9 @@ pub struct Timing {
 }
 
 impl Past {
+    /// How many failed calls it has room for.
+    pub const MAX_FAILURES: usize = super::tape::MAX_FAILURES;
+
     /// Keeps one rank's share of what a job of so many `ranks` can report; up to 128, that is all.
     pub fn trim(&mut self, ranks: u32) {
         let share = ((1 << 19) / ranks.max(1) as usize).max(8);

@@ -130,6 +130,17 @@ pub const ANY: i32 = -1;
 /// Tags are counted modulo this, so that a fresh tag for each message can't fill the table.
 pub const TAG_CLASSES: i32 = 64;
 
+/// How many failed calls a tape keeps.
+pub const MAX_FAILURES: usize = 32;
+
+/// How much the program has asked to be written: by each `H5Dwrite` that it has begun, and by each
+/// of its own MPI-IO calls that has succeeded.
+#[repr(C)]
+pub struct Written {
+    pub dataset_elements: u64,
+    pub mpi_bytes: u64,
+}
+
 /// In the order of how often a supervisor reads each part.
 #[repr(C)]
 pub struct Tape {
@@ -139,7 +150,8 @@ pub struct Tape {
     pub timings: [Timing; NAMES.len()],
     pub channels: [Channel; 512],
     pub messages: [Messages; 8192],
-    pub failures: Ring<Failure, 32>,
+    pub failures: Ring<Failure, MAX_FAILURES>,
+    pub written: Written,
     pub recent: Ring<Completed, 128>,
     /// The collective HDF5 calls: the first ones, where most mistakes are, and then the latest.
     pub first_acts: Ring<Act, 1024>,

@@ -299,6 +299,8 @@ fn objection(dodge: Dodge) -> String {
                 Measure::AttributeWrites => ("writes", "calls of H5Awrite"),
                 Measure::MpiWrites => ("writes", "MPI-IO writes"),
                 Measure::FileBytes => ("writes", "bytes in its files"),
+                Measure::DatasetElements => ("writes", "elements of datasets"),
+                Measure::MpiBytes => ("writes", "bytes through MPI-IO"),
                 Measure::Creations => ("creates", "calls that create an HDF5 file or object"),
                 Measure::DatasetReads => ("reads", "calls of H5Dread"),
                 Measure::MpiReads => ("reads", "MPI-IO reads"),

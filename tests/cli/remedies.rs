@@ -115,6 +115,8 @@ fn a_fix_may_probe_for_what_is_not_there_but_not_lose_work() {
     let sandbox = Sandbox::new();
     let cases = [
         ("buried", "H5Gclose failed"),
+        ("partial", "elements of datasets: 64 against 128"),
+        ("unsaved", "bytes through MPI-IO: 256 against 512"),
         ("shorter", "bytes in its files: 256 against 512"),
         ("refused", "MPI_File_write_at failed"),
     ];

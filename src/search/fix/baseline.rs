@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::work::{CallSite, FailedCall, Measure};
 use crate::search::trials::{Seen, Tally};
 
-/// Files whose size varies from trial to trial may be smaller by up to this fraction.
+/// A size that varies from trial to trial may be smaller by up to this fraction.
 const SIZE_FRACTION: u64 = 20;
 
 #[derive(Clone, Debug)]
@@ -81,8 +81,11 @@ fn floors(trials: &[&Seen]) -> impl Iterator<Item = (Measure, Floor)> {
         let amounts = trials.iter().map(|seen| seen.work.amounts.get(&measure).copied());
         let (least, most) = amounts.minmax().into_option()?;
         let (least, is_steady) = (least?, least == most);
-        let slack =
-            if measure == Measure::FileBytes && !is_steady { least / SIZE_FRACTION } else { 0 };
+        let slack = if [Measure::FileBytes, Measure::MpiBytes].contains(&measure) && !is_steady {
+            least / SIZE_FRACTION
+        } else {
+            0
+        };
         Some((measure, Floor { least, slack }))
     })
 }

@@ -5,11 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use crate::diagnose::Evidence;
-use crate::recorder::record::Failure;
+use crate::recorder::record::{Failure, Past};
 use crate::recorder::{Record, doubt};
 
-/// How many failed calls a rank's recorder has room for.
-const KEPT_FAILURES: usize = 32;
 /// A call's address keeps its remainder by this, wherever the program is loaded.
 const PAGE: u64 = 4096;
 
@@ -31,6 +29,8 @@ pub enum Measure {
     /// The program's own calls. How many HDF5 makes depends on its settings.
     MpiWrites,
     FileBytes,
+    DatasetElements,
+    MpiBytes,
     Creations,
     DatasetReads,
     MpiReads,
@@ -128,6 +128,10 @@ fn amounts(records: &[&Record], files: &Files) -> BTreeMap<Measure, u64> {
     let mut amounts = BTreeMap::from(
         [DatasetWrites, AttributeWrites, Creations, DatasetReads].map(|measure| (measure, 0)),
     );
+    let total =
+        |of: fn(&Past) -> u64| records.iter().map(|it| of(&it.past)).fold(0, u64::saturating_add);
+    amounts.insert(DatasetElements, total(|past| past.dataset_elements));
+    amounts.insert(MpiBytes, total(|past| past.mpi_bytes));
     amounts.extend(files.bytes.map(|bytes| (FileBytes, bytes)));
     // MPI calls have no totals, so they can be counted only while the recorder remembers each one.
     if records.iter().all(|record| record.past.recent.len() as u64 == record.steps) {
@@ -207,17 +211,14 @@ fn is_created_only_later(failure: &Failure, record: &Record) -> bool {
         && calls.any(|done| !done.failed && creates(&done.call))
 }
 
-/// A full recorder makes room for a failed HDF5 call by dropping a repeat, if there is one; and
-/// for a failed MPI call by dropping the oldest failure.
+/// A full recorder makes room for a failed call by dropping a repeat, as long as there is one.
 fn has_lost_failures(record: &Record) -> bool {
     let failures = &record.past.failures;
     let kind = |failure: &Failure| {
         let object = failure.object.replace(|c: char| c.is_ascii_digit(), "");
         (failure.call.clone(), failure.caller, object)
     };
-    failures.len() >= KEPT_FAILURES
-        && (failures.iter().map(kind).all_unique()
-            || failures.iter().any(|failure| failure.call.starts_with("MPI_")))
+    failures.len() >= Past::MAX_FAILURES && failures.iter().map(kind).all_unique()
 }
 
 fn has_mismatch(records: &[&Record]) -> bool {

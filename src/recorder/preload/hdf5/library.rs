@@ -23,6 +23,7 @@ pub struct Library {
     is_valid: Word,
     id_type: Word,
     space_dimensions: Word,
+    space_points: Word,
     space_close: Word,
     dataset_space: Word,
     type_class: Word,
@@ -66,6 +67,7 @@ impl Library {
             is_valid: function(c"H5Iis_valid")?,
             id_type: function(c"H5Iget_type")?,
             space_dimensions: function(c"H5Sget_simple_extent_dims")?,
+            space_points: function(c"H5Sget_select_npoints")?,
             space_close: function(c"H5Sclose")?,
             dataset_space: function(c"H5Dget_space")?,
             type_class: function(c"H5Tget_class")?,
@@ -114,6 +116,24 @@ impl Library {
         // `H5Iis_valid` denies some of the predefined datatypes, which the library itself holds.
         id as i64 > 0
             && kind.map_or_else(|| ask(self.is_valid) > 0, |kind| ask(self.id_type) == kind)
+    }
+
+    /// How many elements of a dataset a transfer selects; 0 if that can't be told.
+    pub fn selected(&self, dataset: Word, space: Word) -> u64 {
+        // SAFETY: the identifiers are checked first.
+        let points = unsafe {
+            if self.is(space, Some(DATASPACE)) {
+                invoke_wide(self.space_points, [space])
+            } else if space == 0 && self.is(dataset, Some(DATASET)) {
+                let whole = invoke_wide(self.dataset_space, [dataset]);
+                let points = invoke_wide(self.space_points, [whole]);
+                invoke(self.space_close, [whole]);
+                points
+            } else {
+                0
+            }
+        };
+        (points as i64).max(0) as u64
     }
 
     /// Reads the arguments of a call that is about to be made.

@@ -136,7 +136,11 @@ unsafe fn begin(
     // SAFETY: the call is about to be made.
     let arguments =
         followed.filter(|_| role.is_collective).map(|library| unsafe { library.arguments(role) });
+    let elements =
+        followed.zip(role.selection).map_or(0, |(it, space)| it.selected(role.id, space));
     local.lock(|recorder| {
+        let written = &mut recorder.tape.written.dataset_elements;
+        *written = written.saturating_add(elements);
         let object = followed.and_then(|_| recorder.objects.get(role.id));
         let is_lost = object.is_none() && followed.is_some() && role.id as i64 > 0;
         let frame = &mut recorder.tape.threads[thread].hdf5;

@@ -49,6 +49,8 @@ pub struct Role {
     pub creation: Word,
     pub extent: Word,
     pub target: Word,
+    /// For a write: its dataspace in the file, where 0 is `H5S_ALL`.
+    pub selection: Option<Word>,
 }
 
 pub fn plain() -> Role {
@@ -90,5 +92,6 @@ builders! {
     in_space(id) => space: id;
     laid_out(list) => creation: list;
     with_extent(dimensions) => extent: dimensions;
+    writing(space) => selection: Some(space);
     toward(name) => target: name;
 }

@@ -23,6 +23,7 @@ pub struct Library {
     group_translate_ranks: Word,
     group_free: Word,
     error_string: Word,
+    pub type_size: Option<Word>,
 }
 
 /// A rank's place in a communicator.
@@ -74,6 +75,7 @@ impl Library {
             group_translate_ranks: function(c"PMPI_Group_translate_ranks")?,
             group_free: function(c"PMPI_Group_free")?,
             error_string: function(c"PMPI_Error_string")?,
+            type_size: function(c"PMPI_Type_size_x"),
         })
     }
 

@@ -7,6 +7,7 @@ mod nested;
 pub mod role;
 mod trace;
 mod visit;
+mod written;
 
 use std::cell::Cell;
 use std::sync::OnceLock;
@@ -21,8 +22,8 @@ use channels::Origin;
 use library::Library;
 use messages::Pending;
 use role::{Kind, Role};
-pub use trace::make;
 use visit::Visit;
+pub use written::make;
 
 /// Set after `MPI_Init`, if the ABI is known. Without it, calls are only timed and counted.
 static LIBRARY: OnceLock<Library> = OnceLock::new();
@@ -108,8 +109,13 @@ fn fail(local: &Local, call: Call, caller: Word, fate: Fate) -> Word {
         // Within an HDF5 call, the error is HDF5's to report.
         if !is_nested {
             let (step, caller, call) = (recorder.tape.gauges.steps, caller as u64, call as u16);
-            *recorder.tape.failures.push() =
-                Failure { step, caller, call, object: Text::EMPTY, reason: meddle::reason() };
+            recorder.add_failure(Failure {
+                step,
+                caller,
+                call,
+                object: Text::EMPTY,
+                reason: meddle::reason(),
+            });
         }
     });
     let abi = LIBRARY.get().map_or(&abi::MPICH, |mpi| mpi.abi);

@@ -262,10 +262,14 @@ impl Visit<'_> {
         if local.hdf5.get().is_none() {
             let (reason, caller, call) =
                 (mpi.error_text(code), self.caller as u64, self.call as u16);
+            let mut object = Text::EMPTY;
+            if let Role::Collective(Collective { name, .. }) = *self.role {
+                // SAFETY: null, or the name of the file that the call was to open.
+                object.append(unsafe { sys::bytes(name) });
+            }
             local.lock(|recorder| {
                 let step = recorder.tape.gauges.steps + 1;
-                *recorder.tape.failures.push() =
-                    Failure { step, caller, call, object: Text::EMPTY, reason };
+                recorder.add_failure(Failure { step, caller, call, object, reason });
             });
         }
     }

@@ -85,7 +85,6 @@ fn failures_that_the_recorder_may_have_dropped_are_a_doubt() {
     assert_eq!(doubt(&|step| failed(step, "H5Dopen2", &format!("/d{step}"))), None);
     let distinct = |step| Failure { caller: step, ..failed(step, "H5Dopen2", "/d") };
     assert_eq!(doubt(&distinct), Some(Dodge::LostFailures));
-    assert_eq!(doubt(&|step| failed(step, "MPI_File_open", "")), Some(Dodge::LostFailures));
 }
 
 #[test]
