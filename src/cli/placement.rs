@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::subject::count;
 use crate::cluster::{Hosts, Placement, Via};
-use crate::{Error, scenario};
+use crate::{Error, os, scenario};
 
 #[derive(Clone, clap::Args)]
 pub struct Cluster {
@@ -36,6 +36,9 @@ pub struct HostList {
     hostfile: Option<PathBuf>,
 }
 
+/// Room for a line for each of a million ranks.
+const MAX_HOSTFILE_MEBIBYTES: u64 = 32;
+
 impl HostList {
     pub fn read(&self) -> Result<Hosts, Error> {
         let mut hosts = Hosts::default();
@@ -46,7 +49,7 @@ impl HostList {
         }
         if let Some(path) = &self.hostfile {
             let shown = path.display();
-            let text = std::fs::read_to_string(path)
+            let text = os::read_text(path, MAX_HOSTFILE_MEBIBYTES)
                 .map_err(|error| Error::Usage(format!("can't read {shown}: {error}")))?;
             hosts
                 .add_file(&text)

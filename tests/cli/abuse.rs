@@ -158,6 +158,8 @@ fn a_file_of_settings_that_never_ends_is_refused() {
     std::os::unix::fs::symlink("/dev/zero", sandbox.path("h5repro.yaml")).unwrap();
     let named = sandbox.run("run --stack mine -- true");
     named.exits(2).says("h5repro.yaml: it is larger than the limit of 1 MiB");
+    let hosts = sandbox.run("run --hostfile /dev/zero -- true");
+    hosts.exits(2).says("/dev/zero: it is larger than the limit of 32 MiB");
 }
 
 #[test]
