@@ -41,6 +41,8 @@ pub struct Meddling {
     pub seed: Option<u32>,
     /// Whether ranks announce each distinct MPI-IO call.
     pub census: bool,
+    /// Whether they count how much the program writes.
+    pub amounts: bool,
 }
 
 /// What is cheap enough to read at every look.
@@ -86,7 +88,7 @@ impl Reader {
     }
 
     /// Sets up this rank's share of the job's meddling.
-    pub fn arm(&self, Meddling { faults, seed, census }: &Meddling, rank: u32) {
+    pub fn arm(&self, Meddling { faults, seed, census, amounts }: &Meddling, rank: u32) {
         let own = (0..).zip(faults).filter(|(_, fault)| fault.is_on(rank));
         for ((index, fault), trap) in own.zip(&self.beacon().traps) {
             let call = NAMES.iter().position(|&name| name == fault.call.name());
@@ -108,6 +110,7 @@ impl Reader {
             (self.beacon().armed.load(Relaxed) > 0, meddling::FAULTS),
             (seed.is_some(), meddling::JITTER),
             (*census, meddling::CENSUS),
+            (*amounts, meddling::AMOUNTS),
         ];
         self.beacon().seed.store(seed.unwrap_or(0), Relaxed);
         self.beacon().rank.store(rank, Relaxed);

@@ -41,7 +41,7 @@ pub struct Past {
     /// From the end of `MPI_Init` until the rank finished, or until now.
     pub seconds: f64,
     pub hdf5_time: BTreeMap<String, Timing>,
-    /// How much was given to `H5Dwrite`, and to the program's own MPI-IO writes.
+    /// How much was given to `H5Dwrite`, and to the program's own MPI-IO writes, if that was asked.
     pub dataset_elements: u64,
     pub mpi_bytes: u64,
     /// The last few failed calls, and the last completed ones; oldest first.

@@ -78,6 +78,8 @@ pub mod meddling {
     pub const FAULTS: u32 = 1;
     pub const JITTER: u32 = 2;
     pub const CENSUS: u32 = 4;
+    /// Counts what is written, which takes further calls of HDF5 and MPI.
+    pub const AMOUNTS: u32 = 8;
 }
 
 pub mod parting {

@@ -18,7 +18,7 @@ use super::calls::SECTIONS;
 use crate::os::lock;
 
 /// The functions that are known not to communicate, without their prefix.
-const LOCAL: &str = r"(?x)^(
+const LOCAL: &str = r"(?x-u)^(
     (T|Type|Group|Info|Status|Errhandler|Error|Attr|Keyval|Aint|Abi|Get|Query|GPU_query)_\w+
   | (Add|Remove|Delete)_error_\w+ | \w+_(c2f|f2c|toint|fromint) | (Pack|Unpack)(_external)?(_size)?
   | (Comm|Win|File|Session)_(get|set|call)_errhandler | (Comm|Win)_(get|set|delete)_attr

@@ -46,7 +46,7 @@ pub fn examine(
     counted: &[Option<Status>],
 ) -> Result<Testimony, Halt> {
     let silent = job.order(Action::Witness(stuck.keys().copied().collect()))?;
-    let then = job.statuses();
+    let (then, began) = (job.statuses(), job.age());
     let agrees = |&rank: &u32| {
         let is_waiting = then[rank as usize].as_ref().is_some_and(|status| status.waits_in_mpi);
         is_waiting && silent.binary_search(&rank).is_err()
@@ -59,7 +59,7 @@ pub fn examine(
     let signature = owner.signature(then.clone(), &stuck);
     Ok(match lock(&CONFIRMED).contains(&signature) {
         true => Testimony::Known(stuck),
-        false => Testimony::New(Confirmation { stuck, signature, then, began: job.age() }),
+        false => Testimony::New(Confirmation { stuck, signature, then, began }),
     })
 }
 

@@ -189,6 +189,7 @@ impl Runner<'_> {
                 },
                 seed: place.seed,
                 census: self.options.census,
+                amounts: self.options.measures_files,
             },
             appetite: self
                 .prepared

@@ -103,7 +103,7 @@ pub struct Options {
     pub perturbation: Perturbation,
     /// Whether ranks announce each distinct MPI-IO call.
     pub census: bool,
-    /// Whether the files that a program writes are measured, for the listener.
+    /// Whether a program's writes and its files are measured, for the listener.
     pub measures_files: bool,
     /// Whether a run that fails asks the libraries how they were built, which takes a moment.
     pub probes_stack: bool,

@@ -99,7 +99,7 @@ fn a_fault_that_never_fires_is_reported() {
         sandbox
             .run(&format!("run {SMALL} --engine {engine} {faults}"))
             .exits(125)
-            .says("1 unusable")
+            .says("could not be tested")
             .says("The fault H5Dread@rank=all,nth=1,do=fail never fired")
             .says("never fired on ranks 1,2");
     }

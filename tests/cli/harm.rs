@@ -19,8 +19,9 @@ fn with_production() -> Sandbox {
 
 /// Starts a run of a job that goes on until it is told to stop, and waits for its first step.
 fn start_steps(sandbox: &Sandbox, mpi: &str, flags: &str) -> Child {
-    let line = format!("run {flags} -- ./{mpi} steps {{trial_dir}}");
-    let child = sandbox.command(&line).spawn().unwrap();
+    // The tests themselves may run under nohup.
+    let line = format!("--default-signal h5repro run {flags} -- ./{mpi} steps {{trial_dir}}");
+    let child = sandbox.shell("env", &line).spawn().unwrap();
     eventually("the job is under way", || sandbox.read("stdout").contains("step 1"));
     child
 }

@@ -165,7 +165,7 @@ fn hold_leaves_the_ranks_for_gdb_until_told_to_end_them() {
     let mut child =
         sandbox.command("run --hold --repeat 5 --out out -- ./mistakes receives").spawn().unwrap();
     eventually("h5repro has ended", || child.try_wait().unwrap().is_some());
-    let (report, summary) = (sandbox.report("out"), sandbox.read("stderr"));
+    let (report, summary) = (sandbox.report("out"), sandbox.read("stdout"));
     assert_eq!((items(&report["trials"]).len(), items(&report["held"]["ranks"]).len()), (1, 2));
     for rank in items(&report["held"]["ranks"]) {
         let pid = rank["pid"].to_string();

@@ -187,6 +187,7 @@ fn bad_traces_and_bad_flags_are_refused_before_any_launch() {
         ("export good -o mine.txt", "--force replaces it"),
         ("export split-meta --format trace", "use `h5repro run --trace`"),
         ("run split-meta --trace mine.txt", "is not a trace of h5repro's"),
+        ("run split-meta --trace good", "--force replaces it"),
         ("run split-meta --trace no/t", "can't write in no"),
     ] {
         sandbox.run(line).exits(2).says(words);

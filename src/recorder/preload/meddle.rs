@@ -34,6 +34,12 @@ pub fn fate(local: &Local, call: Call) -> Fate {
     }
 }
 
+/// Whether what the program writes is to be counted.
+#[inline(always)]
+pub fn counts_amounts() -> bool {
+    beacon().is_some_and(|beacon| beacon.meddling.load(Relaxed) & meddling::AMOUNTS != 0)
+}
+
 static ARE_HELD: AtomicBool = AtomicBool::new(false);
 
 /// Lets the worker keep faults and delays away from the calls with which it checks the data.

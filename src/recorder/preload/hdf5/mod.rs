@@ -136,8 +136,8 @@ unsafe fn begin(
     // SAFETY: the call is about to be made.
     let arguments =
         followed.filter(|_| role.is_collective).map(|library| unsafe { library.arguments(role) });
-    let elements =
-        followed.zip(role.selection).map_or(0, |(it, space)| it.selected(role.id, space));
+    let selection = role.selection.filter(|_| meddle::counts_amounts());
+    let elements = followed.zip(selection).map_or(0, |(it, space)| it.selected(role.id, space));
     local.lock(|recorder| {
         let written = &mut recorder.tape.written.dataset_elements;
         *written = written.saturating_add(elements);

@@ -1,10 +1,10 @@
 //! Counts the bytes that the program itself writes through MPI-IO.
 
 use super::{LIBRARY, trace};
-use crate::Word;
 use crate::calls::Call::{self, *};
 use crate::state::LOCAL;
 use crate::sys::{self, invoke, out};
+use crate::{Word, meddle};
 
 /// Makes the call, and counts what it has written.
 ///
@@ -22,6 +22,7 @@ pub unsafe fn make<const N: usize>(
     let result = unsafe { trace::make(call, symbol, arguments, real) };
     if let Some(&[count, datatype]) = place_of_count(call).and_then(|at| arguments.get(at..at + 2))
         && result as i32 == 0
+        && meddle::counts_amounts()
     {
         let count = if symbol.ends_with("_c") { count as u64 } else { u64::from(count as u32) };
         // SAFETY: the call has accepted the datatype.
