@@ -8,7 +8,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::probe::Sighting;
-use crate::backtrace::{Backtrace, Source};
+use crate::backtrace::{Backtrace, Source, witness};
 use crate::diagnose::stall::{Excuse, Liveness};
 use crate::diagnose::{self, Diagnosis, Ending, Evidence, Rank};
 use crate::launch::{State, Status};
@@ -19,6 +19,11 @@ use crate::{scenario, text};
 
 /// After this long, ranks that are still in one and the same call have stalled.
 const LONG: Duration = Duration::from_secs(60);
+/// How the names start of the calls that never wait, and of those that wait for another job.
+const POLLS: &[&str] =
+    &["MPI_Test", "MPI_Iprobe", "MPI_Improbe", "MPI_Win_test", "MPI_Request_get_status"];
+const MEETINGS: &[&str] =
+    &["MPI_Comm_accept", "MPI_Comm_connect", "MPI_Comm_spawn", "MPI_Comm_join"];
 
 /// The sightings are in the order of their ranks.
 pub fn weigh(sightings: &[Sighting], samples: u32) -> (Evidence, Attachment) {
@@ -56,18 +61,19 @@ pub fn weigh(sightings: &[Sighting], samples: u32) -> (Evidence, Attachment) {
         .map(|(number, _)| number)
         .collect_vec();
     let is_one_call = ranks.iter().map(|rank| rank.calls().1).all_equal();
-    let is_on_file = |seen: &Sighting| {
-        ranks
-            .get(seen.rank as usize)
-            .and_then(|rank| rank.calls().1)
-            .is_some_and(|call| call.starts_with("MPI_File_"))
+    let is_in = |seen: &Sighting, calls: &[&str]| {
+        let call = ranks.get(seen.rank as usize).and_then(|rank| rank.calls().1);
+        call.is_some_and(|call| calls.iter().any(|start| call.starts_with(start)))
     };
     let excuses = [
         (Excuse::Stopped, those(&|seen| seen.state == State::Stopped)),
-        (Excuse::InIo, those(&|seen| seen.has_slept && is_on_file(seen))),
+        (Excuse::InIo, those(&|seen| seen.has_slept && is_in(seen, &["MPI_File_"]))),
         (Excuse::Unanswered, unseen.clone()),
         (Excuse::Partial, those(&|seen| seen.world_size.is_none())),
         (Excuse::Outside, outside),
+        (Excuse::Polling, those(&|seen| is_in(seen, POLLS))),
+        (Excuse::OtherJob, those(&|seen| is_in(seen, MEETINGS))),
+        (Excuse::Callback, those(&|seen| witness::shows_callback(&seen.frames))),
         (Excuse::Together, those(&|_| watched < LONG && is_one_call)),
     ];
     let liveness = match excuses.into_iter().find(|(_, ranks)| !ranks.is_empty()) {
@@ -154,6 +160,8 @@ mod tests {
             (job(&["MPI_Barrier", "nanosleep"], |_| {}), "rank 1 may just be waiting"),
             (job(APART, |seen| seen.has_slept = true), "waiting for the file system"),
             (job(APART, |seen| seen.world_size = None), "may not be the whole job"),
+            (job(&["MPI_Barrier", "MPI_Testall"], |_| {}), "between polls"),
+            (job(&["MPI_Barrier", "MPI_Comm_accept"], |_| {}), "a process outside the job"),
             (job(&["MPI_Allgather"; 2], |_| {}), "may just be a long one"),
         ] {
             assert!(outcome == Outcome::Timeout && summary.contains(words), "{summary}");

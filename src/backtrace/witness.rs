@@ -1,7 +1,7 @@
 //! A proof's second witness: whether a thread's own stack shows it waiting inside MPI.
 
-use super::Mapping;
 use super::modules::position;
+use super::{Frame, Mapping};
 use crate::recorder;
 
 /// How the file names start of the system's libraries, in which MPI yields, polls and reads the clock.
@@ -13,13 +13,28 @@ pub fn waits_in_mpi(stack: &[u64], maps: &[Mapping], mpi_library: &str) -> bool 
     is_all_mpis(stack.iter().map(|&address| Some(position(address, maps)?.0)), mpi_library)
 }
 
+/// The same question for one backtrace from gdb, where a library that isn't known may well be MPI's: whether
+/// MPI has called back into a file from which it was called.
+pub fn shows_callback(frames: &[Frame]) -> bool {
+    let Some(entry) = frames.iter().position(|frame| frame.mpi_call().is_some()) else {
+        return false;
+    };
+    let is_system = |frame: &&Frame| {
+        frame.module_name().is_none_or(|name| is_mpis_or_the_systems(&name))
+            || frame.module == frames[entry].module
+    };
+    let mut inner = frames[..entry].iter().filter(|frame| !is_system(frame));
+    inner.any(|frame| frames[entry..].iter().any(|caller| caller.module == frame.module))
+}
+
+fn is_mpis_or_the_systems(name: &str) -> bool {
+    recorder::is_component(name) || SYSTEM.iter().any(|start| name.starts_with(start))
+}
+
 /// Takes each frame's file, innermost first.
 fn is_all_mpis<'a>(mut files: impl Iterator<Item = Option<&'a str>>, mpi_library: &str) -> bool {
     let is_mpis = |file: &str| {
-        let name = file.rsplit('/').next().unwrap_or(file);
-        file == mpi_library
-            || recorder::is_component(name)
-            || SYSTEM.iter().any(|start| name.starts_with(start))
+        file == mpi_library || is_mpis_or_the_systems(file.rsplit('/').next().unwrap_or(file))
     };
     files.find(|file| !file.is_some_and(is_mpis)).flatten().is_some_and(recorder::is_library)
 }
@@ -27,6 +42,25 @@ fn is_all_mpis<'a>(mut files: impl Iterator<Item = Option<&'a str>>, mpi_library
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_callback_is_a_return_to_a_callers_file() {
+        let shows = |inner: &str| {
+            let frames = [
+                ("poll", "/libc.so.6"),
+                ("f", inner),
+                ("PMPI_Recv", "/libmpi.so"),
+                ("main", "/app"),
+                ("start", "/libc.so.6"),
+            ];
+            shows_callback(&frames.map(|(function, module)| Frame {
+                function: Some(function.into()),
+                module: Some(module.into()),
+                ..Frame::default()
+            }))
+        };
+        assert_eq!(["/app", "/libnetwork.so", "/libmpi.so"].map(shows), [true, false, false]);
+    }
 
     #[test]
     fn any_frame_inside_the_wrapper_that_is_not_known_to_be_mpis_refutes() {

@@ -130,6 +130,13 @@ fn reason_to_wait(status: &Status) -> Option<Excuse> {
     let is_unknown = |call: &MpiCall| {
         call.operations.is_empty() || call.operations.iter().any(|op| op.kind == Kind::Unknown)
     };
+    let awaits_file_request = |call: &MpiCall| {
+        let is_on_file = call.operations.iter().any(|op| op.call.starts_with("MPI_File_i"));
+        is_on_file
+            || (record.has(doubt::FILE_REQUESTS)
+                && call.call.starts_with("MPI_Wait")
+                && is_unknown(call))
+    };
     let mut waits = record.waits().peekable();
     if calls().all(|call| call.is_poll) {
         Some(if record.last_poll.is_some() { Excuse::Polling } else { Excuse::Outside })
@@ -139,6 +146,8 @@ fn reason_to_wait(status: &Status) -> Option<Excuse> {
     } else if waits
         .any(|(thread, call)| call.call.starts_with("MPI_File_") && is_asleep(&thread.id))
     {
+        Some(Excuse::InIo)
+    } else if calls().any(awaits_file_request) {
         Some(Excuse::InIo)
     } else if record.has_live_thread {
         Some(Excuse::Outside)
@@ -163,6 +172,8 @@ fn excuse(activity: &Activity, window: Duration) -> Option<Excuse> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::recorder::Record;
+    use crate::recorder::record::{Operation, Thread};
 
     const WINDOW: Duration = Duration::from_secs(2);
     const SPINNING: Activity = Activity {
@@ -191,6 +202,25 @@ mod tests {
         for other in [SPINNING, yielding, Activity { state: State::Asleep, ..idle }] {
             assert_eq!(beside_a_spinner(other), Liveness::Stalled(SPINNING.quiet));
         }
+    }
+
+    #[test]
+    fn a_wait_that_the_recorder_cannot_follow_is_excused_by_what_the_rank_has_begun() {
+        let verdict = |doubts| {
+            let operations = vec![Operation::default()];
+            let mpi = Some(MpiCall { call: "MPI_Wait".into(), operations, ..MpiCall::default() });
+            let threads = vec![Thread { mpi, ..Thread::default() }];
+            let record = Some(Record { started: true, doubts, threads, ..Record::default() });
+            benefit_of_the_doubt(&[Some(Status {
+                record,
+                waits_in_mpi: true,
+                ..Status::default()
+            })])
+        };
+        let excused = |excuse| Some(Liveness::Excused(excuse, vec![0]));
+        assert_eq!(verdict(0), None);
+        assert_eq!(verdict(doubt::FILE_REQUESTS), excused(Excuse::InIo));
+        assert_eq!(verdict(doubt::OTHER_JOBS), excused(Excuse::OtherJob));
     }
 
     #[test]

@@ -73,7 +73,8 @@ pub fn charge(trial: &Path) -> Result<Charge> {
         (std::env::current_exe()?.into(), vec!["supervise".into(), trial.into()]);
     let command =
         Invocation { program, arguments, env: Vec::new(), directory: OsString::from("/") };
-    Ok(Charge { command, session_variables: Vec::new(), is_gentle: true })
+    let grace = Mailbox::open(trial).await_ticket()?.grace;
+    Ok(Charge { command, session_variables: Vec::new(), is_gentle: true, grace })
 }
 
 /// What a supervisor has to mind where h5repro's own guard is out of reach.

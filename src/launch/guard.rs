@@ -44,7 +44,7 @@ enum News {
 }
 
 /// Runs the launcher, and returns how it ended.
-pub fn guard(Charge { command, session_variables, is_gentle }: Charge) -> Result<Exit> {
+pub fn guard(Charge { command, session_variables, is_gentle, grace }: Charge) -> Result<Exit> {
     prctl::set_child_subreaper(true)?;
     let signalled = Arc::new(AtomicBool::new(false));
     for signal in [Signal::SIGTERM, Signal::SIGINT, HANG_UP] {
@@ -96,6 +96,15 @@ pub fn guard(Charge { command, session_variables, is_gentle }: Charge) -> Result
         other => other,
     };
     let is_gentle = is_gentle && !hung_up.load(Ordering::Relaxed);
+    // A scheduler's SIGTERM has reached the ranks too, and one more to srun would kill them.
+    if exit.is_none()
+        && is_gentle
+        && signalled.load(Ordering::Relaxed)
+        && scheduler::is_in_allocation()
+        && let Ok(News::LauncherEnded(ended)) = news.recv_timeout(grace)
+    {
+        exit = Some(ended);
+    }
     if exit.is_none() {
         match is_gentle {
             true => segments.claim(os::descendants(getpid())),
@@ -107,7 +116,7 @@ pub fn guard(Charge { command, session_variables, is_gentle }: Charge) -> Result
         );
         let _ = kill(launcher, Signal::SIGCONT);
         if let Ok(News::LauncherEnded(ended)) =
-            next(if is_gentle { GENTLE_FAREWELL } else { FAREWELL })
+            next(if is_gentle { GENTLE_FAREWELL + grace } else { FAREWELL })
         {
             exit = Some(ended);
         }

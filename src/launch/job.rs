@@ -78,6 +78,7 @@ impl<'a> Job<'a> {
             mailbox.trial().into(),
         ]);
         launcher.command.env.push((escort::MARK.into(), ticket.job.clone()));
+        launcher.grace = ticket.grace;
         mailbox.post_ticket(ticket)?;
         let launcher =
             Guarded::start(mailbox, &launcher, input, &mailbox.launcher_output(), cues.cancelled)?;

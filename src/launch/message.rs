@@ -27,6 +27,8 @@ pub struct Charge {
     pub session_variables: Vec<String>,
     /// Whether it must be asked to end before anything is killed, as when it has work on other hosts.
     pub is_gentle: bool,
+    /// As in the job's [`Ticket`].
+    pub grace: Duration,
 }
 
 impl Charge {
@@ -59,6 +61,7 @@ impl Charge {
             command,
             session_variables: session.map(|&name| name.into()).collect(),
             is_gentle: is_spread,
+            grace: Duration::ZERO,
         })
     }
 }
@@ -79,6 +82,8 @@ pub struct Ticket {
     pub hidden: Hidden,
     /// Where the rank's output goes, besides its log.
     pub outlet: Option<Outlet>,
+    /// How long the rank gets when SIGTERM comes from outside, as a scheduler sends it to every process.
+    pub grace: Duration,
     /// Whether the rank is a scenario's C, whose events are in its output.
     pub is_export: bool,
     pub is_traced: bool,

@@ -76,6 +76,7 @@ pub fn supervise(mailbox: Mailbox) -> Result<Exit> {
         mailbox,
         launcher,
         world,
+        grace: ticket.grace,
         extras: ticket.gdb,
         directory: ticket.rank.directory.into(),
         child,
@@ -131,6 +132,7 @@ struct Supervisor {
     launcher: Pid,
     /// The rank's number, and the number of ranks.
     world: (u32, u32),
+    grace: Duration,
     extras: gdb::Extras,
     directory: PathBuf,
     child: Child,
@@ -184,6 +186,9 @@ impl Supervisor {
         if self.escorted.is_some() && !self.abandoned && !self.status.dismissed {
             self.status.dismissed = true;
             self.note_and_publish();
+            if !self.grace.is_zero() && getppid() == self.launcher {
+                self.terminate(self.grace);
+            }
         }
         // The launcher is gone, and there may be no guard on this host.
         teardown::signal_all(Signal::SIGKILL);
@@ -329,21 +334,23 @@ impl Supervisor {
             }
             Action::Release => self.reader.release(),
             Action::Signal(signal) => signal.try_into().into_iter().for_each(teardown::signal_all),
-            Action::Terminate(grace) => {
-                let has_crashed = matches!(self.status.parting, Some(Parting::Crash(_)));
-                let grace = if has_crashed { Duration::ZERO } else { grace };
-                self.reader.release();
-                teardown::terminate(&mut self.segments, grace, || self.reader.unpark());
-                self.console.drain();
-                self.flush_output();
-                self.status.dismissed = true;
-            }
+            Action::Terminate(grace) => self.terminate(grace),
             Action::Sweep => teardown::sweep(&mut self.segments),
             Action::Abandon => {
                 let _ = kill(self.process(), Signal::SIGCONT);
                 self.abandoned = true;
             }
         }
+    }
+
+    fn terminate(&mut self, grace: Duration) {
+        let has_crashed = matches!(self.status.parting, Some(Parting::Crash(_)));
+        let grace = if has_crashed { Duration::ZERO } else { grace };
+        self.reader.release();
+        teardown::terminate(&mut self.segments, grace, || self.reader.unpark());
+        self.console.drain();
+        self.flush_output();
+        self.status.dismissed = true;
     }
 
     fn flush_output(&mut self) {

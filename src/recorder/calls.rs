@@ -184,13 +184,13 @@ macro_rules! with_calls {
         MPI_Rget+c(dst, rn, rty, source, at, sn, sty, win, request) => Other;
         MPI_Raccumulate+c(src, sn, sty, dest, at, rn, rty, op, win, request) => Other;
         MPI_Rget_accumulate+c(src, sn, sty, dst, dn, dty, dest, at, rn, rty, op, win, request) => Other;
-        MPI_File_iread+c(file, buf, count, ty, request) => Other;
+        MPI_File_iread+c(file, buf, count, ty, request) => Doubt(doubt::FILE_REQUESTS);
         MPI_File_iread_all+c(file, buf, count, ty, request) => on_file(file).proving_nothing().posting(request);
-        MPI_File_iread_at+c(file, at, buf, count, ty, request) => Other;
+        MPI_File_iread_at+c(file, at, buf, count, ty, request) => Doubt(doubt::FILE_REQUESTS);
         MPI_File_iread_at_all+c(file, at, buf, count, ty, request) => on_file(file).proving_nothing().posting(request);
-        MPI_File_iwrite+c(file, buf, count, ty, request) => Other;
+        MPI_File_iwrite+c(file, buf, count, ty, request) => Doubt(doubt::FILE_REQUESTS);
         MPI_File_iwrite_all+c(file, buf, count, ty, request) => on_file(file).proving_nothing().posting(request);
-        MPI_File_iwrite_at+c(file, at, buf, count, ty, request) => Other;
+        MPI_File_iwrite_at+c(file, at, buf, count, ty, request) => Doubt(doubt::FILE_REQUESTS);
         MPI_File_iwrite_at_all+c(file, at, buf, count, ty, request) => on_file(file).proving_nothing().posting(request);
     }
     // The rest of MPI 3.1. No role in this section or the next reads an argument, so none is listed.
@@ -205,8 +205,8 @@ macro_rules! with_calls {
         MPI_Comm_join() => Doubt(doubt::OTHER_JOBS);
         MPI_Comm_set_info() => Other;
         MPI_Win_set_info() => Other;
-        MPI_File_iread_shared+c() => Other;
-        MPI_File_iwrite_shared+c() => Other;
+        MPI_File_iread_shared+c() => Doubt(doubt::FILE_REQUESTS);
+        MPI_File_iwrite_shared+c() => Doubt(doubt::FILE_REQUESTS);
         MPI_File_read_all_end() => Other;
         MPI_File_write_all_end() => Other;
         MPI_File_read_at_all_end() => Other;

@@ -112,6 +112,8 @@ pub mod doubt {
     pub const OWN_CALLBACKS: u32 = 1024;
     /// The rank has started, or connected to, processes outside its job.
     pub const OTHER_JOBS: u32 = 2048;
+    /// It has begun a read or a write that goes on in the background.
+    pub const FILE_REQUESTS: u32 = 4096;
 }
 
 /// The values of [`Operation::kind`]. 0 is an operation about which nothing is known.

@@ -24,11 +24,11 @@ pub enum Echo {
     Stderr,
 }
 
-/// Passes output on while `launch` runs. `spooled` ranks may be on other hosts. Also returns the first
+/// Passes output on while `launch` runs. Also returns the first
 /// error in writing it, other than that the reader has had enough.
 pub fn during<T>(
     echo: Echo,
-    (mailbox, spooled): (&Mailbox, u32),
+    (mailbox, ranks): (&Mailbox, u32),
     launch: impl FnOnce(Outlet) -> T,
 ) -> io::Result<(T, Option<io::Error>)> {
     let sink = |stream| {
@@ -43,7 +43,7 @@ pub fn during<T>(
         for stream in Stream::BOTH {
             let ((reader, writer), (running, ended)) = (io::pipe()?, channel());
             let (done, stop) = io::pipe()?;
-            let spools = (0..spooled).map(|rank| mailbox.spool(rank, stream)).collect();
+            let spools = (0..ranks).map(|rank| mailbox.spool(rank, stream)).collect();
             let (mut near, mut far) = (sink(stream)?, sink(stream)?);
             threads.push(scope.spawn(move || {
                 relay(reader, &mut near, &done);
@@ -133,7 +133,7 @@ fn follow(spools: Vec<PathBuf>, sink: &mut Sink, stop: &Receiver<()>) {
                 sink.put(&spool.line);
             }
         }
-        if is_last || spools.is_empty() {
+        if is_last {
             return;
         }
     }

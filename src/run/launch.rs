@@ -33,7 +33,7 @@ impl Runner<'_> {
     ) -> Result<Seen, Halt> {
         let (mailbox, options, has_outlet) = (place.mailbox, self.options, outlet.is_some());
         let launch = Launch { runner: self, mailbox, namer };
-        let is_users = self.prepared.subject.planned().is_none() && self.prepared.trace.is_none();
+        let is_users = self.is_users_program();
         let input = if is_users { input::for_trial(has_outlet)? } else { Stdio::null() };
         let charge = Charge::of(&self.prepared.launcher, options.ranks, options.jobs > 1, mailbox)?;
         let cues = Cues {
@@ -102,6 +102,10 @@ impl Runner<'_> {
         };
         let evidence = Some(evidence);
         Ok(Seen { diagnosis, evidence, took, was_cut_short, notes, held, ..Seen::default() })
+    }
+
+    fn is_users_program(&self) -> bool {
+        self.prepared.subject.planned().is_none() && self.prepared.trace.is_none()
     }
 
     fn wants_gdb(&self, Diagnosis { signature, outcome, .. }: &Diagnosis, ending: &Ending) -> bool {
@@ -177,6 +181,7 @@ impl Runner<'_> {
             },
             hidden: self.prepared.wrappers.hidden.clone(),
             outlet,
+            grace: if self.is_users_program() { self.options.grace } else { Duration::ZERO },
             is_export: self.prepared.subject.engine() == Some(Engine::C),
             is_traced: self.options.recording.is_some(),
             any_tracer: self.options.hold,

@@ -190,6 +190,8 @@ pub struct Runner<'a> {
     listener: &'a dyn Listener,
     interrupted: &'a AtomicBool,
     stopped: AtomicBool,
+    /// Whether h5repro has failed, as on a full disk. No more trials start, and those under way go on.
+    has_failed: AtomicBool,
     started: AtomicU32,
     /// The signatures for which gdb has been attached, and for which data has been kept.
     debugged: Signatures,
@@ -204,7 +206,7 @@ impl<'a> Runner<'a> {
         listener: &'a dyn Listener,
         interrupted: &'a AtomicBool,
     ) -> Self {
-        let (stopped, started, debugged, kept) = Default::default();
+        let (stopped, has_failed, started, debugged, kept) = Default::default();
         Self {
             prepared,
             options,
@@ -212,6 +214,7 @@ impl<'a> Runner<'a> {
             listener,
             interrupted,
             stopped,
+            has_failed,
             started,
             debugged,
             kept,
@@ -254,7 +257,7 @@ impl<'a> Runner<'a> {
         let note = |note| lock(&shared).note(note);
         let result = std::thread::scope(|scope| {
             let work =
-                || self.work(&record, &note).inspect_err(|_| self.stopped.store(true, Relaxed));
+                || self.work(&record, &note).inspect_err(|_| self.has_failed.store(true, Relaxed));
             let workers: Vec<_> = (0..self.options.jobs).map(|_| scope.spawn(work)).collect();
             workers
                 .into_iter()
@@ -320,7 +323,8 @@ impl<'a> Runner<'a> {
         let namer = Namer::new();
         loop {
             let number = self.started.fetch_add(1, Relaxed) + 1;
-            if number > self.options.repeat || self.is_cancelled() || self.is_warned() {
+            let is_over = self.is_cancelled() || self.is_warned() || self.has_failed.load(Relaxed);
+            if number > self.options.repeat || is_over {
                 return Ok(());
             }
             match self.trial(number, &namer) {

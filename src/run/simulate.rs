@@ -43,7 +43,12 @@ impl Runner<'_> {
             directory: directory.clone().into(),
         };
         command.give([smpi::PROGRAM.into()]);
-        let charge = Charge { command, session_variables: Vec::new(), is_gentle: false };
+        let charge = Charge {
+            command,
+            session_variables: Vec::new(),
+            is_gentle: false,
+            grace: Duration::ZERO,
+        };
         let cancelled = || self.is_cancelled();
         let simulation = Guarded::start(mailbox, &charge, Stdio::null(), &log, &cancelled)?;
         let started = simulation.started;

@@ -150,10 +150,9 @@ impl Runner<'_> {
         let mut seen = match self.options.echo {
             None => self.launch(place, namer, None)?,
             Some(echo) => {
-                let spooled =
-                    if self.prepared.launcher.is_spread() { self.options.ranks } else { 0 };
                 let launch = |outlet| self.launch(place, namer, Some(outlet));
-                let (seen, error) = echo::during(echo, (place.mailbox, spooled), launch)?;
+                let (seen, error) =
+                    echo::during(echo, (place.mailbox, self.options.ranks), launch)?;
                 let mut seen = seen?;
                 seen.notes.extend(
                     error.map(|error| format!("Some output couldn't be passed on: {error}.")),
@@ -190,7 +189,12 @@ impl Runner<'_> {
             directory: program.directory.as_deref().unwrap_or(place.data).into(),
         };
         let (log, cancelled) = (place.mailbox.hook_output(name), || self.is_cancelled());
-        let charge = Charge { command, session_variables: Vec::new(), is_gentle: false };
+        let charge = Charge {
+            command,
+            session_variables: Vec::new(),
+            is_gentle: false,
+            grace: Duration::ZERO,
+        };
         let hook = Guarded::start(place.mailbox, &charge, Stdio::null(), &log, &cancelled)?;
         let (outcome, how) =
             match hook.wait(self.options.limits.timeout.map(|limit| limit.max(MIN_HOOK_LIMIT)))? {

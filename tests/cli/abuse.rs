@@ -46,7 +46,7 @@ fn ranks_that_ignore_signals_or_fork_get_their_verdict_and_are_ended() {
         assert_eq!(finding["kind"], "deadlock", "{mpi} {how}");
     }
     for mpi in MPIS {
-        sandbox.run(&format!("run --timeout 60 -- ./{mpi} fork")).exits(0);
+        sandbox.run(&format!("run --stall 5 -- ./{mpi} fork")).exits(0);
     }
 }
 

@@ -187,6 +187,22 @@ fn the_schedulers_warning_ends_a_run_with_its_evidence() {
 }
 
 #[test]
+fn a_job_that_slurm_cancels_has_time_for_its_checkpoint() {
+    let sandbox = Sandbox::new();
+    let Some(cluster) = Cluster::start(&sandbox) else { return };
+    sandbox.build("mpicc.mpich", "production.c", "-o production");
+    let (here, wrap) =
+        (sandbox.path(""), format!("exec {H5REPRO} run -n 1 -- ./production steps ."));
+    let job =
+        cluster.ask("head", &format!("cd {}; sbatch --parsable --wrap '{wrap}'", here.display()));
+    eventually("the job has started", || sandbox.path("result").exists());
+    cluster.ask("head", &format!("scancel {job}"));
+    eventually("the job has ended", || cluster.ask("head", "squeue --noheader").is_empty());
+    assert_eq!(sandbox.read("checkpoint"), "15\n");
+    cluster.assert_nothing_left(&["n1", "n2"]);
+}
+
+#[test]
 #[ignore = "waits for a job's time limit"]
 fn with_no_signal_the_time_limit_is_still_seen_coming() {
     let sandbox = Sandbox::new();

@@ -21,7 +21,7 @@ const PROGRAMS: [&str; 11] = [
     "handled-error",
 ];
 /// The programs in `fixtures/lookalikes.c`.
-const LOOKALIKES: [&str; 16] = [
+const LOOKALIKES: [&str; 17] = [
     "handler-sleeps",
     "handler-receives",
     "handler-works",
@@ -38,6 +38,7 @@ const LOOKALIKES: [&str; 16] = [
     "thread-of-timer",
     "write-all",
     "write-all-split",
+    "handler-polls",
 ];
 /// Longer than the most patient proof watches.
 const SECONDS: u32 = 2;

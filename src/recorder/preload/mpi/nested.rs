@@ -21,7 +21,7 @@ pub fn note(local: &Local, call: Call, role: &Role, caller: Word, binding: &Bind
     // A callback that ends in a jump seems to be called from MPI too, but uses the plain names. Of MPI's
     // own parts, only those for files do that.
     let may_be_mpis = binding.is_profiling || NAMES[outer as usize].starts_with("MPI_File_");
-    let is_harmless = matches!(role, Role::Abort { .. } | Role::Free { .. } | Role::Poll)
+    let is_harmless = matches!(role, Role::Abort { .. } | Role::Free { .. })
         || is_passed_on
         || (may_be_mpis && is_in_mpi(caller));
     if !is_harmless {
