@@ -6,9 +6,8 @@ use std::process::Command;
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rerun-if-changed=scenarios");
-    for part in ["preload", "abi.rs", "calls.rs", "components.rs", "jitter.rs", "tape.rs"] {
-        println!("cargo::rerun-if-changed=src/recorder/{part}");
-    }
+    println!("cargo::rerun-if-changed=src/preload");
+    println!("cargo::rerun-if-changed=src/protocol");
     compile_recorder();
     #[cfg(feature = "native")]
     if let Err(message) = native::configure() {
@@ -22,7 +21,7 @@ fn main() {
 fn compile_recorder() {
     let variable = |name| env::var_os(name).expect("cargo sets this");
     let mut rustc = Command::new(variable("RUSTC"));
-    rustc.args(["src/recorder/preload/lib.rs", "--crate-name=h5repro_recorder", "--edition=2024"]);
+    rustc.args(["src/preload/lib.rs", "--crate-name=h5repro_recorder", "--edition=2024"]);
     rustc.args(["--crate-type=cdylib", "--target"]).arg(variable("TARGET"));
     rustc.args(["-Copt-level=3", "-Clto", "-Ccodegen-units=1", "-Cstrip=symbols"]);
     // A wrapper finds its caller through the frame pointer.

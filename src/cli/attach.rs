@@ -7,12 +7,12 @@ use super::experiment::Details;
 use super::placement::HostList;
 use super::subject::count;
 use super::{catch_interrupts, complain, print};
-use crate::attach::{Request, Target, attach};
-use crate::backtrace::gdb;
-use crate::outcome::Outcome;
+use crate::evidence::outcome::Outcome;
+use crate::inspect::backtrace::gdb;
 use crate::report::{self, Report};
 use crate::run::RunDirectory;
-use crate::{Error, ExitStatus, text};
+use crate::util::{Error, ExitStatus, text};
+use crate::workflow::attach::{Request, Target, attach};
 
 #[derive(clap::Args)]
 #[command(after_help = "It never kills the job, and never leaves it stopped. Examples:
@@ -68,7 +68,8 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
     let request =
         Request { samples: args.samples, interval: args.interval, gdb: args.details.extras()? };
     if matches!(target, Target::Processes { .. }) {
-        gdb::find().map_err(|lack| crate::Lack { problem: "gdb is not on PATH".into(), ..lack })?;
+        gdb::find()
+            .map_err(|lack| crate::util::Lack { problem: "gdb is not on PATH".into(), ..lack })?;
     }
     let interrupted = catch_interrupts()?;
     let directory = RunDirectory::create(args.out.as_deref(), "attach")?;

@@ -12,19 +12,19 @@ use super::progress::Ticker;
 use super::subject::{Changes, OneStack, RankCount, count};
 use super::{catch_interrupts, site};
 use crate::diagnose::{Diagnosis, Evidence};
-use crate::os::lock;
-use crate::outcome::{Outcome, REPEATS};
-use crate::recorder::fault::Effect;
+use crate::evidence::fault::Effect;
+use crate::evidence::outcome::{Outcome, REPEATS};
 use crate::report::inquiry::Inquiry;
 use crate::report::{self, Report, Run, State, Trial};
 use crate::run::{Listener, Perturbation, RunDirectory};
 use crate::scenario::Overrides;
-use crate::scenario::draft::{Draft, Edit};
+use crate::scenario::edit::{Draft, Edit};
 use crate::search::Failure;
 use crate::search::fix::work::{Files, Work};
 use crate::search::trials::{Pace, Seen};
-use crate::stack::{Site, Stack};
-use crate::{Error, os, text};
+use crate::system::stack::{Site, Stack};
+use crate::util::os::lock;
+use crate::util::{Error, os, text};
 
 /// For a command with no limit of its own, which one trial could otherwise use the budget up on.
 const STALL: Duration = Duration::from_secs(60);

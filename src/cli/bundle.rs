@@ -7,9 +7,10 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::{output, print};
-use crate::bundle::{self, Extra, ISSUE, Order, Packed, Upstream};
+use crate::report;
 use crate::report::prose::Prose;
-use crate::{Error, ExitStatus, os, report, text};
+use crate::util::{Error, ExitStatus, os, text};
+use crate::workflow::bundle::{self, Extra, ISSUE, Order, Packed, Upstream};
 
 #[derive(clap::Args)]
 #[command(after_help = "It posts nothing. Examples:

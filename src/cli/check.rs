@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::subject::{Named, RankCount};
 use super::{complain, print};
-use crate::{Error, ExitStatus, os, report, text};
+use crate::report;
+use crate::util::{Error, ExitStatus, os, text};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

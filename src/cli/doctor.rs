@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering;
 use serde_json::json;
 
 use super::{catch_interrupts, print};
-use crate::doctor::{self, Check};
-use crate::{Error, ExitStatus, report, text};
+use crate::report;
+use crate::util::{Error, ExitStatus, text};
+use crate::workflow::doctor::{self, Check};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:

@@ -10,14 +10,15 @@ use anyhow::Context;
 
 use super::placement::Cluster;
 use super::subject::{Named, count};
-use crate::backtrace::gdb;
-use crate::engine::Engine;
+use crate::inspect::backtrace::gdb;
+use crate::report;
 use crate::run::subject::{PLACEHOLDER, Program, has_placeholder, replace};
 use crate::run::{Limits, Options, Perturbation, Prepared};
+use crate::scenario::Engine;
 use crate::scenario::{self, Scenario, Source};
-use crate::stack::Stack;
+use crate::system::stack::Stack;
 use crate::trace::Trace;
-use crate::{Error, os, report, text};
+use crate::util::{Error, os, text};
 
 /// How ranks are run, whatever the subject.
 #[derive(Clone, clap::Args)]

@@ -6,13 +6,13 @@ use super::bench::{Bench, SearchArgs};
 use super::lab::Point;
 use super::subject::count;
 use crate::diagnose::{Diagnosis, Evidence};
-use crate::engine::Site;
-use crate::outcome::{Outcome, REPEATS};
+use crate::evidence::event::Site;
+use crate::evidence::outcome::{Outcome, REPEATS};
 use crate::report::exploration::{Discovery, Exploration, Found, Repeats};
 use crate::report::{Finding, Trial};
 use crate::search::explore::{self, Blame, Probe};
 use crate::search::trials::Pace;
-use crate::{Error, ExitStatus, flags, os, text};
+use crate::util::{Error, ExitStatus, flags, os, text};
 
 /// The trials in which the subject has to pass first, and those that each grave finding is given.
 const TRIALS: u32 = 3;

@@ -8,11 +8,12 @@ use serde_json::json;
 
 use super::subject::{Named, OneStack, RankCount};
 use super::{catch_interrupts, complain, output, print, site};
-use crate::engine::c::{self, Recipe};
+use crate::report;
 use crate::scenario::Scenario;
-use crate::stack::Stack;
+use crate::scenario::c::{self, Recipe};
+use crate::system::stack::Stack;
 use crate::trace::{Format, Trace};
-use crate::{Error, ExitStatus, os, report};
+use crate::util::{Error, ExitStatus, os};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -6,12 +6,12 @@ use super::bench::{Bench, Patience, SearchArgs};
 use super::experiment::Request;
 use super::lab::Point;
 use super::subject::{count, share};
-use crate::remedy::{self, Change, Ground, Keep, Variant};
 use crate::report::fixes::{Fixes, Trialled};
-use crate::scenario::draft::{Draft, Edit};
+use crate::scenario::edit::{Draft, Edit};
 use crate::search::fix::{Attempt, Candidate, Search, Standard, Verdict, Workshop};
+use crate::search::remedy::{self, Change, Ground, Keep, Variant};
 use crate::search::trials::{self, Pace, Seen, Tally};
-use crate::{Error, ExitStatus, os, text};
+use crate::util::{Error, ExitStatus, os, text};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -6,11 +6,11 @@ use std::rc::Rc;
 
 use super::experiment::Experiment;
 use super::print;
-use crate::os::{self, Exit};
 use crate::report::{self, Report, Run};
 use crate::run::{Listener, Options, Prepared, RunDirectory, Runner, When};
-use crate::stack::{Choice, Site, Stack};
-use crate::{Error, Lack};
+use crate::system::stack::{Choice, Site, Stack};
+use crate::util::os::{self, Exit};
+use crate::util::{Error, Lack};
 
 #[derive(clap::Args)]
 pub struct LabArgs {

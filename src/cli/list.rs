@@ -4,9 +4,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{print, subject};
-use crate::outcome::Outcome;
+use crate::evidence::outcome::Outcome;
+use crate::report;
 use crate::scenario::{Overrides, Scenario, catalogue};
-use crate::{Error, ExitStatus, report};
+use crate::util::{Error, ExitStatus};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -7,7 +7,7 @@ use clap::{Command, CommandFactory};
 use clap_mangen::Man;
 
 use super::{Verb, print};
-use crate::{Error, ExitStatus};
+use crate::util::{Error, ExitStatus};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

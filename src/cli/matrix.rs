@@ -8,12 +8,13 @@ use super::output::Junit;
 use super::progress::Progress;
 use super::subject::{Wish, count};
 use super::{catch_interrupts, complain, site};
-use crate::outcome::Outcome;
+use crate::evidence::outcome::Outcome;
 use crate::report::State;
 use crate::report::matrix::{Axes, Cell, Matrix, STACK};
 use crate::run::RunDirectory;
-use crate::stack::{Choice, FORMS};
-use crate::{Error, ExitStatus, scenario, text};
+use crate::scenario;
+use crate::system::stack::{Choice, FORMS};
+use crate::util::{Error, ExitStatus, text};
 
 /// With fewer, not even all against none is a significant difference.
 const LEAST_TRIALS: u32 = 5;
@@ -38,7 +39,7 @@ pub struct Args {
     ranks: Vec<u32>,
 
     /// The number of trials in each cell [default: the scenario's, and at least 5]
-    #[arg(long, value_name = "N", value_parser = count(crate::outcome::REPEATS))]
+    #[arg(long, value_name = "N", value_parser = count(crate::evidence::outcome::REPEATS))]
     repeat: Option<u32>,
 
     /// The number of a cell's trials to run at a time

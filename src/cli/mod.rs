@@ -35,9 +35,10 @@ use std::sync::atomic::AtomicBool;
 use anyhow::Context;
 use clap::Parser;
 
-use crate::launch::{Mailbox, escort, guard, supervisor};
-use crate::stack::Site;
-use crate::{Error, ExitStatus, os, scenario, text};
+use crate::run::launch::{Mailbox, guard, rank_wrapper, supervisor};
+use crate::scenario;
+use crate::system::stack::Site;
+use crate::util::{Error, ExitStatus, os, text};
 use signals::catch_interrupts;
 
 /// Reproduce and diagnose hangs in parallel HDF5 jobs
@@ -149,14 +150,14 @@ fn dispatch(verb: Verb) -> Result<ExitStatus, Error> {
         Verb::Completions(args) => manual::completions(args),
         Verb::Man => manual::man(),
         Verb::Probe { trial } => {
-            crate::attach::probe::serve(&Mailbox::open(&trial))?;
+            crate::workflow::attach::probe::serve(&Mailbox::open(&trial))?;
             Ok(ExitStatus::Success)
         }
         Verb::Guard { trial } => os::end_as(guard::guard(
             Mailbox::open(&trial).charge().context("can't read the charge")?,
         )?),
-        Verb::Escort { trial } => os::end_as(escort::escort(&Mailbox::open(&trial))?),
-        Verb::GuardRank { trial } => os::end_as(guard::guard(escort::charge(&trial)?)?),
+        Verb::Escort { trial } => os::end_as(rank_wrapper::escort(&Mailbox::open(&trial))?),
+        Verb::GuardRank { trial } => os::end_as(guard::guard(rank_wrapper::charge(&trial)?)?),
         Verb::Supervise { trial } => os::end_as(supervisor::supervise(Mailbox::open(&trial))?),
     }
 }

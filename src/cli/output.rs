@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use crate::report::{Files, Format, Report};
-use crate::{Error, os};
+use crate::util::{Error, os};
 
 /// A file that is there stays unless it would come out the same, or it is to be `replaced`.
 pub fn save(path: &Path, content: &[u8], replaced: bool) -> Result<(), Error> {

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use super::subject::count;
-use crate::cluster::{Hosts, Placement, Via};
-use crate::{Error, os, scenario};
+use crate::scenario;
+use crate::system::cluster::{Hosts, Placement, Via};
+use crate::util::{Error, os};
 
 #[derive(Clone, clap::Args)]
 pub struct Cluster {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::complain;
-use crate::outcome::{Counts, Outcome};
+use crate::evidence::outcome::{Counts, Outcome};
 use crate::report::{Run, Trial};
 use crate::run::Listener;
 
@@ -63,7 +63,7 @@ impl Ticker {
         if self.0.is_hidden() && (counts.of(latest) == 1 || counts.total().is_multiple_of(10)) {
             complain(&line);
         }
-        self.0.set_message(crate::text::printable(&line));
+        self.0.set_message(crate::util::text::printable(&line));
         self.0.inc(1);
     }
 

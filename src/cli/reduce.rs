@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use super::bench::{Bench, Patience, SearchArgs};
 use super::lab::Point;
-use crate::engine::c::{self, Recipe};
-use crate::outcome::Outcome;
+use crate::evidence::outcome::Outcome;
 use crate::report::reduction::{Reduced, Size};
-use crate::scenario::draft::{Cut, Draft, Edit};
+use crate::scenario::c::{self, Recipe};
+use crate::scenario::edit::{Cut, Draft, Edit};
 use crate::search::Failure;
 use crate::search::reduce::{Reducible, Reduction};
 use crate::search::trials::{self, Pace, Seen, Tally, enough};
-use crate::{Error, ExitStatus, os, text};
+use crate::util::{Error, ExitStatus, os, text};
 
 const STEM: &str = "reduced";
 /// How sure the `repeat` of the result makes it that a run shows the failure.

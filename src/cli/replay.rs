@@ -10,11 +10,12 @@ use itertools::Itertools;
 
 use super::complain;
 use super::experiment::Experiment;
-use crate::bundle::Bundle;
-use crate::os::Scratch;
+use crate::diagnose;
 use crate::report::{self, C_FILE, Run, TRACE_FILE};
 use crate::scenario::{self, Source};
-use crate::{Error, diagnose, text};
+use crate::util::os::Scratch;
+use crate::util::{Error, text};
+use crate::workflow::bundle::Bundle;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Trust {

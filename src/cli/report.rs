@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use strum::VariantArray;
 
 use super::{output, print};
-use crate::bundle::{self, Bundle};
 use crate::report::{Format, Shelf, Stored};
-use crate::{Error, ExitStatus, os};
+use crate::util::{Error, ExitStatus, os};
+use crate::workflow::bundle::{self, Bundle};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -10,12 +10,13 @@ use super::progress::Progress;
 use super::replay::{Replay, Trust};
 use super::subject::{OneStack, RankCount, Wish, count};
 use super::{complain, print, signals, site};
-use crate::backtrace::gdb;
-use crate::outcome::{Outcome, REPEATS};
+use crate::evidence::outcome::{Outcome, REPEATS};
+use crate::inspect::backtrace::gdb;
 use crate::report::{self, Report, Run, State};
 use crate::run::{Echo, Recording, RunDirectory, Runner, When};
-use crate::stack::Stack;
-use crate::{Error, ExitStatus, bundle};
+use crate::system::stack::Stack;
+use crate::util::{Error, ExitStatus};
+use crate::workflow::bundle;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

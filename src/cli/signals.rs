@@ -7,9 +7,9 @@ use std::sync::atomic::AtomicBool;
 use nix::sys::signal::Signal;
 use signal_hook::flag::register;
 
-use crate::ExitStatus;
-use crate::cluster::scheduler;
-use crate::os::{self, signals};
+use crate::system::cluster::scheduler;
+use crate::util::ExitStatus;
+use crate::util::os::{self, signals};
 
 /// Those that launchers pass on to their ranks.
 const FORWARDED: [Signal; 3] = [Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM];

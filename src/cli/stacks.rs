@@ -5,11 +5,12 @@ use serde_json::json;
 use strum::VariantArray;
 
 use super::{complain, print};
-use crate::stack::cache::Slot;
-use crate::stack::conda::{Index, Mpi};
-use crate::stack::named::Config;
-use crate::stack::{Choice, Family, Stack};
-use crate::{Error, ExitStatus, os, report, text};
+use crate::report;
+use crate::system::stack::cache::Slot;
+use crate::system::stack::conda::{Index, Mpi};
+use crate::system::stack::named::Config;
+use crate::system::stack::{Choice, Family, Stack};
+use crate::util::{Error, ExitStatus, os, text};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:
@@ -78,7 +79,9 @@ fn here() -> Result<Vec<Entry>, Error> {
     let system = [None].into_iter().chain(Family::ALL.map(Some)).filter_map(|family| {
         let stack = Stack::system(family);
         let library = stack.toolchain().ok()?.hdf5_library()?;
-        stack.launcher_for(library.as_ref(), &[], &crate::cluster::Placement::own()).ok()?;
+        stack
+            .launcher_for(library.as_ref(), &[], &crate::system::cluster::Placement::own())
+            .ok()?;
         Some(Entry { name: stack.choice.to_string(), kind: "system", path: Some(library) })
     });
     let named =

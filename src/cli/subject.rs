@@ -5,13 +5,14 @@ use std::io::{ErrorKind, Read};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use crate::outcome::{Expectation, Outcome};
-use crate::recorder::MAX_FAULTS;
-use crate::recorder::fault::Fault;
+use crate::evidence::fault::Fault;
+use crate::evidence::outcome::{Expectation, Outcome};
+use crate::protocol::shared_state::MAX_FAULTS;
 use crate::scenario::{self, Overrides, Scenario, Source, catalogue};
-use crate::stack::{Choice, FORMS};
+use crate::system::stack::{Choice, FORMS};
 use crate::trace::{self, Trace};
-use crate::{Error, bundle, os, text};
+use crate::util::{Error, os, text};
+use crate::workflow::bundle;
 
 const MAX_SCENARIO_BYTES: u64 = 4 << 20;
 

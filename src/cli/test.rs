@@ -9,13 +9,13 @@ use super::experiment::{Conditions, Debugger};
 use super::output::Junit;
 use super::subject::{self, Changes, OneStack, RankCount, count};
 use super::{catch_interrupts, complain, print, site};
-use crate::outcome::{Outcome, REPEATS};
+use crate::evidence::outcome::{Outcome, REPEATS};
 use crate::report::suite::{Suite, Verdict};
 use crate::report::{self, Report, State};
 use crate::run::{Options, Prepared, RunDirectory, Runner, When};
 use crate::scenario::{Scenario, Source, catalogue};
-use crate::stack::Stack;
-use crate::{Error, ExitStatus, flags, os, text};
+use crate::system::stack::Stack;
+use crate::util::{Error, ExitStatus, flags, os, text};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

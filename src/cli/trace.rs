@@ -9,11 +9,12 @@ use serde_json::json;
 
 use super::{complain, output, print};
 use crate::diagnose::groups;
-use crate::outcome::Outcome;
+use crate::evidence::outcome::Outcome;
+use crate::report;
 use crate::report::prose::Prose;
 use crate::trace::matching::{self, Fault, Wait};
 use crate::trace::{self, Exporter, Format, Trace};
-use crate::{Error, ExitStatus, os, report, text};
+use crate::util::{Error, ExitStatus, os, text};
 
 /// The most waiting ranks that get a line each.
 const MAX_WAITS: usize = 16;

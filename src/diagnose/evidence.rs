@@ -4,13 +4,14 @@ use std::collections::HashMap;
 
 use super::graph::WaitsFor;
 use super::stall::Liveness;
-use crate::backtrace::Backtrace;
-use crate::engine::{Damage, Event, Failure};
-use crate::launch::Status;
-use crate::os::Exit;
-use crate::recorder::fault::Fault;
-use crate::recorder::{Parting, Record};
-use crate::stack::{Family, Libraries};
+use crate::evidence::event::{Damage, Event, Failure};
+use crate::evidence::fault::Fault;
+use crate::evidence::record::Record;
+use crate::inspect::backtrace::Backtrace;
+use crate::inspect::recorder::Parting;
+use crate::run::launch::Status;
+use crate::system::stack::{Family, Libraries};
+use crate::util::os::Exit;
 
 #[derive(Clone, Debug)]
 pub struct Evidence {

@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::{Proof, graph};
-use crate::launch::Status;
-use crate::recorder::Record;
+use crate::evidence::record::Record;
+use crate::run::launch::Status;
 
 #[derive(Default)]
 pub struct Exhaustion(Proof);

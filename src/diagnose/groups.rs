@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::evidence::{Ending, Evidence, Rank};
 use super::graph::{self, WaitsFor};
 use super::stall::{Excuse, Liveness};
-use crate::backtrace::{Backtrace, Frame};
+use crate::inspect::backtrace::{Backtrace, Frame};
 
 /// Groups after so many have no stack and no long list of whom they wait for; every rank may be its own.
 const MAX_WHOLE: usize = 256;
@@ -72,7 +72,7 @@ impl Group {
     /// Such as `H5Fopen > MPI_File_sync`.
     pub fn calls(&self) -> Option<String> {
         let calls: Vec<_> = [&self.hdf5_call, &self.mpi_call].into_iter().flatten().collect();
-        (!calls.is_empty()).then(|| crate::text::join(calls, " > "))
+        (!calls.is_empty()).then(|| crate::util::text::join(calls, " > "))
     }
 
     /// Where the ranks are, in a few words.

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::evidence::Evidence;
 use super::groups::by_key;
-use crate::recorder::record::{Act, Channel};
-use crate::recorder::{ASPECTS, Record, aspect};
-use crate::text;
+use crate::evidence::record::Record;
+use crate::evidence::record::{Act, Channel};
+use crate::protocol::shared_state::{ASPECTS, aspect};
+use crate::util::text;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Difference {

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Diagnosis, Ending, Evidence, Rank, groups};
-use crate::cluster::slurm;
-use crate::launch::BLIND;
-use crate::os::Exit;
-use crate::text;
+use crate::run::launch::BLIND;
+use crate::system::cluster::slurm;
+use crate::util::os::Exit;
+use crate::util::text;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Host {

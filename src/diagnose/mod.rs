@@ -19,11 +19,11 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::Damage;
-use crate::os::Exit;
-use crate::outcome::{HangKind, Outcome};
-use crate::recorder::doubt;
-use crate::text;
+use crate::evidence::event::Damage;
+use crate::evidence::outcome::{HangKind, Outcome};
+use crate::protocol::shared_state::doubt;
+use crate::util::os::Exit;
+use crate::util::text;
 pub use evidence::{Absence, Ending, Evidence, Intent, Rank};
 pub use exhaustion::{Exhaustion, has_run_out};
 pub use explain::waits as places;

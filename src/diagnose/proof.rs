@@ -10,9 +10,10 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::graph::{self, Graph, WaitsFor};
-use crate::launch::{Effort, State, Status};
-use crate::recorder::record::Kind;
-use crate::recorder::{Record, doubt};
+use crate::evidence::record::Kind;
+use crate::evidence::record::Record;
+use crate::protocol::shared_state::doubt;
+use crate::run::launch::{Effort, State, Status};
 
 /// What a waiting thread must have had: the time, and in it either the CPU time outside the kernel
 /// or the turns. An MPI that yields when idle gets many turns and next to no time.

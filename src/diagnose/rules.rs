@@ -6,12 +6,12 @@ use super::stall::{Excuse, Liveness};
 use super::{
     Diagnosis, End, Ending, Evidence, Group, Rank, explain, graph, groups, hosts, space, timeline,
 };
-use crate::engine::{Damage, Event, Stage, Unit};
-use crate::os::Exit;
-use crate::outcome::{HangKind, Outcome};
-use crate::recorder::fault::Effect;
-use crate::stack::{Family, Libraries};
-use crate::text;
+use crate::evidence::event::{Damage, Event, Stage, Unit};
+use crate::evidence::fault::Effect;
+use crate::evidence::outcome::{HangKind, Outcome};
+use crate::system::stack::{Family, Libraries};
+use crate::util::os::Exit;
+use crate::util::text;
 
 /// `None` is a pass: each rule in turn has found nothing, and the last asks for proof of success.
 pub fn diagnose(evidence: &Evidence) -> Option<Diagnosis> {

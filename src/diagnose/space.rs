@@ -1,8 +1,8 @@
 //! Names a full disk as the cause of whatever followed from it.
 
 use super::{Diagnosis, Evidence, Rank, groups};
-use crate::outcome::Outcome;
-use crate::text;
+use crate::evidence::outcome::Outcome;
+use crate::util::text;
 
 /// How the C library and MPI put it.
 const SYMPTOMS: [&str; 4] =

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::launch::{Activity, State, Status};
-use crate::recorder::doubt;
-use crate::recorder::record::{Kind, MpiCall};
-use crate::text;
+use crate::evidence::record::{Kind, MpiCall};
+use crate::protocol::shared_state::doubt;
+use crate::run::launch::{Activity, State, Status};
+use crate::util::text;
 
 /// A spinning rank has had its chance to progress after this much CPU time, or this many turns.
 /// On overloaded cores a message can cost a turn, and one call can take hundreds of messages.
@@ -172,8 +172,8 @@ fn excuse(activity: &Activity, window: Duration) -> Option<Excuse> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::recorder::Record;
-    use crate::recorder::record::{Operation, Thread};
+    use crate::evidence::record::Record;
+    use crate::evidence::record::{Operation, Thread};
 
     const WINDOW: Duration = Duration::from_secs(2);
     const SPINNING: Activity = Activity {

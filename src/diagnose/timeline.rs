@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::groups::by_key;
 use super::history::Difference;
 use super::{Diagnosis, Evidence};
-use crate::recorder::counted_as;
-use crate::recorder::record::{Act, Record};
+use crate::evidence::calls::counted_as;
+use crate::evidence::record::{Act, Record};
 
 /// With more ranks than this, one stands for each group.
 const MAX_RANKS: usize = 16;

@@ -2,9 +2,9 @@
 
 use super::prose::{Block, Prose};
 use super::{Finding, Run, State};
-use crate::backtrace::{self, Frame, listing};
 use crate::diagnose::Diagnosis;
-use crate::text;
+use crate::inspect::backtrace::{self, Frame, listing};
+use crate::util::text;
 
 /// How much is told; `report.json` has all.
 pub const MAX_FINDINGS: usize = 10;

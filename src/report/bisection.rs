@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::prose::Prose;
 use super::{Report, Shelf, State, html};
-use crate::outcome::{Counts, Outcome};
+use crate::evidence::outcome::{Counts, Outcome};
 use crate::search::Rate;
-use crate::stack::Version;
-use crate::text;
+use crate::system::stack::Version;
+use crate::util::text;
 
 #[derive(Serialize, Deserialize)]
 pub struct Bisection {

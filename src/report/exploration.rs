@@ -6,9 +6,9 @@ use super::inquiry::Inquiry;
 use super::prose::Prose;
 use super::{Finding, Report, Shelf, html};
 use crate::diagnose::{Group, groups};
-use crate::outcome::Outcome;
+use crate::evidence::outcome::Outcome;
 use crate::search::explore::{Blame, Probe};
-use crate::text;
+use crate::util::text;
 
 #[derive(Serialize, Deserialize)]
 pub struct Exploration {

@@ -7,13 +7,13 @@ use serde_json::{Map, Value};
 use super::inquiry::{Inquiry, Original};
 use super::prose::Prose;
 use super::{Report, Shelf, State, html};
-use crate::outcome::{Counts, Outcome};
-use crate::remedy::Change;
-use crate::scenario::draft::Edit;
+use crate::evidence::outcome::{Counts, Outcome};
+use crate::scenario::edit::Edit;
 use crate::search::fix::work::Measure;
 use crate::search::fix::{Dodge, Standard, Verdict};
+use crate::search::remedy::Change;
 use crate::search::trials::{Pace, Tally};
-use crate::text;
+use crate::util::text;
 
 /// The rejected candidates that the summary lists; `report.md` has all.
 const MAX_SHOWN: usize = 12;

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::prose::Prose;
 use super::{Stack, State, Subject};
-use crate::outcome::{Counts, Outcome};
+use crate::evidence::outcome::{Counts, Outcome};
 use crate::search::Rate;
 use crate::search::trials::{Pace, Tally};
-use crate::{ExitStatus, text};
+use crate::util::{ExitStatus, text};
 
 #[derive(Serialize, Deserialize)]
 pub struct Inquiry {
@@ -44,7 +44,7 @@ impl Inquiry {
     /// A file of the search's, as the user would type it.
     pub fn shown(&self, path: &str) -> String {
         let name = std::path::Path::new(path).file_name().unwrap_or_default();
-        crate::os::lossy(std::path::Path::new(&self.directory).join(name))
+        crate::util::os::lossy(std::path::Path::new(&self.directory).join(name))
     }
 
     /// The command that runs a scenario which the search has written.

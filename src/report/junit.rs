@@ -7,8 +7,8 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use super::matrix::{Matrix, assignments};
 use super::suite::Suite;
 use super::{Run, Stack, State, account};
-use crate::outcome::Outcome;
-use crate::text;
+use crate::evidence::outcome::Outcome;
+use crate::util::text;
 
 pub fn xml(suite: TestSuite) -> String {
     let mut report = quick_junit::Report::new("h5repro");

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::prose::Prose;
 use super::{Report, Run, Shelf, Stack, State, html, junit};
-use crate::outcome::{Counts, Expectation, Outcome};
+use crate::evidence::outcome::{Counts, Expectation, Outcome};
 use crate::search::{Difference, Rate};
-use crate::{os, text};
+use crate::util::{os, text};
 
 pub const STACK: &str = "stack";
 

@@ -4,6 +4,7 @@
 pub mod account;
 pub mod bisection;
 pub mod exploration;
+mod files;
 pub mod fixes;
 mod html;
 pub mod inquiry;
@@ -12,7 +13,6 @@ pub mod matrix;
 pub mod prose;
 pub mod reduction;
 mod run;
-mod shelf;
 mod shortfall;
 mod stored;
 pub mod suite;
@@ -23,12 +23,12 @@ mod time;
 
 use serde::Serialize;
 
+pub use files::{Files, Shelf, is_inside};
 use prose::Prose;
 pub use run::{
     Attachment, BacktraceFile, Finding, Held, HeldRank, Recorded, Replay, Run, Setting, Stack,
     State, Subject, Trial,
 };
-pub use shelf::{Files, Shelf, is_inside};
 pub use stored::Stored;
 
 /// The version of every JSON document's layout. Fields may be added without changing it.

@@ -4,7 +4,7 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::text;
+use crate::util::text;
 
 const WIDTH: usize = 100;
 /// GitHub shows no job summary of over 1 MiB.

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use super::inquiry::{Inquiry, Original};
 use super::prose::Prose;
 use super::{Report, Shelf, html};
-use crate::outcome::Counts;
-use crate::plan;
+use crate::evidence::outcome::Counts;
 use crate::scenario::Scenario;
+use crate::scenario::plan;
 use crate::search::trials::Tally;
 use crate::search::{Failure, Rate};
-use crate::text;
+use crate::util::text;
 
 #[derive(Serialize, Deserialize)]
 pub struct Reduced {

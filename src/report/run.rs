@@ -7,17 +7,17 @@ use serde::{Deserialize, Serialize};
 use super::prose::Prose;
 use super::time::Hdf5Time;
 use super::{Report, SCENARIO_FILE, Shelf, account, html, junit, terminal};
-use crate::backtrace::Source;
 use crate::diagnose::Diagnosis;
-use crate::engine::Engine;
-use crate::outcome::{Counts, Expectation, HangKind, Outcome};
-use crate::platform::Platform;
-use crate::recorder::fault::Fault;
+use crate::evidence::fault::Fault;
+use crate::evidence::outcome::{Counts, Expectation, HangKind, Outcome};
+use crate::inspect::backtrace::Source;
+use crate::scenario::Engine;
 use crate::scenario::Scenario;
 use crate::search::Rate;
-use crate::stack::Libraries;
-use crate::text;
+use crate::system::platform::Platform;
+use crate::system::stack::Libraries;
 use crate::trace::Tallies;
+use crate::util::text;
 
 /// Stands for a version or a library that the ranks didn't reveal.
 const UNKNOWN: &str = "unknown";

@@ -1,9 +1,9 @@
 //! Whether a run has met its scenario's `expect:`.
 
 use crate::diagnose::{Diagnosis, Group};
-use crate::os::Exit;
-use crate::outcome::{Counts, Expectation, Outcome};
+use crate::evidence::outcome::{Counts, Expectation, Outcome};
 use crate::scenario::expect::{Case, Stuck};
+use crate::util::os::Exit;
 
 impl Case {
     /// How a run falls short, if it does. The details are asked of each finding with the outcome.

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::prose::Prose;
 use super::{Report, Run, Shelf, Stack, State, html, junit};
-use crate::outcome::{Counts, Outcome};
+use crate::evidence::outcome::{Counts, Outcome};
 use crate::scenario::Scenario;
 use crate::scenario::expect::Case;
-use crate::text;
+use crate::util::text;
 
 #[derive(Serialize, Deserialize)]
 pub struct Suite {

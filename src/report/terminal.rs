@@ -5,8 +5,8 @@ use std::path::Path;
 
 use super::{Finding, Format, Held, HeldRank, Run, State};
 use crate::diagnose::groups;
-use crate::outcome::{HangKind, Outcome};
-use crate::{flags, text};
+use crate::evidence::outcome::{HangKind, Outcome};
+use crate::util::{flags, text};
 
 const WIDTH: usize = 80;
 const HEIGHT: usize = 23;

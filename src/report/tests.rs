@@ -1,10 +1,10 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::backtrace::{Frame, Source};
 use crate::diagnose::tests::{libraries, split_hang};
 use crate::diagnose::{Diagnosis, Group};
-use crate::outcome::Outcome;
+use crate::evidence::outcome::Outcome;
+use crate::inspect::backtrace::{Frame, Source};
 
 pub fn run(name: &str, trials: impl IntoIterator<Item = Option<Diagnosis>>) -> Run {
     let mut run = Run::new(
@@ -18,7 +18,7 @@ pub fn run(name: &str, trials: impl IntoIterator<Item = Option<Diagnosis>>) -> R
             ranks: 4,
             repeat: 3,
             timeout_seconds: Some(30.0),
-            engine: Some(crate::engine::Engine::Native),
+            engine: Some(crate::scenario::Engine::Native),
             stack: Some(Stack {
                 name: "system".into(),
                 libraries: libraries(),
@@ -139,7 +139,7 @@ fn the_junit_report() {
 fn the_html_report() {
     let page = rendered(&flaky_hang(), Format::Html).replace(env!("CARGO_PKG_VERSION"), "VERSION");
     let body = page.split_once("<main>").unwrap().1.lines().filter(|line| !line.is_empty());
-    insta::assert_snapshot!(crate::text::join(body, "\n"));
+    insta::assert_snapshot!(crate::util::text::join(body, "\n"));
 }
 
 #[test]
@@ -197,7 +197,7 @@ fn stored() -> impl Iterator<Item = (String, String)> {
     let directory = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/schema-1");
     let files = std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
     files.map(|file| {
-        (crate::os::lossy(file.file_stem().unwrap()), std::fs::read_to_string(file).unwrap())
+        (crate::util::os::lossy(file.file_stem().unwrap()), std::fs::read_to_string(file).unwrap())
     })
 }
 

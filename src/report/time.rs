@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::recorder::record::Past;
+use crate::evidence::record::Past;
 
 /// Totals over all ranks and trials.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

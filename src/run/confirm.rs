@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use super::watch::{Owner, Statuses};
 use crate::diagnose::{WaitsFor, has_stirred};
-use crate::launch::{Action, Halt, Job, Status};
-use crate::os::lock;
-use crate::text;
+use crate::run::launch::{Action, Halt, Job, Status};
+use crate::util::os::lock;
+use crate::util::text;
 
 const SHORTEST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(60);

@@ -8,10 +8,10 @@ use std::time::SystemTime;
 use anyhow::Context;
 
 use crate::diagnose::{Diagnosis, Evidence};
-use crate::launch::Mailbox;
-use crate::privacy::Private;
 use crate::report::{BacktraceFile, Finding, Format, Report, Run, Trial};
-use crate::{Error, os};
+use crate::run::launch::Mailbox;
+use crate::system::privacy::Private;
+use crate::util::{Error, os};
 
 const DEFAULT_PARENT: &str = "h5repro-runs";
 const TRIALS: &str = "trials";

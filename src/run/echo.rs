@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
 
-use crate::launch::{Mailbox, Outlet, Stream};
-use crate::os::Identity;
+use crate::run::launch::{Mailbox, Outlet, Stream};
+use crate::util::os::Identity;
 
 /// A longer line is shown in parts.
 const MAX_LINE: usize = 64 << 10;

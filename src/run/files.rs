@@ -10,8 +10,8 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::RunDirectory;
 use crate::diagnose::Evidence;
-use crate::os;
 use crate::search::fix::work::{self, Files};
+use crate::util::os;
 
 /// How far a directory is searched. A program may run in a home directory.
 const MAX_DEPTH: usize = 4;

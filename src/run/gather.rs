@@ -4,17 +4,19 @@ use std::collections::HashMap;
 use std::fs;
 use std::io;
 
-use crate::backtrace::quick::Namer;
-use crate::backtrace::{Backtrace, Source, gdb, listing};
 use crate::diagnose::stall::Liveness;
 use crate::diagnose::{Ending, Evidence, Group, Rank, groups};
-use crate::engine::c::transcript;
-use crate::engine::{Engine, Event, Failure};
-use crate::launch::{Action, BLIND, Halt, Job, Mailbox, Status};
-use crate::os::{self, Exit};
-use crate::recorder::record::Act;
-use crate::recorder::{INJECTED, Record};
-use crate::text;
+use crate::evidence::event::{Event, Failure};
+use crate::evidence::record::Act;
+use crate::evidence::record::Record;
+use crate::inspect::backtrace::quick::Namer;
+use crate::inspect::backtrace::{Backtrace, Source, gdb, listing};
+use crate::protocol::shared_state::INJECTED;
+use crate::run::launch::{Action, BLIND, Halt, Job, Mailbox, Status};
+use crate::scenario::Engine;
+use crate::scenario::c::transcript;
+use crate::util::os::{self, Exit};
+use crate::util::text;
 
 /// `engine` is `None` for a user's program. Only there are callers looked up; in a scenario their
 /// lines would be noise.
@@ -146,7 +148,7 @@ pub fn save_collectives(
     for (number, rank) in worth_saving(evidence, groups) {
         if let Some(record) = rank.record().filter(|record| !record.past.acts.is_empty()) {
             let lines: String = record.past.acts.iter().map(line).collect();
-            fs::write(mailbox.collectives(number), crate::text::printable(&lines))?;
+            fs::write(mailbox.collectives(number), crate::util::text::printable(&lines))?;
         }
     }
     Ok(())
@@ -172,7 +174,7 @@ fn calls(record: &Record) -> String {
         let hdf5 = thread.hdf5.iter().map(|hdf5| format!("{} {}", hdf5.act.call, hdf5.act.object));
         lines.extend(mpi.chain(hdf5).map(|call| format!("{:>25}  {call}", "under way")));
     }
-    crate::text::printable(&(lines.join("\n") + "\n"))
+    crate::util::text::printable(&(lines.join("\n") + "\n"))
 }
 
 /// Replaces quick backtraces by gdb's, and returns notes on where it didn't.

@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::unistd::{getpgrp, read, tcgetpgrp};
 
-use crate::os::lock;
+use crate::util::os::lock;
 
 const TICK: Duration = Duration::from_millis(100);
 

@@ -4,10 +4,10 @@ use itertools::Itertools;
 
 use super::Prepared;
 use crate::diagnose::{self, Diagnosis, Evidence};
-use crate::outcome::HangKind;
-use crate::text;
+use crate::evidence::outcome::HangKind;
 use crate::trace::matching::{self, Fault};
 use crate::trace::{Ending, Trace};
+use crate::util::text;
 
 /// Amends a diagnosis, and returns notes for the run.
 pub fn amend(

@@ -9,16 +9,16 @@ use anyhow::Context;
 use super::RunDirectory;
 use super::linkage::has_own_hdf5;
 use super::subject::{Planned, Program, Subject};
-use crate::cluster::Placement;
-use crate::engine::Engine;
-use crate::engine::c::{self, Recipe};
-use crate::os::Scratch;
-use crate::recorder::Wrappers;
+use crate::inspect::recorder::Wrappers;
 use crate::report::{self, C_FILE, TRACE_FILE};
+use crate::scenario::Engine;
+use crate::scenario::c::{self, Recipe};
 use crate::scenario::{Scenario, Source};
-use crate::stack::{Launcher, Libraries, NoWorker, Stack, Toolchain, Worker, smpi};
+use crate::system::cluster::Placement;
+use crate::system::stack::{Launcher, Libraries, NoWorker, Stack, Toolchain, Worker, smpi};
 use crate::trace::{REPLAYER, Trace};
-use crate::{Error, Lack, os, text};
+use crate::util::os::Scratch;
+use crate::util::{Error, Lack, os, text};
 
 const EXECUTABLE: &str = "program";
 

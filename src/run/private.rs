@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use itertools::Itertools;
 
-use crate::os;
-use crate::privacy::{MAX_LOG, Private, secrets};
 use crate::report::{Run, Shelf};
+use crate::system::privacy::{MAX_LOG, Private, secrets};
+use crate::util::os;
 
 impl Private {
     /// Adds what a run's report gives away by itself.

@@ -7,13 +7,14 @@ use std::sync::Mutex;
 
 use super::lock;
 use crate::diagnose::{self, Evidence, Rank};
-use crate::launch::Mailbox;
-use crate::os::{self, Exit};
-use crate::outcome::Outcome;
-use crate::recorder::{Parting, doubt};
+use crate::evidence::outcome::Outcome;
+use crate::inspect::recorder::Parting;
+use crate::protocol::shared_state::doubt;
 use crate::report::Recorded;
-use crate::text;
+use crate::run::launch::Mailbox;
 use crate::trace::{Ending, Merger};
+use crate::util::os::{self, Exit};
+use crate::util::text;
 
 /// Stands in a trace for what a rank's threads did at once.
 const OVERLAP: &str = "concurrent_calls";

@@ -7,15 +7,15 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use super::subject::Planned;
-use super::{Runner, board};
+use super::{Runner, simulated_ranks};
 use crate::diagnose::stall::Liveness;
 use crate::diagnose::{self, Ending, Evidence, Rank};
-use crate::engine::Event;
-use crate::engine::c::transcript;
-use crate::launch::{Charge, Guarded, Halt, Invocation, Mailbox, room};
-use crate::os::{self, Exit};
+use crate::evidence::event::Event;
+use crate::run::launch::{Charge, Guarded, Halt, Invocation, Mailbox, resources};
 use crate::scenario::Appetite;
-use crate::stack::smpi;
+use crate::scenario::c::transcript;
+use crate::system::stack::smpi;
+use crate::util::os::{self, Exit};
 
 /// After which it exits with 0.
 const DEADLOCK: &str = "Deadlock detected";
@@ -29,12 +29,13 @@ impl Runner<'_> {
         let (ranks, directory, log) =
             (self.options.ranks, mailbox.control(), mailbox.launcher_output());
         let all_ranks = planned.appetite.all_ranks.saturating_add(smpi::overhead(ranks));
-        if let Err(reason) = room::check_memory(Appetite { one_rank: all_ranks, all_ranks }, 1) {
+        if let Err(reason) = resources::check_memory(Appetite { one_rank: all_ranks, all_ranks }, 1)
+        {
             let rank = Rank { events: vec![Event::Unusable(reason)], ..Rank::default() };
             return Ok((self.evidence(Ending::Alarm, String::new(), vec![rank]), Duration::ZERO));
         }
         smpi::furnish(&directory, ranks, &planned.program)?;
-        board::create(&directory, ranks)?;
+        simulated_ranks::create(&directory, ranks)?;
         let launcher = &self.prepared.launcher;
         let mut command = Invocation {
             program: launcher.path.clone().into(),
@@ -56,7 +57,7 @@ impl Runner<'_> {
         let took = started.elapsed();
 
         let (outputs, is_deadlocked) = sort_out(BufReader::new(File::open(&log)?), ranks)?;
-        let mut statuses = board::read(&directory, ranks)?;
+        let mut statuses = simulated_ranks::read(&directory, ranks)?;
         let ending = match exit {
             _ if statuses.iter().flatten().any(|status| status.has_failed()) => Ending::Alarm,
             _ if is_deadlocked => Ending::Deadlocked(diagnose::waits_for(&statuses)),

@@ -4,8 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use crate::engine::Engine;
-use crate::plan::Plan;
+use crate::scenario::Engine;
+use crate::scenario::plan::Plan;
 use crate::scenario::{Appetite, Scenario};
 
 /// Stands for the trial's own directory, in a program's arguments and in its hooks.

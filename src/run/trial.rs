@@ -11,14 +11,14 @@ use super::files::Watched;
 use super::recording::Take;
 use super::subject::{self, HOOK_VARIABLE, Program, Subject};
 use super::{Runner, When, echo, gather, matched};
-use crate::backtrace::quick::Namer;
 use crate::diagnose::{Diagnosis, Evidence, diagnose};
-use crate::launch::{Charge, Guarded, Halt, Invocation, Mailbox};
-use crate::os::{self, Exit};
-use crate::outcome::Outcome;
+use crate::evidence::outcome::Outcome;
+use crate::inspect::backtrace::quick::Namer;
 use crate::report::{Finding, Held, Trial};
+use crate::run::launch::{Charge, Guarded, Halt, Invocation, Mailbox};
 use crate::search::fix::work::Files;
-use crate::text;
+use crate::util::os::{self, Exit};
+use crate::util::text;
 
 /// The least time that a hook gets, where trials have a limit.
 const MIN_HOOK_LIMIT: Duration = Duration::from_secs(60);

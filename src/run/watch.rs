@@ -10,8 +10,8 @@ use std::time::Duration;
 use super::confirm::{self, Confirmation, Testimony};
 use crate::diagnose::stall::{self, Excuse, Liveness};
 use crate::diagnose::{Absence, Ending, Exhaustion, Proof, WaitsFor};
-use crate::launch::{Action, Halt, Job, News, Status};
-use crate::os::Exit;
+use crate::run::launch::{Action, Halt, Job, News, Status};
+use crate::util::os::Exit;
 
 /// The least time that overloaded cores get, after the limit, to show whether a job moves.
 const MIN_GRACE: Duration = Duration::from_secs(10);

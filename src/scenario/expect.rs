@@ -5,9 +5,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::decode::Many;
-use crate::outcome::Outcome;
-use crate::stack::{Libraries, MpiVersions, Versions};
-use crate::text;
+use crate::evidence::outcome::Outcome;
+use crate::system::stack::{Libraries, MpiVersions, Versions};
+use crate::util::text;
 
 /// What is expected, on the stacks that `hdf5` and `mpi` name.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -59,7 +59,7 @@ impl TryFrom<String> for Stuck {
         let calls: Vec<_> = text.split('>').map(|call| call.trim().to_owned()).collect();
         let is_call = |call: &String| {
             ["H5", "MPI_"].iter().any(|start| call.to_uppercase().starts_with(start))
-                && crate::plan::Expr::is_name(call)
+                && crate::scenario::plan::Expr::is_name(call)
         };
         if calls.len() <= 2 && calls.iter().all(is_call) {
             return Ok(Self(calls));

@@ -3,15 +3,19 @@
 //! The text becomes a `tree`, which is decoded into `syntax`. The short form is `expand`ed to steps,
 //! steps are `lower`ed to a plan, and a `survey` tries the plan out.
 
+pub mod c;
 pub mod catalogue;
 mod decode;
-pub mod draft;
+mod dry_run;
+pub mod edit;
+mod engine;
 mod expand;
 pub mod expect;
 mod lower;
 mod overrides;
+pub mod place;
+pub mod plan;
 mod problem;
-mod survey;
 mod syntax;
 #[cfg(test)]
 pub mod tests;
@@ -23,16 +27,18 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::outcome::REPEATS;
-use crate::plan::{Plan, Scope, expr, mirror};
-use crate::recorder::MAX_FAULTS;
-use crate::recorder::fault::Fault;
-use crate::{Error, text};
+pub use engine::Engine;
+
+use crate::evidence::fault::Fault;
+use crate::evidence::outcome::REPEATS;
+use crate::protocol::shared_state::MAX_FAULTS;
+use crate::scenario::plan::{Plan, Scope, expr, mirror};
+use crate::util::{Error, text};
 use decode::WordOr;
+pub use dry_run::{Appetite, Survey};
 use expect::Case;
 pub use problem::Warning;
 use problem::{Problem, Sources};
-pub use survey::{Appetite, Survey};
 pub use syntax::schema;
 use tree::Node;
 pub use values::RANKS;
@@ -146,7 +152,7 @@ impl Scenario {
         let on_error = written.on_error.unwrap_or_default();
         let mut plan =
             Plan { ranks, params, communicators, on_error, steps, leaves_open: false, audits };
-        let survey::Findings { survey, warnings, unwritten } = survey::survey(&plan)?;
+        let dry_run::Findings { survey, warnings, unwritten } = dry_run::survey(&plan)?;
         unknown_name.map_or(Ok(()), Err)?;
         plan.leaves_open = survey.leaves_open;
         // Reading an object back shows that it is there.

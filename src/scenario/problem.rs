@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-use crate::place::{Located, Place};
-use crate::text;
+use crate::scenario::place::{Located, Place};
+use crate::util::text;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]

@@ -6,11 +6,13 @@ use std::ops::RangeInclusive;
 use super::decode::{Pairs, WordOr};
 use super::problem::Problem;
 use super::syntax::{self, Word};
-use crate::place::Located;
-use crate::plan::{Access, Alignment, EvalError, Expr, Format, Kind, Name, Number, Object};
-use crate::plan::{SIZES, Scope, expr};
-use crate::ranks::Ranks;
-use crate::recorder::fault::Fault;
+use crate::evidence::fault::Fault;
+use crate::scenario::place::Located;
+use crate::scenario::plan::{
+    Access, Alignment, EvalError, Expr, Format, Kind, Name, Number, Object,
+};
+use crate::scenario::plan::{SIZES, Scope, expr};
+use crate::util::ranks::Ranks;
 
 pub const RANKS: RangeInclusive<u64> = 1..=1_000_000;
 /// The variable that counts through a dataset's `count`.

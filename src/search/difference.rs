@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use statrs::stats_tests::{Alternative, fishers_exact};
 
-use crate::outcome::{Counts, Outcome};
+use crate::evidence::outcome::{Counts, Outcome};
 
 const LEVEL: f64 = 0.05;
 
@@ -53,7 +53,7 @@ mod tests {
     use std::iter::repeat_n;
 
     use super::*;
-    use crate::outcome::Outcome::*;
+    use crate::evidence::outcome::Outcome::*;
 
     fn between(a: [(Outcome, usize); 2], b: [(Outcome, usize); 2]) -> Option<Difference> {
         let [a, b] = [a, b]

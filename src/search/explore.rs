@@ -7,10 +7,10 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnose::{Diagnosis, Evidence};
-use crate::engine::{Event, Site};
-use crate::outcome::HangKind;
-use crate::recorder;
-use crate::recorder::fault::{Effect, Fault};
+use crate::evidence::calls;
+use crate::evidence::event::{Event, Site};
+use crate::evidence::fault::{Effect, Fault};
+use crate::evidence::outcome::HangKind;
 
 /// Long enough for the other ranks to get as far as they can without this one.
 const DELAY: Duration = Duration::from_millis(100);
@@ -53,7 +53,7 @@ pub fn probes(sites: &[Vec<Site>]) -> [Vec<Probe>; 2] {
     };
     // Were a collective call not made at all, the others would wait in MPI for it, as they never do
     // after a real I/O error.
-    let failure = |site: &Site| match recorder::is_collective(site.call.name()) {
+    let failure = |site: &Site| match calls::is_collective(site.call.name()) {
         true => Effect::FailAfter,
         false => Effect::Fail,
     };

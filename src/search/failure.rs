@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::diagnose::Diagnosis;
-use crate::engine::Stage;
-use crate::outcome::Outcome;
-use crate::text;
+use crate::evidence::event::Stage;
+use crate::evidence::outcome::Outcome;
+use crate::util::text;
 
 #[derive(Clone, Debug)]
 pub struct Failure {

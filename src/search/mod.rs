@@ -7,6 +7,7 @@ mod failure;
 pub mod fix;
 mod rate;
 pub mod reduce;
+pub mod remedy;
 #[cfg(test)]
 mod testing;
 pub mod trials;

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{Beta, ContinuousCDF};
 
-use crate::outcome::{Counts, Outcome};
+use crate::evidence::outcome::{Counts, Outcome};
 
 const CONFIDENCE: f64 = 0.95;
 
@@ -83,7 +83,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(crate::util::testing::seeded())]
 
         #[test]
         fn the_interval_holds_the_estimate(trials in 1u64..=1_000_000, share in 0.0..=1.0f64) {

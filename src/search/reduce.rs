@@ -145,7 +145,7 @@ impl<S: Reducible> Reduction<S> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::outcome::Outcome;
+    use crate::evidence::outcome::Outcome;
     use crate::search::testing::{Simulation, failure};
 
     /// Each letter is a step.

@@ -3,7 +3,7 @@
 use super::fix::work::Work;
 use super::trials::{Bench, Pace, Seen};
 use super::{Clue, Failure};
-use crate::outcome::Outcome;
+use crate::evidence::outcome::Outcome;
 
 pub fn failure(outcome: Outcome, key: &str, clues: &[Clue]) -> Failure {
     let [signature, key, summary, gist] = [key; 4].map(String::from);

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::Failure;
 use super::fix::work::Work;
-use crate::outcome::{Counts, Outcome};
+use crate::evidence::outcome::{Counts, Outcome};
 
 /// The failures that it takes to have a rough rate.
 const ENOUGH_FAILURES: usize = 5;

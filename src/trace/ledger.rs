@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::op::{Collective, FileVerb, Id, Op, SELF, Verb, WORLD, WaitVerb, WinVerb};
-use crate::text;
+use crate::util::text;
 
 /// Of a communicator. One rank's lines don't tell how many share its side of a split.
 #[derive(Clone, Copy)]

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::parse::number;
 use super::{Line, Malformed};
-use crate::os;
+use crate::util::os;
 
 /// Room for two counts for each of 100,000 ranks.
 pub const MAX_LINE_BYTES: u64 = 4 << 20;

@@ -24,7 +24,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, text};
+use crate::util::{Error, text};
 use channels::Channels;
 use lines::Lines;
 pub use merge::Merger;

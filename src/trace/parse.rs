@@ -5,7 +5,7 @@ use std::str::FromStr;
 use smallvec::SmallVec;
 
 use super::op::{Collective, Ending, Id, Op, Verb, WORLD};
-use crate::text;
+use crate::util::text;
 
 /// Ids index tables when a trace is replayed.
 const MAX_ID: u64 = (1 << 24) - 1;

@@ -5,8 +5,8 @@ use foldhash::HashMap;
 use super::intake::Intake;
 use super::op::*;
 use super::{Format, Line, Malformed, Trace};
-use crate::plan::mpi::{Call, Exchange, FileCall, Mpi, Operands, WindowCall};
-use crate::plan::{Action, Communicator, Datatype, Division, Element, Plan, Transfer};
+use crate::scenario::plan::mpi::{Call, Exchange, FileCall, Mpi, Operands, WindowCall};
+use crate::scenario::plan::{Action, Communicator, Datatype, Division, Element, Plan, Transfer};
 
 impl Trace {
     /// HDF5's steps are left out. `host` numbers the host of each rank.

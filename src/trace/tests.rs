@@ -8,7 +8,7 @@ fn open_text(text: impl AsRef<[u8]>) -> Result<Trace, String> {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("t");
     std::fs::write(&path, text).unwrap();
-    Trace::open(&path).map_err(|error| error.0.replace(&crate::os::lossy(path), "t"))
+    Trace::open(&path).map_err(|error| error.0.replace(&crate::util::os::lossy(path), "t"))
 }
 
 /// From each rank's operations, with `;` between them. One with no ending finalizes.
@@ -136,7 +136,7 @@ fn operations_match_by_the_rules_of_mpi() {
 
 #[test]
 fn a_recorded_hang_is_laid_at_mpis_door_only_if_nothing_else_explains_it() {
-    use crate::outcome::Outcome::*;
+    use crate::evidence::outcome::Outcome::*;
     let window = "win_allocate new=0 bytes=8; win_lock win=0 to=0 exclusive=1";
     for (ranks, outcome) in [
         (["barrier; stuck", "barrier; stuck"], Pass),
@@ -302,7 +302,7 @@ const WORDS: [&str; 24] = [
 ];
 
 proptest! {
-    #![proptest_config(crate::testing::seeded())]
+    #![proptest_config(crate::util::testing::seeded())]
 
     #[test]
     fn orderly_ranks_are_clean_in_both_formats(ranks in orderly()) {

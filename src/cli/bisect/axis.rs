@@ -7,12 +7,13 @@ use anyhow::Context;
 
 use crate::cli::experiment::Experiment;
 use crate::cli::lab::Point;
-use crate::git::Repository;
-use crate::plan::{Expr, Scope};
-use crate::stack::conda::{Index, Mpi, Spec};
-use crate::stack::source::{LANDMARK, Recipe};
-use crate::stack::{Choice, FORMS, Versions};
-use crate::{Error, scenario, text};
+use crate::scenario;
+use crate::scenario::plan::{Expr, Scope};
+use crate::system::git::Repository;
+use crate::system::stack::conda::{Index, Mpi, Spec};
+use crate::system::stack::source::{LANDMARK, Recipe};
+use crate::system::stack::{Choice, FORMS, Versions};
+use crate::util::{Error, text};
 
 #[derive(clap::Args)]
 pub struct AxisArgs {

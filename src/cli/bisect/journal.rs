@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
-use crate::outcome::Outcome;
+use crate::evidence::outcome::Outcome;
 use crate::report::bisection::Facts;
 use crate::run::RunDirectory;
+use crate::util::Error;
 
 const FILE: &str = "trials.jsonl";
 const NAME: &str = "bisect";

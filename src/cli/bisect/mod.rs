@@ -14,12 +14,13 @@ use super::experiment::Experiment;
 use super::lab::{Lab, LabArgs, Station};
 use super::subject::{count, share};
 use super::{catch_interrupts, complain, site};
-use crate::os::Scratch;
-use crate::outcome::{Outcome, REPEATS};
+use crate::evidence::outcome::{Outcome, REPEATS};
 use crate::report::bisection::{Bisection, Boundary, Facts, Point};
 use crate::report::{self, State};
+use crate::run::launch;
 use crate::search::bisect::{self, Answer, History, Search, Try};
-use crate::{Error, ExitStatus, flags, launch, os, text};
+use crate::util::os::Scratch;
+use crate::util::{Error, ExitStatus, flags, os, text};
 use axis::{Axis, AxisArgs};
 use journal::{Entry, Journal};
 

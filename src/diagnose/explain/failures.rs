@@ -7,8 +7,8 @@ use itertools::Itertools;
 use super::{Cause, cause};
 use crate::diagnose::Evidence;
 use crate::diagnose::history::Difference;
-use crate::recorder::Record;
-use crate::recorder::record::Failure;
+use crate::evidence::record::Failure;
+use crate::evidence::record::Record;
 
 /// A failed call this many steps before a hang may be why a rank is where it is.
 const RECENT_STEPS: u64 = 20;

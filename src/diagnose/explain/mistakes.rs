@@ -2,7 +2,7 @@
 
 use super::{Cause, cause};
 use crate::diagnose::history::{Difference, Extra, Side, is_transfer};
-use crate::text;
+use crate::util::text;
 
 /// What the first difference in the history comes to.
 pub fn mistake(difference: &Difference) -> Option<Cause> {

@@ -8,9 +8,9 @@ use super::evidence::Evidence;
 use super::graph::{self, WaitsFor};
 use super::groups::{Group, by_key};
 use super::history::{self, Difference};
-use crate::recorder::doubt;
-use crate::recorder::record::{Kind, Operation};
-use crate::text;
+use crate::evidence::record::{Kind, Operation};
+use crate::protocol::shared_state::doubt;
+use crate::util::text;
 use failures::{abandoned_open, inner_errors, lone_failure};
 use mistakes::mistake;
 use waits::{skipped_fence, unmatched, wrong_tag};
@@ -134,7 +134,7 @@ pub fn explain(evidence: &Evidence, deadlock: Option<&WaitsFor>) -> Explanation 
 
 /// Why a stall couldn't be proved a deadlock, as far as the records show.
 pub fn doubts(evidence: &Evidence) -> Vec<String> {
-    let having = |test: &dyn Fn(&crate::recorder::Record) -> bool, words: &str| {
+    let having = |test: &dyn Fn(&crate::evidence::record::Record) -> bool, words: &str| {
         let ranks = evidence.ranks_where(|rank| rank.record().is_some_and(test));
         (!ranks.is_empty())
             .then(|| format!("no deadlock was proved: on {}, {words}", text::ranks(&ranks)))

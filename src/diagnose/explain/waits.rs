@@ -5,8 +5,8 @@ use itertools::Itertools;
 use super::{Cause, cause};
 use crate::diagnose::Evidence;
 use crate::diagnose::graph::{WaitsFor, World};
-use crate::recorder::record::{Channel, Kind, Operation};
-use crate::text;
+use crate::evidence::record::{Channel, Kind, Operation};
+use crate::util::text;
 
 /// A receive whose source has sent a message that only its tag keeps from matching.
 pub fn wrong_tag(evidence: &Evidence, ranks: &[u32]) -> Option<Cause> {

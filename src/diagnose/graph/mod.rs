@@ -12,8 +12,9 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use crate::recorder::record::MpiCall;
-use crate::recorder::{Record, doubt};
+use crate::evidence::record::MpiCall;
+use crate::evidence::record::Record;
+use crate::protocol::shared_state::doubt;
 use marks::Marks;
 use needs::Need;
 pub use needs::World;

@@ -8,13 +8,13 @@ use proptest::prelude::*;
 
 use super::stall::Liveness;
 use super::*;
-use crate::backtrace::{Backtrace, Frame, Source};
-use crate::engine::{Event, Failure};
-use crate::launch::Status;
-use crate::os::Exit;
-use crate::recorder::Record;
-use crate::recorder::record::{Act, Channel, Hdf5Call, Thread};
-use crate::stack::{Family, Libraries};
+use crate::evidence::event::{Event, Failure};
+use crate::evidence::record::Record;
+use crate::evidence::record::{Act, Channel, Hdf5Call, Thread};
+use crate::inspect::backtrace::{Backtrace, Frame, Source};
+use crate::run::launch::Status;
+use crate::system::stack::{Family, Libraries};
+use crate::util::os::Exit;
 use model::{Job, Step};
 
 const SYNC: &[&str] =
@@ -245,7 +245,7 @@ fn another_world_or_library_is_unusable() {
 }
 
 proptest! {
-    #![proptest_config(crate::testing::seeded())]
+    #![proptest_config(crate::util::testing::seeded())]
 
     #[test]
     fn a_signature_ignores_which_ranks_are_where(closing in proptest::collection::vec(any::<bool>(), 0..12), first: bool) {

@@ -7,9 +7,12 @@ use proptest::prelude::*;
 
 use super::super::Proof;
 use super::super::graph::{Graph, core};
-use crate::launch::{Effort, State, Status};
-use crate::recorder::record::{Channel, Kind, Messages, MpiCall, Operation, Thread};
-use crate::recorder::{Parting, Record, counted_as, doubt};
+use crate::evidence::calls::counted_as;
+use crate::evidence::record::Record;
+use crate::evidence::record::{Channel, Kind, Messages, MpiCall, Operation, Thread};
+use crate::inspect::recorder::Parting;
+use crate::protocol::shared_state::doubt;
+use crate::run::launch::{Effort, State, Status};
 
 const WORLD: u64 = 1;
 
@@ -160,7 +163,7 @@ fn programs() -> impl Strategy<Value = Vec<Vec<Step>>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, ..crate::testing::seeded() })]
+    #![proptest_config(ProptestConfig { cases: 2000, ..crate::util::testing::seeded() })]
 
     #[test]
     fn a_rank_called_stuck_never_moves_again(programs in programs(), schedule in vec(0u32..6, 0..80)) {

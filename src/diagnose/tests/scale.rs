@@ -6,7 +6,7 @@ use strum::VariantArray;
 
 use super::*;
 use crate::diagnose::graph::Graph;
-use crate::recorder::record::{Completed, Failure, Kind, Messages, MpiCall, Operation};
+use crate::evidence::record::{Completed, Failure, Kind, Messages, MpiCall, Operation};
 use crate::report::{Files, Format};
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::VariantArray, strum::Display)]

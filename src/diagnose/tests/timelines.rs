@@ -1,7 +1,7 @@
 use itertools::Itertools;
 
 use super::*;
-use crate::recorder::record::{Completed, MpiCall, Operation};
+use crate::evidence::record::{Completed, MpiCall, Operation};
 
 const WORLD: u64 = 7;
 
@@ -10,8 +10,9 @@ const WORLD: u64 = 7;
 fn waiting(calls: &str, forgotten: &[&str]) -> Rank {
     let (mut rank, mut world) = (at(&[]), Channel { id: WORLD, ..Channel::default() });
     let names = calls.split(' ').map(|call| call.trim_start_matches('>'));
-    for call in
-        names.chain(forgotten.iter().copied()).filter(|call| crate::recorder::is_collective(call))
+    for call in names
+        .chain(forgotten.iter().copied())
+        .filter(|call| crate::evidence::calls::is_collective(call))
     {
         *world.entered.entry(call.into()).or_default() += 1;
     }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::diagnose::{Diagnosis, Group, groups};
 use crate::report::account;
-use crate::text;
+use crate::util::text;
 
 const MAX_CARDS: usize = 5;
 /// The drawing's units.

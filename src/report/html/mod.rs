@@ -13,8 +13,8 @@ use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use serde_json::{Value, json};
 
 use super::prose::Prose;
-use crate::outcome::{Counts, Outcome};
-use crate::text;
+use crate::evidence::outcome::{Counts, Outcome};
+use crate::util::text;
 pub use run::run;
 pub use searches::{candidates, discoveries, grid, line, scenarios, sizes};
 

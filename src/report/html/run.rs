@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use super::graph::Graph;
 use super::{Picture, bar, tree};
 use crate::diagnose::timeline::Lane;
-use crate::launch::Mailbox;
 use crate::report::account::{self, MAX_FINDINGS, MAX_GROUPS};
 use crate::report::{Finding, Run, Shelf, Trial};
-use crate::{os, text};
+use crate::run::launch::Mailbox;
+use crate::util::{os, text};
 
 const MAX_TILES: usize = 300;
 /// The ranks of a finding whose files are in the page, and how much of each file.

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{Picture, bar, run};
-use crate::outcome::{Counts, Outcome};
+use crate::evidence::outcome::{Counts, Outcome};
 use crate::report::Shelf;
 use crate::report::bisection::Bisection;
 use crate::report::exploration::Exploration;
@@ -13,7 +13,7 @@ use crate::report::matrix::{Axes, Cell, Matrix, assignments};
 use crate::report::reduction::Reduced;
 use crate::report::suite::Suite;
 use crate::search::explore::Blame;
-use crate::text;
+use crate::util::text;
 
 /// The axis with the most values that fit goes across, and all others go down.
 pub fn grid(matrix: &Matrix) -> Picture {

@@ -3,9 +3,9 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::backtrace::{self, Frame};
 use crate::diagnose::Group;
-use crate::text;
+use crate::inspect::backtrace::{self, Frame};
+use crate::util::text;
 
 /// Frames that some ranks share, and the ways in which they then part.
 #[derive(Serialize)]

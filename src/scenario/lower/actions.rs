@@ -2,15 +2,17 @@
 
 use super::Lowering;
 use super::context::Form;
-use crate::place::{Located, Place};
-use crate::plan::{Action, Communicator, Creation, Data, Driver, Kind, Member, Name, Number};
-use crate::plan::{Object, Open, Selection, Template, Transfer};
 use crate::scenario::decode::Brief;
+use crate::scenario::place::{Located, Place};
+use crate::scenario::plan::{
+    Action, Communicator, Creation, Data, Driver, Kind, Member, Name, Number,
+};
+use crate::scenario::plan::{Object, Open, Selection, Template, Transfer};
 use crate::scenario::problem::Problem;
 use crate::scenario::syntax::steps::{self, Action as Written, Select};
 use crate::scenario::syntax::{self, Word};
 use crate::scenario::{DEFAULT_FILE, values};
-use crate::text;
+use crate::util::text;
 
 const UNLIMITED: &str = "unlimited";
 

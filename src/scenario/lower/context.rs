@@ -2,8 +2,10 @@
 //! from it, so a default means the same on every rank and in exported C.
 
 use super::index::{Entry, Index};
-use crate::plan::{Access, Action, Audit, Communicator, Element, Kind, Member, Number, Object};
-use crate::plan::{Open, Selection, Template};
+use crate::scenario::plan::{
+    Access, Action, Audit, Communicator, Element, Kind, Member, Number, Object,
+};
+use crate::scenario::plan::{Open, Selection, Template};
 
 #[derive(Default)]
 pub struct Context {

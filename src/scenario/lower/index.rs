@@ -4,7 +4,7 @@ use compact_str::{CompactString, ToCompactString};
 use foldhash::HashMap;
 use itertools::iproduct;
 
-use crate::plan::{Kind, Template};
+use crate::scenario::plan::{Kind, Template};
 
 /// A set of names.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -108,7 +108,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(crate::util::testing::seeded())]
 
         #[test]
         fn it_agrees_with_rating_every_item(steps in vec((name(), name(), any::<bool>()), 1..16)) {

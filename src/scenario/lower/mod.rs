@@ -12,8 +12,8 @@ use super::problem::Problem;
 use super::syntax::mpi::{SplitKind, SplitType};
 use super::syntax::{self, Word, steps};
 use super::values;
-use crate::place::Located;
-use crate::plan::{Action, Audit, Division, Expr, Number, Scope, Step, Steps, mirror};
+use crate::scenario::place::Located;
+use crate::scenario::plan::{Action, Audit, Division, Expr, Number, Scope, Step, Steps, mirror};
 use context::Context;
 
 pub struct Lowered {
@@ -50,7 +50,7 @@ pub fn lower<'a>(
         defaults,
         communicators: Vec::new(),
         mpi: mpi::Names::new(types, constants)?,
-        names: [crate::plan::expr::RANK].into_iter().chain(constants.names()).collect(),
+        names: [crate::scenario::plan::expr::RANK].into_iter().chain(constants.names()).collect(),
         unknown_name: None,
         context: Context::default(),
         audits: Vec::new(),

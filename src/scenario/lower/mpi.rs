@@ -1,11 +1,11 @@
 //! Fills in what an MPI step leaves out.
 
 use super::Lowering;
-use crate::place::{Located, Place};
-use crate::plan::mpi::{Call, Exchange, FileCall, MAX_COUNT, Mpi, Operands, RawFile};
-use crate::plan::mpi::{Window, WindowCall};
-use crate::plan::{Communicator, Datatype, Element, Number, Scope};
 use crate::scenario::decode::{Brief, Pairs};
+use crate::scenario::place::{Located, Place};
+use crate::scenario::plan::mpi::{Call, Exchange, FileCall, MAX_COUNT, Mpi, Operands, RawFile};
+use crate::scenario::plan::mpi::{Window, WindowCall};
+use crate::scenario::plan::{Communicator, Datatype, Element, Number, Scope};
 use crate::scenario::problem::Problem;
 use crate::scenario::syntax::steps::Action as Written;
 use crate::scenario::syntax::{Word, mpi as syntax};

@@ -8,11 +8,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::decode::{Many, Pairs, WordOr};
-use crate::outcome::Outcome;
-use crate::place::Located;
-use crate::plan::{AllocTime, Driver, Element, FillTime, Format, Name, Number, OnError, Transfer};
-use crate::recorder::fault::{Effect, Wrapped};
+use crate::evidence::fault::{Effect, Wrapped};
+use crate::evidence::outcome::Outcome;
 use crate::scenario::expect::Case;
+use crate::scenario::place::Located;
+use crate::scenario::plan::{
+    AllocTime, Driver, Element, FillTime, Format, Name, Number, OnError, Transfer,
+};
 pub use schema::schema;
 use schema::{Scalar, ScalarMap};
 

@@ -6,10 +6,10 @@ use serde::Deserialize;
 
 use super::Word;
 use super::schema::ScalarMap;
-use crate::place::Located;
-use crate::plan::mpi::Reduction;
-use crate::plan::{Element, Number, Transfer};
 use crate::scenario::decode::Pairs;
+use crate::scenario::place::Located;
+use crate::scenario::plan::mpi::Reduction;
+use crate::scenario::plan::{Element, Number, Transfer};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a value to split by, or `{ type: shared }`")]

@@ -9,14 +9,14 @@ use serde::Deserialize;
 use strum::VariantNames;
 
 use super::steps::Action;
-use crate::place::{Located, Place};
-use crate::plan::{Element, Expr, Template};
-use crate::recorder;
-use crate::recorder::fault::{Effect, Wrapped};
+use crate::evidence::calls;
+use crate::evidence::fault::{Effect, Wrapped};
 use crate::scenario::decode::{Brief, Many, Pairs, WordOr};
 use crate::scenario::expect::{SignalName, Stuck};
+use crate::scenario::place::{Located, Place};
+use crate::scenario::plan::{Element, Expr, Template};
 use crate::scenario::tree::Node;
-use crate::stack::{MpiVersions, Versions};
+use crate::system::stack::{MpiVersions, Versions};
 
 /// In draft 7, which editors know best.
 pub fn schema() -> Schema {
@@ -53,7 +53,7 @@ inline_schemas! { types;
     for MpiVersions => { "type": "string" }
     for Stuck => { "type": "string" }
     for SignalName => { "type": ["string", "integer"] }
-    for Wrapped => { "enum": recorder::strikable().collect::<Vec<_>>() }
+    for Wrapped => { "enum": calls::strikable().collect::<Vec<_>>() }
     for Effect => { "anyOf": [{ "enum": ["fail", "fail-after", "abort", "kill"] }, { "type": "string", "pattern": "^delay:" }] }
     for Element => {
         "anyOf": [{ "enum": Element::NAMED.map(|(name, _)| name) }, { "type": "string", "pattern": "^str[0-9]+$" }]

@@ -5,9 +5,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{CreateDataset, CreateFile, OpenFile, Word, mpi};
-use crate::place::Located;
-use crate::plan::{Element, Name, Number, Transfer};
 use crate::scenario::decode::{Brief, Pairs};
+use crate::scenario::place::Located;
+use crate::scenario::plan::{Element, Name, Number, Transfer};
 
 pub type Steps = Vec<Located<Step>>;
 

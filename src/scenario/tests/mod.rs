@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::plan::{Action, Evaluated};
+use crate::scenario::plan::{Action, Evaluated};
 
 mod steps;
 
@@ -219,7 +219,7 @@ fn a_mistake_in_set_is_shown_in_its_own_text() {
 }
 
 proptest! {
-    #![proptest_config(crate::testing::seeded())]
+    #![proptest_config(crate::util::testing::seeded())]
 
     #[test]
     fn any_edit_gives_a_place_or_a_plan_that_can_be_walked(

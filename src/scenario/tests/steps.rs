@@ -1,9 +1,9 @@
 use proptest::prelude::*;
 
 use super::{load, taken};
-use crate::plan::Kind;
+use crate::scenario::plan::Kind;
 use crate::scenario::{catalogue, schema};
-use crate::text;
+use crate::util::text;
 
 /// A scenario of three ranks, with these steps after a file and a dataset have been created.
 fn with(steps: &str) -> String {
@@ -155,7 +155,7 @@ fn an_object_is_looked_for_unless_it_is_read_back() {
             each(written, "write"),
         );
         let plan = load(&with(&format!("write; {create}; {write}")), &[]).unwrap().plan;
-        crate::plan::actions(&plan.audits)
+        crate::scenario::plan::actions(&plan.audits)
             .iter()
             .map(|audit| audit.data.is_some())
             .collect::<Vec<_>>()
@@ -237,13 +237,13 @@ fn nested_steps() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(crate::testing::seeded())]
+    #![proptest_config(crate::util::testing::seeded())]
 
     #[test]
     fn a_warning_means_that_the_ranks_calls_differ_when_taken_one_by_one(steps in nested_steps()) {
         let scenario = load(&with(&format!("let: {{ own: rank / 2 }}; {steps}")), &[]).unwrap();
         let calls = |rank| taken(&scenario.plan, rank, |action, scope| Ok(Some(match action {
-            crate::plan::Action::SetExtent { shape, .. } => shape[0].integer(scope)?.to_string(),
+            crate::scenario::plan::Action::SetExtent { shape, .. } => shape[0].integer(scope)?.to_string(),
             other => other.to_string(),
         })));
         let agree = calls(0) == calls(1) && calls(1) == calls(2);

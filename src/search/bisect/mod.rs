@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use statrs::function::beta::ln_beta;
 
-use crate::outcome::{Counts, Outcome};
+use crate::evidence::outcome::{Counts, Outcome};
 pub use resumed::History;
 
 /// The failures that are seen at the failing end before the search leaves it.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::{ALIKE, MARGIN, MEASURED, Search, Tallies, Try, default_patience, evidence, outcome};
-use crate::outcome::{Counts, Outcome};
+use crate::evidence::outcome::{Counts, Outcome};
 
 /// The trials of a search: all of them, and those from before and after it was resumed.
 #[derive(Default)]

@@ -2,7 +2,7 @@ use fastrand::Rng;
 use proptest::prelude::*;
 
 use super::*;
-use crate::outcome::Outcome::{Corrupt, Error, Hang, Pass, Unusable};
+use crate::evidence::outcome::Outcome::{Corrupt, Error, Hang, Pass, Unusable};
 
 const CONFIDENCE: f64 = 0.99;
 
@@ -234,7 +234,7 @@ fn it_is_right_in_99_percent_of_searches_and_cheaper_than_fixed_repeats() {
 }
 
 proptest! {
-    #![proptest_config(crate::testing::seeded())]
+    #![proptest_config(crate::util::testing::seeded())]
 
     #[test]
     fn every_boundary_is_real_and_together_they_lead_from_end_to_end(line in "[hceppu]{2,14}", is_exhaustive: bool) {

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 
 use super::trials::{Bench, Quota, Tally};
 use super::{Clue, Failure};
-use crate::outcome::Outcome;
+use crate::evidence::outcome::Outcome;
 pub use baseline::Dodge;
 pub use standard::Standard;
 

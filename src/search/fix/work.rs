@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use crate::diagnose::Evidence;
-use crate::recorder::record::{Failure, Past};
-use crate::recorder::{Record, doubt};
+use crate::evidence::record::Record;
+use crate::evidence::record::{Failure, Past};
+use crate::protocol::shared_state::doubt;
 
 /// A call's address keeps its remainder by this, wherever the program is loaded.
 const PAGE: u64 = 4096;

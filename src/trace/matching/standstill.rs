@@ -5,8 +5,8 @@ use itertools::Itertools;
 
 use super::meetings::Venue;
 use super::{Activity, Fault, Matcher, Verdict, Wait};
-use crate::ranks::Ranks;
 use crate::trace::Ending;
+use crate::util::ranks::Ranks;
 
 /// What one awaited activity needs: all of these ranks, or just one.
 struct Need {

@@ -4,10 +4,10 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::outcome::Outcome;
-use crate::ranks::Ranks;
-use crate::text;
+use crate::evidence::outcome::Outcome;
 use crate::trace::{Format, Op, Trace};
+use crate::util::ranks::Ranks;
+use crate::util::text;
 
 #[derive(Debug, Default)]
 pub struct Verdict {

@@ -1,7 +1,7 @@
 use super::*;
-use crate::outcome::Outcome;
-use crate::recorder::Record;
-use crate::recorder::record::{Act, Channel, Failure, Hdf5Call, MpiCall, Thread, Timing};
+use crate::evidence::outcome::Outcome;
+use crate::evidence::record::Record;
+use crate::evidence::record::{Act, Channel, Failure, Hdf5Call, MpiCall, Thread, Timing};
 use crate::search::fix::work::{Files, Work};
 use crate::search::testing::failure;
 use crate::search::trials::Pace;

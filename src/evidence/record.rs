@@ -1,0 +1,266 @@
+//! What one rank's recorder holds at one moment, in terms that mean the same on any host.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::shared_state::ASPECTS;
+use crate::system::stack::Libraries;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// Completed calls, other than polls that found nothing.
+    pub steps: u64,
+    /// Whether `MPI_Init` has returned.
+    pub started: bool,
+    /// Whether `MPI_Finalize` is past the program's callbacks.
+    pub finalized: bool,
+    /// Whether the rank will never communicate again: it has finalized, or its process is gone.
+    pub finished: bool,
+    /// The rank and the size of the world, by MPI's own account.
+    pub world: Option<(u32, u32)>,
+    pub libraries: Libraries,
+    /// Bits of [`crate::protocol::shared_state::doubt`].
+    pub doubts: u32,
+    /// The threads that are in a call.
+    pub threads: Vec<Thread>,
+    /// A thread's last MPI call, if that was a poll that found nothing.
+    pub last_poll: Option<String>,
+    /// How many of the program's own threads are not in an MPI call.
+    pub free_threads: usize,
+    /// Whether one of those may call MPI, and is running or may wake without the others' help.
+    pub has_live_thread: bool,
+    pub channels: Vec<Channel>,
+    pub messages: Vec<Messages>,
+    /// Left empty while a job is only being watched.
+    pub past: Past,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Past {
+    /// From the end of `MPI_Init` until the rank finished, or until now.
+    pub seconds: f64,
+    pub hdf5_time: BTreeMap<String, Timing>,
+    /// How much was given to `H5Dwrite`, and to the program's own MPI-IO writes, if that was asked.
+    pub dataset_elements: u64,
+    pub mpi_bytes: u64,
+    /// The last few failed calls, and the last completed ones; oldest first.
+    pub failures: Vec<Failure>,
+    pub recent: Vec<Completed>,
+    /// The first and the latest collective HDF5 calls.
+    pub acts: Vec<Act>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Thread {
+    pub id: i32,
+    pub hdf5: Option<Hdf5Call>,
+    pub mpi: Option<MpiCall>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Hdf5Call {
+    pub act: Act,
+    /// Whether it is the latest act on its file.
+    pub in_history: bool,
+    /// What went wrong within the call, whether or not HDF5 still knows.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MpiCall {
+    pub call: String,
+    pub is_poll: bool,
+    /// Whether one completed operation is enough to end the call.
+    pub for_any: bool,
+    pub operations: Vec<Operation>,
+}
+
+/// Something that must happen before a call returns.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Operation {
+    pub kind: Kind,
+    /// The call that began it.
+    pub call: String,
+    pub channel: u64,
+    /// The destination, source or root, as a rank in the channel; `None` for any.
+    pub peer: Option<u32>,
+    pub tag: Option<i32>,
+    /// For a collective: that this is the rank's nth such call on the channel.
+    pub nth: u32,
+}
+
+impl Operation {
+    /// The name under which its call is counted in [`Channel::entered`].
+    pub fn counted_as(&self) -> &str {
+        super::calls::counted_as(&self.call)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    #[default]
+    Unknown,
+    /// May be buffered, or may wait for the receiver.
+    Send,
+    SynchronousSend,
+    Receive,
+    /// A collective that no member can finish before all have begun.
+    Full,
+    /// A collective that may or may not wait for all, and exchanges next to nothing if it doesn't:
+    /// those on files and windows, and those that make communicators.
+    Handshake,
+    /// Any other collective.
+    Loose,
+}
+
+impl Kind {
+    pub fn is_collective(self) -> bool {
+        matches!(self, Self::Full | Self::Handshake | Self::Loose)
+    }
+}
+
+/// A communicator, file or window.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Channel {
+    /// The same on every member.
+    pub id: u64,
+    /// What a report calls it.
+    pub name: String,
+    pub is_file: bool,
+    pub is_open: bool,
+    pub rank: u32,
+    pub size: u32,
+    /// How often this rank has entered each collective call on it.
+    pub entered: BTreeMap<String, u32>,
+    /// For an HDF5 file: what its next [`Act`] would have as `number`, `rolling` and `independent`.
+    pub acts: u64,
+    pub rolling: u64,
+    pub independent: u64,
+}
+
+/// The traffic with one peer in one class of tags; `None` is a wildcard.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Messages {
+    pub channel: u64,
+    pub peer: Option<u32>,
+    pub class: Option<i32>,
+    pub sent: u32,
+    /// Never more than the truth. Under a wildcard: the receipts whose sender or tag is unknown.
+    pub received: u32,
+    /// Receives that are under way.
+    pub posted: u32,
+}
+
+/// An HDF5 call, with the arguments on which ranks must agree.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Act {
+    /// The channel of its file; 0 if that isn't shared.
+    pub file: u64,
+    /// How many collective calls on the file came before it, and their hash.
+    pub number: u64,
+    pub rolling: u64,
+    /// The object of the last independent transfer since the act before, by its name's hash.
+    pub independent: u64,
+    pub step: u64,
+    /// The address that it returns to.
+    pub caller: u64,
+    pub call: String,
+    pub object: String,
+    pub shape: Option<String>,
+    /// A hash for each of [`ASPECTS`].
+    pub aspects: [u64; ASPECTS.len()],
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub step: u64,
+    pub caller: u64,
+    pub call: String,
+    pub object: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Completed {
+    /// When it began, in seconds from the end of `MPI_Init`.
+    pub at: f64,
+    pub seconds: f64,
+    pub call: String,
+    pub object: String,
+    /// For an MPI call: what it was on.
+    pub channel: u64,
+    pub failed: bool,
+    /// Whether an HDF5 call made it.
+    pub nested: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timing {
+    pub calls: u64,
+    pub seconds: f64,
+}
+
+impl Past {
+    /// How many failed calls it has room for.
+    pub const MAX_FAILURES: usize = crate::protocol::shared_state::MAX_FAILURES;
+
+    /// Keeps one rank's share of what a job of so many `ranks` can report; up to 128, that is all.
+    pub fn trim(&mut self, ranks: u32) {
+        let share = ((1 << 19) / ranks.max(1) as usize).max(8);
+        self.recent.drain(..self.recent.len().saturating_sub(share));
+        if let Some(excess) = self.acts.len().checked_sub(share) {
+            self.acts.drain(share / 4..share / 4 + excess);
+        }
+    }
+}
+
+impl Record {
+    pub fn has(&self, doubt: u32) -> bool {
+        self.doubts & doubt != 0
+    }
+
+    pub fn channel(&self, id: u64) -> Option<&Channel> {
+        self.channels.iter().find(|channel| channel.id == id)
+    }
+
+    pub fn has_counted_all_receipts(&self) -> bool {
+        let is_uncounted = |m: &Messages| m.received > 0 && (m.peer.is_none() || m.class.is_none());
+        !self.has(crate::protocol::shared_state::doubt::HIDDEN_RECEIVES)
+            && !self.messages.iter().any(is_uncounted)
+    }
+
+    pub fn acts_on(&self, file: u64) -> impl Iterator<Item = &Act> {
+        self.past.acts.iter().filter(move |act| act.file == file)
+    }
+
+    /// The threads that are waiting in MPI. A rank that has finished waits for nothing that matters.
+    pub fn waits(&self) -> impl Iterator<Item = (&Thread, &MpiCall)> {
+        let calls = self.threads.iter().filter_map(|thread| Some((thread, thread.mpi.as_ref()?)));
+        let is_over = |call: &MpiCall| self.finished && call.call == "MPI_Finalize";
+        calls.filter(move |(_, call)| !call.is_poll && !is_over(call))
+    }
+
+    /// The thread that a report should be about.
+    pub fn foremost(&self) -> Option<&Thread> {
+        self.waits().next().map(|(thread, _)| thread).or(self.threads.first())
+    }
+
+    /// The name of what a call is waiting on.
+    pub fn object_of(&self, call: &MpiCall) -> Option<&str> {
+        let channel = call.operations.iter().find_map(|operation| self.channel(operation.channel));
+        channel.map(|channel| channel.name.as_str())
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} failed", self.call)?;
+        for (joint, words) in [(" on ", &self.object), (": ", &self.reason)] {
+            if !words.is_empty() {
+                write!(f, "{joint}{words}")?;
+            }
+        }
+        Ok(())
+    }
+}

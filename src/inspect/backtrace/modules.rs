@@ -1,0 +1,89 @@
+//! Which file an address lies in, and where; so that what is stripped here can be named elsewhere.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::fs::File;
+use std::ops::Range;
+
+use nix::unistd::Pid;
+use object::{Object, ObjectSegment, ReadCache};
+use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
+use serde::{Deserialize, Serialize};
+
+use super::Frame;
+use crate::util::{os, text};
+
+/// A file's code in a process's memory. With these, an address can be named on any host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mapping {
+    addresses: Range<u64>,
+    offset: u64,
+    pub file: String,
+}
+
+pub fn maps(process: Pid) -> Vec<Mapping> {
+    let maps =
+        Process::new(process.as_raw()).and_then(|process| process.maps()).into_iter().flatten();
+    let code = maps.filter(|map| map.perms.contains(MMPermissions::EXECUTE));
+    let mapping = |map: MemoryMap| match map.pathname {
+        MMapPath::Path(file) => Some(Mapping {
+            addresses: map.address.0..map.address.1,
+            offset: map.offset,
+            file: os::lossy(file),
+        }),
+        _ => None,
+    };
+    code.filter_map(mapping).collect()
+}
+
+/// The file that an address is mapped from, and its position in that file.
+pub fn position(address: u64, maps: &[Mapping]) -> Option<(&str, u64)> {
+    let map = maps.iter().find(|map| map.addresses.contains(&address))?;
+    Some((&map.file, address - map.addresses.start + map.offset))
+}
+
+pub fn build_id(file: &str) -> Option<String> {
+    Module::read(file)?.build_id
+}
+
+#[derive(Default)]
+struct Module {
+    build_id: Option<String>,
+    /// Each segment's positions in the file, and the address that the linker gave it.
+    segments: Vec<(Range<u64>, u64)>,
+}
+
+impl Module {
+    fn read(file: &str) -> Option<Self> {
+        let content = ReadCache::new(File::open(file).ok()?);
+        let elf = object::File::parse(&content).ok()?;
+        let segments = elf.segments().map(|segment| {
+            let (start, size) = segment.file_range();
+            (start..start.saturating_add(size), segment.address())
+        });
+        let build_id = elf.build_id().ok().flatten().map(text::hexadecimal);
+        Some(Self { build_id, segments: segments.collect() })
+    }
+}
+
+/// Keeps the headers that it has read.
+#[derive(Default)]
+pub struct Modules(RefCell<HashMap<String, Module>>);
+
+impl Modules {
+    /// A frame with no name, at this address.
+    pub fn frame(&self, address: u64, maps: &[Mapping]) -> Frame {
+        let Some((file, position)) = position(address, maps) else { return Frame::default() };
+        let mut known = self.0.borrow_mut();
+        let module =
+            known.entry(file.into()).or_insert_with(|| Module::read(file).unwrap_or_default());
+        let segment = module.segments.iter().find(|(positions, _)| positions.contains(&position));
+        Frame {
+            module: Some(file.into()),
+            build_id: module.build_id.clone(),
+            offset: segment
+                .map(|(positions, at)| format!("{:#x}", position - positions.start + at)),
+            ..Frame::default()
+        }
+    }
+}

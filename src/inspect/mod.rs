@@ -1,0 +1,4 @@
+//! Reads a live rank: its recorder, and its backtraces.
+
+pub mod backtrace;
+pub mod recorder;

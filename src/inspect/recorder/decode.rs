@@ -1,0 +1,221 @@
+//! From a tape to a [`Record`]. A broken rank may have written anything there, so nothing is trusted.
+
+use std::collections::BTreeMap;
+
+use crate::evidence::record::*;
+use crate::protocol::calls::NAMES;
+use crate::protocol::shared_state::{self, Tape, Text, operation, phase};
+use crate::system::stack::Libraries;
+use crate::util::text;
+
+/// How many freed channels a record keeps, for ranks that still wait on one.
+const RETIRED_CHANNELS: usize = 32;
+
+/// The time on the tape's clock, and the length of its tick.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    pub now: u64,
+    pub seconds_per_tick: f64,
+}
+
+impl Clock {
+    pub fn seconds(self, ticks: u64) -> f64 {
+        ticks as f64 * self.seconds_per_tick
+    }
+}
+
+/// All but the past, and what only the kernel knows of the free threads.
+pub fn present(tape: &Tape) -> Record {
+    let shared_state::Identity { rank, size, hdf5_version, .. } = tape.identity;
+    let channels = channels(tape);
+    let is_kept = |messages: &&shared_state::Messages| {
+        channels.iter().any(|channel| channel.id == messages.channel)
+    };
+    let messages = tape.messages.iter().filter(|messages| messages.channel != 0).filter(is_kept);
+    let threads = tape.threads.iter().take(tape.gauges.threads_used as usize);
+    Record {
+        steps: tape.gauges.steps,
+        started: tape.gauges.phase >= phase::RUNNING,
+        finalized: tape.gauges.phase == phase::FINISHED,
+        finished: tape.gauges.phase == phase::FINISHED,
+        world: (size > 0).then_some((rank as u32, size as u32)),
+        libraries: Libraries {
+            hdf5: if hdf5_version[0] == 0 { String::new() } else { text::join(hdf5_version, ".") },
+            hdf5_library: string(&tape.identity.hdf5_library),
+            mpi: Libraries::mpi_name(&string(&tape.identity.mpi_banner)),
+            mpi_library: string(&tape.identity.mpi_library),
+        },
+        doubts: tape.gauges.doubts,
+        last_poll: threads
+            .clone()
+            .find(|thread| thread.mpi[0].is_poll != 0)
+            .map(|thread| name(thread.mpi[0].call)),
+        threads: threads.map(thread).filter(|t| t.hdf5.is_some() || t.mpi.is_some()).collect(),
+        free_threads: 0,
+        has_live_thread: false,
+        messages: (messages.map(
+            |&shared_state::Messages { channel, peer, class, sent, received, posted, .. }| {
+                Messages {
+                    channel,
+                    peer: peer.try_into().ok(),
+                    class: tag(class),
+                    sent,
+                    received,
+                    posted,
+                }
+            },
+        ))
+        .collect(),
+        channels,
+        past: Past::default(),
+    }
+}
+
+pub fn past(tape: &Tape, clock: Clock) -> Past {
+    let shared_state::Identity { started, finished, .. } = tape.identity;
+    let since_start =
+        |ticks: u64| if started == 0 { 0.0 } else { clock.seconds(ticks.saturating_sub(started)) };
+    let timings =
+        NAMES.iter().zip(&tape.timings).filter(|(name, t)| name.starts_with("H5") && t.calls > 0);
+    let timing = |(&name, t): (&&str, &shared_state::Timing)| {
+        (name.into(), Timing { calls: t.calls, seconds: clock.seconds(t.ticks) })
+    };
+    let completed = |entry: &shared_state::Completed| Completed {
+        at: since_start(entry.began),
+        seconds: clock.seconds(entry.ended.saturating_sub(entry.began)),
+        call: name(entry.call),
+        object: match tape.channels.iter().find(|c| c.id != 0 && c.id == entry.channel) {
+            Some(channel) if entry.object.as_bytes().is_empty() => channel_name(channel),
+            _ => string(&entry.object),
+        },
+        channel: entry.channel,
+        failed: entry.failed != 0,
+        nested: entry.nested != 0,
+    };
+    Past {
+        seconds: since_start(if finished == 0 { clock.now } else { finished }),
+        hdf5_time: timings.map(timing).collect(),
+        dataset_elements: tape.written.dataset_elements,
+        mpi_bytes: tape.written.mpi_bytes,
+        failures: tape.failures.iter().map(failure).collect(),
+        recent: tape.recent.iter().map(completed).collect(),
+        acts: tape.first_acts.iter().chain(tape.later_acts.iter()).map(act).collect(),
+    }
+}
+
+fn string<const N: usize>(text: &Text<N>) -> String {
+    String::from_utf8_lossy(text.as_bytes()).into()
+}
+
+fn name(call: u16) -> String {
+    NAMES.get(usize::from(call)).copied().unwrap_or("an unknown call").into()
+}
+
+fn tag(tag: i32) -> Option<i32> {
+    (tag != shared_state::ANY).then_some(tag)
+}
+
+fn thread(thread: &shared_state::Thread) -> Thread {
+    let innermost = thread.mpi.get((thread.depth as usize).wrapping_sub(1));
+    let frame = &thread.hdf5;
+    Thread {
+        id: thread.id,
+        hdf5: (frame.active != 0).then(|| Hdf5Call {
+            act: act(&frame.act),
+            in_history: frame.in_history != 0,
+            error: (frame.error.step != 0).then(|| string(&frame.error.reason)),
+        }),
+        mpi: innermost.map(|frame| {
+            let listed = frame.operations.iter().take(frame.count as usize).map(operation);
+            let unlisted = (frame.count as usize > frame.operations.len()).then(Operation::default);
+            MpiCall {
+                call: name(frame.call),
+                is_poll: frame.is_poll != 0,
+                for_any: frame.for_any != 0,
+                operations: listed.chain(unlisted).collect(),
+            }
+        }),
+    }
+}
+
+fn operation(operation: &shared_state::Operation) -> Operation {
+    Operation {
+        kind: match operation.kind {
+            _ if operation.channel == 0 => Kind::Unknown,
+            operation::SEND => Kind::Send,
+            operation::SYNCHRONOUS_SEND => Kind::SynchronousSend,
+            operation::RECEIVE => Kind::Receive,
+            operation::FULL => Kind::Full,
+            operation::HANDSHAKE => Kind::Handshake,
+            operation::LOOSE => Kind::Loose,
+            _ => Kind::Unknown,
+        },
+        call: name(operation.call),
+        channel: operation.channel,
+        peer: operation.peer.try_into().ok(),
+        tag: tag(operation.tag),
+        nth: operation.nth,
+    }
+}
+
+fn channels(tape: &Tape) -> Vec<Channel> {
+    let mut used: Vec<_> = tape.channels.iter().filter(|channel| channel.id != 0).collect();
+    // Open ones first, then the most recently freed.
+    used.sort_by_key(|channel| channel.retired.wrapping_neg());
+    used.truncate(used.partition_point(|channel| channel.retired == 0) + RETIRED_CHANNELS);
+    let channel = |channel: &shared_state::Channel| {
+        let entered = NAMES.iter().zip(channel.entered).filter(|&(_, count)| count > 0);
+        Channel {
+            id: channel.id,
+            name: channel_name(channel),
+            is_file: channel.is_file != 0,
+            is_open: channel.retired == 0,
+            rank: channel.rank as u32,
+            size: channel.size as u32,
+            entered: entered.map(|(&name, count)| (name.into(), count)).collect::<BTreeMap<_, _>>(),
+            acts: channel.acts,
+            rolling: channel.rolling,
+            independent: channel.independent,
+        }
+    };
+    used.into_iter().map(channel).collect()
+}
+
+fn channel_name(channel: &shared_state::Channel) -> String {
+    match (string(&channel.name), name(channel.made_by)) {
+        (file, _) if channel.for_hdf5 != 0 => format!("the communicator of {file}"),
+        (own, _) if !own.is_empty() => own,
+        (_, call) if call.starts_with("MPI_Win") => format!("a window from {call}"),
+        (_, call) => format!("a communicator from {call}"),
+    }
+}
+
+fn act(act: &shared_state::Act) -> Act {
+    let &shared_state::Act {
+        file,
+        number,
+        rolling,
+        independent,
+        step,
+        caller,
+        aspects,
+        dimensions,
+        ..
+    } = act;
+    let sizes = act.shape.iter().take(dimensions as usize).map(u64::to_string);
+    let more = (dimensions as usize > act.shape.len()).then(|| "...".into());
+    let shape = (dimensions > 0).then(|| text::list(sizes.chain(more)));
+    let (call, object) = (name(act.call), string(&act.name));
+    Act { file, number, rolling, independent, step, caller, call, object, shape, aspects }
+}
+
+fn failure(failure: &shared_state::Failure) -> Failure {
+    let &shared_state::Failure { step, caller, call, .. } = failure;
+    Failure {
+        step,
+        caller,
+        call: name(call),
+        object: string(&failure.object),
+        reason: string(&failure.reason),
+    }
+}

@@ -1,0 +1,24 @@
+//! The flight recorder, as h5repro sees it. `preload/` is the library that goes into each rank; it
+//! writes a [`tape`], from which a supervisor's [`Reader`] makes a [`Record`].
+
+mod decode;
+mod reader;
+#[cfg(test)]
+#[path = "../../preload/table.rs"]
+mod table;
+#[cfg(test)]
+mod tests;
+mod wrappers;
+
+pub use reader::{Gauges, Meddling, Parting, Reader};
+pub use wrappers::{Hidden, Wrappers};
+
+const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libh5repro_recorder.so"));
+
+/// The name of the memory from which the library is loaded.
+const LIBRARY_NAME: &str = "h5repro-recorder";
+
+/// Whether a backtrace's library is the recorder, by the kernel's name for it or the loader's.
+pub fn is_library(file: &str) -> bool {
+    file.contains(LIBRARY_NAME) || (file.starts_with("/proc/") && file.contains("/fd/"))
+}

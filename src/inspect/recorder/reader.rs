@@ -1,0 +1,292 @@
+//! A supervisor's side of the recorder. The library and the tape are both nameless memory, so they
+//! need no writable or executable directory, outlive a killed rank, and can't be left behind.
+#![allow(unsafe_code)]
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::mem::offset_of;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::process::Command;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
+
+use memmap2::{MmapMut, MmapOptions, MmapRaw};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::unistd::{Pid, Whence, lseek};
+use serde::{Deserialize, Serialize};
+
+use super::decode::{self, Clock};
+use super::{Hidden, LIBRARY_NAME};
+use crate::evidence::fault::{Effect, Fault};
+use crate::evidence::record::Record;
+use crate::protocol::calls::NAMES;
+use crate::protocol::shared_state::{self, Beacon, Tape, doubt, effect, meddling, parting, phase};
+use crate::util::os::{self, Sleep};
+
+/// How a rank has said that it is ending.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Parting {
+    /// It is being held at this fatal signal.
+    Crash(i32),
+    Exit(i32),
+    Abort(i32),
+}
+
+/// What the recorder is to do to a job's calls, besides recording them.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Meddling {
+    pub faults: Vec<Fault>,
+    /// For delays.
+    pub seed: Option<u32>,
+    /// Whether ranks announce each distinct MPI-IO call.
+    pub census: bool,
+    /// Whether they count how much the program writes.
+    pub amounts: bool,
+}
+
+/// What is cheap enough to read at every look.
+#[derive(Clone, Debug, Default)]
+pub struct Gauges {
+    pub steps: u64,
+    pub polls: u64,
+    pub is_running: bool,
+    /// Whether some thread is in an MPI call that can wait.
+    pub is_waiting: bool,
+    /// The rank and the size of the world.
+    pub world: Option<(u32, u32)>,
+    pub helpers: Vec<i32>,
+    /// Each thread that has made calls, and the time that it has spent in MPI.
+    pub in_mpi: Vec<(i32, Duration)>,
+}
+
+pub struct Reader {
+    library: File,
+    memory: File,
+    beacon: MmapRaw,
+    /// The tape is read through a copy, since the rank may write it at any moment.
+    copy: MmapMut,
+    created: (Instant, u64),
+}
+
+impl Reader {
+    /// With `any_tracer`, a debugger needn't descend from this process.
+    pub fn new(hidden: &Hidden, any_tracer: bool) -> io::Result<Self> {
+        let nameless = |name| memfd_create(name, MFdFlags::MFD_CLOEXEC).map(File::from);
+        let (mut library, memory) = (nameless(LIBRARY_NAME)?, nameless("h5repro-tape")?);
+        library.write_all(&hidden.apply())?;
+        memory.set_len(shared_state::SIZE as u64)?;
+        let beacon = MmapOptions::new().len(shared_state::TAPE_OFFSET).map_raw(&memory)?;
+        let copy = MmapMut::map_anon(size_of::<Tape>())?;
+        let reader = Self {
+            library,
+            memory,
+            beacon,
+            copy,
+            created: (Instant::now(), shared_state::ticks()),
+        };
+        reader
+            .beacon()
+            .tracer
+            .store(if any_tracer { -1 } else { std::process::id() as i32 }, Relaxed);
+        Ok(reader)
+    }
+
+    /// Sets up this rank's share of the job's meddling.
+    pub fn arm(&self, Meddling { faults, seed, census, amounts }: &Meddling, rank: u32) {
+        let own = (0..).zip(faults).filter(|(_, fault)| fault.is_on(rank));
+        for ((index, fault), trap) in own.zip(&self.beacon().traps) {
+            let call = NAMES.iter().position(|&name| name == fault.call.name());
+            let (effect, delay) = match fault.effect {
+                Effect::Fail => (effect::FAIL, Duration::ZERO),
+                Effect::FailAfter => (effect::FAIL_AFTER, Duration::ZERO),
+                Effect::Delay(delay) => (effect::DELAY, delay),
+                Effect::Abort => (effect::ABORT, Duration::ZERO),
+                Effect::Kill => (effect::KILL, Duration::ZERO),
+            };
+            trap.index.store(index, Relaxed);
+            trap.call.store(call.map_or(u32::MAX, |call| call as u32), Relaxed);
+            trap.countdown.store(fault.nth, Relaxed);
+            trap.effect.store(effect, Relaxed);
+            trap.nanoseconds.store(delay.as_nanos() as u64, Relaxed);
+            self.beacon().armed.fetch_add(1, Release);
+        }
+        let asked = [
+            (self.beacon().armed.load(Relaxed) > 0, meddling::FAULTS),
+            (seed.is_some(), meddling::JITTER),
+            (*census, meddling::CENSUS),
+            (*amounts, meddling::AMOUNTS),
+        ];
+        self.beacon().seed.store(seed.unwrap_or(0), Relaxed);
+        self.beacon().rank.store(rank, Relaxed);
+        let bits = asked.into_iter().filter_map(|(is_asked, bit)| is_asked.then_some(bit));
+        self.beacon().meddling.store(bits.sum(), Release);
+    }
+
+    /// Has `command` load the recorder, ahead of what the user preloads.
+    pub fn equip(&self, command: &mut Command) {
+        let path = |file: &File| format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
+        let mut put_first = |name: &str, ours: String| {
+            let chosen =
+                command.get_envs().find(|(set, _)| *set == name).and_then(|(_, value)| value);
+            let mut value = OsString::from(ours);
+            if let Some(users) = chosen.map(Into::into).or_else(|| std::env::var_os(name)) {
+                value.extend([":".into(), users]);
+            }
+            command.env(name, value);
+        };
+        put_first("LD_PRELOAD", path(&self.library));
+        // AddressSanitizer otherwise refuses to start behind any other library.
+        put_first("ASAN_OPTIONS", "verify_asan_link_order=0".into());
+        command.env(shared_state::VARIABLE, path(&self.memory));
+    }
+
+    fn beacon(&self) -> &Beacon {
+        // SAFETY: the mapping is page-aligned and large enough, and a beacon is all atomics.
+        unsafe { &*self.beacon.as_ptr().cast() }
+    }
+
+    /// The process that has called `MPI_Init`.
+    pub fn rank(&self) -> Option<Pid> {
+        Some(self.beacon().owner.load(Acquire)).filter(|&pid| pid > 0).map(Pid::from_raw)
+    }
+
+    pub fn parting(&self) -> Option<Parting> {
+        let how = match self.beacon().parting.load(Acquire) {
+            parting::CRASH => Parting::Crash,
+            parting::EXIT => Parting::Exit,
+            parting::ABORT => Parting::Abort,
+            _ => return None,
+        };
+        Some(how(self.beacon().status.load(Relaxed)))
+    }
+
+    /// Lets the rank go on with a failing exit or an abort.
+    pub fn release(&self) {
+        self.beacon().released.store(1, Release);
+    }
+
+    /// The addresses of the last stack that the rank unwound, innermost first.
+    pub fn stack(&self) -> Vec<u64> {
+        let frames = self.beacon().frames.iter().take(self.beacon().depth.load(Acquire) as usize);
+        frames.map(|frame| frame.load(Relaxed)).collect()
+    }
+
+    /// Asks a thread for its stack, which is empty if it can't or doesn't answer.
+    pub fn unwind(&self, rank: Pid, thread: Pid, park: bool) -> Vec<u64> {
+        const PATIENCE: Duration = Duration::from_secs(2);
+        let beacon = self.beacon();
+        beacon.depth.store(0, Relaxed);
+        beacon.park.store(park.into(), Release);
+        let asked = Instant::now();
+        if os::send_if_handled(rank, thread, shared_state::STACK_SIGNAL) {
+            while beacon.depth.load(Acquire) == 0 && asked.elapsed() < PATIENCE {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+        self.stack()
+    }
+
+    /// Lets a thread go on that was kept in place after it had given its stack.
+    pub fn unpark(&self) {
+        self.beacon().park.store(0, Release);
+    }
+
+    /// Copies the tape's first `bytes`. A busy rank can spoil every attempt, but then it is not
+    /// waiting, and only its counters matter.
+    fn read(&mut self, bytes: usize) -> &Tape {
+        for _ in 0..3 {
+            let before = self.beacon().sequence.load(Acquire);
+            self.copy_written(bytes);
+            if before.is_multiple_of(2) && before == self.beacon().sequence.load(Acquire) {
+                break;
+            }
+        }
+        as_tape(&self.copy)
+    }
+
+    /// Most of a tape is never written, and the copy has zeros there already.
+    fn copy_written(&mut self, bytes: usize) -> Option<()> {
+        let seek = |from: usize, whence| {
+            lseek(&self.memory, (shared_state::TAPE_OFFSET + from) as _, whence).ok()
+        };
+        let seek = |from, whence| {
+            Some((seek(from, whence)? as usize - shared_state::TAPE_OFFSET).min(bytes))
+        };
+        let mut end = 0;
+        while end < bytes {
+            let start = seek(end, Whence::SeekData)?;
+            end = seek(start, Whence::SeekHole)?;
+            self.memory
+                .read_exact_at(
+                    &mut self.copy[start..end],
+                    (shared_state::TAPE_OFFSET + start) as u64,
+                )
+                .ok()?;
+        }
+        Some(())
+    }
+
+    fn clock(&self) -> Clock {
+        let (now, (instant, then)) = (shared_state::ticks(), self.created);
+        Clock {
+            now,
+            seconds_per_tick: instant.elapsed().as_secs_f64()
+                / now.saturating_sub(then).max(1) as f64,
+        }
+    }
+
+    pub fn gauges(&mut self) -> Gauges {
+        let used = self.read(offset_of!(Tape, threads)).gauges.threads_used as usize;
+        let used = used.min(as_tape(&self.copy).threads.len());
+        self.read(offset_of!(Tape, threads) + used * size_of::<shared_state::Thread>());
+        let (clock, Tape { gauges, identity, threads, .. }) = (self.clock(), as_tape(&self.copy));
+        let in_mpi = |thread: &shared_state::Thread| {
+            let open = if thread.depth == 0 { 0 } else { clock.now.saturating_sub(thread.entered) };
+            let seconds = clock.seconds(thread.inside.saturating_add(open));
+            (thread.id, Duration::try_from_secs_f64(seconds).unwrap_or_default())
+        };
+        Gauges {
+            steps: gauges.steps,
+            polls: gauges.polls,
+            is_running: gauges.phase == phase::RUNNING,
+            is_waiting: threads[..used]
+                .iter()
+                .any(|thread| thread.depth > 0 && thread.mpi[0].is_poll == 0),
+            world: (identity.size > 0).then_some((identity.rank as u32, identity.size as u32)),
+            helpers: gauges.helpers.iter().copied().filter(|&id| id != 0).collect(),
+            in_mpi: threads[..used].iter().map(in_mpi).collect(),
+        }
+    }
+
+    /// `None` until a process has called `MPI_Init`.
+    pub fn record(&mut self, with_past: bool) -> Option<Record> {
+        let (rank, clock) = (self.rank()?, self.clock());
+        let tape =
+            self.read(if with_past { size_of::<Tape>() } else { offset_of!(Tape, failures) });
+        let mut record = decode::present(tape);
+        if with_past {
+            record.past = decode::past(tape, clock);
+        }
+        let is_free = |id: &i32| {
+            !tape.gauges.helpers.contains(id) && record.waits().all(|(t, _)| t.id != *id)
+        };
+        let free: Vec<_> = os::threads(rank).into_iter().filter(is_free).collect();
+        let may_wake = |&id: &i32| os::sleep_of(rank, id) != Some(Sleep::Parked);
+        record.has_live_thread = record.has(doubt::THREAD_MULTIPLE) && free.iter().any(may_wake);
+        record.free_threads = free.len();
+        for file in [&mut record.libraries.hdf5_library, &mut record.libraries.mpi_library] {
+            if let Ok(real) = std::fs::canonicalize(&file) {
+                *file = os::lossy(real);
+            }
+        }
+        Some(record)
+    }
+}
+
+pub(super) fn as_tape(memory: &MmapMut) -> &Tape {
+    assert_eq!(memory.len(), size_of::<Tape>());
+    // SAFETY: a mapping is page-aligned, and a tape is valid with any bits in it.
+    unsafe { &*memory.as_ptr().cast() }
+}

@@ -1,0 +1,31 @@
+//! Keeps a rank's failed calls, so that one which fails in a loop doesn't push out all the others.
+
+use crate::protocol::shared_state::Failure;
+use crate::state::Recorder;
+
+impl Recorder {
+    /// Adds a failure. To make room it drops the oldest that has been repeated since, or else the oldest.
+    #[cold]
+    pub fn add_failure(&mut self, failure: Failure) {
+        let ring = &mut self.tape.failures;
+        let is_repeated = |(at, old): (usize, &Failure)| {
+            ring.iter().skip(at + 1).chain([&failure]).any(|later| later.repeats(old))
+        };
+        let repeated = ring.is_full().then(|| ring.iter().enumerate().position(is_repeated));
+        if let Some(Some(dropped @ 1..)) = repeated {
+            let mut kept: Vec<_> = ring.iter().copied().collect();
+            kept.remove(dropped);
+            kept.into_iter().for_each(|old| *ring.push() = old);
+        }
+        *ring.push() = failure;
+    }
+}
+
+impl Failure {
+    /// Whether it is the same call, from the same place, on a name that differs only in its digits.
+    fn repeats(&self, other: &Self) -> bool {
+        let [own, others] = [self, other]
+            .map(|failure| failure.object.as_bytes().iter().filter(|byte| !byte.is_ascii_digit()));
+        (self.call, self.caller) == (other.call, other.caller) && own.eq(others)
+    }
+}

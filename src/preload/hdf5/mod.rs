@@ -1,0 +1,329 @@
+//! Records an HDF5 call: what it acts on, how it fails, and its place in its file's history.
+
+mod failures;
+mod library;
+pub mod role;
+
+use crate::inject::{self, Fate};
+use crate::link::{self, Binding};
+use crate::protocol::calls::Call;
+use crate::protocol::shared_state::{self, Act, Failure, Text, aspect, doubt};
+use crate::state::{LOCAL, Local, Recorder};
+use crate::{Word, mix, or_unwind, sys};
+use library::Arguments;
+pub use library::Library;
+use role::{Effect, Name, Role};
+
+/// What an open identifier stands for.
+#[derive(Clone, Copy)]
+pub struct Object {
+    /// Its file's channel; 0 if that isn't shared with other ranks.
+    file: u64,
+    /// The hash of its whole path.
+    path: u64,
+    slot: u16,
+    references: u16,
+    name: Text<42>,
+}
+
+/// Notes which HDF5 is loaded, in case the program never calls it. Its version needs a call.
+pub fn introduce(caller: Word) -> Option<()> {
+    let file = link::object_at(link::find(c"H5get_libversion", caller)?)?.file;
+    LOCAL.with(|local| local.lock(|r| r.tape.identity.hdf5_library = Text::head(file.to_bytes())))
+}
+
+pub fn opens_a_file(call: u16) -> bool {
+    call == Call::H5Fopen as u16 || call == Call::H5Fcreate as u16
+}
+
+/// # Safety
+///
+/// `real` makes the call, and `role` holds its arguments.
+pub unsafe fn intercept(
+    call: Call,
+    caller: Word,
+    binding: &'static Binding,
+    role: Role,
+    real: &dyn Fn() -> Word,
+) -> Word {
+    let role = &role;
+    LOCAL.with(|local| {
+        let Some(thread) = local.slot() else { return real() };
+        if role.effect == Effect::Clears {
+            note_error(local, thread);
+        }
+        // HDF5 calls its own API, and programs count references to many things that aren't objects.
+        let is_object =
+            || local.lock(|recorder| recorder.objects.get(role.id).is_some()) == Some(true);
+        if local.hdf5.get().is_some()
+            || call == Call::H5Eclear2
+            || (role.effect == Effect::Counts && !is_object())
+        {
+            return real();
+        }
+        if inject::fate(local, call) != Fate::Made {
+            // SAFETY: by this function's contract.
+            return unsafe { refuse(local, thread, call, caller, binding, role) };
+        }
+        // While it ends, also from within `MPI_Finalize`, a question would start HDF5 again.
+        let may_ask = role.effect != Effect::Ends && local.mpi[0].get().is_none();
+        local.hdf5.set(Some(None));
+        let library = if may_ask { library(local, binding, caller) } else { None };
+        local.hdf5.set(Some(library));
+
+        let began = shared_state::ticks();
+        // SAFETY: by this function's contract.
+        unsafe { begin(local, thread, call, caller, library, role) };
+        let word = or_unwind(real, || {
+            local.lock(|recorder| recorder.tape.threads[thread].hdf5.active = 0);
+            local.hdf5.set(None);
+        });
+        let result = if role.effect == Effect::Opens { word as i64 } else { (word as i32).into() };
+        end(local, thread, call, began, library, role, result);
+        local.hdf5.set(None);
+        word
+    })
+}
+
+/// Fails a call without making it, so that it stays out of its file's history.
+#[cold]
+unsafe fn refuse(
+    local: &Local,
+    thread: usize,
+    call: Call,
+    caller: Word,
+    binding: &'static Binding,
+    role: &Role,
+) -> Word {
+    let role = &Role { is_collective: false, ..*role };
+    local.hdf5.set(Some(None));
+    let library = if local.mpi[0].get().is_none() { library(local, binding, caller) } else { None };
+    // SAFETY: `role` holds the call's arguments.
+    unsafe { begin(local, thread, call, caller, library, role) };
+    local.lock(|recorder| {
+        let frame = &mut recorder.tape.threads[thread].hdf5;
+        frame.error = frame.act.failure(inject::reason());
+    });
+    end(local, thread, call, shared_state::ticks(), library, role, -1);
+    local.hdf5.set(None);
+    Word::MAX
+}
+
+#[inline]
+fn library(local: &Local, binding: &'static Binding, caller: Word) -> Option<&'static Library> {
+    if binding.hdf5.get().is_none() {
+        let found = sys::keeping_errno(|| Library::find(caller));
+        local.lock(|recorder| {
+            found.as_ref().map(|found| found.describe(&mut recorder.tape.identity))
+        });
+        let _ = binding.hdf5.set(found);
+    }
+    binding.hdf5.get()?.as_ref()
+}
+
+unsafe fn begin(
+    local: &Local,
+    thread: usize,
+    call: Call,
+    caller: Word,
+    library: Option<&Library>,
+    role: &Role,
+) {
+    // SAFETY: names are null or C strings, which the call itself reads.
+    let bytes = |name| unsafe { sys::bytes(name) };
+    // Only one HDF5's identifiers are followed, since another's would be the same numbers.
+    let followed = library.filter(|library| library.is_parallel);
+    // SAFETY: the call is about to be made.
+    let arguments =
+        followed.filter(|_| role.is_collective).map(|library| unsafe { library.arguments(role) });
+    let selection = role.selection.filter(|_| inject::counts_amounts());
+    let elements = followed.zip(selection).map_or(0, |(it, space)| it.selected(role.id, space));
+    local.lock(|recorder| {
+        let written = &mut recorder.tape.written.dataset_elements;
+        *written = written.saturating_add(elements);
+        let object = followed.and_then(|_| recorder.objects.get(role.id));
+        let is_lost = object.is_none() && followed.is_some() && role.id as i64 > 0;
+        let frame = &mut recorder.tape.threads[thread].hdf5;
+        (frame.active, frame.in_history, frame.is_lost, frame.error.step) =
+            (1, 0, is_lost.into(), 0);
+        let act = &mut frame.act;
+        *act = Act::EMPTY;
+        (act.call, act.caller, act.step) =
+            (call as u16, caller as u64, recorder.tape.gauges.steps + 1);
+        if let Some(Arguments { dimensions, shape, hashes }) = arguments {
+            (act.dimensions, act.shape) = (dimensions, shape);
+            act.aspects[aspect::SHAPE..=aspect::LAYOUT].copy_from_slice(&hashes);
+            act.aspects[aspect::TARGET] = hash(0, bytes(role.target));
+        }
+        if let Some(object) = object {
+            (act.file, act.slot, act.aspects[aspect::NAME]) =
+                (object.file, object.slot, object.path);
+            act.name.copy_from(&object.name);
+        }
+        match (role.file, role.path) {
+            (Some((name, flags)), _) => {
+                act.name.append(bytes(name));
+                (act.aspects[aspect::NAME], act.aspects[aspect::MODE]) =
+                    (hash(0, bytes(name)), flags.into());
+            }
+            (_, Some(Name::Fixed(path))) => act.descend(path),
+            (_, Some(Name::Argument(path))) => act.descend(bytes(path)),
+            (None, None) => {}
+        }
+        if role.attribute != 0 {
+            act.name.append(b"@");
+            act.name.append(bytes(role.attribute));
+            act.aspects[aspect::NAME] = hash(!act.aspects[aspect::NAME], bytes(role.attribute));
+        }
+        if role.is_collective {
+            recorder.join_history(thread);
+        }
+    });
+}
+
+fn end(
+    local: &Local,
+    thread: usize,
+    call: Call,
+    began: u64,
+    library: Option<&Library>,
+    role: &Role,
+    result: i64,
+) {
+    let ended = shared_state::ticks();
+    if result < 0 {
+        note_error(local, thread);
+    }
+    local.lock(|recorder| {
+        let frame = &mut recorder.tape.threads[thread].hdf5;
+        frame.active = 0;
+        let (Act { file, slot, name, aspects: [path, ..], .. }, in_history) =
+            (frame.act, frame.in_history);
+        if result < 0 {
+            let failure =
+                if frame.error.step == 0 { frame.act.failure(Text::EMPTY) } else { frame.error };
+            recorder.add_failure(failure);
+        } else if library.is_some_and(|library| library.is_parallel) {
+            match role.effect {
+                Effect::Opens => {
+                    let references =
+                        recorder.objects.get(result as Word).map_or(0, |known| known.references);
+                    let mut object = Object {
+                        file,
+                        slot,
+                        path: 0,
+                        references: references.saturating_add(1),
+                        name: Text::EMPTY,
+                    };
+                    if role.file.is_none() {
+                        object.path = path;
+                        object.name.append(name.as_bytes());
+                    }
+                    recorder.objects.insert(result as Word, object);
+                }
+                Effect::Closes => recorder.set_references(role.id, |old| old - 1),
+                Effect::Counts => {
+                    recorder.set_references(role.id, |_| result.try_into().unwrap_or(u16::MAX))
+                }
+                Effect::Transfers if in_history == 0 => {
+                    recorder
+                        .channel(file, slot)
+                        .into_iter()
+                        .for_each(|file| file.independent = path);
+                }
+                _ => {}
+            }
+        }
+        let entry = recorder.complete(call, began, ended, result < 0);
+        (entry.object, entry.channel) = (name, file);
+    });
+}
+
+/// Keeps the error that the current HDF5 call has met, if any. HDF5 may wipe it at any moment, and
+/// a rank that then waits in its clean-up never gets to return it.
+#[inline]
+pub fn note_error(local: &Local, thread: usize) {
+    if let Some(reason) =
+        local.hdf5.get().flatten().and_then(|library| sys::keeping_errno(|| library.error()))
+    {
+        local.lock(|recorder| {
+            let frame = &mut recorder.tape.threads[thread].hdf5;
+            frame.error = frame.act.failure(reason);
+        });
+    }
+}
+
+fn hash(seed: u64, bytes: &[u8]) -> u64 {
+    let word = |chunk: &[u8]| chunk.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    bytes.chunks(8).map(word).fold(seed, mix)
+}
+
+impl Act {
+    /// Follows a path, so that an object has one name and hash however it was reached.
+    fn descend(&mut self, path: &[u8]) {
+        if path.starts_with(b"/") {
+            self.name.clear();
+            self.aspects[aspect::NAME] = 0;
+        }
+        for part in
+            path.split(|&byte| byte == b'/').filter(|&part| !part.is_empty() && part != b".")
+        {
+            self.name.append(b"/");
+            self.name.append(part);
+            self.aspects[aspect::NAME] = hash(mix(self.aspects[aspect::NAME], 0), part);
+        }
+    }
+
+    fn failure(&self, reason: Text<200>) -> Failure {
+        Failure { step: self.step, caller: self.caller, call: self.call, object: self.name, reason }
+    }
+}
+
+impl Recorder {
+    fn set_references(&mut self, id: Word, change: impl FnOnce(u16) -> u16) {
+        if let Some(object) = self.objects.get(id) {
+            object.references = change(object.references);
+            if object.references == 0 {
+                self.objects.remove(id);
+            }
+        }
+    }
+
+    /// An HDF5 file is known across ranks by the first MPI file that is opened for it.
+    pub fn adopt_file(&mut self, thread: usize, id: u64, slot: u16) {
+        let act = &mut self.tape.threads[thread].hdf5.act;
+        if act.file == 0 {
+            (act.file, act.slot) = (id, slot);
+            self.join_history(thread);
+        }
+    }
+
+    /// Adds the thread's HDF5 call, if it is in one, to its file's history; once.
+    pub fn join_history(&mut self, thread: usize) {
+        let tape = &mut *self.tape;
+        let frame = &mut tape.threads[thread].hdf5;
+        if frame.active == 0 || frame.in_history != 0 {
+            return;
+        } else if frame.is_lost != 0 {
+            tape.gauges.doubts |= doubt::GAPS_IN_HISTORY;
+        }
+        let act = &mut frame.act;
+        let file = &mut tape.channels[usize::from(act.slot)];
+        if act.file == 0 || file.id != act.file {
+            return;
+        }
+        frame.in_history = 1;
+        (act.number, act.rolling) = (file.acts, file.rolling);
+        act.independent = std::mem::take(&mut file.independent);
+        file.acts += 1;
+        file.rolling = act.aspects.into_iter().fold(mix(file.rolling, act.call.into()), mix);
+        *if tape.first_acts.is_full() { tape.later_acts.push() } else { tape.first_acts.push() } =
+            *act;
+    }
+}
+
+/// A trace has only the MPI calls that this makes.
+#[inline(always)]
+pub fn make<A>(_: Call, _: &str, arguments: A, real: impl Fn(A) -> Word) -> Word {
+    real(arguments)
+}

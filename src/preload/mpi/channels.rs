@@ -1,0 +1,111 @@
+//! Communicators, files and windows, and the counts that match calls across ranks.
+
+use super::library::Membership;
+use super::role::Kind;
+use crate::protocol::calls::COLLECTIVES;
+use crate::protocol::shared_state::{
+    ANY, Channel, Messages, Operation, TAG_CLASSES, Tape, Text, doubt,
+};
+use crate::state::Recorder;
+use crate::{Word, mix};
+
+/// How a channel came to be, which is the same on all its members.
+pub struct Origin<'a> {
+    pub kind: Kind,
+    /// The collective call that made it.
+    pub by: Operation,
+    pub member: Membership,
+    pub name: &'a [u8],
+    pub for_hdf5: bool,
+}
+
+impl Recorder {
+    /// The id and the slot of the channel with this handle; an id of 0 if it isn't known.
+    #[inline]
+    pub fn look_up(&mut self, handle: Word) -> (u64, u16) {
+        self.channels
+            .get(handle)
+            .map_or((0, 0), |&mut slot| (self.tape.channels[slot as usize].id, slot))
+    }
+
+    /// The channel with this id, unless its slot has since gone to another.
+    pub fn channel(&mut self, id: u64, slot: u16) -> Option<&mut Channel> {
+        Some(&mut self.tape.channels[slot as usize]).filter(|channel| id != 0 && channel.id == id)
+    }
+
+    /// Returns the new channel's id and slot. With no room, it stays unknown.
+    pub fn add_channel(&mut self, handle: Word, origin: Origin) -> Option<(u64, u16)> {
+        let Origin { kind, by, member: Membership { rank, size, leader }, name, for_hdf5 } = origin;
+        self.retire(handle);
+        let channels = self.tape.channels.iter().enumerate();
+        let slot = match channels.clone().find(|(_, channel)| channel.id == 0) {
+            Some((slot, _)) => slot,
+            None => channels.filter(|(_, c)| c.retired != 0).min_by_key(|(_, c)| c.retired)?.0,
+        };
+        let id =
+            [by.call.into(), by.nth.into(), leader as u64].into_iter().fold(by.channel, mix) | 1;
+        let channel = &mut self.tape.channels[slot];
+        *channel = Channel {
+            id,
+            retired: 0,
+            made_by: by.call,
+            for_hdf5: for_hdf5.into(),
+            is_file: (kind == Kind::File).into(),
+            rank,
+            size,
+            leader,
+            name: Text::EMPTY,
+            entered: [0; COLLECTIVES],
+            acts: 0,
+            rolling: 0,
+            independent: 0,
+        };
+        channel.name.append(name);
+        self.channels.insert(handle, slot as u16);
+        Some((id, slot as u16))
+    }
+
+    /// A freed channel stays on the tape for a while, since other ranks may still wait on it.
+    pub fn retire(&mut self, handle: Word) {
+        if let Some(slot) = self.channels.remove(handle) {
+            self.tape.channels[slot as usize].retired = self.tape.gauges.steps + 1;
+        }
+    }
+
+    /// Changes the counts for an operation's channel, peer and tag.
+    #[inline(always)]
+    pub fn count(&mut self, operation: Operation, change: impl FnOnce(&mut Messages)) {
+        let class = if operation.tag == ANY { ANY } else { operation.tag.rem_euclid(TAG_CLASSES) };
+        self.messages(operation.channel, operation.slot, operation.peer, class).map(change);
+    }
+
+    fn messages(
+        &mut self,
+        channel: u64,
+        slot: u16,
+        peer: i32,
+        class: i32,
+    ) -> Option<&mut Messages> {
+        const PROBES: usize = 32;
+        self.channel(channel, slot)?;
+        let Tape { messages: table, channels, gauges, .. } = &mut *self.tape;
+        let (home, length) =
+            ((mix(mix(channel, peer as u64), class as u64) >> 32) as usize, table.len());
+        let probes = || (home..home + PROBES).map(|at| at % length);
+        let is_it = |&at: &usize| {
+            (table[at].channel, table[at].peer, table[at].class) == (channel, peer, class)
+        };
+        if let Some(at) = probes().find(is_it) {
+            return Some(&mut table[at]);
+        }
+        let is_free = |&at: &usize| {
+            table[at].channel == 0 || channels[table[at].slot as usize].id != table[at].channel
+        };
+        let Some(at) = probes().find(is_free) else {
+            gauges.doubts |= doubt::UNCOUNTED_MESSAGES;
+            return None;
+        };
+        table[at] = Messages { channel, slot: slot.into(), peer, class, ..Messages::default() };
+        Some(&mut table[at])
+    }
+}

@@ -1,0 +1,114 @@
+//! Point-to-point calls and requests.
+//!
+//! A proof may rest on a message never having been sent, or a receive never posted. So sends and
+//! posts are counted before the call, and receipts after it and only when they are certain.
+
+use super::library::Library;
+use super::role::{Completion, Kind, Statuses};
+use crate::Word;
+use crate::protocol::shared_state::{ANY, Operation, doubt, operation};
+use crate::state::Recorder;
+
+impl Recorder {
+    #[inline(always)]
+    pub fn begin_send(&mut self, send: Operation) {
+        self.count(send, |messages| messages.sent = messages.sent.wrapping_add(1));
+    }
+
+    #[inline(always)]
+    pub fn begin_receive(&mut self, receive: Operation) {
+        self.count(receive, |messages| messages.posted += 1);
+    }
+
+    /// Ends a receive, which took a message if `took`; `status` says whose, for a wildcard.
+    #[inline(always)]
+    pub fn end_receive(&mut self, receive: Operation, took: bool, status: Option<(i32, i32)>) {
+        let is_exact = receive.peer != ANY && receive.tag != ANY;
+        self.count(receive, |messages| {
+            messages.posted = messages.posted.saturating_sub(1);
+            messages.received =
+                messages.received.wrapping_add((took && (is_exact || status.is_none())).into());
+        });
+        if let (true, false, Some((peer, tag))) = (took, is_exact, status) {
+            let resolved = Operation { peer, tag, ..receive };
+            self.count(resolved, |messages| messages.received = messages.received.wrapping_add(1));
+        }
+    }
+
+    /// A handle can be shared by requests that are complete from the start, or be stale.
+    #[inline(always)]
+    pub fn post(&mut self, request: Word, operation: Operation) {
+        // Any other request that is forgotten only stays pending in the counts.
+        if !self.requests.insert(request, operation) && operation.kind == operation::PERSISTENT {
+            self.doubt(doubt::UNCOUNTED_MESSAGES);
+        }
+    }
+
+    pub fn start(&mut self, request: Word) {
+        if let Some(&mut send) =
+            self.requests.get(request).filter(|send| send.kind == operation::PERSISTENT)
+        {
+            self.begin_send(send);
+        }
+    }
+
+    /// Open MPI gives a persistent request a new handle, if its last send is still under way.
+    pub fn follow(&mut self, before: Word, after: Word) {
+        if before != after
+            && let Some(operation) = self.requests.remove(before)
+        {
+            self.post(after, operation);
+        }
+    }
+
+    pub fn cancel(&mut self, request: Word) {
+        if let Some(operation) = self.requests.get(request) {
+            operation.kind = match operation.kind {
+                operation::RECEIVE | operation::CANCELLED => operation::CANCELLED,
+                operation::PERSISTENT => operation::PERSISTENT,
+                _ => 0,
+            };
+        }
+    }
+
+    /// Ends each request that the call has set to null, and returns whether there was one.
+    ///
+    /// # Safety
+    ///
+    /// `completion` describes a call that has just returned, and `before` its requests at entry.
+    pub unsafe fn end_completion(
+        &mut self,
+        mpi: &Library,
+        completion: &Completion,
+        before: &[Pending],
+        succeeded: bool,
+    ) -> bool {
+        let mut any = false;
+        for (index, &(request, operation)) in before.iter().enumerate() {
+            // SAFETY: by the contract.
+            if unsafe { mpi.read(Kind::Communicator, completion.requests, index) } == request {
+                continue;
+            }
+            any = true;
+            if self.requests.get(request).is_some_and(|now| *now == operation) {
+                self.requests.remove(request);
+            }
+            if let operation::RECEIVE | operation::CANCELLED = operation.kind {
+                let took = succeeded && operation.kind == operation::RECEIVE;
+                let place = match completion.statuses {
+                    Statuses::Each(statuses) if took => Some((statuses, index)),
+                    Statuses::One(status) if took => Some((status, 0)),
+                    _ => None,
+                };
+                // SAFETY: by the contract.
+                let status = place.and_then(|(statuses, at)| unsafe { mpi.status(statuses, at) });
+                self.end_receive(operation, took, status);
+            }
+        }
+        any
+    }
+}
+
+/// A request, and its operation as it stood when a wait began. Another thread may be given the same
+/// handle before the wait's end is recorded.
+pub type Pending = (Word, Operation);

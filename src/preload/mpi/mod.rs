@@ -1,0 +1,187 @@
+//! Records an MPI call.
+
+mod channels;
+mod library;
+mod messages;
+mod nested;
+pub mod role;
+mod trace;
+mod visit;
+mod written;
+
+use std::cell::Cell;
+use std::sync::OnceLock;
+
+use crate::inject::{self, Fate};
+use crate::link::Binding;
+use crate::protocol::abi;
+use crate::protocol::calls::{Call, NAMES};
+use crate::protocol::shared_state::{self, Failure, Operation, Text, doubt, parting, phase};
+use crate::state::{self, LOCAL, Local};
+use crate::{Word, hdf5, or_unwind, sys, threads};
+use channels::Origin;
+use library::Library;
+use messages::Pending;
+use role::{Kind, Role};
+use visit::Visit;
+pub use written::make;
+
+/// Set after `MPI_Init`, if the ABI is known. Without it, calls are only timed and counted.
+static LIBRARY: OnceLock<Library> = OnceLock::new();
+
+/// It is compiled once for each type of role, with the other types' branches left out.
+///
+/// # Safety
+///
+/// `real` makes the call, and `role` holds its arguments.
+#[inline(never)]
+pub unsafe fn intercept(
+    call: Call,
+    caller: Word,
+    binding: &Binding,
+    role: impl Into<Role>,
+    real: &dyn Fn() -> Word,
+) -> Word {
+    LOCAL.with(|local| {
+        let role = &role.into();
+        let depth = match local.mpi.each_ref().map(Cell::get) {
+            [None, _] => 0,
+            // Libraries clear up in the callbacks of these, so what they call there is counted.
+            [Some(outer @ (Call::MPI_Finalize | Call::MPI_Comm_free)), None] if outer != call => 1,
+            _ => 2,
+        };
+        let fate = if depth < 2 { inject::fate(local, call) } else { Fate::Made };
+        if fate == Fate::Refused {
+            return fail(local, call, caller, fate);
+        }
+        match *role {
+            Role::Init | Role::Session if depth == 0 => before_init(caller),
+            Role::Abort { code } => crate::termination::announce(parting::ABORT, code as i32),
+            // At any depth, and before the call, after which another thread may be given the handle.
+            Role::Free { handle } if let Some(mpi) = LIBRARY.get() => {
+                // SAFETY: the call reads this handle.
+                let handle = unsafe { mpi.read(Kind::Communicator, handle, 0) };
+                local.lock(|recorder| recorder.retire(handle));
+            }
+            _ => {}
+        }
+        if depth == 2 && LIBRARY.get().is_some() {
+            nested::note(local, call, role, caller, binding);
+        }
+        let (Some(current), Some(thread)) = (local.mpi.get(depth), local.slot()) else {
+            let word = real();
+            return if fate == Fate::Made { word } else { fail(local, call, caller, fate) };
+        };
+        let mut few = [Pending::default(); 2];
+        let mut many;
+        let pending = match LIBRARY.get().map_or(0, |_| role.requests()) {
+            count if count > few.len() => {
+                many = vec![Pending::default(); count];
+                &mut many[..]
+            }
+            count => &mut few[..count],
+        };
+        let mut visit = Visit { call, caller, role, thread, depth, began: 0, listed: 0, pending };
+
+        current.set(Some(call));
+        local.by_profiling_name[depth].set(binding.is_profiling);
+        // SAFETY: by this function's contract.
+        unsafe { visit.begin(local) };
+        let word = or_unwind(real, || {
+            local.lock(|recorder| recorder.tape.threads[thread].depth = depth as u32);
+            current.set(None);
+        });
+        // SAFETY: as above.
+        unsafe { visit.end(local, word as i32) };
+        current.set(None);
+        if fate == Fate::Made { word } else { fail(local, call, caller, fate) }
+    })
+}
+
+/// Notes an injected failure, and returns its code. Nothing counts a refused call as entered.
+#[cold]
+fn fail(local: &Local, call: Call, caller: Word, fate: Fate) -> Word {
+    let (now, is_nested) = (shared_state::ticks(), local.hdf5.get().is_some());
+    local.lock(|recorder| {
+        match fate {
+            Fate::Overruled => recorder.tape.recent.last_mut().failed = 1,
+            _ => recorder.complete(call, now, now, true).nested = is_nested.into(),
+        }
+        // Within an HDF5 call, the error is HDF5's to report.
+        if !is_nested {
+            let (step, caller, call) = (recorder.tape.gauges.steps, caller as u64, call as u16);
+            recorder.add_failure(Failure {
+                step,
+                caller,
+                call,
+                object: Text::EMPTY,
+                reason: inject::reason(),
+            });
+        }
+    });
+    let abi = LIBRARY.get().map_or(&abi::MPICH, |mpi| mpi.abi);
+    (if NAMES[call as usize].starts_with("MPI_File_") { abi.io_error } else { abi.other_error })
+        as Word
+}
+
+#[cold]
+fn before_init(caller: Word) {
+    sys::keeping_errno(|| {
+        let beacon = state::claim()?;
+        crate::termination::prepare(beacon);
+        threads::publish_helpers();
+        hdf5::introduce(caller);
+        let (banner, file) = library::introduce(caller)?;
+        LOCAL.with(|local| local.lock(|r| library::describe(&mut r.tape.identity, &banner, &file)))
+    });
+}
+
+/// A session's communicators are unknown, so its calls are only timed and counted.
+#[cold]
+fn after_session_init(local: &Local) {
+    crate::termination::take_signals();
+    local.lock(|recorder| {
+        recorder.doubt(role::UNKNOWN_TRAFFIC);
+        if recorder.tape.gauges.phase < phase::RUNNING {
+            (recorder.tape.gauges.phase, recorder.tape.identity.started) =
+                (phase::RUNNING, shared_state::ticks());
+        }
+    });
+}
+
+#[cold]
+fn after_init(local: &Local, caller: Word) {
+    crate::termination::take_signals();
+    let found =
+        library::introduce(caller).and_then(|(banner, file)| Library::find(&banner, &file, caller));
+    let mpi = found.map(|found| LIBRARY.get_or_init(|| found));
+    let mut doubts = doubt::UNKNOWN_ABI;
+    let mut predefined = Vec::new();
+    if let Some(mpi) = mpi {
+        mpi.watch_for_the_end();
+        trace::start(mpi);
+        doubts = if mpi.allows_any_thread() { doubt::THREAD_MULTIPLE } else { 0 };
+        for (handle, name) in [(mpi.world, "MPI_COMM_WORLD"), (mpi.alone, "MPI_COMM_SELF")] {
+            // SAFETY: predefined communicators.
+            predefined
+                .extend(unsafe { mpi.membership(handle) }.map(|member| (handle, name, member)));
+        }
+    }
+    local.lock(|recorder| {
+        for (nth, &(handle, name, member)) in (0..).zip(&predefined) {
+            let by = Operation { call: Call::MPI_Init as u16, nth, ..Operation::default() };
+            let name = name.as_bytes();
+            recorder.add_channel(
+                handle,
+                Origin { kind: Kind::Communicator, by, member, name, for_hdf5: false },
+            );
+        }
+        let identity = &mut recorder.tape.identity;
+        if let Some((.., world)) = predefined.first() {
+            (identity.rank, identity.size) = (world.rank, world.size);
+        }
+        identity.started = shared_state::ticks();
+        recorder.doubt(doubts);
+        recorder.tape.gauges.phase = phase::RUNNING;
+    });
+}

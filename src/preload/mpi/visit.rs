@@ -1,0 +1,359 @@
+//! One MPI call, from its beginning to its end.
+//!
+//! Operations are written straight to the tape, field by field. Building one and then copying it
+//! costs more than all else here, since the processor must wait for the narrow stores.
+
+use super::channels::Origin;
+use super::library::{self, Library, Membership};
+use super::messages::Pending;
+use super::role::{Collective, Kind, Mode, Role, Transfer};
+use super::{LIBRARY, after_init, after_session_init};
+use crate::protocol::abi;
+use crate::protocol::calls::Call;
+use crate::protocol::shared_state::{self, Failure, MpiFrame, Operation, Text, doubt, operation};
+use crate::state::{Local, Recorder};
+use crate::{Word, hdf5, sys};
+
+pub struct Visit<'a> {
+    pub call: Call,
+    pub caller: Word,
+    pub role: &'a Role,
+    pub thread: usize,
+    pub depth: usize,
+    pub began: u64,
+    /// How many operations the call has, of which its frame lists the first.
+    pub listed: usize,
+    pub pending: &'a mut [Pending],
+}
+
+impl Visit<'_> {
+    #[inline(always)]
+    fn is_poll(&self) -> bool {
+        match self.role {
+            Role::Poll => true,
+            Role::Completion(completion) => completion.is_poll,
+            Role::Transfer(transfer) => transfer.flag != 0,
+            _ => false,
+        }
+    }
+
+    /// The address of the request, if the call starts something and returns at once.
+    #[inline(always)]
+    fn posts(&self) -> Option<Word> {
+        match *self.role {
+            Role::Collective(Collective { request, .. })
+            | Role::Transfer(Transfer { request, .. }) => (request != 0).then_some(request),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn frame<'r>(&self, recorder: &'r mut Recorder) -> &'r mut MpiFrame {
+        &mut recorder.tape.threads[self.thread].mpi[self.depth]
+    }
+
+    #[inline(always)]
+    fn list(&mut self, recorder: &mut Recorder, operation: Operation) {
+        if let Some(place) = self.frame(recorder).operations.get_mut(self.listed) {
+            *place = operation;
+        }
+        self.listed += 1;
+    }
+
+    /// # Safety
+    ///
+    /// The role holds the arguments of a call that is about to be made.
+    #[inline(always)]
+    pub unsafe fn begin(&mut self, local: &Local) {
+        if let (Role::Collective(_), Some(_)) = (self.role, local.hdf5.get()) {
+            hdf5::note_error(local, self.thread);
+        }
+        self.began = shared_state::ticks();
+        local.lock(
+            #[inline(always)]
+            |recorder| {
+                if let Some(mpi) = LIBRARY.get() {
+                    // SAFETY: by the contract.
+                    unsafe { self.account(recorder, mpi) };
+                }
+                let thread = &mut recorder.tape.threads[self.thread];
+                if self.depth == 0 {
+                    thread.entered = self.began;
+                }
+                thread.depth = self.depth as u32 + 1;
+                let frame = self.frame(recorder);
+                (frame.call, frame.is_poll) = (self.call as u16, self.is_poll().into());
+                frame.for_any =
+                    matches!(self.role, Role::Completion(completion) if completion.for_any).into();
+                frame.count = if self.posts().is_some() { 0 } else { self.listed as u32 };
+            },
+        );
+    }
+
+    /// Counts what the call sets in motion.
+    #[inline(always)]
+    unsafe fn account(&mut self, recorder: &mut Recorder, mpi: &Library) {
+        // SAFETY: each address is one that the call itself reads, at an index within its count.
+        let read = |kind, array, index| unsafe { mpi.read(kind, array, index) };
+        let request = |array, index| read(Kind::Communicator, array, index);
+        match *self.role {
+            Role::Collective(ref collective @ Collective { kind, handle, closes, .. }) => {
+                let handle = if closes { read(kind, handle, 0) } else { mpi.handle(kind, handle) };
+                self.enter_collective(recorder, collective, handle);
+            }
+            Role::Transfer(ref transfer) => self.enter_transfer(recorder, mpi, transfer),
+            Role::Completion(ref completion) => {
+                for index in 0..self.pending.len() {
+                    let request = request(completion.requests, index);
+                    let operation = recorder
+                        .requests
+                        .get(request)
+                        .map_or_else(Operation::default, |known| *known);
+                    self.pending[index] = (request, operation);
+                    if request != mpi.null_request {
+                        self.list(recorder, operation);
+                    }
+                }
+            }
+            Role::Start { requests, .. } => {
+                for (index, (before, _)) in self.pending.iter_mut().enumerate() {
+                    *before = request(requests, index);
+                    recorder.start(*before);
+                }
+            }
+            Role::Cancel { request: address } => recorder.cancel(request(address, 0)),
+            Role::Forget { request: address } => _ = recorder.requests.remove(request(address, 0)),
+            Role::Doubt(doubt) => recorder.doubt(doubt),
+            Role::Init
+            | Role::Session
+            | Role::Finalize
+            | Role::Abort { .. }
+            | Role::Free { .. }
+            | Role::Poll
+            | Role::Other => {}
+        }
+    }
+
+    #[inline(always)]
+    fn enter_collective(&mut self, recorder: &mut Recorder, collective: &Collective, handle: Word) {
+        // The program's own operator may compute for any length of time.
+        let may_compute =
+            collective.reduces && recorder.tape.gauges.doubts & doubt::OWN_REDUCTIONS != 0;
+        let kind = if may_compute { 0 } else { collective.waits };
+        let (channel, slot) = recorder.look_up(handle);
+        let mut nth = 0;
+        if let Some(channel) = recorder.channel(channel, slot) {
+            let entered = &mut channel.entered[self.call.counted_as() as usize];
+            nth = entered.wrapping_add(1);
+            *entered = nth;
+            if channel.size > 1 {
+                recorder.join_history(self.thread);
+            }
+        }
+        self.list(
+            recorder,
+            Operation {
+                channel,
+                slot,
+                call: self.call as u16,
+                kind,
+                peer: collective.root,
+                tag: 0,
+                nth,
+            },
+        );
+        // Before the call, after which another thread may be given the handle.
+        if collective.closes {
+            recorder.retire(handle);
+        }
+    }
+
+    #[inline(always)]
+    fn enter_transfer(&mut self, recorder: &mut Recorder, mpi: &Library, transfer: &Transfer) {
+        let (channel, slot) =
+            recorder.look_up(mpi.handle(Kind::Communicator, transfer.communicator));
+        let call = self.call as u16;
+        let side = |kind, (peer, tag)| Operation { channel, slot, call, kind, peer, tag, nth: 0 };
+        if let Some((mode, peer, tag)) = transfer.send
+            && let Some(envelope) = mpi.envelope(peer, tag)
+        {
+            let kind = match mode {
+                Mode::Standard => operation::SEND,
+                Mode::Synchronous => operation::SYNCHRONOUS_SEND,
+                Mode::Persistent => operation::PERSISTENT,
+                Mode::Buffered => 0,
+            };
+            self.list(recorder, side(kind, envelope));
+            if mode != Mode::Persistent {
+                recorder.begin_send(side(kind, envelope));
+            }
+        }
+        if let Some(envelope) = transfer.receive.and_then(|(peer, tag)| mpi.envelope(peer, tag)) {
+            self.list(recorder, side(operation::RECEIVE, envelope));
+            if !transfer.peeks {
+                recorder.begin_receive(side(operation::RECEIVE, envelope));
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The role holds the arguments of a call that has just returned `result`.
+    #[inline(always)]
+    pub unsafe fn end(&self, local: &Local, result: i32) {
+        let ended = if self.posts().is_some() { self.began } else { shared_state::ticks() };
+        let mpi = LIBRARY.get();
+        match (self.role, mpi, result) {
+            (Role::Init, _, 0) => sys::keeping_errno(|| after_init(local, self.caller)),
+            (Role::Session, _, 0) => sys::keeping_errno(|| after_session_init(local)),
+            (Role::Finalize, _, 0) => library::finish(),
+            (
+                &Role::Collective(Collective { creates: Some((kind, new)), name, .. }),
+                Some(mpi),
+                0,
+            ) => {
+                // SAFETY: the call has filled in the handle, and was given the name, or null.
+                unsafe { self.create(local, mpi, kind, mpi.read(kind, new, 0), sys::bytes(name)) };
+            }
+            (_, Some(mpi), 1..) => self.fail(local, mpi, result),
+            _ => {}
+        }
+        local.lock(
+            #[inline(always)]
+            |recorder| {
+                let found = match mpi {
+                    // SAFETY: by the contract.
+                    Some(mpi) => unsafe { self.settle(recorder, mpi, result == 0) },
+                    None => false,
+                };
+                let thread = &mut recorder.tape.threads[self.thread];
+                thread.depth = self.depth as u32;
+                if self.depth == 0 {
+                    thread.inside += ended.saturating_sub(self.began);
+                }
+                if self.is_poll() && !found {
+                    recorder.tape.gauges.polls += 1;
+                    return;
+                }
+                let (nested, frame) = (thread.hdf5.active, &mut thread.mpi[self.depth]);
+                frame.is_poll = 0;
+                let channel = if self.listed == 0 { 0 } else { frame.operations[0].channel };
+                let entry = recorder.complete(self.call, self.began, ended, result != 0);
+                (entry.nested, entry.channel) = (nested, channel);
+            },
+        );
+    }
+
+    #[cold]
+    fn fail(&self, local: &Local, mpi: &Library, code: i32) {
+        // A call whose arguments are rejected hasn't begun, and the program may make it again.
+        if let Role::Collective(Collective { kind: Kind::Communicator, creates: None, .. }) =
+            self.role
+            && abi::rejects_arguments(code)
+        {
+            local.lock(|recorder| {
+                let Operation { channel, slot, .. } = self.frame(recorder).operations[0];
+                let entered = &mut recorder.channel(channel, slot)?.entered;
+                let count = &mut entered[self.call.counted_as() as usize];
+                *count = count.wrapping_sub(1);
+                Some(())
+            });
+        }
+        // Within an HDF5 call, the error is HDF5's to report.
+        if local.hdf5.get().is_none() {
+            let (reason, caller, call) =
+                (mpi.error_text(code), self.caller as u64, self.call as u16);
+            let mut object = Text::EMPTY;
+            if let Role::Collective(Collective { name, .. }) = *self.role {
+                // SAFETY: null, or the name of the file that the call was to open.
+                object.append(unsafe { sys::bytes(name) });
+            }
+            local.lock(|recorder| {
+                let step = recorder.tape.gauges.steps + 1;
+                recorder.add_failure(Failure { step, caller, call, object, reason });
+            });
+        }
+    }
+
+    /// Counts what the call has done, and returns whether a poll found anything.
+    #[inline(always)]
+    unsafe fn settle(&self, recorder: &mut Recorder, mpi: &Library, succeeded: bool) -> bool {
+        let last = |recorder: &mut Recorder| {
+            self.listed.checked_sub(1).map(|at| self.frame(recorder).operations[at])
+        };
+        match (self.role, self.posts()) {
+            (_, Some(request)) if succeeded => {
+                let operation = last(recorder).unwrap_or_default();
+                // SAFETY: the call has filled in the request.
+                recorder.post(unsafe { mpi.read(Kind::Communicator, request, 0) }, operation);
+                false
+            }
+            (Role::Transfer(transfer), _) if !transfer.peeks => {
+                // SAFETY: a successful call has filled in its flag.
+                let took = succeeded
+                    && (transfer.flag == 0 || unsafe { *(transfer.flag as *const i32) } != 0);
+                if let Some(receive) = last(recorder).filter(|last| last.kind == operation::RECEIVE)
+                {
+                    // SAFETY: a call that took a message has filled in its status.
+                    let status = transfer
+                        .status
+                        .filter(|_| took)
+                        .and_then(|at| unsafe { mpi.status(at, 0) });
+                    recorder.end_receive(receive, took, status);
+                }
+                took
+            }
+            (&Role::Start { requests, .. }, _) => {
+                for (index, &(before, _)) in self.pending.iter().enumerate() {
+                    // SAFETY: the call was given so many requests.
+                    recorder
+                        .follow(before, unsafe { mpi.read(Kind::Communicator, requests, index) });
+                }
+                false
+            }
+            (Role::Completion(completion), _) => {
+                // SAFETY: this is that call's end.
+                unsafe { recorder.end_completion(mpi, completion, self.pending, succeeded) }
+            }
+            _ => false,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `handle` is what the call has just made.
+    #[cold]
+    unsafe fn create(
+        &self,
+        local: &Local,
+        mpi: &Library,
+        kind: Kind,
+        handle: Word,
+        name: &[u8],
+    ) -> Option<()> {
+        let (by, inherited) = local.lock(|recorder| {
+            let call = self.call.counted_as() as u16;
+            let by = Operation { call, ..self.frame(recorder).operations[0] };
+            let parent = recorder.channel(by.channel, by.slot)?;
+            Some((by, Membership { rank: parent.rank, size: parent.size, leader: parent.leader }))
+        })??;
+        let member = match kind {
+            // SAFETY: no intercommunicator is known, and so none comes of a known communicator.
+            Kind::Communicator => unsafe { mpi.membership(handle) }?,
+            Kind::File | Kind::Window => inherited,
+        };
+        local.lock(|recorder| {
+            let frame = &recorder.tape.threads[self.thread].hdf5;
+            let (file, opening) =
+                (frame.act.name, frame.active != 0 && hdf5::opens_a_file(frame.act.call));
+            let for_hdf5 = opening && kind == Kind::Communicator;
+            let name = if for_hdf5 { file.as_bytes() } else { name };
+            let (id, slot) =
+                recorder.add_channel(handle, Origin { kind, by, member, name, for_hdf5 })?;
+            if opening && kind == Kind::File && member.size > 1 {
+                recorder.adopt_file(self.thread, id, slot);
+            }
+            Some(())
+        })?
+    }
+}

@@ -1,0 +1,143 @@
+//! Stacks: on the supervisor's request, at a crash, and at an exit or abort. They need no ptrace.
+
+use std::ffi::c_int;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
+
+use crate::protocol::shared_state::{Beacon, STACK_SIGNAL, parting};
+use crate::state::beacon;
+use crate::sys::{self, SignalAction, SignalStack};
+use crate::{Word, link};
+
+/// Libraries whose handlers only print a trace and die. Any other handler may be one that recovers,
+/// as Java's does, and is left in place.
+const CRASH_REPORTERS: &[&str] = &[
+    "libopen-pal",
+    "libmpi",
+    "libucs",
+    "libpsm",
+    "libinfinipath",
+    "libfabric",
+    "libgfortran",
+    "libifcore",
+];
+
+/// Call this before `MPI_Init`.
+pub fn prepare(beacon: &Beacon) {
+    const STACK_BYTES: usize = 64 << 10;
+    let mut stack = SignalStack::default();
+    // SAFETY: the pointers are to live values of the right types; the new stack is never freed.
+    unsafe {
+        // Set by the tracee, and lost on fork; so a wrapper script's leave doesn't reach the rank.
+        sys::prctl(sys::PR_SET_PTRACER, beacon.tracer.load(Relaxed) as isize);
+        // The first call loads the unwinder, which a signal handler must not do.
+        sys::backtrace([0].as_mut_ptr(), 1);
+        // A stack overflow can be handled only on another stack.
+        sys::sigaltstack(None, Some(&mut stack));
+        if stack.flags & sys::SS_DISABLE != 0 {
+            let start = vec![0u8; STACK_BYTES].leak().as_mut_ptr() as Word;
+            sys::sigaltstack(Some(&SignalStack { start, flags: 0, size: STACK_BYTES }), None);
+        }
+    }
+    sys::on_exit(on_exit, 0);
+    take_signals();
+}
+
+/// Call this again after `MPI_Init`, which installs handlers of its own.
+pub fn take_signals() {
+    let handler = on_signal as *const () as Word;
+    let ours = SignalAction { handler, flags: sys::SA_ONSTACK_RESTART, ..Default::default() };
+    let reports = |name: String| CRASH_REPORTERS.iter().any(|start| name.starts_with(start));
+    for signal in sys::FATAL_SIGNALS.into_iter().chain([STACK_SIGNAL]) {
+        let mut old = SignalAction::default();
+        // SAFETY: valid actions, and a handler that is async-signal-safe.
+        unsafe {
+            sys::sigaction(signal, None, Some(&mut old));
+            if old.handler == sys::SIG_DFL || link::library_at(old.handler).is_some_and(reports) {
+                sys::sigaction(signal, Some(&ours), None);
+            }
+        }
+    }
+}
+
+/// The beacon, unless this is a child that shares the rank's memory, as after `vfork`.
+fn own_beacon() -> Option<&'static Beacon> {
+    beacon().filter(|beacon| beacon.owner.load(Relaxed) == std::process::id() as i32)
+}
+
+#[inline(always)]
+fn unwind(beacon: &Beacon, skip: usize) {
+    let mut frames = [0; 256];
+    // SAFETY: the buffer has the stated size, and `prepare` has loaded the unwinder.
+    let depth = unsafe { sys::backtrace(frames.as_mut_ptr(), frames.len() as c_int) } as usize;
+    let frames = frames.get(skip..depth).unwrap_or_default();
+    for (slot, &frame) in beacon.frames.iter().zip(frames) {
+        slot.store(frame as u64, Relaxed);
+    }
+    beacon.depth.store(frames.len() as u32, Release);
+}
+
+extern "C" fn on_signal(signal: c_int) {
+    /// This handler, and the kernel's trampoline.
+    const OWN_FRAMES: usize = 2;
+    let Some(beacon) = own_beacon() else {
+        // SAFETY: the default action, which the signal gets when this handler returns.
+        unsafe { sys::sigaction(signal, Some(&SignalAction::default()), None) };
+        sys::raise(signal);
+        return;
+    };
+    let errno = sys::__errno_location();
+    // SAFETY: this thread's own `errno`.
+    let saved = unsafe { *errno };
+    if beacon.parting.load(Acquire) != parting::CRASH {
+        unwind(beacon, OWN_FRAMES);
+        if signal != STACK_SIGNAL {
+            beacon.status.store(signal, Relaxed);
+            beacon.parting.store(parting::CRASH, Release);
+        }
+    }
+    // The trial is over. The thread stays as it is for gdb.
+    while signal != STACK_SIGNAL || beacon.park.load(Acquire) != 0 {
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    // SAFETY: as above.
+    unsafe { *errno = saved };
+}
+
+/// Says that the rank is leaving. If that is a failure, the launcher is about to kill the job, so
+/// this waits a little for the supervisors to look at it first.
+pub fn announce(how: u32, status: c_int) {
+    const PATIENCE_MILLIS: u32 = 5000;
+    let Some(beacon) = own_beacon().filter(|beacon| beacon.parting.load(Acquire) == 0) else {
+        return;
+    };
+    let failing = how == parting::ABORT || status != 0;
+    if failing {
+        unwind(beacon, 0);
+    }
+    beacon.status.store(status, Relaxed);
+    beacon.parting.store(how, Release);
+    for _ in (0..PATIENCE_MILLIS).take_while(|_| failing && beacon.released.load(Acquire) == 0) {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+extern "C" fn on_exit(status: c_int, _: Word) {
+    announce(parting::EXIT, status & 0xff);
+}
+
+/// With this wrapped, a rank that vanishes unannounced has died of a signal.
+#[unsafe(no_mangle)]
+extern "C" fn _exit(status: c_int) -> ! {
+    on_exit(status, 0);
+    loop {
+        // SAFETY: ends the process.
+        unsafe { sys::syscall(sys::SYS_EXIT_GROUP, status as isize) };
+    }
+}
+
+#[unsafe(no_mangle)]
+#[allow(non_snake_case)]
+extern "C" fn _Exit(status: c_int) -> ! {
+    _exit(status)
+}

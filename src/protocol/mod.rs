@@ -1,0 +1,9 @@
+//! What the preloaded library and h5repro agree on. Both compile this folder, so it has no dependencies.
+#![allow(dead_code, reason = "each of the two programs uses a part")]
+
+pub mod abi;
+#[allow(clippy::enum_variant_names, reason = "the variants are the functions' own names")]
+pub mod calls;
+pub mod components;
+pub mod jitter;
+pub mod shared_state;

@@ -1,0 +1,287 @@
+//! A trial's launch: starts the job, watches it, collects its evidence, and ends it.
+
+use std::io;
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::subject::{self, Planned, Program, Subject};
+use super::trial::{Place, Seen};
+use super::watch::{Owner, Statuses, watch};
+use super::{Runner, gather, input, linkage, reachability};
+use crate::diagnose::stall::Liveness;
+use crate::diagnose::{
+    self, Absence, Diagnosis, Ending, Evidence, Intent, Rank, WaitsFor, diagnose,
+};
+use crate::evidence::outcome::Outcome;
+use crate::inspect::backtrace::quick::Namer;
+use crate::inspect::recorder::Meddling;
+use crate::report::{Held, HeldRank};
+use crate::run::launch::{
+    Charge, Cues, Halt, Invocation, Job, Mailbox, Outlet, Status, Ticket, resources,
+};
+use crate::scenario::Engine;
+use crate::system::cluster::slurm;
+
+impl Runner<'_> {
+    pub(super) fn launch(
+        &self,
+        place: &Place,
+        namer: &Namer,
+        outlet: Option<Outlet>,
+    ) -> Result<Seen, Halt> {
+        let (mailbox, options, has_outlet) = (place.mailbox, self.options, outlet.is_some());
+        let launch = Launch { runner: self, mailbox, namer };
+        let is_users = self.is_users_program();
+        let input = if is_users { input::for_trial(has_outlet)? } else { Stdio::null() };
+        let charge = Charge::of(&self.prepared.launcher, options.ranks, options.jobs > 1, mailbox)?;
+        let cues = Cues {
+            cancelled: &|| self.stopped.load(Relaxed),
+            interrupted: self.interrupted,
+            warned: options.warned.as_deref().unwrap_or(self.interrupted),
+        };
+        let mut job = Job::start(mailbox, charge, &self.ticket(place, outlet)?, input, cues)?;
+        job.grace = is_users.then_some(options.grace);
+        let (ending, mut notes) = watch(&mut job, options.limits, &launch)?;
+        let took = job.age();
+        let was_cut_short = job.must_end() && matches!(ending, Ending::OutOfTime(_));
+        // A deadlocked rank can write no checkpoint, but its last output is still to be passed on.
+        if let Ending::Deadlocked(_) = ending {
+            job.grace = has_outlet.then_some(Duration::ZERO);
+        }
+        mailbox.check_writable()?;
+
+        let mut evidence = launch.evidence(job.statuses(), ending);
+        let mut diagnosis = diagnose(&evidence);
+        let mut is_short_of_room = resources::is_full(mailbox.trial());
+        if let Some(found) = &diagnosis {
+            is_short_of_room |= gather::save(&evidence, &found.groups, mailbox).is_err();
+            if self.wants_gdb(found, &evidence.ending) {
+                let (groups, extras) = (&found.groups, &options.gdb_extras);
+                notes.extend(gather::attach_gdb(
+                    &mut job,
+                    mailbox,
+                    &mut evidence,
+                    groups,
+                    extras,
+                    namer,
+                )?);
+                diagnosis = diagnose(&evidence);
+                self.debugged
+                    .insert(diagnosis.as_ref().map(|diagnosis| diagnosis.signature.clone()));
+            }
+        }
+        let mut statuses = evidence.ranks.iter().flat_map(|rank| &rank.status);
+        if is_short_of_room || statuses.any(|status| status.was_short_of_room) {
+            notes.push(
+                "The run directory's disk was full, so logs and backtraces may be cut short."
+                    .into(),
+            );
+        }
+        notes.extend(
+            job.forwarded.iter().map(|signal| format!("{signal} was passed on to the ranks.")),
+        );
+        if matches!(evidence.ending, Ending::Lingering) {
+            notes.push("The launcher didn't end when its job had, so h5repro ended it.".into());
+        }
+        let outcome = diagnosis.as_ref().map(|diagnosis| diagnosis.outcome);
+        if outcome != Some(Outcome::Unusable) {
+            notes.extend(diagnose::blind_spot(&evidence).map(String::from));
+            if place.seed.is_some() && evidence.records().iter().all(Option::is_none) {
+                notes.push(
+                    "The recorder saw no call to delay, so no trial was really perturbed.".into(),
+                );
+            }
+        }
+        let held = match outcome {
+            Some(Outcome::Hang) if options.hold && !was_cut_short => {
+                Some(Held { guard: job.abandon()?, ranks: living(&evidence) })
+            }
+            _ => None,
+        };
+        let evidence = Some(evidence);
+        Ok(Seen { diagnosis, evidence, took, was_cut_short, notes, held, ..Seen::default() })
+    }
+
+    fn is_users_program(&self) -> bool {
+        self.prepared.subject.planned().is_none() && self.prepared.trace.is_none()
+    }
+
+    fn wants_gdb(&self, Diagnosis { signature, outcome, .. }: &Diagnosis, ending: &Ending) -> bool {
+        let is_there = match ending {
+            Ending::Ended(_) | Ending::Lingering | Ending::OutOfTime(Liveness::Evicted) => false,
+            Ending::Lost(_) => true,
+            _ => *outcome != Outcome::Unusable,
+        };
+        is_there && self.options.gdb.applies(!self.debugged.contains(&Some(signature.clone())))
+    }
+
+    /// Whether the recorder has seen nothing, and the command names or has run a program with its own MPI.
+    fn has_static_mpi(&self, ranks: &[Rank]) -> bool {
+        let Subject::Program(Program { words, directory, .. }) = &self.prepared.subject else {
+            return false;
+        };
+        // A program that ends at once may not have been seen running.
+        let directory = directory.as_deref().unwrap_or(Path::new("."));
+        let named = words
+            .iter()
+            .flat_map(|word| which::which_in(word, std::env::var_os("PATH"), directory));
+        let seen = ranks.iter().flat_map(|rank| &rank.status).flat_map(|status| &status.programs);
+        ranks.iter().all(|rank| rank.record().is_none())
+            && named.chain(seen.map(Into::into)).unique().any(|file| linkage::has_own_mpi(&file))
+    }
+
+    pub(super) fn evidence(
+        &self,
+        ending: Ending,
+        launcher_output: String,
+        ranks: Vec<Rank>,
+    ) -> Evidence {
+        let intent = |planned: &Planned| Intent { reads_back: !planned.plan.audits.is_empty() };
+        Evidence {
+            family: self.prepared.launcher.family,
+            intent: self.prepared.subject.planned().map(intent),
+            wanted: self.prepared.wanted.clone(),
+            faults: self.options.faults.clone(),
+            ending,
+            is_interrupted: self.is_interrupted(),
+            has_static_mpi: self.has_static_mpi(&ranks),
+            launcher_output,
+            ranks,
+        }
+    }
+
+    fn ticket(&self, place: &Place, outlet: Option<Outlet>) -> io::Result<Ticket> {
+        let (mut words, directory) = match &self.prepared.subject {
+            Subject::Scenario(Planned { engine, program, plan, .. }) => {
+                let mut words = vec![program.into()];
+                if *engine == Engine::Native {
+                    words.extend(["run".into(), place.mailbox.post("plan", plan)?.into()]);
+                }
+                (words, place.data)
+            }
+            Subject::Program(Program { words, directory, .. }) => (
+                words.iter().map(|word| subject::fill(word, place.data)).collect(),
+                directory.as_deref().unwrap_or(place.data),
+            ),
+        };
+        let (arguments, launcher) = (words.split_off(1), &self.prepared.launcher);
+        Ok(Ticket {
+            ranks: self.options.ranks,
+            rank_variables: launcher.rank_variables().iter().map(|&name| name.into()).collect(),
+            job: format!("{:016x}", fastrand::u64(..)),
+            is_spread: launcher.is_spread(),
+            inherited: std::env::vars_os().filter(|_| launcher.is_spread()).collect(),
+            rank: Invocation {
+                program: words.remove(0),
+                arguments,
+                env: [&self.prepared.rank_env[..], &self.options.env].concat(),
+                directory: directory.into(),
+            },
+            hidden: self.prepared.wrappers.hidden.clone(),
+            outlet,
+            grace: if self.is_users_program() { self.options.grace } else { Duration::ZERO },
+            is_export: self.prepared.subject.engine() == Some(Engine::C),
+            is_traced: self.options.recording.is_some(),
+            any_tracer: self.options.hold,
+            gdb: self.options.gdb_extras.clone(),
+            meddling: Meddling {
+                faults: if self.prepared.subject.engine() == Some(Engine::C) {
+                    Vec::new()
+                } else {
+                    self.options.faults.clone()
+                },
+                seed: place.seed,
+                census: self.options.census,
+                amounts: self.options.measures_files,
+            },
+            appetite: self
+                .prepared
+                .subject
+                .planned()
+                .map(|planned| planned.appetite)
+                .unwrap_or_default(),
+        })
+    }
+}
+
+/// One launch, for its watch and its evidence.
+struct Launch<'a> {
+    runner: &'a Runner<'a>,
+    mailbox: &'a Mailbox,
+    namer: &'a Namer,
+}
+
+impl Launch<'_> {
+    fn evidence(&self, mut statuses: Statuses, mut ending: Ending) -> Evidence {
+        let (prepared, mailbox) = (self.runner.prepared, self.mailbox);
+        let launcher_output = gather::launcher_output(mailbox);
+        if matches!(ending, Ending::Ended(_) | Ending::Lingering | Ending::Alarm)
+            && slurm::has_evicted(&launcher_output)
+        {
+            ending = Ending::OutOfTime(Liveness::Evicted);
+        }
+        if prepared.launcher.is_spread() {
+            gather::discount_kills(&mut statuses, &ending);
+        }
+        let rank = |(number, status)| {
+            gather::rank(number, status, mailbox, self.namer, prepared.subject.engine())
+        };
+        self.runner.evidence(ending, launcher_output, (0..).zip(statuses).map(rank).collect())
+    }
+}
+
+impl Owner for Launch<'_> {
+    fn on_silence(&self, statuses: Statuses, silence: Duration) {
+        let places =
+            diagnose::whereabouts(&self.evidence(statuses, Ending::OutOfTime(Liveness::Moving)));
+        self.runner.listener.notice(&format!(
+            "no progress for {} s: {places}. Still waiting; --stall sets a limit.",
+            silence.as_secs()
+        ));
+    }
+
+    fn on_cue(&self) {
+        if self.runner.options.warned.is_some() && self.runner.is_interrupted() {
+            self.runner
+                .listener
+                .notice("collecting the evidence; Ctrl-C again ends the job at once");
+        }
+    }
+
+    fn gap(&self, statuses: &Statuses) -> Option<String> {
+        let statuses = statuses.iter().flatten();
+        let libraries = statuses.clone().flat_map(|status| &status.record);
+        let files =
+            statuses.flat_map(|status: &Status| &status.maps).map(|map| &*map.file).unique();
+        let mut libraries = libraries.map(|record| &record.libraries.mpi_library).unique();
+        libraries.find_map(|library| self.runner.prepared.wrappers.gap(library, files.clone()))
+    }
+
+    fn signature(&self, statuses: Statuses, stuck: &WaitsFor) -> String {
+        let evidence = self.evidence(statuses, Ending::Deadlocked(stuck.clone()));
+        diagnose(&evidence).map(|diagnosis| diagnosis.signature).unwrap_or_default()
+    }
+
+    fn is_replay(&self) -> bool {
+        self.runner.prepared.trace.is_some()
+    }
+
+    fn call_roll(&self, statuses: &Statuses) -> Result<Vec<Absence>, Halt> {
+        reachability::call(&self.runner.prepared.launcher, statuses, self.mailbox, &|| {
+            self.runner.is_cancelled()
+        })
+    }
+}
+
+fn living(evidence: &Evidence) -> Vec<HeldRank> {
+    let statuses =
+        evidence.numbered().filter_map(|(rank, evidence)| Some((rank, evidence.status.as_ref()?)));
+    let living = statuses.filter(|(_, status)| !status.gone);
+    living
+        .map(|(rank, status)| HeldRank { rank, host: status.host.clone(), pid: status.pid })
+        .collect()
+}

@@ -1,0 +1,251 @@
+//! A trial's directory, and the files in it through which its processes talk.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::message::{Charge, Order, Status, Ticket};
+use super::{Stream, reserve};
+use crate::evidence::event::Event;
+use crate::inspect::backtrace::{Source, gdb};
+use crate::util::os;
+
+const CONTROL: &str = "control";
+/// How a complaint starts that a host can't see a directory. It can only be made through the launcher.
+pub const BLIND: &str = "the host ";
+
+/// A file that any supervisor can make. One serves all ranks, so that waiting for news is one look.
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Flag {
+    Alarm,
+    Bell,
+    /// The scheduler has told the ranks that time is short.
+    Warning,
+    /// Up from the start. A supervisor whose last words are lost lowers it, which even a full disk allows.
+    Writable,
+}
+
+#[derive(Clone, Debug)]
+pub struct Mailbox {
+    trial: PathBuf,
+}
+
+impl Mailbox {
+    pub fn open(trial: &Path) -> Self {
+        Self { trial: trial.into() }
+    }
+
+    pub fn create(trial: &Path) -> io::Result<Self> {
+        let mailbox = Self::open(trial);
+        fs::create_dir(mailbox.control())?;
+        gdb::write_scripts(&mailbox.control())?;
+        mailbox.raise(Flag::Writable)?;
+        reserve::set_aside(&mailbox.reserve("order"), 16 << 10);
+        Ok(mailbox)
+    }
+
+    pub fn trial(&self) -> &Path {
+        &self.trial
+    }
+
+    /// The directory of the files that matter only while the job runs.
+    pub fn control(&self) -> PathBuf {
+        self.trial.join(CONTROL)
+    }
+
+    pub fn launcher_output(&self) -> PathBuf {
+        self.trial.join("launcher.log")
+    }
+
+    pub fn hook_output(&self, hook: &str) -> PathBuf {
+        self.trial.join(format!("{hook}.log"))
+    }
+
+    pub fn output(&self, rank: u32) -> PathBuf {
+        self.trial.join(format!("rank-{rank}.log"))
+    }
+
+    pub fn backtrace(&self, rank: u32, source: Source) -> PathBuf {
+        self.trial.join(format!("rank-{rank}.{source}.txt"))
+    }
+
+    pub fn calls(&self, rank: u32) -> PathBuf {
+        self.trial.join(format!("rank-{rank}.calls.txt"))
+    }
+
+    pub fn collectives(&self, rank: u32) -> PathBuf {
+        self.trial.join(format!("rank-{rank}.collectives.txt"))
+    }
+
+    pub fn events_file(&self, rank: u32) -> PathBuf {
+        self.control().join(format!("rank-{rank}.events"))
+    }
+
+    /// All that a rank on another host has printed, while that is being passed on.
+    pub fn spool(&self, rank: u32, stream: Stream) -> PathBuf {
+        self.control().join(format!("rank-{rank}.{stream}"))
+    }
+
+    pub fn trace(&self, rank: u32) -> PathBuf {
+        self.control().join(format!("rank-{rank}.trace"))
+    }
+
+    /// A line that a dying rank left unfinished is passed over.
+    pub fn events(&self, rank: u32) -> Vec<Event> {
+        let lines = fs::read(self.events_file(rank)).unwrap_or_default();
+        lines.split(|&b| b == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
+    }
+
+    pub fn charge(&self) -> io::Result<Charge> {
+        self.read("charge")
+    }
+
+    pub fn post_charge(&self, charge: &Charge) -> io::Result<()> {
+        self.post("charge", charge).map(drop)
+    }
+
+    pub fn post_ticket(&self, ticket: &Ticket) -> io::Result<()> {
+        os::write_privately(&self.file("ticket"), &serde_json::to_vec(ticket)?)
+    }
+
+    /// The ticket, once this host sees it and the rank's directory.
+    pub fn await_ticket(&self) -> anyhow::Result<Ticket> {
+        let ticket: Ticket = self.await_message("ticket")?;
+        let directory = Path::new(&ticket.rank.directory);
+        patiently(directory, || fs::metadata(directory))?;
+        Ok(ticket)
+    }
+
+    pub fn await_message<T: DeserializeOwned>(&self, name: &str) -> anyhow::Result<T> {
+        patiently(&self.control(), || self.read(name))
+    }
+
+    /// Call this before looking for what another host has written.
+    pub fn refresh(&self) {
+        os::refresh(&self.control());
+    }
+
+    pub fn order(&self) -> Option<Order> {
+        self.refresh();
+        self.read("order").ok()
+    }
+
+    pub fn post_order(&self, order: &Order) -> io::Result<()> {
+        self.post("order", order).map(drop).or_else(|_| self.post_in_reserve("order", order))
+    }
+
+    pub fn status(&self, rank: u32) -> Option<Status> {
+        self.read(&format!("rank-{rank}")).ok()
+    }
+
+    pub fn reserve_for_status(&self, rank: u32) {
+        reserve::set_aside(&self.reserve(&format!("rank-{rank}")), 128 << 10);
+    }
+
+    /// On a full disk the status says so, and may lose its long history.
+    pub fn post_status(&self, rank: u32, status: &mut Status) -> io::Result<()> {
+        let name = format!("rank-{rank}");
+        if self.post(&name, status).is_ok() {
+            return Ok(());
+        }
+        status.was_short_of_room = true;
+        self.post_in_reserve(&name, status).or_else(|_| {
+            status.record.iter_mut().for_each(|record| record.past.trim(u32::MAX));
+            self.post_in_reserve(&name, status)
+        })
+    }
+
+    /// Fails if a supervisor couldn't say how its rank ended. Ask once.
+    pub fn check_writable(&self) -> io::Result<()> {
+        if self.lower(Flag::Writable) {
+            return Ok(());
+        }
+        // For the system's own words, if the cause is still there.
+        self.post("ballast", &"x".repeat(64 << 10))?;
+        Err(io::Error::other("a rank's host couldn't write there; the disk may have been full"))
+    }
+
+    pub fn raise(&self, flag: Flag) -> io::Result<()> {
+        fs::write(self.control().join(<&str>::from(flag)), "")
+    }
+
+    /// Returns whether the flag was up.
+    pub fn lower(&self, flag: Flag) -> bool {
+        fs::remove_file(self.control().join(<&str>::from(flag))).is_ok()
+    }
+
+    /// Returns the path of the file.
+    pub fn post(&self, name: &str, message: &impl Serialize) -> io::Result<PathBuf> {
+        let path = self.file(name);
+        os::write_atomically(&path, &serde_json::to_vec(message)?)?;
+        Ok(path)
+    }
+
+    fn post_in_reserve(&self, name: &str, message: &impl Serialize) -> io::Result<()> {
+        reserve::write(&self.reserve(name), &serde_json::to_vec(message)?)?;
+        // It is out of date, and would be read first.
+        let _ = fs::remove_file(self.file(name));
+        Ok(())
+    }
+
+    fn reserve(&self, name: &str) -> PathBuf {
+        self.file(name).with_extension("reserve")
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        self.control().join(format!("{name}.json"))
+    }
+
+    pub fn read<T: DeserializeOwned>(&self, name: &str) -> io::Result<T> {
+        let content = fs::read(self.file(name));
+        let content = content.or_else(|error| reserve::read(&self.reserve(name)).ok_or(error))?;
+        Ok(serde_json::from_slice(&content)?)
+    }
+}
+
+/// Gives a shared file system some time to show what is in a directory.
+fn patiently<T>(directory: &Path, attempt: impl Fn() -> io::Result<T>) -> anyhow::Result<T> {
+    const LAG: Duration = Duration::from_secs(6);
+    let start = Instant::now();
+    loop {
+        match attempt() {
+            Err(_) if start.elapsed() < LAG => {
+                std::thread::sleep(super::ALERT.max(start.elapsed() / 4))
+            }
+            Err(error) => {
+                let (host, directory) = (
+                    os::hostname(),
+                    directory
+                        .parent()
+                        .filter(|_| directory.ends_with(CONTROL))
+                        .unwrap_or(directory),
+                );
+                anyhow::bail!("{BLIND}{host} can't see {}: {error}", directory.display());
+            }
+            Ok(found) => return Ok(found),
+        }
+        directory.ancestors().collect::<Vec<_>>().into_iter().rev().for_each(os::refresh);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_that_was_lost_is_an_error_though_there_is_room_again() {
+        let trial = tempfile::tempdir().unwrap();
+        let mailbox = Mailbox::create(trial.path()).unwrap();
+        fs::create_dir(mailbox.file("rank-0")).unwrap();
+        mailbox.post_status(0, &mut Status::default()).unwrap_err();
+        mailbox.lower(Flag::Writable);
+        fs::remove_dir(mailbox.file("rank-0")).unwrap();
+        let error = mailbox.check_writable().unwrap_err().to_string();
+        assert_eq!(error, "a rank's host couldn't write there; the disk may have been full");
+    }
+}

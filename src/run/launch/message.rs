@@ -1,0 +1,213 @@
+//! What the processes of a trial tell each other, through its [`Mailbox`].
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::fs;
+use std::io;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Activity, Effort, Mailbox, Outlet};
+use crate::evidence::record::Record;
+use crate::inspect::backtrace::{Mapping, gdb};
+use crate::inspect::recorder::{Hidden, Meddling, Parting};
+use crate::scenario::Appetite;
+use crate::system::cluster;
+use crate::system::stack::Launcher;
+use crate::util::os::{self, Exit, Identity};
+use crate::util::ranks::Ranks;
+
+/// What a guard is to start.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Charge {
+    pub command: Invocation,
+    /// Variables that point the command to a directory for its session.
+    pub session_variables: Vec<String>,
+    /// Whether it must be asked to end before anything is killed, as when it has work on other hosts.
+    pub is_gentle: bool,
+    /// As in the job's [`Ticket`].
+    pub grace: Duration,
+}
+
+impl Charge {
+    /// A launcher that has yet to be [given](Invocation::give) its command.
+    pub fn of(
+        launcher: &Launcher,
+        ranks: u32,
+        shares_cores: bool,
+        mailbox: &Mailbox,
+    ) -> io::Result<Self> {
+        let (arguments, hostfile) =
+            (launcher.arguments(ranks, shares_cores), mailbox.control().join("hosts"));
+        if arguments.iter().any(|word| word.contains(cluster::HOSTFILE)) {
+            fs::write(&hostfile, launcher.placement.host_of_each(ranks).join("\n") + "\n")?;
+        }
+        let is_spread = launcher.is_spread();
+        let command = Invocation {
+            program: launcher.path.clone().into(),
+            arguments: arguments
+                .iter()
+                .map(|word| word.replace(cluster::HOSTFILE, &os::lossy(&hostfile)).into())
+                .collect(),
+            env: launcher.environment(),
+            // The user's own arguments may name files.
+            directory: if is_spread { ".".into() } else { mailbox.trial().into() },
+        };
+        // Other hosts would be told to make that directory too, and none would remove it.
+        let session = launcher.family.session_variables.iter().filter(|_| !is_spread);
+        Ok(Self {
+            command,
+            session_variables: session.map(|&name| name.into()).collect(),
+            is_gentle: is_spread,
+            grace: Duration::ZERO,
+        })
+    }
+}
+
+/// What each supervisor is to start.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Ticket {
+    pub ranks: u32,
+    /// The first of these that is set has the rank's number.
+    pub rank_variables: Vec<String>,
+    /// A name that no other job has.
+    pub job: String,
+    /// Whether ranks may be on other hosts; and if so, h5repro's own variables.
+    pub is_spread: bool,
+    pub inherited: Vec<(OsString, OsString)>,
+    pub rank: Invocation,
+    /// The recorder's wrappers for functions that the MPI lacks.
+    pub hidden: Hidden,
+    /// Where the rank's output goes, besides its log.
+    pub outlet: Option<Outlet>,
+    /// How long the rank gets when SIGTERM comes from outside, as a scheduler sends it to every process.
+    pub grace: Duration,
+    /// Whether the rank is a scenario's C, whose events are in its output.
+    pub is_export: bool,
+    pub is_traced: bool,
+    /// Whether the user's own debugger may attach.
+    pub any_tracer: bool,
+    pub gdb: gdb::Extras,
+    pub meddling: Meddling,
+    pub appetite: Appetite,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Invocation {
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+    pub env: Vec<(String, String)>,
+    pub directory: OsString,
+}
+
+impl Invocation {
+    /// Gives a launcher the command to start: where its template says, or else at the end.
+    pub fn give(&mut self, command: impl IntoIterator<Item = OsString>) {
+        let (hole, end) =
+            (self.arguments.iter().position(|word| word == cluster::COMMAND), self.arguments.len());
+        self.arguments.splice(hole.map_or(end..end, |at| at..at + 1), command).for_each(drop);
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&self.arguments).envs(self.env.iter().cloned()).current_dir(&self.directory);
+        command
+    }
+}
+
+/// What every supervisor is to do next.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Order {
+    pub serial: u64,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Action {
+    /// Publish the rank's status.
+    Report,
+    /// The same, with the rank's past and its stack. If this is the `last` that is wanted of the
+    /// rank, it may be left unable to go on.
+    Unwind { last: bool },
+    /// The same for these ranks alone, and without harm: see whether their stacks show them waiting in MPI.
+    Witness(Ranks),
+    /// Stop the rank and, if it is one of these, attach gdb for at most this long.
+    Gdb(Ranks, Duration),
+    /// Let a rank that is failing go on, now that the others have been looked at.
+    Release,
+    /// Send the rank this signal.
+    Signal(i32),
+    /// Send the rank SIGTERM, and kill it after this long. The launcher hears of neither, since it would kill
+    /// the others at once.
+    Terminate(Duration),
+    /// Let the rank run, and stop watching it.
+    Abandon,
+    /// Stop the rank, and remove its shared memory now; Slurm kills a rank's guard with the rank.
+    Sweep,
+}
+
+/// What a supervisor last said about its rank.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Status {
+    /// The serial number of the last order carried out.
+    pub obeyed: u64,
+    /// How the rank ended, or the fatal signal at which it is being held.
+    pub exit: Option<Exit>,
+    /// Whether the rank's process is gone, so that there is nothing more to ask.
+    pub gone: bool,
+    /// Whether the supervisor was told to end, or killed, and has said all that it will.
+    pub dismissed: bool,
+    pub supervisor: Option<Identity>,
+    /// How long the rank's files were, which another host may be slow to see.
+    pub written: Vec<(PathBuf, u64)>,
+    /// Why the rank couldn't be started.
+    pub unstartable: Option<String>,
+    /// The directory that the rank runs in, if it could write there but for the lack of space.
+    pub full_directory: Option<String>,
+    /// Whether some of the rank's output couldn't be written, or its status only to the reserve.
+    pub was_short_of_room: bool,
+    pub activity: Activity,
+    pub host: String,
+    pub pid: i32,
+    pub parting: Option<Parting>,
+    /// `None` if the recorder has seen no `MPI_Init`.
+    pub record: Option<Record>,
+    /// Until then, the programs that the rank's processes have run.
+    pub programs: BTreeSet<String>,
+    /// The answer to [`Action::Witness`]: whether each thread in an MPI call waits there by its stack too.
+    pub waits_in_mpi: bool,
+    /// For each thread that is waiting in MPI.
+    pub efforts: BTreeMap<i32, Effort>,
+    /// Return addresses, innermost first, and the code that they and the record's point into.
+    pub stack: Vec<u64>,
+    pub maps: Vec<Mapping>,
+}
+
+impl Status {
+    pub fn is_final(&self) -> bool {
+        self.gone || self.dismissed
+    }
+
+    /// By one of the signals that a scheduler sends.
+    pub fn was_killed(&self) -> bool {
+        matches!(self.exit, Some(Exit::Signal(libc::SIGKILL | libc::SIGTERM)))
+    }
+
+    pub fn has_own_failure(&self) -> bool {
+        self.has_failed() && !self.was_killed()
+    }
+
+    /// Whether the rank has given its launcher a reason to end the job.
+    pub fn has_left(&self) -> bool {
+        self.has_failed()
+            || self.record.as_ref().is_some_and(|record| record.finished && !record.finalized)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.exit.is_some_and(|exit| exit != Exit::Code(0))
+            || self.parting.is_some_and(|parting| parting != Parting::Exit(0))
+    }
+}

@@ -1,0 +1,48 @@
+//! Starts a job, watches it, and leaves nothing behind.
+//!
+//! ```text
+//! h5repro ── guard ── launcher ─┬─ supervisor ── rank 0
+//!                               └─ supervisor ── rank 1
+//! ```
+//!
+//! The [`guard`] and each [`supervisor`] are `h5repro` again, under hidden verbs. They talk to the
+//! [`Job`] through files in a [`mailbox`], so nothing listens on a port. Where ranks may be on other
+//! hosts, an [`escort`] gives each supervisor a guard of its own.
+
+mod activity;
+mod console;
+pub mod guard;
+mod guarded;
+mod job;
+mod log;
+mod mailbox;
+mod message;
+mod outlet;
+pub mod rank_wrapper;
+mod relay;
+mod reserve;
+pub mod resources;
+mod segments;
+mod stacks;
+pub mod supervisor;
+mod teardown;
+
+use std::time::{Duration, Instant};
+
+pub use activity::{Activity, Effort, State};
+pub use guarded::{Guarded, Halt};
+pub use job::{Cues, Job, News};
+pub use mailbox::{BLIND, Mailbox};
+pub use message::{Action, Charge, Invocation, Status, Ticket};
+pub use outlet::{Outlet, Stream};
+pub use relay::spacing;
+pub use segments::sweep;
+
+/// The time between looks while an answer is expected.
+const ALERT: Duration = Duration::from_millis(5);
+
+/// How long to sleep between looks at something that began at `start`: short enough to add little
+/// to a short job, and long enough to cost a long one nothing.
+fn pause(start: Instant) -> Duration {
+    (start.elapsed() / 40).clamp(Duration::from_millis(30), Duration::from_millis(500))
+}

@@ -1,0 +1,269 @@
+//! Prints a scenario as one C99 file, which makes the same HDF5 calls as the worker does.
+//!
+//! The steps are printed here; the fixed parts are in the `.jinja` files, which leave out what a
+//! scenario doesn't use. [`transcript`] reads what the program prints.
+
+mod access;
+mod actions;
+mod code;
+mod expr;
+mod faults;
+mod function;
+mod mpi;
+#[cfg(test)]
+mod tests;
+mod text;
+pub mod transcript;
+mod types;
+
+use std::collections::BTreeSet;
+
+use minijinja::value::Serde;
+use serde_json::json;
+
+use crate::evidence::fault::{Effect, Fault};
+use crate::scenario::Scenario;
+use crate::scenario::plan::{
+    self, Action, Communicator, Datatype, Element, Pattern, Plan, Selection, expr::RANK,
+    expr::RANKS,
+};
+use crate::system::stack::Launcher;
+use access::Accesses;
+use function::{Function, Variables};
+
+/// How the file is to be built and launched.
+pub struct Recipe {
+    source: String,
+    executable: String,
+    compiler: String,
+    /// With the arguments that give the scenario's ranks.
+    launcher: Vec<String>,
+}
+
+impl Recipe {
+    /// Programs go by their names, since the file is for other machines too.
+    pub fn new(
+        [source, executable]: [String; 2],
+        compiler: String,
+        launcher: Option<&Launcher>,
+        ranks: u32,
+    ) -> Self {
+        let launcher = match launcher {
+            Some(launcher) => {
+                let name = crate::util::os::lossy(launcher.path.file_name().unwrap_or_default());
+                [name].into_iter().chain(launcher.arguments(ranks, false)).collect()
+            }
+            None => vec!["mpiexec".into(), "-n".into(), ranks.to_string()],
+        };
+        Self { source, executable, compiler, launcher }
+    }
+}
+
+/// A name for a program, as close to `name` as is safe in a shell.
+pub fn stem(name: &str) -> String {
+    let stem = text::word(name, '-');
+    Some(stem.trim_matches('-')).filter(|stem| !stem.is_empty()).unwrap_or("scenario").into()
+}
+
+/// The gist of a compiler's complaint about an exported file: its own `#error`, or else all of it.
+pub fn objection(complaint: &str) -> &str {
+    let own = complaint.lines().find_map(|line| line.split_once("#error \"")?.1.strip_suffix('"'));
+    own.unwrap_or(complaint)
+}
+
+/// What the functions have in common, and what they have been found to need.
+struct Shared<'p> {
+    exprs: expr::Printer<'p>,
+    variables: Variables,
+    faults: &'p [Fault],
+    /// The most that any object has.
+    dimensions: usize,
+    is_strided: bool,
+    accesses: Accesses,
+    has_mpi_steps: bool,
+    globals: mpi::Globals,
+    helpers: BTreeSet<&'static str>,
+    /// The types of objects, and those whose values are written or read.
+    types: BTreeSet<Element>,
+    values: BTreeSet<Element>,
+}
+
+pub fn export(scenario: &Scenario, recipe: &Recipe) -> String {
+    let plan = &scenario.plan;
+    let actions: Vec<_> =
+        plan::actions(&plan.steps).into_iter().map(|action| action.value).collect();
+    let mut shared = Shared {
+        exprs: expr::Printer::new(plan),
+        variables: Variables::new(
+            actions.iter().filter_map(|action| action.object()),
+            &scenario.survey.crowded,
+        ),
+        is_strided: actions.iter().any(|action| is_strided(action)),
+        faults: &scenario.faults,
+        dimensions: actions.iter().map(|action| dimensions(action)).fold(1, usize::max),
+        accesses: Accesses::default(),
+        has_mpi_steps: plan.mpi_steps().next().is_some(),
+        globals: mpi::Globals::default(),
+        helpers: BTreeSet::new(),
+        types: BTreeSet::new(),
+        values: BTreeSet::new(),
+    };
+    let main = main(plan, &mut shared);
+    let verify = verify(plan, &mut shared);
+
+    let params = plan.params.iter().filter(|(name, _)| shared.exprs.take_use(name));
+    let communicators =
+        plan.communicators.iter().map(|(name, _)| Communicator::Split(name.clone()));
+    let types = |set: &BTreeSet<_>| set.iter().copied().map(types::Type::of).collect::<Vec<_>>();
+    render(&json!({
+        "header": header(scenario, recipe, &actions),
+        "requirements": requirements(&actions),
+        "params": params.map(|(name, value)| (expr::param(name), integer(*value))).collect::<Vec<_>>(),
+        "communicators": communicators.map(|name| access::communicator(&name)).collect::<Vec<_>>(),
+        "on_error": plan.on_error,
+        "leaves_open": plan.leaves_open,
+        "faults": faults::wrappers(&scenario.faults, verify.is_some()),
+        "kills": scenario.faults.iter().any(|fault| fault.effect == Effect::Kill),
+        "accesses": shared.accesses.functions(),
+        "helpers": shared.helpers,
+        "types": types(&shared.types),
+        "values": types(&shared.values),
+        "dimensions": shared.dimensions,
+        "is_strided": shared.is_strided,
+        "uses_hdf5": needs_hdf5(scenario),
+        "mpi": shared.has_mpi_steps.then_some(&shared.globals),
+        "period": Datatype::PERIOD,
+        "terms": Datatype::TERMS,
+        "main": main,
+        "verify": verify,
+        "max_reports": crate::evidence::event::MAX_REPORTS,
+        "multiplier": Pattern::MULTIPLIER,
+        "piece_bytes": Element::PIECE_BYTES,
+    }))
+}
+
+fn needs_hdf5(scenario: &Scenario) -> bool {
+    let plan = &scenario.plan;
+    plan.uses_hdf5() || scenario.faults.iter().any(|fault| fault.call.name().starts_with("H5"))
+}
+
+fn dimensions(action: &Action) -> usize {
+    match action {
+        Action::CreateDataset { shape, .. } | Action::CreateAttribute { shape, .. } => shape.len(),
+        _ => 0,
+    }
+}
+
+fn is_strided(action: &Action) -> bool {
+    let (Action::Write { data, .. } | Action::Read { data, .. }) = action else { return false };
+    matches!(data.selection, Selection::Slab { stride: Some(_), .. })
+}
+
+fn render(context: &serde_json::Value) -> String {
+    let mut templates = minijinja::Environment::new();
+    let syntax = minijinja::syntax::SyntaxConfig::builder()
+        .trim_blocks(true)
+        .lstrip_blocks(true)
+        .keep_trailing_newline(true)
+        .build();
+    templates.set_syntax(syntax.expect("the default delimiters are valid"));
+    templates.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
+    let source = concat!(
+        include_str!("head.c.jinja"),
+        include_str!("helpers.c.jinja"),
+        include_str!("mpi.c.jinja"),
+        include_str!("main.c.jinja")
+    );
+    templates.render_str(source, Serde(context)).expect("the templates are tested")
+}
+
+/// C has no literal for the least integer.
+fn integer(value: i64) -> String {
+    if value == i64::MIN { "INT64_MIN".into() } else { value.to_string() }
+}
+
+fn main(plan: &Plan, shared: &mut Shared) -> [String; 2] {
+    let mut main = Function::new(shared);
+    plan.communicators.iter().for_each(|(name, division)| main.split(name, division));
+    main.steps(&plan.steps, Function::action);
+    main.finish()
+}
+
+/// Where all audits are of one file, it is opened once.
+fn verify(plan: &Plan, shared: &mut Shared) -> Option<[String; 2]> {
+    let audits = plan::actions(&plan.audits);
+    let first = audits.first()?.value;
+    let file = first.object.file();
+    let is_shared = |audit: &crate::scenario::place::Located<&plan::Audit>| {
+        (audit.object.file(), &audit.open) == (file, &first.open)
+    };
+    let mut verify = Function::new(shared);
+    if file.name.parts.is_empty() && audits.iter().all(is_shared) {
+        verify.reading(first, |verify| verify.repeat(RANK, RANKS, &plan.audits, Function::audit));
+    } else {
+        verify.repeat(RANK, RANKS, &plan.audits, |verify, audit| {
+            verify.reading(audit, |verify| verify.audit(audit))
+        });
+    }
+    Some(verify.finish())
+}
+
+fn requirements(actions: &[&Action]) -> BTreeSet<(String, String)> {
+    let mut requirements = BTreeSet::new();
+    for action in actions {
+        match action {
+            Action::CreateFile { open, .. } | Action::OpenFile { open, .. } => {
+                requirements.extend(access::requirements(&open.access))
+            }
+            Action::CreateDataset { creation, .. } if creation.deflate.is_some() => {
+                requirements.insert((
+                    "!defined(H5_HAVE_FILTER_DEFLATE)".into(),
+                    "this HDF5 was built without deflate".into(),
+                ));
+            }
+            _ => {}
+        }
+    }
+    requirements
+}
+
+/// The lines of the comment at the top.
+fn header(scenario: &Scenario, recipe: &Recipe, actions: &[&Action]) -> Vec<String> {
+    let Recipe { source, executable, compiler, launcher } = recipe;
+    let command = |words: Vec<String>| {
+        crate::util::text::join(words.iter().map(|word| text::shell_word(word)), " ")
+    };
+    let (program, source) = (format!("./{executable}"), format!("./{source}"));
+    let env = scenario.env.iter().map(|(name, value)| format!("{name}={value}"));
+    let env = (!scenario.env.is_empty()).then(|| "env".to_owned()).into_iter().chain(env);
+    let plain = |path: &str| {
+        path.strip_prefix("./").filter(|name| !name.starts_with('-')).unwrap_or(path).to_owned()
+    };
+    let builder = match compiler.strip_prefix("h5pcc").filter(|_| !needs_hdf5(scenario)) {
+        Some(suffix) => vec![format!("mpicc{suffix}")],
+        None => vec![compiler.clone(), "-shlib".into()],
+    };
+    let build = [builder, vec!["-g".into(), plain(&source), "-o".into(), plain(&program)]].concat();
+    let run = launcher.iter().cloned().chain(env).chain([program]).collect();
+
+    let files = actions.iter().filter_map(|action| match action {
+        Action::CreateFile { file, open, .. } if open.driver.is_split() => {
+            Some(format!("{file}.meta, {file}.raw"))
+        }
+        Action::CreateFile { file, .. } => Some(file.to_string()),
+        Action::Mpi(step) => step.file().map(|file| file.name.clone()),
+        _ => None,
+    });
+    let files = crate::util::text::join(files.collect::<BTreeSet<_>>(), ", ");
+    let warning = if files.is_empty() { files } else { format!(" It overwrites {files}.") };
+    let about = format!("{}, exported by h5repro.{warning}", scenario.name);
+    let prose = [Some(&about), scenario.description.as_ref(), scenario.source.as_ref()];
+    let options = textwrap::Options::new(97)
+        .break_words(false)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let prose =
+        prose.into_iter().flatten().flat_map(|paragraph| textwrap::wrap(paragraph, &options));
+    let commands =
+        [format!("Build: {}", command(build)), format!("Run:   {}", command(run)), String::new()];
+    commands.into_iter().chain(prose.map(|line| text::comment(&line))).collect()
+}

@@ -1,0 +1,190 @@
+//! Compares the collective calls that the members of each communicator make.
+
+use std::collections::VecDeque;
+use std::mem::Discriminant;
+use std::ops::Range;
+
+use compact_str::CompactString;
+use smallvec::SmallVec;
+
+use crate::scenario::place::{Located, Place};
+use crate::scenario::plan::{Action, Communicator};
+use crate::scenario::problem::Problem;
+use crate::util::ranks::Ranks;
+
+/// A team that is this many calls apart is compared no further, so as to bound the memory.
+const MAX_PENDING: usize = 500_000;
+
+pub struct Collectives(Vec<Division>);
+
+/// The parts that a communicator splits the world into.
+struct Division {
+    communicator: Communicator,
+    teams: Vec<Team>,
+    /// Each run of ranks that is in one team, with its index; in order.
+    runs: Vec<(Range<u32>, usize)>,
+}
+
+struct Team {
+    members: Ranks,
+    /// The calls that only some members have made so far. Each has no more ranks than the one before.
+    pending: VecDeque<(Call, Ranks)>,
+    /// Set at the first difference; all that follows it differs too.
+    difference: Option<Problem>,
+}
+
+#[derive(Clone)]
+struct Call {
+    verb: (Discriminant<Action>, Option<&'static str>),
+    /// With the arguments that must agree.
+    words: String,
+    file: CompactString,
+    place: Place,
+}
+
+impl Collectives {
+    pub fn new(ranks: u32) -> Self {
+        let mut collectives = Self(Vec::new());
+        collectives.add(Communicator::World, [Ranks::all(ranks)]);
+        collectives
+    }
+
+    pub fn add(&mut self, communicator: Communicator, teams: impl IntoIterator<Item = Ranks>) {
+        let team = |members| Team { members, pending: VecDeque::new(), difference: None };
+        let (teams, mut runs): (Vec<_>, Vec<_>) =
+            (teams.into_iter().map(team).collect(), Vec::new());
+        for (index, team) in teams.iter().enumerate() {
+            runs.extend(team.members.ranges().iter().map(|run| (run.clone(), index)));
+        }
+        runs.sort_by_key(|(run, _)| run.start);
+        self.0.push(Division { communicator, teams, runs });
+    }
+
+    /// Notes a call on `file`, which is empty for a barrier. Returns all the ranks that have to make
+    /// it; one that isn't in the communicator is not among them.
+    pub fn note(
+        &mut self,
+        communicator: &Communicator,
+        ranks: &Ranks,
+        action: &Located<&Action>,
+        (file, words): (&str, &dyn Fn() -> String),
+    ) -> Ranks {
+        let Some(division) = self.0.iter_mut().find(|own| own.communicator == *communicator) else {
+            return ranks.clone();
+        };
+        let mut partners = Ranks::default();
+        for index in division.teams_of(ranks) {
+            let team = &mut division.teams[index];
+            partners.add(&team.members);
+            let callers = ranks.among(&team.members);
+            let is_in_step = callers == team.members && team.pending.is_empty();
+            if !is_in_step && team.difference.is_none() && team.pending.len() < MAX_PENDING {
+                let function =
+                    if let Action::Mpi(mpi) = action.value { Some(mpi.function()) } else { None };
+                let verb = (std::mem::discriminant(action.value), function);
+                team.line_up(
+                    Call { verb, words: words(), file: file.into(), place: action.place() },
+                    callers,
+                );
+            }
+        }
+        partners
+    }
+
+    /// The members of each part of a communicator that these ranks are in.
+    pub fn teams(&self, communicator: &Communicator, ranks: &Ranks) -> Result<Vec<Ranks>, Problem> {
+        let Some(division) = self.0.iter().find(|own| own.communicator == *communicator) else {
+            return Ok(ranks.iter().map(Ranks::from).collect());
+        };
+        let teams =
+            division.teams_of(ranks).into_iter().map(|team| division.teams[team].members.clone());
+        let teams: Vec<_> = teams.collect();
+        match teams.iter().fold(ranks.clone(), |rest, team| rest.without(team)) {
+            outsiders if outsiders.is_empty() => Ok(teams),
+            outsiders => Err(Problem::new(format!(
+                "`{communicator}` has a negative value on {outsiders}, and so is no communicator there"
+            ))),
+        }
+    }
+
+    /// Whether some call has yet to be matched, or to be found wanting.
+    pub fn are_pending(&self) -> bool {
+        self.0
+            .iter()
+            .flat_map(|division| &division.teams)
+            .any(|team| team.difference.is_none() && !team.pending.is_empty())
+    }
+
+    pub fn are_together(&self, communicator: &Communicator, ranks: &Ranks) -> bool {
+        let division = self.0.iter().find(|own| own.communicator == *communicator);
+        division.map_or(ranks.len() == 1, |division| division.teams_of(ranks).len() == 1)
+    }
+
+    /// The first difference on each communicator.
+    pub fn differences(self) -> impl Iterator<Item = Problem> {
+        self.0.into_iter().filter_map(|division| {
+            division.teams.into_iter().find_map(|team| {
+                let first = team.pending.front().filter(|_| team.pending.len() < MAX_PENDING);
+                let skipped =
+                    first.map(|(call, made)| skip(call, made, &team.members.without(made), ""));
+                team.difference.or(skipped)
+            })
+        })
+    }
+}
+
+impl Division {
+    fn teams_of(&self, ranks: &Ranks) -> SmallVec<[usize; 2]> {
+        let mut teams = SmallVec::new();
+        for range in ranks.ranges() {
+            let runs = &self.runs[self.runs.partition_point(|(run, _)| run.end <= range.start)..];
+            teams.extend(
+                runs.iter().take_while(|(run, _)| run.start < range.end).map(|&(_, team)| team),
+            );
+        }
+        teams.sort_unstable();
+        teams.dedup();
+        teams
+    }
+}
+
+impl Team {
+    fn line_up(&mut self, call: Call, mut callers: Ranks) {
+        while !callers.is_empty() {
+            let next = self.pending.partition_point(|(_, made)| callers.is_within(made));
+            let Some((theirs, made)) = self.pending.get_mut(next) else {
+                self.pending.push_back((call, callers));
+                break;
+            };
+            let joining = callers.without(made);
+            if (&theirs.words, &theirs.file) != (&call.words, &call.file) {
+                self.difference = Some(if theirs.verb == call.verb {
+                    let [theirs, own] =
+                        [&*theirs, &call].map(|one| match theirs.words == call.words {
+                            true => format!("{} in {}", one.words, one.file),
+                            false => one.words.clone(),
+                        });
+                    let message = format!(
+                        "a collective call differs: `{theirs}` on {made}, and `{own}` on {joining}"
+                    );
+                    Problem::new(message)
+                        .at(call.place)
+                        .help("all ranks must make it with the same arguments")
+                } else {
+                    skip(theirs, made, &joining, &format!(", and `{}` in its place", call.words))
+                });
+                return;
+            }
+            made.add(&joining);
+            callers = callers.without(&joining);
+        }
+        while self.pending.pop_front_if(|(_, made)| *made == self.members).is_some() {}
+    }
+}
+
+fn skip(call: &Call, made: &Ranks, others: &Ranks, instead: &str) -> Problem {
+    let words = &call.words;
+    Problem::new(format!("a collective call is skipped: `{words}` on {made}, but not on {others}{instead}"))
+        .at(call.place)
+        .help("all ranks must make the same collective calls, in one order; a rank with no data selects none")
+}

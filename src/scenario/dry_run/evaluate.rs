@@ -1,0 +1,198 @@
+//! Evaluates one action for one rank, and refuses values that could never run.
+
+use super::files::Form;
+use super::lockstep::Checked;
+use crate::scenario::place::Located;
+use crate::scenario::plan::{
+    Action, Address, Creation, Element, EvalError, Evaluated, Number, Region,
+};
+use crate::scenario::plan::{Data, SIZES, Scope, Selection, Shape, sizes};
+use crate::scenario::problem::Problem;
+use crate::scenario::values::{NAME_THE_SELECTION, explain};
+use crate::util::text;
+
+/// HDF5's own limit.
+const MAX_CHUNK_BYTES: u64 = u32::MAX as u64;
+
+#[derive(PartialEq)]
+pub struct Values {
+    pub address: Address,
+    /// An attribute's owner.
+    pub owner: Option<Address>,
+    pub detail: Detail,
+}
+
+#[derive(PartialEq)]
+pub enum Detail {
+    None,
+    New {
+        form: Form,
+        chunk: Shape,
+        deflate: Option<u64>,
+    },
+    Extent(Shape),
+    /// Each rank's block, of a dataset that is taken to have this shape.
+    Blocks(Shape),
+    /// With whether it is taken to be the whole.
+    Part(Region, bool),
+}
+
+pub fn evaluate(action: &Action, scope: &Scope) -> Checked<Option<Values>> {
+    let Some(object) = action.object() else { return Ok(None) };
+    let explained = |error: Located<EvalError>| explain(error, scope);
+    let owner = object.parent.as_ref().filter(|parent| parent.parent.is_some());
+    let address = object.address(scope).map_err(explained)?;
+    let owner = owner.map(|owner| owner.address(scope)).transpose().map_err(explained)?;
+    let detail = match action {
+        Action::CreateDataset { element, shape, creation, .. } => {
+            new(*element, shape, creation, scope)?
+        }
+        Action::CreateAttribute { element, shape, .. } => {
+            new(*element, shape, &Creation::default(), scope)?
+        }
+        Action::SetExtent { shape, .. } => Detail::Extent(sizes(shape, scope).map_err(explained)?),
+        Action::Write { data, .. } | Action::Read { data, .. } => match &data.selection {
+            Selection::Block(shape) => sizes(shape, scope).map(Detail::Blocks),
+            other => other
+                .region(scope)
+                .map(|region| Detail::Part(region, matches!(other, Selection::All(_)))),
+        }
+        .map_err(explained)?,
+        _ => Detail::None,
+    };
+    Ok(Some(Values { address, owner, detail }))
+}
+
+/// A dimension of 0 counts as 1, so that no product over some of the others can overflow.
+fn bytes(element: Element, sizes: &[u64]) -> Option<u64> {
+    sizes.iter().try_fold(element.size() as u64, |bytes, &size| bytes.checked_mul(size.max(1)))
+}
+
+pub fn check_size<T>(element: Element, extent: &[u64], at: &Located<T>) -> Checked {
+    match bytes(element, extent) {
+        Some(bytes) if SIZES.contains(&bytes) => Ok(()),
+        _ => {
+            Err(at
+                .problem(format!("the size of {element} {} overflows 63 bits", text::list(extent))))
+        }
+    }
+}
+
+fn new(
+    element: Element,
+    shape: &Located<Vec<Number>>,
+    creation: &Creation,
+    scope: &Scope,
+) -> Checked<Detail> {
+    let explained = |error| explain(error, scope);
+    let extent = sizes(shape, scope).map_err(explained)?;
+    check_size(element, &extent, shape)?;
+    let limit = |(limit, &size): (&Option<Number>, &u64)| {
+        limit
+            .as_ref()
+            .map_or(Ok(u64::MAX), |limit| limit.within(size..=*SIZES.end(), "this limit", scope))
+    };
+    let limits = match &creation.max_shape {
+        Some(limits) => {
+            limits.iter().zip(&extent).map(limit).collect::<Evaluated<_>>().map_err(explained)?
+        }
+        None => extent.clone(),
+    };
+    // HDF5 lets a chunk be larger than a limit only in a dimension that is 0 for now.
+    let size = |(size, (&now, &limit)): (&Number, (&u64, &u64))| {
+        let most = if now == 0 { MAX_CHUNK_BYTES } else { limit.min(MAX_CHUNK_BYTES) };
+        size.within(1..=most, "this chunk dimension", scope)
+    };
+    let chunk =
+        creation.chunk.iter().flat_map(|chunk| chunk.iter().zip(extent.iter().zip(&limits)));
+    let chunk: Shape = chunk.map(size).collect::<Evaluated<_>>().map_err(explained)?;
+    if let (Some(written), None | Some(0x1_0000_0000..)) = (&creation.chunk, bytes(element, &chunk))
+    {
+        return Err(written.problem("a chunk must be smaller than 4 GiB"));
+    }
+    let deflate = creation.deflate.as_ref().map(|level| level.within(0..=9, "the level", scope));
+    let deflate = deflate.transpose().map_err(explained)?;
+    Ok(Detail::New {
+        form: Form { element, extent, limits, is_filtered: deflate.is_some() },
+        chunk,
+        deflate,
+    })
+}
+
+/// The type and any shape come from a step above, which may not be the one that this rank took.
+pub fn check_selection(values: &Values, data: &Data, form: &Form) -> Checked {
+    let (path, extent) = (&values.address.path, &form.extent);
+    let assumed = match &values.detail {
+        Detail::Blocks(shape) => Some(shape.clone()),
+        Detail::Part(region, is_whole) => is_whole.then(|| region.map(|axis| axis.count)),
+        _ => None,
+    };
+    if data.element != form.element || data.selection.dimensions() != extent.len() {
+        let problem = Problem::new(format!(
+            "`{path}` is {} {}, unlike the last of such a name above",
+            form.element,
+            text::list(extent)
+        ));
+        return Err(problem.help(
+            "write its path as the step that creates it does, or give it a name of another pattern",
+        ));
+    }
+    match (assumed, &values.detail) {
+        (Some(assumed), _) if assumed != *extent => {
+            let (real, assumed) = (text::list(extent), text::list(assumed));
+            Err(Problem::new(format!("`{path}` has the shape {real}, but the step above that shapes it gives {assumed} here")).help(NAME_THE_SELECTION))
+        }
+        (_, Detail::Part(region, _)) if !region.fits(extent) => Err(Problem::new(format!(
+            "the selection {region} is outside `{path}`, whose shape is {}",
+            text::list(extent)
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// The action in a few words, with all that the ranks must agree on.
+pub fn describe(action: &Action, values: &Values) -> String {
+    let (name, kind) = (values.address.label(), action.object().map(|object| object.kind));
+    let object = format!("{} {name}", text::join(kind, ""));
+    let constant = |creation: &Creation| Creation {
+        max_shape: None,
+        chunk: None,
+        deflate: None,
+        ..creation.clone()
+    };
+    match (action, &values.detail) {
+        (Action::CreateFile { open, .. }, _) => format!("create {name} {open}"),
+        (Action::OpenFile { open, read_only: true, .. }, _) => {
+            format!("open {name} to read {open}")
+        }
+        (Action::OpenFile { open, .. }, _) => format!("open {name} {open}"),
+        (_, Detail::New { form, chunk, deflate }) => {
+            let limit = |&limit: &u64| {
+                if limit == u64::MAX { "unlimited".into() } else { limit.to_string() }
+            };
+            let settings = [
+                text::setting(
+                    "max_shape",
+                    (form.limits != form.extent).then(|| text::list(form.limits.iter().map(limit))),
+                ),
+                text::setting("chunk", (!chunk.is_empty()).then(|| text::list(chunk))),
+                text::setting("deflate", *deflate),
+            ];
+            let head = format!("create {object}, {} {}", form.element, text::list(&form.extent));
+            let words = text::join([head].into_iter().chain(settings.into_iter().flatten()), ", ");
+            match action {
+                Action::CreateDataset { creation, .. } => format!("{words}{}", constant(creation)),
+                _ => words,
+            }
+        }
+        (_, Detail::Extent(extent)) => {
+            format!("set the extent of {name} to {}", text::list(extent))
+        }
+        (Action::CreateGroup { .. }, _) => format!("create {object}"),
+        (Action::Write { .. }, _) => format!("write {object}"),
+        (Action::Read { .. }, _) => format!("read {object}"),
+        (Action::Flush(_), _) => format!("flush {name}"),
+        (Action::Close(_), _) => format!("close {object}"),
+        _ => format!("open {object}"),
+    }
+}

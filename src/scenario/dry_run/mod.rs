@@ -1,0 +1,83 @@
+//! Carries a plan out on paper. That refuses what no engine could do, warns of what is likely to go
+//! wrong, and learns what the engines need to know in advance.
+
+mod collectives;
+mod coverage;
+mod evaluate;
+mod files;
+mod lockstep;
+mod model;
+mod mpi;
+mod sampling;
+
+use std::collections::BTreeSet;
+
+use foldhash::HashSet;
+
+use super::problem::Problem;
+use crate::scenario::place::{Located, Place};
+use crate::scenario::plan::{Action, Communicator, Division, Kind, Plan, Step};
+use crate::util::ranks::Ranks;
+use collectives::Collectives;
+use lockstep::Lockstep;
+use model::Model;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Survey {
+    /// How many datasets are created.
+    pub datasets: u64,
+    pub leaves_open: bool,
+    /// The kinds of object of which some rank has several open at once.
+    pub crowded: BTreeSet<Kind>,
+    pub appetite: Appetite,
+    /// The first collective call that the ranks of some communicator differ in.
+    pub mismatch: Option<Located<()>>,
+}
+
+/// The most bytes that the steps need at once for their data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Appetite {
+    pub one_rank: u64,
+    pub all_ranks: u64,
+}
+
+pub struct Findings {
+    pub survey: Survey,
+    /// In the order of their places.
+    pub warnings: Vec<Problem>,
+    /// The audited steps that create something to which no audited step writes.
+    pub unwritten: HashSet<Place>,
+}
+
+pub fn survey(plan: &Plan) -> Result<Findings, Problem> {
+    match survey_by(plan, sampling::loops(plan))? {
+        Some(findings) => Ok(findings),
+        None => Ok(survey_by(plan, Vec::new())?.expect("without sampling, a survey is sound")),
+    }
+}
+
+/// `None` if ranks make different numbers of collective calls around a `sampled` loop.
+fn survey_by<'a>(
+    plan: &'a Plan,
+    sampled: Vec<&'a Step<Action>>,
+) -> Result<Option<Findings>, Problem> {
+    let (mut walk, mut collectives) = (Lockstep::new(plan, sampled), Collectives::new(plan.ranks));
+    for (name, division) in &plan.communicators {
+        // Where the ranks will be is not known yet.
+        let Division::Colour(colour) = division else {
+            collectives.add(Communicator::Split(name.clone()), [Ranks::all(plan.ranks)]);
+            continue;
+        };
+        let teams = walk.classes(colour, &Ranks::all(plan.ranks))?;
+        if let Some((value, ranks)) = teams.last().filter(|(value, _)| *value > i32::MAX.into()) {
+            return Err(
+                colour.problem(format!("the value must fit 32 bits, and is {value}, on {ranks}"))
+            );
+        }
+        let teams = teams.into_iter().filter(|&(value, _)| value >= 0).map(|(_, ranks)| ranks);
+        collectives.add(Communicator::Split(name.clone()), teams);
+    }
+    let mut model = Model::new(plan, collectives);
+    walk.run(&plan.steps, &mut model)?;
+    (!walk.is_unsound).then(|| model.finish()).transpose()
+}

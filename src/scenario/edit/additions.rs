@@ -1,0 +1,50 @@
+//! Adds the steps that programs most often forget.
+
+use super::{Draft, steps};
+use crate::scenario::plan::{self, Action, Kind, Object};
+use crate::scenario::tree::Node;
+
+impl Draft {
+    /// With a barrier between closing a file and opening one. `None` if none is missing.
+    pub fn with_barriers(&self) -> Option<Self> {
+        let (old, all) = (self.root.get("steps")?.items(), steps::all(&self.root));
+        let (mut new, mut is_unsettled) = (Vec::new(), false);
+        for (index, step) in old.iter().enumerate() {
+            let within = all.iter().filter(|path| path[1] == index.to_string());
+            let verbs: Vec<_> =
+                within.filter_map(|path| steps::verb(self.root.at(path)?)).collect();
+            let [opens, waits, closes] =
+                ["open_file", "barrier", "close_file"].map(|verb| verbs.contains(&verb));
+            new.extend((is_unsettled && opens).then(|| Node::plain("barrier")));
+            new.push(step.clone());
+            is_unsettled = closes || (is_unsettled && !opens && !waits);
+        }
+        let is_new = new.len() > old.len();
+        is_new.then(|| self.changed(|root| *root.entry("steps") = Node::list(new)).ok())?
+    }
+
+    /// With what is still open closed before its file is. `None` unless that mends a mistake.
+    pub fn with_closes(&self) -> Option<Self> {
+        let (mut open, mut insertions) = (Vec::<&Object>::new(), Vec::new());
+        let close = |object: &Object| {
+            Node::map([(&*format!("close_{}", object.kind), Node::plain(&object.name))])
+        };
+        for action in plan::actions(&self.scenario.plan.steps) {
+            match (action.value, action.object()) {
+                (Action::Close(file), _) if file.kind == Kind::File => {
+                    let left = open.extract_if(.., |object| object.file() == file);
+                    insertions.push((self.step_at(action.place())?, left.map(close).collect()));
+                }
+                (Action::Close(closed), _) => open.retain(|&object| object != closed),
+                (_, Some(object)) if action.opens() && object.kind != Kind::File => {
+                    open.insert(0, object)
+                }
+                _ => {}
+            }
+        }
+        let closed = self.changed(|root| {
+            insertions.into_iter().rev().for_each(|(path, new)| steps::splice(root, &path, 0, new))
+        });
+        closed.ok().filter(|closed| self.errs_beyond(closed) && !closed.errs_beyond(self))
+    }
+}

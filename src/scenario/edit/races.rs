@@ -1,0 +1,78 @@
+//! The races between ranks that a plan has on paper. No repair and no cut may add one: it would pass by
+//! luck, or fail for a reason of its own.
+
+use foldhash::HashMap;
+
+use crate::scenario::plan::{Action, Address, Communicator, Kind, Plan, Region};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Races {
+    /// A rank reads what another writes, with nothing between them that makes it wait.
+    read: bool,
+    /// Several ranks open one file for writing, each by itself, with no barrier between them.
+    writers: bool,
+}
+
+/// The box around some regions: each axis's first position, and one past its last.
+type Bounds = Vec<(u64, u64)>;
+
+impl Races {
+    pub fn of(plan: &Plan) -> Self {
+        let mut races = Self::default();
+        let mut writers: HashMap<(Address, u64), u32> = HashMap::default();
+        // For a dataset between two fences: what each rank writes, and what each reads.
+        let mut moves: HashMap<(Address, u64), [HashMap<u32, Bounds>; 2]> = HashMap::default();
+        for rank in 0..plan.ranks {
+            let (mut barriers, mut fences) = (0, 0);
+            let walked = plan.walk(&plan.steps, rank, &mut |action, scope| {
+                match action {
+                    Action::Barrier(_) => (barriers, fences) = (barriers + 1, fences + 1),
+                    Action::Flush(_) => fences += 1,
+                    Action::Close(object) if object.kind == Kind::File => fences += 1,
+                    Action::CreateFile { file, open, .. }
+                    | Action::OpenFile { file, open, read_only: false, .. }
+                        if open.communicator == Communicator::Alone =>
+                    {
+                        races.writers |=
+                            *writers.entry((file.address(scope)?, barriers)).or_insert(rank)
+                                != rank;
+                    }
+                    Action::Write { object, data, .. } | Action::Read { object, data, .. }
+                        if object.kind == Kind::Dataset =>
+                    {
+                        let (region, is_read) =
+                            (data.selection.region(scope)?, matches!(action, Action::Read { .. }));
+                        if !region.is_empty() {
+                            let sides = moves.entry((object.address(scope)?, fences)).or_default();
+                            widen(sides[usize::from(is_read)].entry(rank).or_default(), &region);
+                        }
+                    }
+                    _ => {}
+                }
+                Ok(())
+            });
+            walked.expect("the plan has been surveyed");
+        }
+        races.read = moves.values().any(|[writes, reads]| {
+            reads.iter().any(|(reader, read)| {
+                writes.iter().any(|(writer, written)| reader != writer && meet(read, written))
+            })
+        });
+        races
+    }
+
+    pub fn is_beyond(self, other: Self) -> bool {
+        (self.read && !other.read) || (self.writers && !other.writers)
+    }
+}
+
+fn widen(bounds: &mut Bounds, region: &Region) {
+    bounds.resize(region.0.len(), (u64::MAX, 0));
+    for ((start, end), axis) in bounds.iter_mut().zip(&region.0) {
+        (*start, *end) = (axis.start.min(*start), axis.end().max(*end));
+    }
+}
+
+fn meet(a: &Bounds, b: &Bounds) -> bool {
+    a.iter().zip(b).all(|(a, b)| a.0 < b.1 && b.0 < a.1)
+}

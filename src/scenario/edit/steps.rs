@@ -1,0 +1,188 @@
+//! Finds, makes and rewrites steps in a tree that is known to be a valid scenario.
+
+use strum::VariantNames;
+
+use crate::scenario::plan::{Expr, Template};
+use crate::scenario::syntax::steps::Action;
+use crate::scenario::tree::{Node, Value};
+
+/// Keys and indices, from the root.
+pub type Path = Vec<String>;
+
+/// The keys under which a step has steps of its own.
+pub const BLOCKS: [&str; 3] = ["then", "else", "do"];
+/// The settings that hold a name, those that give an object its shape, and those that select.
+const NAMES: [&str; 5] = ["name", "path", "file", "group", "dataset"];
+const SHAPES: [&str; 4] = ["shape", "max_shape", "chunk", "deflate"];
+const SELECTIONS: [&str; 3] = ["start", "count", "stride"];
+/// Those that say where an MPI step's data goes.
+const ADDRESSES: [&str; 7] = ["to", "from", "root", "target", "tag", "at", "displacement"];
+
+/// What an expression in a step stands for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Name,
+    Shape,
+    Selection,
+    Address,
+    Let,
+    Condition,
+    Count,
+}
+
+/// `if`, `for`, `let`, or the action's name.
+pub fn verb(step: &Node) -> Option<&str> {
+    let keyed = ["if", "for", "let"].into_iter().find(|key| step.get(key).is_some());
+    keyed.or(step.text()).or(step.entries().first().map(|entry| entry.key.as_str()))
+}
+
+pub fn setting<'a>(step: &'a Node, key: &str) -> Option<&'a Node> {
+    step.get(verb(step)?)?.get(key)
+}
+
+pub fn is_transfer(step: &Node) -> bool {
+    matches!(verb(step), Some("write" | "read"))
+}
+
+pub fn is_collective_transfer(step: &Node) -> bool {
+    let transfer = setting(step, "transfer").and_then(Node::text);
+    is_transfer(step) && transfer.is_some_and(|word| word.eq_ignore_ascii_case("collective"))
+}
+
+pub fn expr(node: Option<&Node>) -> Option<Expr> {
+    node?.text()?.parse().ok()
+}
+
+/// Every step, before those within it.
+pub fn all(root: &Node) -> Vec<Path> {
+    fn within(parent: &Node, key: &str, mut path: Path, found: &mut Vec<Path>) {
+        path.push(key.into());
+        for (index, step) in parent.get(key).map_or(&[][..], Node::items).iter().enumerate() {
+            let path = [&path[..], &[index.to_string()]].concat();
+            found.push(path.clone());
+            BLOCKS.iter().for_each(|key| within(step, key, path.clone(), found));
+        }
+    }
+    let mut found = Vec::new();
+    within(root, "steps", Path::new(), &mut found);
+    found
+}
+
+/// The list that a step or an item is in, and its index there.
+pub fn split(path: &[String]) -> (&[String], usize) {
+    let (index, list) = path.split_last().expect("an item is in a list");
+    (list, index.parse().expect("an item has a number"))
+}
+
+/// Puts `new` in place of the `old` items from `path` on.
+pub fn splice(root: &mut Node, path: &[String], old: usize, new: Vec<Node>) {
+    let (list, index) = split(path);
+    if let Value::List(items) = &mut make_way(root, list).value {
+        items.splice(index..index + old, new).for_each(drop);
+    }
+}
+
+/// Spells the actions' names in one way.
+pub fn lower_case(root: &mut Node) {
+    for path in all(root) {
+        match &mut make_way(root, &path).value {
+            Value::Word(verb) => verb.make_ascii_lowercase(),
+            Value::Map(entries) => entries.iter_mut().for_each(|e| e.key.make_ascii_lowercase()),
+            _ => {}
+        }
+    }
+}
+
+/// The node at `path`, which is made if need be. A step that is written briefly is spelt out.
+pub fn make_way(root: &mut Node, path: impl IntoIterator<Item = impl AsRef<str>>) -> &mut Node {
+    let (mut node, mut above) = (root, String::new());
+    for key in path {
+        let key = key.as_ref();
+        if let Some(word) = node.text().filter(|_| Action::VARIANTS.contains(&above.as_str())) {
+            *node = Node::map([(first_setting(&above), Node::plain(word))]);
+        }
+        node = match key.parse::<usize>().ok().filter(|&index| index < node.items().len()) {
+            Some(index) => &mut node.items_mut()[index],
+            None => node.entry(key),
+        };
+        above = key.into();
+    }
+    node
+}
+
+/// What one word after the action's name stands for.
+fn first_setting(verb: &str) -> &'static str {
+    match verb {
+        "write" | "read" => "dataset",
+        "barrier" => "communicator",
+        "send" | "isend" => "to",
+        "recv" | "irecv" => "from",
+        "wait" => "request",
+        "put" | "get" | "accumulate" => "target",
+        "fence" | "free_window" => "window",
+        "mpi_sync" | "mpi_close" => "file",
+        "mpi_set_view" => "type",
+        "mpi_abort" => "code",
+        "bcast" | "gather" | "scatter" | "allgather" | "alltoall" | "reduce" | "allreduce"
+        | "allocate_window" | "mpi_write" | "mpi_read" => "count",
+        _ if verb.ends_with("_group") || verb.ends_with("_dataset") => "path",
+        _ => "name",
+    }
+}
+
+/// Replaces each expression in a step and in those within it.
+pub fn rewrite(step: &mut Node, change: &mut dyn FnMut(Use, &Expr) -> Expr) {
+    for entry in step.entries_mut() {
+        let node = &mut entry.node;
+        match entry.key.as_str() {
+            "if" => rewrite_value(node, Use::Condition, change),
+            "count" => rewrite_value(node, Use::Count, change),
+            "let" => rewrite_value(node, Use::Let, change),
+            "for" => {}
+            key if BLOCKS.contains(&key) => {
+                node.items_mut().iter_mut().for_each(|step| rewrite(step, change))
+            }
+            verb if node.text().is_some() => role_of(first_setting(verb))
+                .into_iter()
+                .for_each(|role| rewrite_value(node, role, change)),
+            _ => rewrite_settings(node, change),
+        }
+    }
+}
+
+pub fn rewrite_settings(settings: &mut Node, change: &mut dyn FnMut(Use, &Expr) -> Expr) {
+    for entry in settings.entries_mut() {
+        if let Some(role) = role_of(&entry.key) {
+            rewrite_value(&mut entry.node, role, change);
+        }
+    }
+}
+
+fn role_of(setting: &str) -> Option<Use> {
+    let uses = [
+        (&NAMES[..], Use::Name),
+        (&SHAPES, Use::Shape),
+        (&SELECTIONS, Use::Selection),
+        (&ADDRESSES, Use::Address),
+    ];
+    uses.into_iter().find(|(keys, _)| keys.contains(&setting)).map(|(_, role)| role)
+}
+
+fn rewrite_value(node: &mut Node, role: Use, change: &mut dyn FnMut(Use, &Expr) -> Expr) {
+    match &mut node.value {
+        Value::Nothing => {}
+        Value::Word(word) if role == Use::Name => {
+            if let Ok(mut name) = Template::try_from(word.clone()) {
+                name.parts.iter_mut().for_each(|(_, expr)| *expr = change(role, expr));
+                *word = name.to_string();
+            }
+        }
+        Value::Word(word) => {
+            if let Ok(expr) = word.parse() {
+                *word = change(role, &expr).into();
+            }
+        }
+        Value::List(items) => items.iter_mut().for_each(|item| rewrite_value(item, role, change)),
+        Value::Map(all) => all.iter_mut().for_each(|e| rewrite_value(&mut e.node, role, change)),
+    }
+}

@@ -1,0 +1,15 @@
+//! The two ways to carry a plan out.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Engine {
+    /// h5repro-worker, on the stack that it was built with
+    Native,
+    /// The scenario as C, compiled on any stack
+    C,
+}

@@ -1,0 +1,92 @@
+//! A plan: the steps that every rank carries out.
+//!
+//! A plan keeps its loops and conditions, so its size doesn't grow with its counts. Each step names
+//! all that it acts on; the defaults that a scenario may rely on have been filled in.
+
+mod access;
+mod action;
+mod data;
+mod datatype;
+mod eval;
+pub mod expr;
+pub mod mpi;
+mod object;
+mod region;
+mod show;
+mod steps;
+mod template;
+mod walk;
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::scenario::place::Located;
+pub use access::{Access, Alignment, Communicator, Driver, Format, Member, Open, Split};
+pub use action::{Action, AllocTime, Audit, Creation, Data, FillTime, Selection, Transfer};
+pub use data::{Element, Pattern};
+pub use datatype::Datatype;
+pub use eval::{Evaluated, SIZES, sizes};
+pub use expr::{EvalError, Expr, Scope};
+pub use mpi::Mpi;
+pub use object::{Address, Kind, Object};
+#[cfg(test)]
+pub use region::tests as testing;
+pub use region::{Axis, Region, Shape};
+pub use steps::{Step, Steps, actions, mirror};
+pub use template::Template;
+
+pub type Number = Located<Expr>;
+pub type Name = Located<Template>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub ranks: u32,
+    pub params: BTreeMap<String, i64>,
+    /// Each is split from the world, before the first step.
+    pub communicators: Vec<(String, Division)>,
+    pub on_error: OnError,
+    pub steps: Steps<Action>,
+    /// Whether some rank ends with something open. All then call `H5close`, as `MPI_Finalize`
+    /// would, before the data is read back.
+    pub leaves_open: bool,
+    /// What each rank has made and written. Unless there is none, the ranks end at a barrier, and
+    /// rank 0 goes through these once for each rank.
+    pub audits: Steps<Audit>,
+}
+
+impl Plan {
+    /// The steps that use MPI directly, but for barriers.
+    pub fn mpi_steps(&self) -> impl Iterator<Item = &Mpi> {
+        actions(&self.steps).into_iter().filter_map(|action| match action.value {
+            Action::Mpi(mpi) => Some(&**mpi),
+            _ => None,
+        })
+    }
+
+    pub fn uses_hdf5(&self) -> bool {
+        actions(&self.steps).iter().any(|action| action.object().is_some())
+    }
+}
+
+/// How the world is split.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Division {
+    Colour(Number),
+    /// Into the ranks that can share memory.
+    Hosts,
+}
+
+/// What a rank does after a call has failed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OnError {
+    /// Skip what needed the result, and close what is open, as most programs do.
+    #[default]
+    Continue,
+    /// Call `MPI_Abort`.
+    Abort,
+    /// Exit without `MPI_Finalize`.
+    Exit,
+}

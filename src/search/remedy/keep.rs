@@ -1,0 +1,69 @@
+//! `--keep KNOB`
+
+use std::collections::BTreeSet;
+
+use super::{Change, How, Variant, settings, variables};
+use crate::scenario::edit::Draft;
+use crate::util::text;
+
+const REPAIRS: &str = "repairs";
+/// Parts of a scenario that hold knobs, and knobs that no change turns.
+const OTHERS: [&str; 10] = [
+    REPAIRS,
+    "steps",
+    "env",
+    "file",
+    "allocate",
+    "fill",
+    "datasets",
+    "ranks",
+    "alignment",
+    "fill_time",
+];
+
+/// The keys that are not to be changed. Of a dotted path only the last key counts, since a setting
+/// under `file` reaches into every step.
+pub struct Keep {
+    /// Each with the values that it has in the scenario.
+    keys: Vec<(String, Option<BTreeSet<String>>)>,
+}
+
+impl Keep {
+    pub fn new(paths: &[String], draft: Option<&Draft>) -> Result<Self, String> {
+        let knobs = || settings::KNOBS.into_iter().chain(variables::knobs()).chain(OTHERS);
+        let key = |path: &String| {
+            let key =
+                path.rsplit('.').find(|key| key.parse::<usize>().is_err()).unwrap_or(path).trim();
+            let is_variable = key.starts_with(char::is_uppercase) && key.contains('_');
+            let is_there =
+                |draft: &Draft| draft.has(path) || draft.scenario.plan.params.contains_key(key);
+            if is_variable
+                || draft.is_some_and(is_there)
+                || knobs().any(|knob| knob.eq_ignore_ascii_case(key))
+            {
+                return Ok((key.to_owned(), draft.map(|draft| draft.values_of(key))));
+            }
+            let nearest = text::nearest(key, knobs()).unwrap_or_default();
+            Err(format!("--keep {path}: there is no such knob; the nearest is `{nearest}`"))
+        };
+        paths.iter().map(key).collect::<Result<_, _>>().map(|keys| Self { keys })
+    }
+
+    pub fn allows(&self, changes: &[&Change], variant: &Variant) -> bool {
+        let repairs = changes.iter().any(|change| matches!(change.how, How::Steps(_)));
+        let knobs =
+            changes.iter().map(|change| change.lever.knob).chain(repairs.then_some(REPAIRS));
+        // A program gets every hint through one variable.
+        let hints = changes
+            .iter()
+            .filter(|change| change.lever.knob == "hints")
+            .flat_map(|change| change.label.split(' '));
+        let touched =
+            knobs.chain(hints).chain(variant.edits.iter().flat_map(|edit| edit.path.split('.')));
+        // A repair rewrites whole steps, and an edit replaces all that was below its key.
+        self.keys.iter().all(|(kept, values)| {
+            !touched.clone().any(|key| kept.eq_ignore_ascii_case(key))
+                && *values == variant.draft.as_ref().map(|draft| draft.values_of(kept))
+        })
+    }
+}

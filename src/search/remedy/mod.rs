@@ -1,0 +1,119 @@
+//! The changes that `fix` may try, what each is for, and how to make it in a real program. Pure.
+//!
+//! To add one, add a row in `settings.rs` or `variables.rs`.
+
+mod keep;
+mod settings;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod variables;
+
+use std::path::Path;
+
+use crate::scenario::Scenario;
+use crate::scenario::edit::{Draft, Edit};
+use crate::scenario::plan::{self, Action};
+use crate::search::fix::Lever;
+use crate::system::stack::Family;
+pub use keep::Keep;
+pub use variables::hint_files;
+
+pub struct Change {
+    pub lever: Lever,
+    /// Such as `libver = earliest`.
+    pub label: String,
+    /// What to do in a real program.
+    pub advice: Vec<String>,
+    pub caveat: Option<&'static str>,
+    how: How,
+}
+
+type FromDraft<T> = Box<dyn Fn(&Draft) -> T>;
+
+enum How {
+    /// The scenario with its steps rewritten.
+    Steps(FromDraft<Option<Draft>>),
+    /// None, where the setting is made already or has nothing to act on.
+    Settings(FromDraft<Vec<Edit>>),
+    Variables(Vec<(&'static str, String)>),
+}
+
+/// What there is to change.
+pub struct Ground<'a> {
+    /// `None` for a program.
+    pub draft: Option<&'a Draft>,
+    pub family: &'static Family,
+    /// The value that the ranks have for a variable.
+    pub variable: &'a dyn Fn(&str) -> Option<String>,
+    /// Where a program's [`hint_files`] are.
+    pub hints: &'a Path,
+    pub should_stop: &'a dyn Fn() -> bool,
+}
+
+/// In the order in which they are made, which is also the order of preference.
+pub fn changes(ground: &Ground) -> Vec<Change> {
+    let own = ground.draft.into_iter().flat_map(|draft| {
+        steps::changes(draft, ground.should_stop).into_iter().chain(settings::changes(draft))
+    });
+    own.chain(variables::changes(ground)).collect()
+}
+
+/// A subject with some changes made.
+#[derive(Clone)]
+pub struct Variant {
+    pub draft: Option<Draft>,
+    pub edits: Vec<Edit>,
+}
+
+impl Variant {
+    /// `None` if some change does nothing there, or the result is invalid.
+    pub fn of(original: Option<&Draft>, changes: &[&Change]) -> Option<Self> {
+        let mut variant = Self { draft: original.cloned(), edits: Vec::new() };
+        for change in changes {
+            let edits = match (&change.how, &variant.draft) {
+                (How::Steps(rewrite), Some(draft)) => {
+                    variant.draft = Some(rewrite(draft)?);
+                    variant.edits.push(Edit::new(steps::KEY, &change.label));
+                    continue;
+                }
+                (How::Settings(edits), Some(draft)) => edits(draft),
+                (How::Variables(all), _) => all
+                    .iter()
+                    .map(|(name, value)| Edit::new(format!("env.{name}"), value))
+                    .collect(),
+                (_, None) => return None,
+            };
+            edits.first()?;
+            variant.draft = variant.draft.map(|draft| draft.edited(&edits)).transpose().ok()?;
+            variant.edits.extend(edits);
+        }
+        Some(variant)
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
+        let variable =
+            |edit: &Edit| Some((edit.path.strip_prefix("env.")?.into(), edit.value.clone()));
+        self.edits.iter().filter_map(variable)
+    }
+}
+
+/// What a scenario does that HDF5 doesn't support, however well it runs.
+pub fn unsupported(scenario: &Scenario) -> Vec<String> {
+    let hides_mpi = plan::actions(&scenario.plan.steps).iter().any(|action| {
+        matches!(action.value, Action::CreateFile { open, .. } | Action::OpenFile { open, .. }
+            if open.driver.is_split() && open.driver.uses_mpi())
+    });
+    let split = "MPI-IO members in a split file: each rank acts as the file's only writer";
+    let warnings = scenario.warnings.iter().map(|warning| warning.message.clone());
+    hides_mpi.then(|| split.to_owned()).into_iter().chain(warnings).collect()
+}
+
+/// Whether the scenario checks all the data that it moves.
+pub fn checks_data(scenario: &Scenario) -> bool {
+    plan::actions(&scenario.plan.steps).iter().all(|action| match action.value {
+        Action::Write { verify, .. } | Action::Read { verify, .. } => *verify,
+        Action::Mpi(mpi) => mpi.verifies(),
+        _ => true,
+    })
+}

@@ -1,0 +1,210 @@
+//! Changes to a scenario's HDF5 settings.
+
+use itertools::Itertools;
+
+use super::variables::HINTS;
+use super::{Change, How};
+use crate::scenario::edit::{Draft, Edit, Entry};
+use crate::scenario::plan::{self, Access, Action, AllocTime, Driver, Format, Kind, Open};
+use crate::search::Clue::{self, *};
+use crate::search::fix::Lever;
+
+pub const KNOBS: [&str; 10] = [
+    "driver",
+    "libver",
+    "transfer",
+    "sieve_buffer",
+    "chunk_cache",
+    "metadata_cache",
+    "collective_metadata_reads",
+    "collective_metadata_writes",
+    "alloc_time",
+    "hints",
+];
+
+pub fn changes(draft: &Draft) -> Vec<Change> {
+    let one_file = "H5Pset_fapl_mpio(fapl, comm, MPI_INFO_NULL); /* on the list that opens the file, with no \
+                    other driver above it */";
+    let early = "H5Pset_alloc_time(dcpl, H5D_ALLOC_TIME_EARLY);";
+    let cache = "H5Pget_mdc_config(fapl, &config);\n\
+                 config.set_initial_size = 1;\n\
+                 config.initial_size = config.min_size = config.max_size = 128 << 20;\n\
+                 H5Pset_mdc_config(fapl, &config);";
+    let mut changes =
+        vec![change("driver", "mpio", &[Opening, Transfer, WrongData], one_file, driver)];
+    changes.extend(formats(draft).map(|low| {
+        let bound = low.to_string().to_uppercase();
+        let call = format!("H5Pset_libver_bounds(fapl, H5F_LIBVER_{bound}, H5F_LIBVER_LATEST);");
+        access("libver", low, &[Opening, Metadata], &call, move |open, _| {
+            open.access.libver.map(|(own, _)| own) != Some(low)
+        })
+    }));
+    changes.extend(transfers());
+    changes.extend([
+        access(
+            "sieve_buffer",
+            0,
+            &[WrongData, WrongRead],
+            "H5Pset_sieve_buf_size(fapl, 0);",
+            |open, _| open.access.sieve_buffer != Some(0),
+        ),
+        access(
+            "chunk_cache",
+            0,
+            &[WrongData, WrongRead],
+            "H5Pset_cache(fapl, 0, 0, 0, 0.75);",
+            |open, all| open.access.chunk_cache != Some(0) && all.iter().any(is_chunked),
+        ),
+        access("metadata_cache", "128MiB", &[Metadata], cache, |open, _| {
+            open.access.metadata_cache != Some(128 << 20)
+        }),
+    ]);
+    type Switch = fn(&Access) -> Option<bool>;
+    let switches: [(_, _, Switch); 2] = [
+        ("collective_metadata_reads", "H5Pset_all_coll_metadata_ops", |a| {
+            a.collective_metadata_reads
+        }),
+        ("collective_metadata_writes", "H5Pset_coll_metadata_write", |a| {
+            a.collective_metadata_writes
+        }),
+    ];
+    for ((key, call, current), value) in switches.into_iter().cartesian_product([false, true]) {
+        let call = format!("{call}(fapl, {});", u8::from(value));
+        changes.push(access(key, value, &[Opening, Metadata], &call, move |open, _| {
+            open.driver == Driver::Mpio && current(&open.access).unwrap_or(false) != value
+        }));
+    }
+    changes.push(change("alloc_time", "early", &[Transfer, WrongData], early, |draft| {
+        each(draft, "alloc_time", |entry| match entry.action {
+            Action::CreateDataset { creation, .. } => {
+                (creation.alloc_time != Some(AllocTime::Early)).then_some(AllocTime::Early)
+            }
+            _ => None,
+        })
+    }));
+    changes.extend(HINTS.map(|(name, value, answers)| {
+        let call =
+            format!("MPI_Info_set(info, \"{name}\", \"{value}\"); /* for H5Pset_fapl_mpio */");
+        change(name, value, answers, &call, move |draft| {
+            let is_other = |open: &Open| open.access.hints.get(name).is_none_or(|own| own != value);
+            set_access(draft, "hints", &format!(".{name}"), value, |open, _| {
+                open.driver.uses_mpi() && is_other(open)
+            })
+        })
+    }));
+    changes
+}
+
+fn change(
+    knob: &'static str,
+    value: impl ToString,
+    answers: &'static [Clue],
+    advice: &str,
+    edits: impl Fn(&Draft) -> Vec<Edit> + 'static,
+) -> Change {
+    Change {
+        lever: Lever { knob, answers },
+        label: format!("{knob} = {}", value.to_string()),
+        advice: advice.lines().map(String::from).collect(),
+        caveat: None,
+        how: How::Settings(Box::new(edits)),
+    }
+}
+
+/// A change to an access setting, if it `matters` to some opening of a file.
+fn access(
+    key: &'static str,
+    value: impl ToString,
+    answers: &'static [Clue],
+    advice: &str,
+    matters: impl Fn(&Open, &[Entry]) -> bool + 'static,
+) -> Change {
+    let value = value.to_string();
+    change(key, value.clone(), answers, advice, move |draft| {
+        set_access(draft, key, "", &value, &matters)
+    })
+}
+
+/// Sets `key`, or a `part` of it, for all files: under `file`, and wherever that is overridden.
+fn set_access(
+    draft: &Draft,
+    key: &str,
+    part: &str,
+    value: &str,
+    matters: impl Fn(&Open, &[Entry]) -> bool,
+) -> Vec<Edit> {
+    let entries = draft.entries();
+    let opens = || entries.iter().filter(|entry| opens_file(entry));
+    if !opens().any(|entry| matters(entry.open, &entries)) {
+        return Vec::new();
+    }
+    let paths = opens().map(|entry| format!("{}.{key}", entry.path));
+    let paths = paths.map(|own| if draft.has(&own) { own } else { format!("file.{key}") });
+    paths.unique().map(|path| Edit::new(path + part, value)).collect()
+}
+
+/// Sets `key` on each action for which `value` has one.
+fn each<V: ToString>(draft: &Draft, key: &str, value: impl Fn(&Entry) -> Option<V>) -> Vec<Edit> {
+    let edit = |entry: &Entry| Some(Edit::new(format!("{}.{key}", entry.path), value(entry)?));
+    draft.entries().iter().filter_map(edit).dedup().collect()
+}
+
+fn opens_file(entry: &Entry) -> bool {
+    matches!(entry.action, Action::CreateFile { .. } | Action::OpenFile { .. })
+}
+
+fn is_chunked(entry: &Entry) -> bool {
+    matches!(entry.action, Action::CreateDataset { creation, .. } if creation.chunk.is_some())
+}
+
+/// One file in place of a split one, and MPI-IO wherever all ranks write to the same.
+fn driver(draft: &Draft) -> Vec<Edit> {
+    each(draft, "driver", |entry| {
+        let is_shared = match entry.action {
+            Action::CreateFile { file, .. } | Action::OpenFile { file, read_only: false, .. } => {
+                !entry.is_conditional && file.name.parts.is_empty() && draft.scenario.plan.ranks > 1
+            }
+            Action::OpenFile { .. } => false,
+            _ => return None,
+        };
+        let driver =
+            if is_shared || entry.open.driver.uses_mpi() { Driver::Mpio } else { Driver::Sec2 };
+        (driver != entry.open.driver).then_some(driver)
+    })
+}
+
+/// The lower bounds that every HDF5 has, the nearest to the scenario's first.
+fn formats(draft: &Draft) -> impl Iterator<Item = Format> {
+    let bounds = draft.entries().into_iter().filter_map(|entry| entry.open.access.libver);
+    let own = bounds.map(|(low, _)| low).max().unwrap_or(Format::Earliest);
+    let all = [Format::Earliest, Format::V18, Format::V110, Format::Latest];
+    all.into_iter().sorted_by_key(move |&format| (format as u8).abs_diff(own as u8))
+}
+
+/// Writes and reads apart, since a compressed dataset needs its writes to stay collective.
+fn transfers() -> impl Iterator<Item = Change> {
+    use plan::Transfer::{Collective, Independent};
+    let sides = [
+        ("transfer", "H5Dwrite", &[Transfer, WrongData]),
+        ("read transfer", "H5Dread", &[Transfer, WrongRead]),
+    ];
+    sides.into_iter().cartesian_product([Independent, Collective]).map(
+        |((knob, call, answers), mode)| {
+            let advice = format!(
+                "H5Pset_dxpl_mpio(dxpl, H5FD_MPIO_{}); /* for {call} */",
+                mode.to_string().to_uppercase()
+            );
+            change(knob, mode, answers, &advice, move |draft| {
+                each(draft, "transfer", |entry| {
+                    let (object, own) = match (entry.action, call) {
+                        (Action::Write { object, transfer, .. }, "H5Dwrite")
+                        | (Action::Read { object, transfer, .. }, "H5Dread") => (object, *transfer),
+                        _ => return None,
+                    };
+                    let is_possible = mode == Independent || entry.open.driver == Driver::Mpio;
+                    (object.kind == Kind::Dataset && own != mode && is_possible).then_some(mode)
+                })
+            })
+        },
+    )
+}

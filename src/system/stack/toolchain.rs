@@ -1,0 +1,147 @@
+//! Compiles C on a stack.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::prefix::{self, Pin};
+use super::{Family, Libraries, PROBE_LIMIT, Stack, smpi};
+use crate::util::{Lack, os};
+
+const COMPILE_LIMIT: Duration = Duration::from_secs(300);
+
+/// A compiler and its flags, as HDF5's own wrapper would have them. That isn't run itself, since it
+/// passes its arguments through a shell and leaves files in the current directory.
+pub struct Toolchain<'a> {
+    stack: &'a Stack,
+    pub compiler: String,
+    flags: Vec<String>,
+    /// Whether it stands for some HDF5, even if its flags don't tell which.
+    pub is_wrapped: bool,
+}
+
+impl Stack {
+    /// Debian adds the family to each program's name; elsewhere the plain name is whatever is loaded.
+    fn suffixes(&self) -> impl Iterator<Item = String> {
+        let family = self.family.filter(|_| self.pin.is_none());
+        family.map(|family| format!(".{}", family.keyword)).into_iter().chain([String::new()])
+    }
+
+    /// The name of HDF5's compiler wrapper, for a person to type.
+    pub fn wrapper(&self) -> String {
+        let mut names = self.suffixes().map(|suffix| format!("h5pcc{suffix}"));
+        names.find(|name| self.which(name).is_some()).unwrap_or("h5pcc".into())
+    }
+
+    pub fn toolchain(&self) -> Result<Toolchain<'_>, Lack> {
+        if self.is_simulated() {
+            let compiler = os::lossy(self.smpi_program("smpicc")?);
+            return Ok(Toolchain { stack: self, compiler, flags: Vec::new(), is_wrapped: false });
+        } else if let Some(pin) = &self.pin {
+            return Ok(Toolchain {
+                stack: self,
+                compiler: os::lossy(&pin.compiler),
+                flags: flags(pin),
+                is_wrapped: true,
+            });
+        }
+        let ask = |program: &str, arguments: &[&str]| {
+            shlex::split(
+                &os::output_within(self.command(program).args(arguments), PROBE_LIMIT).ok()?,
+            )
+        };
+        for suffix in self.suffixes() {
+            if let Some([compiler, flags @ ..]) =
+                ask(&format!("h5pcc{suffix}"), &["-shlib", "-show"]).as_deref()
+            {
+                return Ok(Toolchain {
+                    stack: self,
+                    compiler: compiler.clone(),
+                    flags: flags.into(),
+                    is_wrapped: true,
+                });
+            } else if self.which(format!("mpicc{suffix}")).is_some() {
+                let package = format!("hdf5{}", suffix.replace('.', "-"));
+                let flags =
+                    ask("pkg-config", &["--cflags", "--libs", &package]).unwrap_or_default();
+                return Ok(Toolchain {
+                    stack: self,
+                    compiler: format!("mpicc{suffix}"),
+                    flags,
+                    is_wrapped: false,
+                });
+            }
+        }
+        let package = self.family.unwrap_or(Family::OPEN_MPI).development_package;
+        Err(Lack {
+            problem: "neither h5pcc nor mpicc is on PATH".into(),
+            remedy: format!(
+                "Load your HDF5's module, or install one: sudo apt-get install gcc {package}"
+            ),
+        })
+    }
+}
+
+/// A prefix's own wrapper may be missing, or name a compiler that isn't here.
+fn flags(pin: &Pin) -> Vec<String> {
+    let found = |name| prefix::library(&pin.prefix, &format!("lib{name}.so"));
+    let directory =
+        found("hdf5").and_then(|library| Some(os::lossy(library.parent()?))).unwrap_or_default();
+    let mut flags = vec![format!("-I{}/include", pin.prefix.display()), format!("-L{directory}")];
+    // The MPI's own directory comes first, since the HDF5's may hold another of the same name.
+    let mpi =
+        pin.mpi_library.parent().filter(|mpi| !pin.is_preloaded && !mpi.starts_with("/usr/lib"));
+    for directory in mpi.map(os::lossy).into_iter().chain([directory]) {
+        flags.extend(["-Xlinker", "-rpath", "-Xlinker", &directory].map(String::from));
+    }
+    flags.extend(
+        ["hdf5_hl", "hdf5"]
+            .into_iter()
+            .filter(|name| found(name).is_some())
+            .map(|name| format!("-l{name}")),
+    );
+    flags
+}
+
+impl Toolchain<'_> {
+    /// The shared HDF5 that it links, if its flags tell.
+    pub fn hdf5_library(&self) -> Option<String> {
+        let directories = self.flags.iter().filter_map(|flag| flag.strip_prefix("-L"));
+        let found = directories
+            .flat_map(|directory| Path::new(directory).join("libhdf5.so").canonicalize());
+        found.map(os::lossy).next()
+    }
+
+    /// What a rank on this stack must load, going by a program that it has built, or else by its HDF5.
+    pub fn libraries(&self, executable: Option<&Path>) -> Libraries {
+        if let Some(pin) = &self.stack.pin {
+            return pin.libraries();
+        } else if self.stack.is_simulated() {
+            return Libraries {
+                mpi: self.stack.smpi_version().unwrap_or_default(),
+                ..Libraries::default()
+            };
+        }
+        let hdf5_library = self.hdf5_library().unwrap_or_default();
+        let mpi = self.stack.linked_mpi(executable.unwrap_or(hdf5_library.as_ref()));
+        let mpi_library = mpi.and_then(|link| link.library).map(os::lossy).unwrap_or_default();
+        Libraries { hdf5_library, mpi_library, ..Libraries::default() }
+    }
+
+    /// Builds `source` with debug information, and against the shared HDF5, whose calls can be
+    /// wrapped. An error is the compiler's complaint.
+    pub fn compile(&self, source: &Path, executable: &Path) -> Result<(), String> {
+        let mut command = self.stack.command(&self.compiler);
+        // Backtraces then name a generated file without its temporary directory.
+        let own =
+            executable.parent().and_then(|here| Some((here, source.strip_prefix(here).ok()?)));
+        let source = own.map_or(source, |(here, name)| {
+            command.current_dir(here);
+            name
+        });
+        command.arg("-g").arg(source).arg("-o").arg(executable).args(&self.flags).arg("-lm");
+        if let Some(directory) = executable.parent().filter(|_| self.stack.is_simulated()) {
+            command.args(smpi::watch(directory).map_err(|error| error.to_string())?);
+        }
+        os::output_within(&mut command, COMPILE_LIMIT).map(drop)
+    }
+}

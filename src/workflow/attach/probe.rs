@@ -1,0 +1,210 @@
+//! Finds and samples the ranks on one host.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+use regex::bytes::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::find::{Candidate, Selection};
+use super::sample::{self, Sample};
+use crate::inspect::backtrace::quick::Namer;
+use crate::inspect::backtrace::{Frame, Source, gdb};
+use crate::run::launch::{Mailbox, State};
+use crate::system::cluster::slurm;
+use crate::system::privacy;
+use crate::system::stack::Libraries;
+use crate::util::os;
+
+/// The name of a probe's message, and the file by which it is told to stop.
+pub const ERRAND: &str = "errand";
+pub const STOP: &str = "stop";
+/// What it prints when it starts.
+pub const GREETING: &str = "probing";
+/// The most gdbs at a time; each may read gigabytes of debug information.
+const MAX_GDBS: usize = 8;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub samples: u32,
+    pub interval: Duration,
+    pub gdb: gdb::Extras,
+}
+
+/// What was seen of one rank.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Sighting {
+    pub rank: u32,
+    pub world_size: Option<u32>,
+    pub host: String,
+    pub pid: i32,
+    pub step: Option<String>,
+    pub command: Vec<String>,
+    pub directory: PathBuf,
+    /// Those that may be shown.
+    pub variables: Vec<(String, String)>,
+    pub libraries: Libraries,
+    /// The last sample's; and why one couldn't be taken.
+    pub frames: Vec<Frame>,
+    pub failure: Option<String>,
+    /// The most telling that it was found in.
+    pub state: State,
+    /// Whether its main thread was ever found asleep.
+    pub has_slept: bool,
+    pub has_moved: bool,
+    /// From its first sample to its last.
+    pub watched: Duration,
+}
+
+/// Does the errand that h5repro has left on another host, and posts what it finds.
+pub fn serve(mailbox: &Mailbox) -> anyhow::Result<()> {
+    writeln!(std::io::stdout(), "{GREETING}")?;
+    let (selection, request): (Selection, Request) = mailbox.await_message(ERRAND)?;
+    let is_stopped = || {
+        mailbox.refresh();
+        mailbox.read::<()>(STOP).is_ok()
+    };
+    let sightings = probe(&selection, &request, mailbox, &is_stopped);
+    let name = format!("seen-{}-{}", os::hostname(), std::process::id());
+    mailbox.post(&name, &sightings)?;
+    // One short line, which no launcher splits.
+    Ok(writeln!(std::io::stdout(), "{name}")?)
+}
+
+pub fn probe(
+    selection: &Selection,
+    request: &Request,
+    mailbox: &Mailbox,
+    is_stopped: &(dyn Fn() -> bool + Sync),
+) -> Vec<Sighting> {
+    let mut versions = BTreeMap::new();
+    let ranks = selection.ranks();
+    let mut watches =
+        ranks.iter().map(|(number, rank)| Watch::new(*number, rank, &mut versions)).collect_vec();
+    let cores = std::thread::available_parallelism().map_or(1, usize::from).clamp(2, MAX_GDBS);
+    let share = watches.len().div_ceil(cores).max(1);
+    std::thread::scope(|scope| {
+        for watches in watches.chunks_mut(share) {
+            scope.spawn(move || {
+                let namer = Namer::new();
+                for round in 1..=request.samples {
+                    let start = Instant::now();
+                    let wanted = watches.iter_mut().take_while(|_| !is_stopped());
+                    wanted.for_each(|watch| watch.look(request, mailbox, &namer));
+                    while round < request.samples
+                        && start.elapsed() < request.interval
+                        && !is_stopped()
+                    {
+                        std::thread::sleep(
+                            request
+                                .interval
+                                .saturating_sub(start.elapsed())
+                                .min(Duration::from_secs(1)),
+                        );
+                    }
+                }
+            });
+        }
+    });
+    watches.into_iter().map(|watch| watch.sighting).collect()
+}
+
+struct Watch {
+    sighting: Sighting,
+    /// The last sample, and when the first was taken.
+    last: Option<(Sample, Instant)>,
+}
+
+impl Watch {
+    fn new(rank: u32, process: &Candidate, versions: &mut BTreeMap<PathBuf, String>) -> Self {
+        let mut describe = |library: Option<&PathBuf>, version: fn(&Path) -> Option<String>| {
+            let Some(path) = library else { return Default::default() };
+            let known =
+                versions.entry(path.clone()).or_insert_with(|| version(path).unwrap_or_default());
+            (known.clone(), os::lossy(path))
+        };
+        let hdf5 =
+            process.library(&["libhdf5", "libhdf5_openmpi", "libhdf5_mpich", "libhdf5_parallel"]);
+        let ((hdf5, hdf5_library), (mpi, mpi_library)) =
+            (describe(hdf5, hdf5_version), describe(process.mpi(), mpi_version));
+        // A launcher adds dozens of its own, which say nothing of the user's choices.
+        let is_launchers = |name: &str| {
+            ["_orte_", "_ess", "_pmix", "_initial_wdir", "_shmem_RUNTIME"]
+                .iter()
+                .any(|part| name.contains(part))
+        };
+        let variables = process
+            .variables
+            .iter()
+            .filter(|(name, value)| privacy::is_reported(name, value) && !is_launchers(name));
+        let step =
+            process.variable(slurm::JOB_VARIABLE).zip(process.variable(slurm::STEP_VARIABLE));
+        let sighting = Sighting {
+            rank,
+            world_size: process.world_size(),
+            host: os::hostname(),
+            pid: process.pid.as_raw(),
+            step: step.map(|(job, step)| format!("{job}.{step}")),
+            command: process.command.clone(),
+            directory: std::fs::read_link(format!("/proc/{}/cwd", process.pid)).unwrap_or_default(),
+            variables: variables.map(|(name, value)| (name.clone(), value.clone())).collect(),
+            libraries: Libraries { hdf5, hdf5_library, mpi, mpi_library },
+            ..Sighting::default()
+        };
+        Self { sighting, last: None }
+    }
+
+    fn look(&mut self, request: &Request, mailbox: &Mailbox, namer: &Namer) {
+        let Self { sighting, last } = self;
+        let process = nix::unistd::Pid::from_raw(sighting.pid);
+        // The last backtrace stays, if this one fails.
+        let draft = mailbox.control().join(format!("gdb-{}-{process}", sighting.host));
+        let taken = sample::take(process, &request.gdb, &mailbox.control(), &draft, namer)
+            .and_then(|sample| {
+                let kept = std::fs::rename(&draft, mailbox.backtrace(sighting.rank, Source::Gdb));
+                kept.map(|()| sample).map_err(|error| error.to_string())
+            });
+        match taken {
+            Ok(sample) => {
+                let first = last.as_ref().map_or(Instant::now(), |(_, first)| *first);
+                sighting.has_moved |=
+                    last.as_ref().is_some_and(|(earlier, _)| sample.has_moved_since(earlier));
+                (sighting.frames, sighting.watched) =
+                    (sample.backtrace.frames.to_vec(), first.elapsed());
+                sighting.state = sighting.state.max(sample.state);
+                sighting.has_slept |= sample.is_asleep;
+                *last = Some((sample, first));
+            }
+            Err(_) if last.is_some() && !os::is_alive(process) => sighting.has_moved = true,
+            Err(reason) => sighting.failure = Some(reason),
+        }
+    }
+}
+
+/// The first group of `pattern` in a file.
+fn find_in(library: &Path, pattern: &str) -> Option<String> {
+    let content = std::fs::read(library).ok()?;
+    let found = Regex::new(pattern).expect("it is tested").captures(&content)?;
+    Some(String::from_utf8_lossy(&found[1]).into())
+}
+
+fn hdf5_version(library: &Path) -> Option<String> {
+    find_in(library, r"HDF5 library version: ([0-9][0-9.]*)")
+}
+
+/// Some builds put their banner together at run time, and give only their name away.
+fn mpi_version(library: &Path) -> Option<String> {
+    let banner = find_in(
+        library,
+        r"((?:Open MPI v|MVAPICH2? Version[ \t]*:\t|MPICH Version:[ \t]+|Intel\(R\) MPI Library )[0-9][0-9.]*)",
+    );
+    let by_name = || {
+        ["Open MPI", "MVAPICH", "MPICH"]
+            .into_iter()
+            .find_map(|name| find_in(library, &format!("({name})")))
+    };
+    banner.map(|banner| Libraries::mpi_name(&banner)).or_else(by_name)
+}

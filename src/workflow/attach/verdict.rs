@@ -1,0 +1,174 @@
+//! What the samples come to. Pure.
+//!
+//! A few seconds are far less than a run's limits give a job. So they show a stall only where nothing
+//! else is likely: every rank is inside an MPI call, and not all inside the same.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::probe::Sighting;
+use crate::diagnose::stall::{Excuse, Liveness};
+use crate::diagnose::{self, Diagnosis, Ending, Evidence, Rank};
+use crate::evidence::outcome::Outcome;
+use crate::inspect::backtrace::{Backtrace, Source, witness};
+use crate::report::Attachment;
+use crate::run::launch::{State, Status};
+use crate::scenario;
+use crate::system::stack::{Family, Libraries};
+use crate::util::text;
+
+/// After this long, ranks that are still in one and the same call have stalled.
+const LONG: Duration = Duration::from_secs(60);
+/// How the names start of the calls that never wait, and of those that wait for another job.
+const POLLS: &[&str] =
+    &["MPI_Test", "MPI_Iprobe", "MPI_Improbe", "MPI_Win_test", "MPI_Request_get_status"];
+const MEETINGS: &[&str] =
+    &["MPI_Comm_accept", "MPI_Comm_connect", "MPI_Comm_spawn", "MPI_Comm_join"];
+
+/// The sightings are in the order of their ranks.
+pub fn weigh(sightings: &[Sighting], samples: u32) -> (Evidence, Attachment) {
+    let size = sightings
+        .iter()
+        .map(|seen| seen.world_size.unwrap_or(0).max(seen.rank.saturating_add(1)))
+        .max();
+    let mut ranks =
+        vec![Rank::default(); size.unwrap_or(0).min(*scenario::RANKS.end() as u32) as usize];
+    for seen in sightings {
+        let backtrace = Backtrace { source: Source::Gdb, frames: seen.frames.clone().into() };
+        let status = Status { host: seen.host.clone(), pid: seen.pid, ..Status::default() };
+        if let Some(rank) = ranks.get_mut(seen.rank as usize) {
+            (rank.status, rank.backtrace) =
+                (Some(status), Some(backtrace).filter(|_| !seen.frames.is_empty()));
+        }
+    }
+    let those = |test: &dyn Fn(&Sighting) -> bool| {
+        sightings.iter().filter(|seen| test(seen)).map(|seen| seen.rank).collect_vec()
+    };
+    let unseen =
+        (0..).zip(&ranks).filter(|(_, rank)| rank.status.is_none()).map(|(number, _)| number);
+    let unseen = unseen.merge(those(&|seen| seen.failure.is_some())).collect_vec();
+    let watched = sightings
+        .iter()
+        .filter(|seen| seen.failure.is_none())
+        .map(|seen| seen.watched)
+        .min()
+        .unwrap_or_default();
+    let moved = those(&|seen| seen.has_moved);
+
+    let outside = (0..)
+        .zip(&ranks)
+        .filter(|(_, rank)| rank.calls().1.is_none())
+        .map(|(number, _)| number)
+        .collect_vec();
+    let is_one_call = ranks.iter().map(|rank| rank.calls().1).all_equal();
+    let is_in = |seen: &Sighting, calls: &[&str]| {
+        let call = ranks.get(seen.rank as usize).and_then(|rank| rank.calls().1);
+        call.is_some_and(|call| calls.iter().any(|start| call.starts_with(start)))
+    };
+    let excuses = [
+        (Excuse::Stopped, those(&|seen| seen.state == State::Stopped)),
+        (Excuse::InIo, those(&|seen| seen.has_slept && is_in(seen, &["MPI_File_"]))),
+        (Excuse::Unanswered, unseen.clone()),
+        (Excuse::Partial, those(&|seen| seen.world_size.is_none())),
+        (Excuse::Outside, outside),
+        (Excuse::Polling, those(&|seen| is_in(seen, POLLS))),
+        (Excuse::OtherJob, those(&|seen| is_in(seen, MEETINGS))),
+        (Excuse::Callback, those(&|seen| witness::shows_callback(&seen.frames))),
+        (Excuse::Together, those(&|_| watched < LONG && is_one_call)),
+    ];
+    let liveness = match excuses.into_iter().find(|(_, ranks)| !ranks.is_empty()) {
+        _ if !moved.is_empty() => Liveness::Moving,
+        Some((excuse, ranks)) => Liveness::Excused(excuse, ranks),
+        None => Liveness::Stalled(watched),
+    };
+    let evidence = Evidence {
+        family: sightings
+            .iter()
+            .find_map(|seen| Family::of(&seen.libraries.mpi))
+            .unwrap_or(Family::MPICH),
+        intent: None,
+        wanted: Libraries::default(),
+        faults: Vec::new(),
+        ending: Ending::OutOfTime(liveness),
+        is_interrupted: false,
+        has_static_mpi: false,
+        launcher_output: String::new(),
+        ranks,
+    };
+    (evidence, Attachment { samples, seconds: watched.as_millis() as f64 / 1000.0, moved, unseen })
+}
+
+pub fn diagnose(evidence: &Evidence, Attachment { moved, unseen, .. }: &Attachment) -> Diagnosis {
+    let mut diagnosis =
+        diagnose::diagnose(evidence).expect("a job that hasn't ended hasn't passed");
+    if let (Outcome::Timeout, Ending::OutOfTime(liveness)) = (diagnosis.outcome, &evidence.ending) {
+        diagnosis.summary = match liveness {
+            Liveness::Moving => {
+                format!("{} moved or ended between the samples", text::ranks(moved))
+            }
+            excused => {
+                format!(
+                    "no rank was seen to move, but {excused}: {}",
+                    diagnose::places(&diagnosis.groups)
+                )
+            }
+        };
+    }
+    diagnosis.observed.extend(
+        (!unseen.is_empty()).then(|| format!("{} couldn't be sampled", text::ranks(unseen))),
+    );
+    diagnosis
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::inspect::backtrace::Frame;
+
+    fn job(calls: &[&str], change: impl Fn(&mut Sighting)) -> (Outcome, String) {
+        let sighting = |(rank, &call): (u32, &&str)| {
+            let frames = [call, "main"]
+                .map(|name| Frame { function: Some(name.into()), ..Frame::default() })
+                .into();
+            let mut seen = Sighting {
+                rank,
+                frames,
+                world_size: Some(2),
+                watched: Duration::from_secs(4),
+                ..Sighting::default()
+            };
+            change(&mut seen);
+            seen
+        };
+        let (evidence, attachment) = weigh(&(0..).zip(calls).map(sighting).collect_vec(), 3);
+        let Diagnosis { outcome, summary, .. } = diagnose(&evidence, &attachment);
+        (outcome, summary)
+    }
+
+    #[test]
+    fn a_few_seconds_show_a_stall_only_where_nothing_else_is_likely() {
+        const APART: &[&str] = &["MPI_File_sync", "MPI_File_close"];
+        assert_eq!(job(APART, |_| {}).0, Outcome::Hang);
+        for ((outcome, summary), words) in [
+            (job(APART, |seen| seen.has_moved = seen.rank == 1), "rank 1 moved"),
+            (
+                job(APART, |seen| seen.world_size = Some(4)),
+                "nothing could be learnt about ranks 2,3",
+            ),
+            (job(APART, |seen| seen.failure = (seen.rank == 0).then(String::new)), "about rank 0"),
+            (job(APART, |seen| seen.state = State::Stopped), "had stopped ranks 0,1"),
+            (job(&["MPI_Barrier", "nanosleep"], |_| {}), "rank 1 may just be waiting"),
+            (job(APART, |seen| seen.has_slept = true), "waiting for the file system"),
+            (job(APART, |seen| seen.world_size = None), "may not be the whole job"),
+            (job(&["MPI_Barrier", "MPI_Testall"], |_| {}), "between polls"),
+            (job(&["MPI_Barrier", "MPI_Comm_accept"], |_| {}), "a process outside the job"),
+            (job(&["MPI_Allgather"; 2], |_| {}), "may just be a long one"),
+        ] {
+            assert!(outcome == Outcome::Timeout && summary.contains(words), "{summary}");
+        }
+        let at_length = |calls| job(calls, |seen| seen.watched = LONG).0;
+        assert_eq!(at_length(&["MPI_Allgather"; 2]), Outcome::Hang);
+        assert_eq!(at_length(&["MPI_Barrier", "nanosleep"]), Outcome::Timeout);
+    }
+}
