@@ -21,7 +21,7 @@ pub use cli::main;
 /// What `h5repro-worker` shares with `h5repro`. It is no API, and changes in any release.
 #[doc(hidden)]
 pub mod worker {
-    pub use crate::evidence::event::{Damage, Event, Failure, MAX_REPORTS, Stage, Unit};
+    pub use crate::evidence::event::{Damage, Event, FailedStep, MAX_REPORTS, Stage, Unit};
     pub use crate::protocol::shared_state::EVENTS_VARIABLE;
     pub use crate::scenario::plan::{
         Access, Action, Address, AllocTime, Audit, Axis, Communicator, Creation, Driver, Number,

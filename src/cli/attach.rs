@@ -68,8 +68,10 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
     let request =
         Request { samples: args.samples, interval: args.interval, gdb: args.details.extras()? };
     if matches!(target, Target::Processes { .. }) {
-        gdb::find()
-            .map_err(|lack| crate::util::Lack { problem: "gdb is not on PATH".into(), ..lack })?;
+        gdb::find().map_err(|missing| crate::util::MissingRequirement {
+            problem: "gdb is not on PATH".into(),
+            ..missing
+        })?;
     }
     let interrupted = catch_interrupts()?;
     let directory = RunDirectory::create(args.out.as_deref(), "attach")?;

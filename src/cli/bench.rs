@@ -10,7 +10,7 @@ use super::experiment::{Experiment, Request, Requested};
 use super::lab::{Lab, LabArgs, Point, Station};
 use super::progress::Ticker;
 use super::subject::{Changes, OneStack, RankCount, count};
-use super::{catch_interrupts, site};
+use super::{catch_interrupts, requester};
 use crate::diagnose::{Diagnosis, Evidence};
 use crate::evidence::fault::Effect;
 use crate::evidence::outcome::{Outcome, REPEATS};
@@ -18,11 +18,11 @@ use crate::report::inquiry::Inquiry;
 use crate::report::{self, Report, Run, State, Trial};
 use crate::run::{Listener, Perturbation, RunDirectory};
 use crate::scenario::Overrides;
-use crate::scenario::edit::{Draft, Edit};
+use crate::scenario::edit::{Edit, Editable};
 use crate::search::Failure;
 use crate::search::fix::work::{Files, Work};
 use crate::search::trials::{Pace, Seen};
-use crate::system::stack::{Site, Stack};
+use crate::system::stack::{Requester, Stack};
 use crate::util::os::lock;
 use crate::util::{Error, os, text};
 
@@ -65,7 +65,7 @@ impl SearchArgs {
     }
 
     /// The scenario with all that the command line adds to it; `None` for a program.
-    pub fn draft(&self, request: &Request) -> Result<Option<Draft>, Error> {
+    pub fn editable(&self, request: &Request) -> Result<Option<Editable>, Error> {
         let Requested::Scenario(source, _) = &request.subject else { return Ok(None) };
         let Experiment { named, conditions, .. } = &self.experiment;
         let overrides = Overrides { ranks: self.ranks.given, set: named.changes.set.clone() };
@@ -75,19 +75,19 @@ impl SearchArgs {
             .map(|(name, value)| Edit::new(format!("env.{name}"), value));
         let timeout =
             conditions.timeout.map(|limit| Edit::new("timeout", humantime::format_duration(limit)));
-        let draft = Draft::open(source, &overrides)?.with_faults(&named.changes.faults)?;
-        Ok(Some(draft.edited(&env.chain(timeout).collect::<Vec<_>>())?))
+        let editable = Editable::open(source, &overrides)?.with_faults(&named.changes.faults)?;
+        Ok(Some(editable.edited(&env.chain(timeout).collect::<Vec<_>>())?))
     }
 
     /// The subject as it was given, or this draft in its place.
-    pub fn point(&self, label: String, draft: Option<&Draft>) -> Point {
+    pub fn point(&self, label: String, editable: Option<&Editable>) -> Point {
         let (experiment, stack) = (self.experiment.clone(), self.stack.choice.clone());
         let mut point = Point { label, experiment, ranks: self.ranks.given, stack };
-        if let Some(draft) = draft {
+        if let Some(editable) = editable {
             point.ranks = None;
             point.experiment.conditions.env.clear();
             point.experiment.named.changes = Changes::default();
-            point.experiment.named.source = Some(draft.source.clone());
+            point.experiment.named.source = Some(editable.source.clone());
         }
         point
     }
@@ -102,14 +102,14 @@ impl SearchArgs {
     ) -> Result<T, Error> {
         self.stack.choice.check()?;
         let (stopped, is_out_of_time) = (catch_interrupts()?, AtomicBool::new(false));
-        let site = site(&stopped);
+        let requester = requester(&stopped);
         let directory = RunDirectory::create_for_runs(self.lab.out.as_deref(), verb)?;
-        let mut lab = Lab::new(&self.lab, &directory, &site);
+        let mut lab = Lab::new(&self.lab, &directory, &requester);
         let (stack, station) = (lab.stack(&original.stack)?, lab.insist(original, self.jobs)?);
         let mut bench = Bench {
             args: self,
             directory: &directory,
-            site: &site,
+            requester: &requester,
             is_out_of_time: &is_out_of_time,
             lab,
             stack,
@@ -138,7 +138,7 @@ pub struct Bench<'a> {
     args: &'a SearchArgs,
     pub directory: &'a RunDirectory,
     /// It counts as interrupted when the time is up.
-    pub site: &'a Site<'a>,
+    pub requester: &'a Requester<'a>,
     is_out_of_time: &'a AtomicBool,
     lab: Lab<'a>,
     pub stack: Rc<Stack>,
@@ -211,11 +211,11 @@ impl Bench<'_> {
         measures_files: bool,
         examine: ExamineWithFiles<T>,
     ) -> Result<Result<Vec<T>, String>, Error> {
-        self.site.check()?;
+        self.requester.check()?;
         if !self.stations.contains_key(&point.label) {
             let station = self.lab.open(point, self.args.jobs);
             // Ctrl-C also reaches a compiler.
-            self.site.check()?;
+            self.requester.check()?;
             match station? {
                 Ok(station) => self.stations.insert(point.label.clone(), station),
                 Err(obstacle) => return Ok(Err(obstacle)),

@@ -30,7 +30,7 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
         return super::trace::check(&name, &trace, args.json);
     }
     let (_, scenario) = args.subject.load(args.ranks.given)?;
-    let (name, plan, datasets) = (&scenario.name, &scenario.plan, scenario.survey.datasets);
+    let (name, plan, datasets) = (&scenario.name, &scenario.plan, scenario.dry_run.datasets);
     let faults = scenario.faults.iter().map(ToString::to_string);
     if args.json {
         let body = json!({

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::subject::{Named, OneStack, RankCount};
-use super::{catch_interrupts, complain, output, print, site};
+use super::{catch_interrupts, complain, output, print, requester};
 use crate::report;
 use crate::scenario::Scenario;
 use crate::scenario::c::{self, Recipe};
@@ -93,7 +93,7 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
 }
 
 fn export_c(args: &Args, scenario: &Scenario) -> Result<ExitStatus, Error> {
-    let stack = Stack::provide(&args.stack.choice, &site(&*catch_interrupts()?))?;
+    let stack = Stack::provide(&args.stack.choice, &requester(&*catch_interrupts()?))?;
     let launcher = stack.launcher().ok();
     let recipe = Recipe::new(
         names(args.output.as_deref(), &scenario.name),

@@ -7,7 +7,7 @@ use super::experiment::Request;
 use super::lab::Point;
 use super::subject::{count, share};
 use crate::report::fixes::{Fixes, Trialled};
-use crate::scenario::edit::{Draft, Edit};
+use crate::scenario::edit::{Edit, Editable};
 use crate::search::fix::{Attempt, Candidate, Search, Standard, Verdict, Workshop};
 use crate::search::remedy::{self, Change, Ground, Keep, Variant};
 use crate::search::trials::{self, Pace, Seen, Tally};
@@ -44,12 +44,12 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitStatus, Error> {
     let request = args.search.request()?;
-    let draft = args.search.draft(&request)?;
-    let keep = Keep::new(&args.keep, draft.as_ref()).map_err(Error::Usage)?;
-    let original = args.search.point("original".into(), draft.as_ref());
+    let editable = args.search.editable(&request)?;
+    let keep = Keep::new(&args.keep, editable.as_ref()).map_err(Error::Usage)?;
+    let original = args.search.point("original".into(), editable.as_ref());
     args.search.search("fix", &request, &original, |bench| {
-        let changes = changes(bench, &request, draft.as_ref())?;
-        let variant = Variant { draft: draft.clone(), edits: Vec::new() };
+        let changes = changes(bench, &request, editable.as_ref())?;
+        let variant = Variant { editable: editable.clone(), edits: Vec::new() };
         let mut shop = Shop {
             args: &args,
             bench,
@@ -72,9 +72,9 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
 fn changes(
     bench: &mut Bench,
     request: &Request,
-    draft: Option<&Draft>,
+    editable: Option<&Editable>,
 ) -> Result<Vec<Change>, Error> {
-    if draft.is_none() {
+    if editable.is_none() {
         remedy::hint_files().try_for_each(|(name, text)| bench.directory.write(&name, &text))?;
     }
     let family = bench.original().prepared.launcher.family;
@@ -82,10 +82,10 @@ fn changes(
         let given = request.options.env.iter().rfind(|(own, _)| own == name);
         given.map(|(_, value)| value.clone()).or_else(|| bench.stack.variable(name))
     };
-    let should_stop = || bench.site.check().is_err();
+    let should_stop = || bench.requester.check().is_err();
     let hints = &bench.directory.root;
     Ok(remedy::changes(&Ground {
-        draft,
+        editable,
         family,
         variable: &variable,
         hints,
@@ -95,9 +95,9 @@ fn changes(
 
 fn identity(variant: &Variant) -> String {
     variant
-        .draft
+        .editable
         .as_ref()
-        .map_or_else(|| format!("{:?}", variant.edits), |draft| draft.source.text.clone())
+        .map_or_else(|| format!("{:?}", variant.edits), |editable| editable.source.text.clone())
 }
 
 struct Shop<'a, 'b> {
@@ -134,13 +134,13 @@ impl<'a> Shop<'a, '_> {
         candidate.iter().map(|&index| &self.changes[index]).collect()
     }
 
-    fn original(&self) -> Option<&Draft> {
-        self.admitted[&Candidate::new()].0.draft.as_ref()
+    fn original(&self) -> Option<&Editable> {
+        self.admitted[&Candidate::new()].0.editable.as_ref()
     }
 
     /// Adds the attempt to the report, and writes its scenario if it is a fix.
     fn describe(&self, attempt: &Attempt, report: &mut Fixes) -> Result<(), Error> {
-        let (Variant { draft, edits }, Point { label, .. }) = &self.admitted[&attempt.candidate];
+        let (Variant { editable, edits }, Point { label, .. }) = &self.admitted[&attempt.candidate];
         let directory = self.bench.report_of(label).and_then(|run| run.setting.directory.clone());
         let trialled = Trialled::new(label, edits, &attempt.tally, directory);
         let fix = match attempt.verdict {
@@ -152,7 +152,7 @@ impl<'a> Shop<'a, '_> {
                 return Ok(());
             }
         };
-        let (Some(fixed), Some(original)) = (draft, self.original()) else {
+        let (Some(fixed), Some(original)) = (editable, self.original()) else {
             fix.data_checked = self.args.search.experiment.verify.is_some();
             return Ok(());
         };
@@ -188,8 +188,8 @@ impl Workshop for Shop<'_, '_> {
             return false;
         }
         let label = text::join(changes.iter().map(|change| &change.label), ", ");
-        let mut point = self.args.search.point(label, variant.draft.as_ref());
-        if variant.draft.is_none() {
+        let mut point = self.args.search.point(label, variant.editable.as_ref());
+        if variant.editable.is_none() {
             let variables = variant.variables().map(|(name, value)| (name, Some(value)));
             point.experiment.conditions.env.extend(variables);
         }

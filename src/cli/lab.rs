@@ -8,9 +8,9 @@ use super::experiment::Experiment;
 use super::print;
 use crate::report::{self, Report, Run};
 use crate::run::{Listener, Options, Prepared, RunDirectory, Runner, When};
-use crate::system::stack::{Choice, Site, Stack};
+use crate::system::stack::{Choice, Requester, Stack};
 use crate::util::os::{self, Exit};
-use crate::util::{Error, Lack};
+use crate::util::{Error, MissingRequirement};
 
 #[derive(clap::Args)]
 pub struct LabArgs {
@@ -61,7 +61,7 @@ pub type Obstacle = String;
 
 pub struct Lab<'a> {
     directory: &'a RunDirectory,
-    site: &'a Site<'a>,
+    requester: &'a Requester<'a>,
     build: Option<&'a str>,
     stacks: Vec<Rc<Stack>>,
     /// For each directory in which the build has run, the stack that it last ran on.
@@ -69,10 +69,14 @@ pub struct Lab<'a> {
 }
 
 impl<'a> Lab<'a> {
-    pub fn new(args: &'a LabArgs, directory: &'a RunDirectory, site: &'a Site<'a>) -> Self {
+    pub fn new(
+        args: &'a LabArgs,
+        directory: &'a RunDirectory,
+        requester: &'a Requester<'a>,
+    ) -> Self {
         Self {
             directory,
-            site,
+            requester,
             build: args.build.as_deref(),
             stacks: Vec::new(),
             built: HashMap::new(),
@@ -82,7 +86,7 @@ impl<'a> Lab<'a> {
     /// A stack that is misnamed is the user's mistake. All else that stops one point is an obstacle.
     pub fn open(&mut self, point: &Point, jobs: u32) -> Result<Result<Station, Obstacle>, Error> {
         let stack = match self.stack(&point.stack) {
-            Err(Error::Unusable(lack)) => return Ok(Err(lack.to_string())),
+            Err(Error::Unusable(missing)) => return Ok(Err(missing.to_string())),
             stack => stack?,
         };
         match self.open_on(stack, point, jobs) {
@@ -103,7 +107,7 @@ impl<'a> Lab<'a> {
         if let Some(known) = self.stacks.iter().find(|stack| stack.choice == *choice) {
             return Ok(Rc::clone(known));
         }
-        let stack = Rc::new(Stack::provide(choice, self.site)?);
+        let stack = Rc::new(Stack::provide(choice, self.requester)?);
         self.stacks.push(Rc::clone(&stack));
         Ok(stack)
     }
@@ -135,18 +139,21 @@ impl<'a> Lab<'a> {
         self.built.remove(workplace);
         let ended =
             os::run_logged(stack.build_command(script).current_dir(workplace), &log, &|| {
-                self.site.check().is_err()
+                self.requester.check().is_err()
             });
-        self.site.check()?;
-        let lack = |problem| Lack { problem, remedy: format!("The log is {}", log.display()) };
+        self.requester.check()?;
+        let missing = |problem| MissingRequirement {
+            problem,
+            remedy: format!("The log is {}", log.display()),
+        };
         match ended.map_err(|error| {
-            lack(format!("--build can't run in {}: {error}", workplace.display()))
+            missing(format!("--build can't run in {}: {error}", workplace.display()))
         })? {
             Exit::Code(0) => {
                 self.built.insert(workplace.clone(), stack.choice.clone());
                 Ok(())
             }
-            exit => Err(lack(format!("the --build command {exit}:\n{}", os::tail(&log))).into()),
+            exit => Err(missing(format!("the --build command {exit}:\n{}", os::tail(&log))).into()),
         }
     }
 
@@ -158,13 +165,14 @@ impl<'a> Lab<'a> {
         listener: &dyn Listener,
     ) -> Result<Result<(), Obstacle>, Error> {
         match self.build(&station.stack, &station.workplace, &station.directory) {
-            Err(Error::Unusable(lack)) => return Ok(Err(lack.to_string())),
+            Err(Error::Unusable(missing)) => return Ok(Err(missing.to_string())),
             built => built?,
         }
         let Station { prepared, options, directory, report, .. } = station;
         options.repeat = report.trials.len() as u32 + trials;
         report.setting.repeat = options.repeat;
-        Runner::new(prepared, options, directory, listener, self.site.interrupted).run(report)?;
-        self.site.check().map(Ok)
+        Runner::new(prepared, options, directory, listener, self.requester.interrupted)
+            .run(report)?;
+        self.requester.check().map(Ok)
     }
 }

@@ -7,7 +7,7 @@ use super::lab::{Lab, LabArgs, Point};
 use super::output::Junit;
 use super::progress::Progress;
 use super::subject::{Wish, count};
-use super::{catch_interrupts, complain, site};
+use super::{catch_interrupts, complain, requester};
 use crate::evidence::outcome::Outcome;
 use crate::report::State;
 use crate::report::matrix::{Axes, Cell, Matrix, STACK};
@@ -86,9 +86,11 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
         point.experiment.request(point.ranks, args.jobs)?;
     }
     let interrupted = catch_interrupts()?;
-    let (site, directory) =
-        (site(&interrupted), RunDirectory::create_for_runs(args.lab.out.as_deref(), "matrix")?);
-    let mut lab = Lab::new(&args.lab, &directory, &site);
+    let (requester, directory) = (
+        requester(&interrupted),
+        RunDirectory::create_for_runs(args.lab.out.as_deref(), "matrix")?,
+    );
+    let mut lab = Lab::new(&args.lab, &directory, &requester);
     let mut matrix = Matrix::new(args.experiment.name(), args.wish.expectation(), &directory.shown);
     let result = (1..).zip(&points).try_for_each(|(number, (point, axes))| {
         complain(&format!("cell {number}/{}: {}", points.len(), point.label));
@@ -181,7 +183,7 @@ impl Args {
             Ok(station) => station,
             Err(obstacle) => return Ok(Cell::blocked(axes, obstacle)),
         };
-        station.options.probes_stack = true;
+        station.options.queries_stack = true;
         let trials = self.repeat.unwrap_or(station.options.repeat.max(LEAST_TRIALS));
         Ok(match lab.run(&mut station, trials, &Progress::new(trials, false))? {
             Ok(()) => Cell::of(axes, station.report),

@@ -37,7 +37,7 @@ use clap::Parser;
 
 use crate::run::launch::{Mailbox, guard, rank_wrapper, supervisor};
 use crate::scenario;
-use crate::system::stack::Site;
+use crate::system::stack::Requester;
 use crate::util::{Error, ExitStatus, os, text};
 use signals::catch_interrupts;
 
@@ -89,13 +89,13 @@ enum Verb {
     )]
     Man,
     #[command(hide = true)]
-    Probe { trial: PathBuf },
+    Sample { trial: PathBuf },
     #[command(hide = true)]
     Guard { trial: PathBuf },
     #[command(hide = true)]
     Supervise { trial: PathBuf },
     #[command(hide = true)]
-    Escort { trial: PathBuf },
+    WrapRank { trial: PathBuf },
     #[command(hide = true)]
     GuardRank { trial: PathBuf },
 }
@@ -149,15 +149,15 @@ fn dispatch(verb: Verb) -> Result<ExitStatus, Error> {
         Verb::Doctor(args) => doctor::run(args),
         Verb::Completions(args) => manual::completions(args),
         Verb::Man => manual::man(),
-        Verb::Probe { trial } => {
-            crate::workflow::attach::probe::serve(&Mailbox::open(&trial))?;
+        Verb::Sample { trial } => {
+            crate::workflow::attach::sampler::serve(&Mailbox::open(&trial))?;
             Ok(ExitStatus::Success)
         }
         Verb::Guard { trial } => os::end_as(guard::guard(
-            Mailbox::open(&trial).charge().context("can't read the charge")?,
+            Mailbox::open(&trial).guard_spec().context("can't read the guard's spec")?,
         )?),
-        Verb::Escort { trial } => os::end_as(rank_wrapper::escort(&Mailbox::open(&trial))?),
-        Verb::GuardRank { trial } => os::end_as(guard::guard(rank_wrapper::charge(&trial)?)?),
+        Verb::WrapRank { trial } => os::end_as(rank_wrapper::wrap_rank(&Mailbox::open(&trial))?),
+        Verb::GuardRank { trial } => os::end_as(guard::guard(rank_wrapper::guard_spec(&trial)?)?),
         Verb::Supervise { trial } => os::end_as(supervisor::supervise(Mailbox::open(&trial))?),
     }
 }
@@ -176,6 +176,6 @@ fn complain(line: &str) {
     let _ = writeln!(io::stderr(), "{}", text::printable(line));
 }
 
-fn site(interrupted: &AtomicBool) -> Site<'_> {
-    Site { interrupted, notice: &|words| complain(&format!("h5repro: {words}")) }
+fn requester(interrupted: &AtomicBool) -> Requester<'_> {
+    Requester { interrupted, notice: &|words| complain(&format!("h5repro: {words}")) }
 }

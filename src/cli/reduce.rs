@@ -7,7 +7,7 @@ use super::lab::Point;
 use crate::evidence::outcome::Outcome;
 use crate::report::reduction::{Reduced, Size};
 use crate::scenario::c::{self, Recipe};
-use crate::scenario::edit::{Cut, Draft, Edit};
+use crate::scenario::edit::{Cut, Edit, Editable};
 use crate::search::Failure;
 use crate::search::reduce::{Reducible, Reduction};
 use crate::search::trials::{self, Pace, Seen, Tally, enough};
@@ -31,7 +31,7 @@ pub struct Args {
 
 /// A scenario, and the cut that made it.
 struct Smaller {
-    draft: Draft,
+    editable: Editable,
     cut: String,
 }
 
@@ -39,11 +39,11 @@ impl Reducible for Smaller {
     type Cut = Cut;
 
     fn identity(&self) -> &str {
-        &self.draft.source.text
+        &self.editable.source.text
     }
 
     fn cuts(&self, is_careful: bool) -> Vec<Cut> {
-        self.draft.cuts().into_iter().filter(|cut| !(is_careful && cut.is_bold)).collect()
+        self.editable.cuts().into_iter().filter(|cut| !(is_careful && cut.is_bold)).collect()
     }
 
     fn thins_a_race(cut: &Cut) -> bool {
@@ -52,8 +52,8 @@ impl Reducible for Smaller {
 
     /// Wrong data looks the same whatever its cause, and without a barrier a race could be that.
     fn cut(&self, cut: &Cut, failure: &Failure) -> Option<Self> {
-        let draft = self.draft.cut(cut, failure.outcome == Outcome::Corrupt)?;
-        Some(Self { draft, cut: cut.words.clone() })
+        let editable = self.editable.cut(cut, failure.outcome == Outcome::Corrupt)?;
+        Some(Self { editable, cut: cut.words.clone() })
     }
 }
 
@@ -67,12 +67,16 @@ struct Cutter<'a, 'b> {
 impl trials::Bench<Smaller> for Cutter<'_, '_> {
     type Stop = Error;
 
-    fn trials(&mut self, Smaller { draft, cut }: &Smaller, pace: Pace) -> Result<Vec<Seen>, Error> {
+    fn trials(
+        &mut self,
+        Smaller { editable, cut }: &Smaller,
+        pace: Pace,
+    ) -> Result<Vec<Seen>, Error> {
         let label = format!("{} {cut}", self.points.len());
-        let point = self.points.entry(draft.source.text.clone());
+        let point = self.points.entry(editable.source.text.clone());
         let trials = self
             .bench
-            .trials(point.or_insert_with(|| self.args.point(label, Some(draft))), pace)?;
+            .trials(point.or_insert_with(|| self.args.point(label, Some(editable))), pace)?;
         let exactly = |seen: Seen| Seen { failure: seen.failure.map(Failure::exactly), ..seen };
         Ok(trials.into_iter().map(exactly).collect())
     }
@@ -80,16 +84,16 @@ impl trials::Bench<Smaller> for Cutter<'_, '_> {
 
 pub fn run(args: Args) -> Result<ExitStatus, Error> {
     let request = args.search.request()?;
-    let Some(draft) = args.search.draft(&request)? else {
+    let Some(editable) = args.search.editable(&request)? else {
         return Err(Error::Usage(
             "reduce takes a scenario; for a program, bisect a --param".into(),
         ));
     };
-    let point = args.search.point("original".into(), Some(&draft));
+    let point = args.search.point("original".into(), Some(&editable));
     args.search.search("reduce", &request, &point, |bench| {
-        let points = HashMap::from([(draft.source.text.clone(), point.clone())]);
+        let points = HashMap::from([(editable.source.text.clone(), point.clone())]);
         let mut cutter = Cutter { args: &args.search, bench, points };
-        let (original, mut tally) = (Smaller { draft, cut: String::new() }, Tally::default());
+        let (original, mut tally) = (Smaller { editable, cut: String::new() }, Tally::default());
         let measured = tally.measure(&mut cutter, &original, args.patience.repeat as usize);
         let mut reduction = Reduction::new(original, &tally);
         let ended =
@@ -133,7 +137,7 @@ fn save(
         )),
         subject.source.as_ref().map(|link| Edit::new("source", link)),
     ];
-    let smallest = &reduction.best().draft;
+    let smallest = &reduction.best().editable;
     let titled = smallest.titled(&head.into_iter().flatten().collect::<Vec<_>>(), &foot)?;
 
     let (launcher, names) = (bench.stack.launcher().ok(), [format!("{STEM}.c"), STEM.into()]);
@@ -153,7 +157,7 @@ fn save(
     report.conclude(
         failure,
         trials,
-        [&kept[0].draft, smallest].map(|draft| Size::of(&draft.scenario)),
+        [&kept[0].editable, smallest].map(|editable| Size::of(&editable.scenario)),
         files,
         &smallest.source.text,
     );

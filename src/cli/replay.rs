@@ -94,7 +94,7 @@ impl Replay {
         Ok(Self { theirs: bundle.run, note, _source: source })
     }
 
-    pub fn compare(&self, ours: &Run) -> report::Replay {
+    pub fn compare(&self, ours: &Run) -> report::BundleComparison {
         let signature =
             self.theirs.findings.first().map(|finding| finding.diagnosis.signature.clone());
         let same = ours.trials.iter().filter(|trial| trial.signature == signature).count();
@@ -125,7 +125,7 @@ impl Replay {
                 format!("The signature does not match the bundle's ({there}), which is {theirs}"),
             ),
         };
-        report::Replay { signature, matches, summary }
+        report::BundleComparison { signature, matches, summary }
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use strum::VariantArray;
 
 use super::{output, print};
-use crate::report::{Format, Shelf, Stored};
+use crate::report::{FileSource, Format, Stored};
 use crate::util::{Error, ExitStatus, os};
 use crate::workflow::bundle::{self, Bundle};
 
@@ -47,21 +47,24 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
         .or(by_name.copied())
         .unwrap_or(Format::Text);
 
-    let (mut stored, json, shelf): (_, _, Box<dyn Shelf>) = if bundle::is_one(&args.path) {
-        let Bundle { run, json, shelf, .. } = Bundle::open(&args.path)?;
-        (Stored::Run(run.into()), json, shelf)
-    } else {
-        let is_report = args.path.is_file() && args.path.ends_with(Format::Json.file());
-        let directory = if is_report { args.path.with_file_name(".") } else { args.path.clone() };
-        let (stored, json) = bundle::read_report(&directory)?;
-        (stored, json, Box::new(directory))
-    };
+    let (mut stored, json, source_files): (_, _, Box<dyn FileSource>) =
+        if bundle::is_one(&args.path) {
+            let Bundle { run, json, source_files, .. } = Bundle::open(&args.path)?;
+            (Stored::Run(run.into()), json, source_files)
+        } else {
+            let is_report = args.path.is_file() && args.path.ends_with(Format::Json.file());
+            let directory =
+                if is_report { args.path.with_file_name(".") } else { args.path.clone() };
+            let (stored, json) = bundle::read_report(&directory)?;
+            (stored, json, Box::new(directory))
+        };
     // It may have been moved since, and an archive has no files to point to.
     if let Stored::Run(run) = &mut stored {
         run.setting.directory = args.path.is_dir().then(|| os::lossy(&args.path));
         run.held = None;
     }
-    let rendered = if format == Format::Json { Some(json) } else { stored.render(format, &*shelf) };
+    let rendered =
+        if format == Format::Json { Some(json) } else { stored.render(format, &*source_files) };
     let rendered = rendered.ok_or_else(|| {
         Error::Usage(format!(
             "JUnit is for run, test and matrix, and this is from {}",

@@ -9,7 +9,7 @@ use super::output::{self, Junit};
 use super::progress::Progress;
 use super::replay::{Replay, Trust};
 use super::subject::{OneStack, RankCount, Wish, count};
-use super::{complain, print, signals, site};
+use super::{complain, print, requester, signals};
 use crate::evidence::outcome::{Outcome, REPEATS};
 use crate::inspect::backtrace::gdb;
 use crate::report::{self, Report, Run, State};
@@ -112,29 +112,29 @@ pub fn run(mut args: Args) -> Result<ExitStatus, Error> {
     let (interrupted, warned) = Default::default();
     signals::catch(&interrupted, &warned, request.subject.is_program())?;
     request.options.warned = Some(warned);
-    let stack = Stack::provide(&args.stack.choice, &site(&interrupted)).and_then(|stack| {
+    let stack = Stack::provide(&args.stack.choice, &requester(&interrupted)).and_then(|stack| {
         args.trace.iter().try_for_each(|_| stack.require_real("a recording for --trace"))?;
         Ok(stack)
     });
     let (mut prepared, _stack) =
         match stack.and_then(|stack| Ok((args.experiment.prepare(&request, &stack)?, stack))) {
-            Err(Error::Unusable(lack)) => {
+            Err(Error::Unusable(missing)) => {
                 report.state = State::Finished;
-                report.note(lack.to_string());
+                report.note(missing.to_string());
                 if args.json {
                     print(&report::json(Run::COMMAND, &report))?;
                 }
                 args.junit.write(&report)?;
-                return Err(lack.into());
+                return Err(missing.into());
             }
             prepared => prepared?,
         };
     let mut options = request.options;
     if options.gdb != When::Never
-        && let Err(lack) = gdb::find()
+        && let Err(missing) = gdb::find()
     {
         options.gdb = When::Never;
-        let note = format!("{}. {}", lack.problem, lack.remedy);
+        let note = format!("{}. {}", missing.problem, missing.remedy);
         complain(&format!("note: {note}"));
         report.note(note);
     }
@@ -192,7 +192,7 @@ impl Args {
         options.jobs = options.jobs.min(options.repeat);
         options.stop_at = Outcome::VARIANTS.iter().filter(ends_run).copied().collect();
         (options.hold, options.gdb, options.keep_data) = (self.hold, self.gdb, self.keep_data);
-        (options.gdb_extras, options.probes_stack) = (self.debugger.extras()?, true);
+        (options.gdb_extras, options.queries_stack) = (self.debugger.extras()?, true);
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 use super::experiment::{Conditions, Debugger};
 use super::output::Junit;
 use super::subject::{self, Changes, OneStack, RankCount, count};
-use super::{catch_interrupts, complain, print, site};
+use super::{catch_interrupts, complain, print, requester};
 use crate::evidence::outcome::{Outcome, REPEATS};
 use crate::report::suite::{Suite, Verdict};
 use crate::report::{self, Report, State};
@@ -86,14 +86,14 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
     args.junit.check()?;
     args.debugger.extras()?;
     let interrupted = catch_interrupts()?;
-    let stack = Stack::provide(&args.stack.choice, &site(&interrupted))?;
+    let stack = Stack::provide(&args.stack.choice, &requester(&interrupted))?;
     let directory = RunDirectory::create_for_runs(args.out.as_deref(), "test")?;
     let width =
         scenarios.iter().map(|chosen| chosen.scenario.name.chars().count()).max().unwrap_or(0);
     let mut suite = Suite::new(scenarios.len(), os::lossy(&directory.shown));
     let result = scenarios.iter().try_for_each(|chosen| {
         let verdict = args.test(chosen, &stack, &directory, &interrupted)?;
-        site(&interrupted).check()?;
+        requester(&interrupted).check()?;
         let row = verdict.row(width);
         if args.json {
             complain(&row)
@@ -173,7 +173,7 @@ impl Args {
         let mut options = self.conditions.over(Options::for_scenario(scenario))?;
         options.repeat = self.repeat.unwrap_or(options.repeat);
         (options.jobs, options.gdb) = (self.jobs.min(options.repeat), self.gdb);
-        (options.gdb_extras, options.probes_stack) = (self.debugger.extras()?, true);
+        (options.gdb_extras, options.queries_stack) = (self.debugger.extras()?, true);
         let mut report = options.blank_report(report::Subject::of(scenario, set));
         match Prepared::scenario(
             source,
@@ -188,7 +188,7 @@ impl Args {
                 prepared.install(&directory)?;
                 Runner::new(&prepared, &options, &directory, &(), interrupted).run(&mut report)?;
             }
-            Err(Error::Unusable(lack)) => report.note(lack.to_string()),
+            Err(Error::Unusable(missing)) => report.note(missing.to_string()),
             Err(error) => return Err(error),
         }
         let mut verdict = Verdict::of(scenario, report);

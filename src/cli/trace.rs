@@ -12,7 +12,7 @@ use crate::diagnose::groups;
 use crate::evidence::outcome::Outcome;
 use crate::report;
 use crate::report::prose::Prose;
-use crate::trace::matching::{self, Fault, Wait};
+use crate::trace::matching::{self, Defect, Wait};
 use crate::trace::{self, Exporter, Format, Trace};
 use crate::util::{Error, ExitStatus, os, text};
 
@@ -24,9 +24,9 @@ pub fn check(name: &str, trace: &Trace, json: bool) -> Result<ExitStatus, Error>
     let (outcome, summary) =
         (verdict.outcome(trace), format!("{name} {}.", verdict.summary(trace)));
     let (causes, warnings) = (verdict.possible_causes(trace), verdict.warnings(trace));
-    let (waits, truncation) = match &verdict.fault {
-        Some(Fault::Deadlock(waits)) => (&waits[..], None),
-        Some(Fault::Truncation(truncation)) => (&[][..], Some(truncation)),
+    let (waits, truncation) = match &verdict.defect {
+        Some(Defect::Deadlock(waits)) => (&waits[..], None),
+        Some(Defect::Truncation(truncation)) => (&[][..], Some(truncation)),
         None => (&[][..], None),
     };
     if json {

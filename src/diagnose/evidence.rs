@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use super::graph::WaitsFor;
 use super::stall::Liveness;
-use crate::evidence::event::{Damage, Event, Failure};
+use crate::evidence::event::{Damage, Event, FailedStep};
 use crate::evidence::fault::Fault;
 use crate::evidence::record::Record;
 use crate::inspect::backtrace::Backtrace;
-use crate::inspect::recorder::Parting;
+use crate::inspect::recorder::Termination;
 use crate::run::launch::Status;
 use crate::system::stack::{Family, Libraries};
 use crate::util::os::Exit;
@@ -138,22 +138,22 @@ impl Rank {
         self.status.as_ref()?.exit
     }
 
-    pub fn parting(&self) -> Option<Parting> {
-        self.status.as_ref()?.parting
+    pub fn termination(&self) -> Option<Termination> {
+        self.status.as_ref()?.termination
     }
 
     /// An MPI may use a signal to carry out an abort.
     pub fn has_crashed(&self) -> bool {
         matches!(self.exit(), Some(Exit::Signal(_)))
-            && !matches!(self.parting(), Some(Parting::Abort(_)))
+            && !matches!(self.termination(), Some(Termination::Abort(_)))
     }
 
     /// How the rank has failed, if it has. The launcher may not have let it get to its exit, or a
     /// script may have hidden that.
     pub fn true_exit(&self) -> Option<Exit> {
-        match (self.parting(), self.exit()) {
-            (Some(Parting::Abort(code)), _)
-            | (Some(Parting::Exit(code @ 1..)), None | Some(Exit::Code(0))) => {
+        match (self.termination(), self.exit()) {
+            (Some(Termination::Abort(code)), _)
+            | (Some(Termination::Exit(code @ 1..)), None | Some(Exit::Code(0))) => {
                 Some(Exit::Code(code))
             }
             (_, exit) => exit.filter(|&exit| exit != Exit::Code(0)),
@@ -162,8 +162,8 @@ impl Rank {
 
     /// The same, in words.
     pub fn failed_end(&self) -> Option<String> {
-        match self.parting() {
-            Some(Parting::Abort(code)) => Some(format!("called MPI_Abort with code {code}")),
+        match self.termination() {
+            Some(Termination::Abort(code)) => Some(format!("called MPI_Abort with code {code}")),
             _ => self.true_exit().map(|exit| exit.to_string()),
         }
     }
@@ -177,7 +177,7 @@ impl Rank {
     pub fn calls(&self) -> (Option<&str>, Option<&str>) {
         let (thread, backtrace) =
             (self.record().and_then(Record::foremost), self.backtrace.as_ref());
-        let hdf5 = thread.and_then(|thread| Some(thread.hdf5.as_ref()?.act.call.as_str()));
+        let hdf5 = thread.and_then(|thread| Some(thread.hdf5.as_ref()?.entry.call.as_str()));
         let mpi = thread.and_then(|thread| Some(thread.mpi.as_ref()?.call.as_str()));
         (
             hdf5.or(backtrace.and_then(Backtrace::hdf5_call)),
@@ -190,7 +190,7 @@ impl Rank {
         self.calls().0.is_some() || self.backtrace.as_ref().is_some_and(Backtrace::is_in_hdf5)
     }
 
-    pub fn first_failure(&self) -> Option<&Failure> {
+    pub fn first_failure(&self) -> Option<&FailedStep> {
         self.events.iter().find_map(|event| match event {
             Event::Failed(failure) => Some(failure),
             _ => None,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::evidence::{Ending, Evidence, Rank};
 use super::graph::{self, WaitsFor};
-use super::stall::{Excuse, Liveness};
+use super::stall::{Liveness, WhyNotStalled};
 use crate::inspect::backtrace::{Backtrace, Frame};
 
 /// Groups after so many have no stack and no long list of whom they wait for; every rank may be its own.
@@ -49,7 +49,9 @@ impl Group {
         // A poll loop is caught inside or outside its poll by chance.
         let is_still = matches!(
             evidence.ending,
-            Ending::OutOfTime(Liveness::Stalled(_) | Liveness::Excused(Excuse::Polling, _))
+            Ending::OutOfTime(
+                Liveness::Stalled(_) | Liveness::Uncertain(WhyNotStalled::Polling, _)
+            )
         );
         let poll =
             record.and_then(|record| record.last_poll.as_deref()).filter(|_| is_still && !is_done);
@@ -103,7 +105,7 @@ pub fn by_key<K: Clone + Eq + Hash>(
 }
 
 /// Groups the ranks that anything is known about.
-pub fn by_stack(evidence: &Evidence) -> Vec<Group> {
+pub fn by_backtrace(evidence: &Evidence) -> Vec<Group> {
     // Where a rank died matters to the last frame; where it spins doesn't.
     fn frames(rank: &Rank) -> &[Frame] {
         let frames = rank
@@ -114,7 +116,7 @@ pub fn by_stack(evidence: &Evidence) -> Vec<Group> {
     }
     let waits_for = match &evidence.ending {
         Ending::Deadlocked(waits_for) => waits_for,
-        Ending::OutOfTime(Liveness::Moving | Liveness::Excused(..)) => {
+        Ending::OutOfTime(Liveness::Moving | Liveness::Uncertain(..)) => {
             &graph::awaited(&evidence.records())
         }
         _ => &WaitsFor::new(),

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::evidence::Evidence;
 use super::groups::by_key;
 use crate::evidence::record::Record;
-use crate::evidence::record::{Act, Channel};
-use crate::protocol::shared_state::{ASPECTS, aspect};
+use crate::evidence::record::{Channel, CollectiveEntry};
+use crate::protocol::shared_state::{ARGUMENTS, argument};
 use crate::util::text;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,33 +60,33 @@ struct History<'a> {
     rank: u32,
     record: &'a Record,
     file: &'a Channel,
-    acts: BTreeMap<u64, &'a Act>,
+    entries: BTreeMap<u64, &'a CollectiveEntry>,
 }
 
 impl History<'_> {
     /// The hash of all before call `number`, and the last independent transfer, if still known.
     fn before(&self, number: u64) -> Option<(u64, u64)> {
         let at_end =
-            (number == self.file.acts).then_some((self.file.rolling, self.file.independent));
-        self.acts.get(&number).map(|act| (act.rolling, act.independent)).or(at_end)
+            (number == self.file.entries).then_some((self.file.rolling, self.file.independent));
+        self.entries.get(&number).map(|entry| (entry.rolling, entry.independent)).or(at_end)
     }
 
-    fn is_in_last_act(&self) -> bool {
+    fn is_in_last_entry(&self) -> bool {
         let mut calls = self.record.threads.iter().filter_map(|thread| thread.hdf5.as_ref());
-        calls.any(|call| call.in_history && call.act.file == self.file.id)
+        calls.any(|call| call.in_history && call.entry.file == self.file.id)
     }
 }
 
-fn identity(act: &Act) -> (&str, [u64; ASPECTS.len()]) {
-    (&act.call, act.aspects)
+fn identity(entry: &CollectiveEntry) -> (&str, [u64; ARGUMENTS.len()]) {
+    (&entry.call, entry.argument_hashes)
 }
 
 pub fn is_transfer(call: &str) -> bool {
     ["H5Dwrite", "H5Dread"].contains(&call)
 }
 
-fn closes(act: &Act) -> bool {
-    act.call.ends_with("close") || act.call == "H5Idec_ref"
+fn closes(entry: &CollectiveEntry) -> bool {
+    entry.call.ends_with("close") || entry.call == "H5Idec_ref"
 }
 
 /// Compares `ranks`, which are in order, on each file that one of them is stuck on.
@@ -94,13 +94,13 @@ pub fn first_difference(evidence: &Evidence, ranks: &[u32]) -> Option<Difference
     let records = || ranks.iter().filter_map(|&rank| Some((rank, evidence.rank(rank).record()?)));
     let calls =
         records().flat_map(|(_, record)| &record.threads).filter_map(|thread| thread.hdf5.as_ref());
-    let mut files: Vec<u64> = calls.map(|call| call.act.file).filter(|&file| file != 0).collect();
+    let mut files: Vec<u64> = calls.map(|call| call.entry.file).filter(|&file| file != 0).collect();
     if files.is_empty() && ranks.iter().any(|&rank| evidence.rank(rank).is_in_hdf5()) {
         // HDF5 is closing, unasked, whatever was left open.
         let channels = records().flat_map(|(_, record)| &record.channels);
         files.extend(
             channels
-                .filter(|channel| channel.acts > 0 && channel.is_open)
+                .filter(|channel| channel.entries > 0 && channel.is_open)
                 .map(|channel| channel.id),
         );
     }
@@ -111,8 +111,9 @@ pub fn first_difference(evidence: &Evidence, ranks: &[u32]) -> Option<Difference
     let members = members.filter(|(id, _)| files.binary_search(id).is_ok()).into_group_map();
     let difference = |&id: &u64| {
         let history = |(rank, record): (u32, _)| {
-            let acts = Record::acts_on(record, id).map(|act| (act.number, act)).collect();
-            Some(History { rank, record, file: record.channel(id)?, acts })
+            let entries =
+                Record::entries_on(record, id).map(|entry| (entry.number, entry)).collect();
+            Some(History { rank, record, file: record.channel(id)?, entries })
         };
         compare(evidence, &members.get(&id)?.iter().copied().filter_map(history).collect_vec())
     };
@@ -123,10 +124,14 @@ pub fn first_difference(evidence: &Evidence, ranks: &[u32]) -> Option<Difference
 }
 
 fn compare(evidence: &Evidence, histories: &[History]) -> Option<Difference> {
-    let shortest = histories.iter().min_by_key(|history| history.file.acts)?;
-    let end = shortest.file.acts;
+    let shortest = histories.iter().min_by_key(|history| history.file.entries)?;
+    let end = shortest.file.entries;
     let mut difference = Difference {
-        file: shortest.acts.get(&0).map_or(&shortest.file.name, |opening| &opening.object).clone(),
+        file: shortest
+            .entries
+            .get(&0)
+            .map_or(&shortest.file.name, |opening| &opening.object)
+            .clone(),
         channel: shortest.file.id,
         number: 1,
         lost_until: None,
@@ -135,7 +140,7 @@ fn compare(evidence: &Evidence, histories: &[History]) -> Option<Difference> {
         agreed_until: BTreeMap::new(),
         extra: None,
     };
-    for number in shortest.acts.keys().copied().filter(|&number| number < end).chain([end]) {
+    for number in shortest.entries.keys().copied().filter(|&number| number < end).chain([end]) {
         let hashes: Option<Vec<_>> =
             histories.iter().map(|history| Some(history.before(number)?.0)).collect();
         let Some(hashes) = hashes else { continue };
@@ -146,76 +151,87 @@ fn compare(evidence: &Evidence, histories: &[History]) -> Option<Difference> {
         // A rank that is still inside its last call hasn't had the chance to make another.
         let comparable = histories
             .iter()
-            .filter(|history| history.file.acts > number || !history.is_in_last_act());
-        let acts = comparable
-            .map(|history| (history.rank, history.acts.get(&number).map(|act| identity(act))));
-        let sides = by_key(acts);
+            .filter(|history| history.file.entries > number || !history.is_in_last_entry());
+        let entries = comparable.map(|history| {
+            (history.rank, history.entries.get(&number).map(|entry| identity(entry)))
+        });
+        let sides = by_key(entries);
         if sides.len() > 1 {
             let history = |ranks: &[u32]| {
                 histories.get(histories.partition_point(|history| history.rank < ranks[0]))
             };
             let firsts: Vec<_> = sides.iter().filter_map(|(_, ranks)| history(ranks)).collect();
-            difference.differs_in = aspects(&firsts, number).into_iter().map(Into::into).collect();
+            difference.differs_in =
+                argument_hashes(&firsts, number).into_iter().map(Into::into).collect();
             difference.extra = extra(&firsts, number);
             difference.sides = (sides.into_iter().zip(&firsts))
-                .map(|((_, ranks), first)| side(evidence, ranks, first.acts.get(&number).copied()))
+                .map(|((_, ranks), first)| {
+                    side(evidence, ranks, first.entries.get(&number).copied())
+                })
                 .collect();
             return Some(difference);
         }
-        let steps = histories.iter().filter_map(|h| Some((h.rank, h.acts.get(&number)?.step)));
-        difference.agreed_until.extend(steps);
+        let completed_calls =
+            histories.iter().filter_map(|h| Some((h.rank, h.entries.get(&number)?.sequence)));
+        difference.agreed_until.extend(completed_calls);
         difference.number = number + 2;
     }
     // Some rank is so far ahead that what it did at this point is gone.
     let is_ahead = histories.iter().any(|history| history.before(end).is_none());
-    (is_ahead && !shortest.is_in_last_act())
+    (is_ahead && !shortest.is_in_last_entry())
         .then_some(Difference { lost_until: Some(end + 1), ..difference })
 }
 
-fn side(evidence: &Evidence, ranks: Vec<u32>, act: Option<&Act>) -> Side {
+fn side(evidence: &Evidence, ranks: Vec<u32>, entry: Option<&CollectiveEntry>) -> Side {
     Side {
-        call: act.map(|act| act.call.clone()),
-        object: act.map(|act| act.object.clone()).filter(|object| !object.is_empty()),
-        shape: act.and_then(|act| act.shape.clone()),
-        source: act.and_then(|act| evidence.rank(ranks[0]).lines.get(&act.caller).cloned()),
+        call: entry.map(|entry| entry.call.clone()),
+        object: entry.map(|entry| entry.object.clone()).filter(|object| !object.is_empty()),
+        shape: entry.and_then(|entry| entry.shape.clone()),
+        source: entry.and_then(|entry| evidence.rank(ranks[0]).lines.get(&entry.caller).cloned()),
         ranks,
     }
 }
 
-fn aspects(sides: &[&History], number: u64) -> Vec<&'static str> {
-    let acts: Option<Vec<_>> = sides.iter().map(|side| side.acts.get(&number)).collect();
-    let makes = |side: &&History, act: &Act| {
-        side.acts.range(number..).any(|(_, later)| identity(later) == identity(act))
+fn argument_hashes(sides: &[&History], number: u64) -> Vec<&'static str> {
+    let entries: Option<Vec<_>> = sides.iter().map(|side| side.entries.get(&number)).collect();
+    let makes = |side: &&History, entry: &CollectiveEntry| {
+        side.entries.range(number..).any(|(_, later)| identity(later) == identity(entry))
     };
-    if acts
-        .as_ref()
-        .is_some_and(|acts| acts.iter().all(|act| sides.iter().all(|side| makes(side, act))))
-    {
+    if entries.as_ref().is_some_and(|entries| {
+        entries.iter().all(|entry| sides.iter().all(|side| makes(side, entry)))
+    }) {
         return vec!["order"];
     }
-    let Some(acts) = acts.filter(|acts| acts.iter().all(|act| act.call == acts[0].call)) else {
+    let Some(entries) =
+        entries.filter(|entries| entries.iter().all(|entry| entry.call == entries[0].call))
+    else {
         return vec!["call"];
     };
-    let differs =
-        |&aspect: &usize| acts.iter().any(|act| act.aspects[aspect] != acts[0].aspects[aspect]);
-    (0..ASPECTS.len()).filter(differs).map(|aspect| ASPECTS[aspect]).collect()
+    let differs = |&argument: &usize| {
+        entries
+            .iter()
+            .any(|entry| entry.argument_hashes[argument] != entries[0].argument_hashes[argument])
+    };
+    (0..ARGUMENTS.len()).filter(differs).map(|argument| ARGUMENTS[argument]).collect()
 }
 
 /// One of two sides made an extra call if the other then stopped, closed, or did what this one did
 /// next; and not also the other way about, which is the same calls in another order.
 fn extra(sides: &[&History], number: u64) -> Option<Extra> {
     let &[a, b] = sides else { return None };
-    let went_alone = |act: &Act, other: &History| {
+    let went_alone = |entry: &CollectiveEntry, other: &History| {
         let theirs = other.before(number).map(|(_, independent)| independent);
-        is_transfer(&act.call)
-            && theirs == Some(act.aspects[aspect::NAME])
-            && act.independent != act.aspects[aspect::NAME]
+        is_transfer(&entry.call)
+            && theirs == Some(entry.argument_hashes[argument::NAME])
+            && entry.independent != entry.argument_hashes[argument::NAME]
     };
     let is_extra = |this: &History, other: &History| {
-        let Some(act) = this.acts.get(&number).filter(|act| !closes(act)) else { return false };
-        let next = this.acts.get(&(number + 1)).map(|next| identity(next));
-        other.acts.get(&number).is_none_or(|theirs| {
-            closes(theirs) || went_alone(act, other) || Some(identity(theirs)) == next
+        let Some(entry) = this.entries.get(&number).filter(|entry| !closes(entry)) else {
+            return false;
+        };
+        let next = this.entries.get(&(number + 1)).map(|next| identity(next));
+        other.entries.get(&number).is_none_or(|theirs| {
+            closes(theirs) || went_alone(entry, other) || Some(identity(theirs)) == next
         })
     };
     let (side, this, other) = match (is_extra(a, b), is_extra(b, a)) {
@@ -223,14 +239,14 @@ fn extra(sides: &[&History], number: u64) -> Option<Extra> {
         (false, true) => (1, b, a),
         _ => return None,
     };
-    let act = this.acts.get(&number)?;
-    let earlier = this.acts.range(..number).map(|(_, earlier)| earlier);
+    let entry = this.entries.get(&number)?;
+    let earlier = this.entries.range(..number).map(|(_, earlier)| earlier);
     let is_whole = earlier.clone().count() as u64 == number;
-    let same = earlier.filter(|earlier| identity(earlier) == identity(act)).count() as u64;
+    let same = earlier.filter(|earlier| identity(earlier) == identity(entry)).count() as u64;
     Some(Extra {
         side,
         earlier: is_whole.then_some(same),
-        others_independent: went_alone(act, other),
+        others_independent: went_alone(entry, other),
     })
 }
 

@@ -53,7 +53,7 @@ pub fn lost(evidence: &Evidence) -> Option<Diagnosis> {
     let names = text::few(having(&hosts, &ranks));
     let summary =
         format!("{names} was lost: {} {how}, so this report is partial", text::few_ranks(&ranks));
-    let mut groups = groups::by_stack(evidence);
+    let mut groups = groups::by_backtrace(evidence);
     groups
         .iter_mut()
         .for_each(|group| group.ranks.retain(|rank| ranks.binary_search(rank).is_err()));

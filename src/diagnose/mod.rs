@@ -146,6 +146,6 @@ pub fn blind_spot(evidence: &Evidence) -> Option<&'static str> {
 
 /// Where the ranks of a running job are, and what stands in the way of a proof.
 pub fn whereabouts(evidence: &Evidence) -> String {
-    let places = explain::waits(&groups::by_stack(evidence));
+    let places = explain::waits(&groups::by_backtrace(evidence));
     text::join([places].into_iter().chain(explain::doubts(evidence)), "; ")
 }

@@ -131,11 +131,12 @@ fn is_steady(then: &Status, now: &Status) -> bool {
 
 /// Whether a waiting rank has completed a call, or moved data in one.
 pub fn has_stirred(then: &Status, now: &Status) -> bool {
-    let steps = |status: &Status| status.record.as_ref().map(|record| record.steps);
+    let completed_calls =
+        |status: &Status| status.record.as_ref().map(|record| record.completed_calls);
     let has_moved_data = |(id, effort): (&i32, &Effort)| {
         then.efforts.get(id).is_some_and(|earlier| earlier.bytes != effort.bytes)
     };
-    steps(then) != steps(now) || now.efforts.iter().any(has_moved_data)
+    completed_calls(then) != completed_calls(now) || now.efforts.iter().any(has_moved_data)
 }
 
 impl Chance {

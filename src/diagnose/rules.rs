@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::stall::{Excuse, Liveness};
+use super::stall::{Liveness, WhyNotStalled};
 use super::{
     Diagnosis, End, Ending, Evidence, Group, Rank, explain, graph, groups, hosts, space, timeline,
 };
@@ -105,7 +105,7 @@ fn by_ends(
     test: impl Fn(&Rank) -> bool,
 ) -> Option<Diagnosis> {
     let first = evidence.ranks.iter().position(&test)? as u32;
-    let groups = groups::by_stack(evidence);
+    let groups = groups::by_backtrace(evidence);
     let ended: Vec<_> =
         groups.iter().filter(|group| test(evidence.rank(group.ranks[0]))).cloned().collect();
     let sentence = |group: &Group| match (&group.source, group.calls(), group.frames.first()) {
@@ -190,7 +190,7 @@ fn hang(evidence: &Evidence) -> Option<Diagnosis> {
         }
         _ => return None,
     };
-    let groups = groups::by_stack(evidence);
+    let groups = groups::by_backtrace(evidence);
     // Ranks outside a deadlock may be anywhere, and differently so in each trial.
     let core = deadlock.map(graph::core);
     let among = |ranks: &dyn Fn(&u32) -> bool| {
@@ -219,13 +219,13 @@ fn hang(evidence: &Evidence) -> Option<Diagnosis> {
 fn timeout(evidence: &Evidence) -> Option<Diagnosis> {
     let liveness = liveness(evidence)?;
     let class = match *liveness {
-        Liveness::Excused(Excuse::LatelyMoved, _) | Liveness::Moving | Liveness::Stalled(_) => {
-            "moving"
-        }
-        Liveness::Excused(excuse, _) => excuse.into(),
+        Liveness::Uncertain(WhyNotStalled::LatelyMoved, _)
+        | Liveness::Moving
+        | Liveness::Stalled(_) => "moving",
+        Liveness::Uncertain(reason, _) => reason.into(),
         Liveness::Evicted => "evicted",
     };
-    let groups = groups::by_stack(evidence);
+    let groups = groups::by_backtrace(evidence);
     let lead =
         if evidence.is_interrupted { "it was interrupted, and" } else { "time ran out, but" };
     let waits = match liveness {
@@ -251,8 +251,11 @@ fn last_failure(evidence: &Evidence, number: u32) -> Option<String> {
     const JUST_BEFORE: u64 = 20;
     let (rank, record) = (evidence.rank(number), evidence.rank(number).record()?);
     // One failure leads to others, as each call is handed the last one's bad result.
-    let failure =
-        record.past.failures.iter().find(|failure| failure.step + JUST_BEFORE >= record.steps)?;
+    let failure = record
+        .past
+        .failures
+        .iter()
+        .find(|failure| failure.sequence + JUST_BEFORE >= record.completed_calls)?;
     let at = rank.lines.get(&failure.caller).map(|line| format!(", at {line}")).unwrap_or_default();
     Some(format!("on rank {number}{at}, {failure}"))
 }

@@ -26,12 +26,12 @@ pub enum Liveness {
     /// The scheduler ended the job before that could be told.
     Evicted,
     /// Nothing moves, but these ranks may have a good reason.
-    Excused(Excuse, Vec<u32>),
+    Uncertain(WhyNotStalled, Vec<u32>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Excuse {
+pub enum WhyNotStalled {
     Stopped,
     InIo,
     Unanswered,
@@ -52,7 +52,7 @@ pub enum Excuse {
 
 impl fmt::Display for Liveness {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (excuse, ranks) = match self {
+        let (reason, ranks) = match self {
             Self::Stalled(quiet) => {
                 return write!(f, "no rank made progress for {:.1} s", quiet.as_secs_f64());
             }
@@ -60,24 +60,28 @@ impl fmt::Display for Liveness {
             Self::Evicted => {
                 return f.write_str("the scheduler ended the job before it could be judged");
             }
-            Self::Excused(excuse, ranks) => (excuse, text::ranks(ranks)),
+            Self::Uncertain(reason, ranks) => (reason, text::ranks(ranks)),
         };
-        match excuse {
-            Excuse::Stopped => write!(f, "a signal or a debugger had stopped {ranks}"),
-            Excuse::InIo => write!(f, "{ranks} may just be waiting for the file system"),
-            Excuse::Unanswered => write!(f, "nothing could be learnt about {ranks}"),
-            Excuse::Starved => write!(f, "{ranks} had too little CPU to show a hang"),
-            Excuse::Outside => write!(f, "{ranks} may just be waiting for something outside MPI"),
-            Excuse::Polling => write!(f, "{ranks} may be at work, or asleep, between polls"),
-            Excuse::OtherJob => {
+        match reason {
+            WhyNotStalled::Stopped => write!(f, "a signal or a debugger had stopped {ranks}"),
+            WhyNotStalled::InIo => write!(f, "{ranks} may just be waiting for the file system"),
+            WhyNotStalled::Unanswered => write!(f, "nothing could be learnt about {ranks}"),
+            WhyNotStalled::Starved => write!(f, "{ranks} had too little CPU to show a hang"),
+            WhyNotStalled::Outside => {
+                write!(f, "{ranks} may just be waiting for something outside MPI")
+            }
+            WhyNotStalled::Polling => write!(f, "{ranks} may be at work, or asleep, between polls"),
+            WhyNotStalled::OtherJob => {
                 write!(f, "{ranks} may just be waiting for a process outside the job")
             }
-            Excuse::Callback => write!(f, "{ranks} may be running a callback of the program's"),
-            Excuse::Together => {
+            WhyNotStalled::Callback => {
+                write!(f, "{ranks} may be running a callback of the program's")
+            }
+            WhyNotStalled::Together => {
                 write!(f, "the call that {ranks} are all in may just be a long one")
             }
-            Excuse::Partial => write!(f, "{ranks} may not be the whole job"),
-            Excuse::LatelyMoved => write!(f, "{ranks} had made progress shortly before"),
+            WhyNotStalled::Partial => write!(f, "{ranks} may not be the whole job"),
+            WhyNotStalled::LatelyMoved => write!(f, "{ranks} had made progress shortly before"),
         }
     }
 }
@@ -104,7 +108,7 @@ pub fn judge(
     });
     let living: Vec<(u32, Activity)> = living.collect();
     let quiet = living.iter().map(|(_, activity)| activity.quiet).min().unwrap_or(age);
-    best(living.iter().map(|(rank, activity)| (*rank, excuse(activity, window))))
+    best(living.iter().map(|(rank, activity)| (*rank, reason(activity, window))))
         .unwrap_or(Liveness::Stalled(quiet))
 }
 
@@ -112,19 +116,19 @@ pub fn judge(
 /// stacks. This holds at a time limit, and not where the user has said how long a silence may be.
 pub fn benefit_of_the_doubt(statuses: &[Option<Status>]) -> Option<Liveness> {
     let living = |status: &Status| !status.gone && status.exit.is_none();
-    let excuse = |status: &Option<Status>| reason_to_wait(status.as_ref().filter(|it| living(it))?);
-    best((0..).zip(statuses.iter().map(excuse)))
+    let reason = |status: &Option<Status>| reason_to_wait(status.as_ref().filter(|it| living(it))?);
+    best((0..).zip(statuses.iter().map(reason)))
 }
 
-/// The first kind of excuse that any rank has, with all that have it.
-fn best(excuses: impl Iterator<Item = (u32, Option<Excuse>)> + Clone) -> Option<Liveness> {
-    let best = excuses.clone().filter_map(|(_, excuse)| excuse).min()?;
-    let excused = excuses.filter(|&(_, excuse)| excuse == Some(best));
-    Some(Liveness::Excused(best, excused.map(|(rank, _)| rank).collect()))
+/// The first reason for doubt that any rank has, with all that have it.
+fn best(reasons: impl Iterator<Item = (u32, Option<WhyNotStalled>)> + Clone) -> Option<Liveness> {
+    let best = reasons.clone().filter_map(|(_, reason)| reason).min()?;
+    let uncertain = reasons.filter(|&(_, reason)| reason == Some(best));
+    Some(Liveness::Uncertain(best, uncertain.map(|(rank, _)| rank).collect()))
 }
 
-fn reason_to_wait(status: &Status) -> Option<Excuse> {
-    let Some(record) = &status.record else { return Some(Excuse::Outside) };
+fn reason_to_wait(status: &Status) -> Option<WhyNotStalled> {
+    let Some(record) = &status.record else { return Some(WhyNotStalled::Outside) };
     let calls = || record.threads.iter().flat_map(|thread| &thread.mpi);
     let is_asleep = |id| status.efforts.get(id).is_some_and(|it| it.state == State::Asleep);
     let is_unknown = |call: &MpiCall| {
@@ -139,32 +143,36 @@ fn reason_to_wait(status: &Status) -> Option<Excuse> {
     };
     let mut waits = record.waits().peekable();
     if calls().all(|call| call.is_poll) {
-        Some(if record.last_poll.is_some() { Excuse::Polling } else { Excuse::Outside })
+        Some(if record.last_poll.is_some() {
+            WhyNotStalled::Polling
+        } else {
+            WhyNotStalled::Outside
+        })
     } else if !record.started || waits.peek().is_none() {
         // MPI itself is starting or ending.
         None
     } else if waits
         .any(|(thread, call)| call.call.starts_with("MPI_File_") && is_asleep(&thread.id))
     {
-        Some(Excuse::InIo)
+        Some(WhyNotStalled::InIo)
     } else if calls().any(awaits_file_request) {
-        Some(Excuse::InIo)
+        Some(WhyNotStalled::InIo)
     } else if record.has_live_thread {
-        Some(Excuse::Outside)
+        Some(WhyNotStalled::Outside)
     } else if record.has(doubt::OTHER_JOBS) && calls().any(is_unknown) {
-        Some(Excuse::OtherJob)
+        Some(WhyNotStalled::OtherJob)
     } else {
-        (!status.waits_in_mpi).then_some(Excuse::Callback)
+        (!status.waits_in_mpi).then_some(WhyNotStalled::Callback)
     }
 }
 
-fn excuse(activity: &Activity, window: Duration) -> Option<Excuse> {
+fn reason(activity: &Activity, window: Duration) -> Option<WhyNotStalled> {
     let starved = activity.quiet_cpu < ENOUGH_CPU && activity.quiet_turns < ENOUGH_TURNS;
     match activity.state {
-        State::Stopped => Some(Excuse::Stopped),
-        State::InIo => Some(Excuse::InIo),
-        _ if activity.quiet < window => Some(Excuse::LatelyMoved),
-        State::Running if starved => Some(Excuse::Starved),
+        State::Stopped => Some(WhyNotStalled::Stopped),
+        State::InIo => Some(WhyNotStalled::InIo),
+        _ if activity.quiet < window => Some(WhyNotStalled::LatelyMoved),
+        State::Running if starved => Some(WhyNotStalled::Starved),
         State::Running | State::Asleep => None,
     }
 }
@@ -217,10 +225,10 @@ mod tests {
                 ..Status::default()
             })])
         };
-        let excused = |excuse| Some(Liveness::Excused(excuse, vec![0]));
+        let uncertain = |reason| Some(Liveness::Uncertain(reason, vec![0]));
         assert_eq!(verdict(0), None);
-        assert_eq!(verdict(doubt::FILE_REQUESTS), excused(Excuse::InIo));
-        assert_eq!(verdict(doubt::OTHER_JOBS), excused(Excuse::OtherJob));
+        assert_eq!(verdict(doubt::FILE_REQUESTS), uncertain(WhyNotStalled::InIo));
+        assert_eq!(verdict(doubt::OTHER_JOBS), uncertain(WhyNotStalled::OtherJob));
     }
 
     #[test]
@@ -230,13 +238,13 @@ mod tests {
 
     #[test]
     fn one_rank_with_an_excuse_is_enough() {
-        for (other, excuse) in [
-            (Activity { state: State::Stopped, ..SPINNING }, Excuse::Stopped),
-            (Activity { state: State::InIo, ..SPINNING }, Excuse::InIo),
-            (Activity { quiet_cpu: Duration::from_millis(50), ..SPINNING }, Excuse::Starved),
-            (Activity { quiet: WINDOW / 2, ..SPINNING }, Excuse::LatelyMoved),
+        for (other, reason) in [
+            (Activity { state: State::Stopped, ..SPINNING }, WhyNotStalled::Stopped),
+            (Activity { state: State::InIo, ..SPINNING }, WhyNotStalled::InIo),
+            (Activity { quiet_cpu: Duration::from_millis(50), ..SPINNING }, WhyNotStalled::Starved),
+            (Activity { quiet: WINDOW / 2, ..SPINNING }, WhyNotStalled::LatelyMoved),
         ] {
-            assert_eq!(beside_a_spinner(other), Liveness::Excused(excuse, vec![1]));
+            assert_eq!(beside_a_spinner(other), Liveness::Uncertain(reason, vec![1]));
         }
     }
 }

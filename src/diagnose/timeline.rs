@@ -12,7 +12,7 @@ use super::groups::by_key;
 use super::history::Difference;
 use super::{Diagnosis, Evidence};
 use crate::evidence::calls::counted_as;
-use crate::evidence::record::{Act, Record};
+use crate::evidence::record::{CollectiveEntry, Record};
 
 /// With more ranks than this, one stands for each group.
 const MAX_RANKS: usize = 16;
@@ -145,7 +145,7 @@ fn last_calls(record: &Record, laggards: &Laggards) -> Vec<Call> {
     }
     if let Some(thread) = record.foremost() {
         if let Some(hdf5) = &thread.hdf5 {
-            let call = Call::new(&hdf5.act.call, &hdf5.act.object);
+            let call = Call::new(&hdf5.entry.call, &hdf5.entry.object);
             add(Call { under_way: true, failed: hdf5.error.is_some(), ..call }, 0);
         }
         if let Some(mpi) = &thread.mpi {
@@ -154,9 +154,9 @@ fn last_calls(record: &Record, laggards: &Laggards) -> Vec<Call> {
             add(Call { under_way: true, nested: thread.hdf5.is_some(), ..call }, channel);
         }
     }
-    let parting = laggards.first_lead(record, &calls);
+    let termination = laggards.first_lead(record, &calls);
     let mut calls = calls.into_iter().map(|(call, _)| call).collect_vec();
-    match parting {
+    match termination {
         Some(Some(at)) => calls[at].differs = true,
         Some(None) => {
             calls.first_mut().into_iter().for_each(|first| first.after_gap = true);
@@ -173,19 +173,20 @@ fn last_calls(record: &Record, laggards: &Laggards) -> Vec<Call> {
 /// The collective HDF5 calls on the file up to the difference and beyond, and then those under way.
 fn around(difference: &Difference, record: &Record) -> Vec<Call> {
     let current = record.foremost().and_then(|thread| thread.hdf5.as_ref());
-    let is_current =
-        |act: &Act| current.is_some_and(|call| call.in_history && call.act.step == act.step);
+    let is_current = |entry: &CollectiveEntry| {
+        current.is_some_and(|call| call.in_history && call.entry.sequence == entry.sequence)
+    };
     let (mut calls, mut next) = (Vec::new(), 0);
-    for act in record.acts_on(difference.channel) {
-        let object = [&act.object].into_iter().chain(&act.shape).join(" ");
+    for entry in record.entries_on(difference.channel) {
+        let object = [&entry.object].into_iter().chain(&entry.shape).join(" ");
         calls.push(Call {
-            failed: record.past.failures.iter().any(|failure| failure.step == act.step),
-            under_way: is_current(act),
-            differs: act.number + 1 == difference.number,
-            after_gap: act.number != next,
-            ..Call::new(&act.call, &object)
+            failed: record.past.failures.iter().any(|failure| failure.sequence == entry.sequence),
+            under_way: is_current(entry),
+            differs: entry.number + 1 == difference.number,
+            after_gap: entry.number != next,
+            ..Call::new(&entry.call, &object)
         });
-        next = act.number + 1;
+        next = entry.number + 1;
     }
     if next < difference.number {
         calls.push(Call { differs: true, ..Call::new("", "no further collective call") });
@@ -202,9 +203,12 @@ fn shortened(calls: Vec<Call>) -> Vec<Call> {
     let calls =
         folded.map(|(times, call)| Call { repeats: times as u32 - 1, ..call }).collect_vec();
     let last = calls.len().saturating_sub(1);
-    let parting = calls.iter().position(|call| call.differs).unwrap_or(last.saturating_sub(LAST));
-    let after = if calls.get(parting).is_some_and(|call| call.call.is_empty()) { 0 } else { AFTER };
-    let is_near = |at: usize| (at + BEFORE >= parting && at <= parting + after) || at + LAST > last;
+    let termination =
+        calls.iter().position(|call| call.differs).unwrap_or(last.saturating_sub(LAST));
+    let after =
+        if calls.get(termination).is_some_and(|call| call.call.is_empty()) { 0 } else { AFTER };
+    let is_near =
+        |at: usize| (at + BEFORE >= termination && at <= termination + after) || at + LAST > last;
     let caller = |at: usize| calls[..=at].iter().rposition(|call| !call.nested);
     let kept = (0..calls.len()).filter(|&at| is_near(at)).flat_map(|at| [caller(at), Some(at)]);
     let mut next = 0;

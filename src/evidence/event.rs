@@ -15,9 +15,9 @@ pub const MAX_REPORTS: u64 = 8;
 pub enum Event {
     /// The plan can't be carried out here, for this reason.
     Unusable(String),
-    Failed(Failure),
+    Failed(FailedStep),
     /// A call failed while the data was being read back.
-    Unreadable(Failure),
+    Unreadable(FailedStep),
     Damaged(Damage),
     /// All data has been read back. Only the first few damaged blocks have an event of their own.
     Verified {
@@ -43,7 +43,7 @@ pub struct Site {
 
 /// A failed call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Failure {
+pub struct FailedStep {
     pub call: String,
     /// The file, dataset, communicator or window that the call was about.
     pub object: String,
@@ -53,7 +53,7 @@ pub struct Failure {
     pub reason: String,
 }
 
-impl Failure {
+impl FailedStep {
     pub const NO_REASON: &str = "the library gave no reason";
 
     /// From the name of an MPI error's class, and its text.
@@ -64,7 +64,7 @@ impl Failure {
     }
 }
 
-impl fmt::Display for Failure {
+impl fmt::Display for FailedStep {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} failed on {}: {}", self.call, self.object, self.reason)
     }

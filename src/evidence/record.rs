@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::shared_state::ASPECTS;
+use crate::protocol::shared_state::ARGUMENTS;
 use crate::system::stack::Libraries;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     /// Completed calls, other than polls that found nothing.
-    pub steps: u64,
+    pub completed_calls: u64,
     /// Whether `MPI_Init` has returned.
     pub started: bool,
     /// Whether `MPI_Finalize` is past the program's callbacks.
@@ -45,10 +45,10 @@ pub struct Past {
     pub dataset_elements: u64,
     pub mpi_bytes: u64,
     /// The last few failed calls, and the last completed ones; oldest first.
-    pub failures: Vec<Failure>,
+    pub failures: Vec<FailedCall>,
     pub recent: Vec<Completed>,
     /// The first and the latest collective HDF5 calls.
-    pub acts: Vec<Act>,
+    pub entries: Vec<CollectiveEntry>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -60,8 +60,8 @@ pub struct Thread {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Hdf5Call {
-    pub act: Act,
-    /// Whether it is the latest act on its file.
+    pub entry: CollectiveEntry,
+    /// Whether it is the latest collective call on its file.
     pub in_history: bool,
     /// What went wrong within the call, whether or not HDF5 still knows.
     pub error: Option<String>,
@@ -133,8 +133,8 @@ pub struct Channel {
     pub size: u32,
     /// How often this rank has entered each collective call on it.
     pub entered: BTreeMap<String, u32>,
-    /// For an HDF5 file: what its next [`Act`] would have as `number`, `rolling` and `independent`.
-    pub acts: u64,
+    /// For an HDF5 file: what its next [`CollectiveEntry`] would have as `number`, `rolling` and `independent`.
+    pub entries: u64,
     pub rolling: u64,
     pub independent: u64,
 }
@@ -154,27 +154,27 @@ pub struct Messages {
 
 /// An HDF5 call, with the arguments on which ranks must agree.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Act {
+pub struct CollectiveEntry {
     /// The channel of its file; 0 if that isn't shared.
     pub file: u64,
     /// How many collective calls on the file came before it, and their hash.
     pub number: u64,
     pub rolling: u64,
-    /// The object of the last independent transfer since the act before, by its name's hash.
+    /// The object of the last independent transfer since the collective call before, by its name's hash.
     pub independent: u64,
-    pub step: u64,
+    pub sequence: u64,
     /// The address that it returns to.
     pub caller: u64,
     pub call: String,
     pub object: String,
     pub shape: Option<String>,
-    /// A hash for each of [`ASPECTS`].
-    pub aspects: [u64; ASPECTS.len()],
+    /// A hash for each of [`ARGUMENTS`].
+    pub argument_hashes: [u64; ARGUMENTS.len()],
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Failure {
-    pub step: u64,
+pub struct FailedCall {
+    pub sequence: u64,
     pub caller: u64,
     pub call: String,
     pub object: String,
@@ -209,8 +209,8 @@ impl Past {
     pub fn trim(&mut self, ranks: u32) {
         let share = ((1 << 19) / ranks.max(1) as usize).max(8);
         self.recent.drain(..self.recent.len().saturating_sub(share));
-        if let Some(excess) = self.acts.len().checked_sub(share) {
-            self.acts.drain(share / 4..share / 4 + excess);
+        if let Some(excess) = self.entries.len().checked_sub(share) {
+            self.entries.drain(share / 4..share / 4 + excess);
         }
     }
 }
@@ -230,8 +230,8 @@ impl Record {
             && !self.messages.iter().any(is_uncounted)
     }
 
-    pub fn acts_on(&self, file: u64) -> impl Iterator<Item = &Act> {
-        self.past.acts.iter().filter(move |act| act.file == file)
+    pub fn entries_on(&self, file: u64) -> impl Iterator<Item = &CollectiveEntry> {
+        self.past.entries.iter().filter(move |entry| entry.file == file)
     }
 
     /// The threads that are waiting in MPI. A rank that has finished waits for nothing that matters.
@@ -253,7 +253,7 @@ impl Record {
     }
 }
 
-impl std::fmt::Display for Failure {
+impl std::fmt::Display for FailedCall {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "{} failed", self.call)?;
         for (joint, words) in [(" on ", &self.object), (": ", &self.reason)] {

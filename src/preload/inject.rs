@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use crate::protocol::calls::{Call, NAMES};
 use crate::protocol::jitter;
-use crate::protocol::shared_state::{self, Beacon, Text, effect, meddling};
-use crate::state::{Local, beacon};
+use crate::protocol::shared_state::{self, ControlBlock, Text, effect, injections};
+use crate::state::{Local, control};
 use crate::{mix, sys};
 
 /// What is to become of a call.
@@ -29,8 +29,8 @@ pub fn reason() -> Text<200> {
 /// Counts a call that is about to be made.
 #[inline(always)]
 pub fn fate(local: &Local, call: Call) -> Fate {
-    match beacon() {
-        Some(beacon) if beacon.meddling.load(Relaxed) != 0 => meddle(beacon, local, call),
+    match control() {
+        Some(control) if control.injections.load(Relaxed) != 0 => inject(control, local, call),
         _ => Fate::Made,
     }
 }
@@ -38,7 +38,7 @@ pub fn fate(local: &Local, call: Call) -> Fate {
 /// Whether what the program writes is to be counted.
 #[inline(always)]
 pub fn counts_amounts() -> bool {
-    beacon().is_some_and(|beacon| beacon.meddling.load(Relaxed) & meddling::AMOUNTS != 0)
+    control().is_some_and(|control| control.injections.load(Relaxed) & injections::AMOUNTS != 0)
 }
 
 static ARE_HELD: AtomicBool = AtomicBool::new(false);
@@ -50,35 +50,35 @@ extern "C" fn h5repro_hold_faults(hold: bool) {
 }
 
 #[cold]
-fn meddle(beacon: &Beacon, local: &Local, call: Call) -> Fate {
+fn inject(control: &ControlBlock, local: &Local, call: Call) -> Fate {
     if ARE_HELD.load(Relaxed) {
         return Fate::Made;
     }
-    let is_asked = |what| beacon.meddling.load(Relaxed) & what != 0;
+    let is_asked = |what| control.injections.load(Relaxed) & what != 0;
     sys::keeping_errno(|| {
-        if is_asked(meddling::CENSUS) && NAMES[call as usize].starts_with("MPI_File_") {
+        if is_asked(injections::CENSUS) && NAMES[call as usize].starts_with("MPI_File_") {
             enrol(local, call);
         }
-        if is_asked(meddling::JITTER) {
-            perturb(beacon, local, call);
+        if is_asked(injections::JITTER) {
+            perturb(control, local, call);
         }
-        spring(beacon, local, call)
+        spring(control, local, call)
     })
 }
 
 /// The HDF5 call that the thread is in.
 fn enclosing(local: &Local) -> Option<u16> {
     let thread = local.hdf5.get().and_then(|_| local.slot())?;
-    local.lock(|recorder| recorder.tape.threads[thread].hdf5.act.call)
+    local.lock(|recorder| recorder.shared.threads[thread].hdf5.entry.call)
 }
 
 /// The same MPI call is of another kind within each HDF5 call, so that a long run of reads doesn't
 /// use up the delays of a later open.
-fn perturb(beacon: &Beacon, local: &Local, call: Call) {
+fn perturb(control: &ControlBlock, local: &Local, call: Call) {
     static COUNTS: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; 4096];
     let kind = u32::from(enclosing(local).unwrap_or(u16::MAX)) << 16 | call as u32;
     let nth = COUNTS[(mix(0, kind.into()) >> 52) as usize].fetch_add(1, Relaxed) + 1;
-    let (seed, rank) = (beacon.seed.load(Relaxed), beacon.rank.load(Relaxed));
+    let (seed, rank) = (control.seed.load(Relaxed), control.rank.load(Relaxed));
     jitter::delay(seed, rank, kind, nth).into_iter().for_each(std::thread::sleep);
 }
 
@@ -97,9 +97,9 @@ fn enrol(local: &Local, call: Call) -> Option<()> {
     announce(&format!(r#"{{"reached":{{"call":{call},"nth":{nth},"within":{within}}}}}"#))
 }
 
-fn spring(beacon: &Beacon, local: &Local, call: Call) -> Fate {
+fn spring(control: &ControlBlock, local: &Local, call: Call) -> Fate {
     const SIGKILL: i32 = 9;
-    let traps = beacon.traps.iter().take(beacon.armed.load(Relaxed) as usize);
+    let traps = control.traps.iter().take(control.armed.load(Relaxed) as usize);
     let mut fate = Fate::Made;
     for trap in traps.filter(|trap| trap.call.load(Relaxed) == call as u32) {
         if trap.countdown.fetch_sub(1, Relaxed) != 1 || fate != Fate::Made {
@@ -117,7 +117,7 @@ fn spring(beacon: &Beacon, local: &Local, call: Call) -> Fate {
     fate
 }
 
-/// In a file, since the launcher may kill the supervisor before it next looks at the tape.
+/// In a file, since the launcher may kill the supervisor before it next looks at the shared state.
 fn announce(event: &str) -> Option<()> {
     let path = std::env::var_os(shared_state::EVENTS_VARIABLE)?;
     let mut events = std::fs::File::options().create(true).append(true).open(path).ok()?;
@@ -129,7 +129,7 @@ fn delay(local: &Local, mut left: Duration) {
     const SLICE: Duration = Duration::from_millis(250);
     while let Some(rest) = left.checked_sub(SLICE) {
         std::thread::sleep(SLICE);
-        local.lock(|recorder| recorder.tape.gauges.steps += 1);
+        local.lock(|recorder| recorder.shared.counters.completed_calls += 1);
         left = rest;
     }
     std::thread::sleep(left);

@@ -7,38 +7,38 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, fence};
 
 use crate::protocol::calls::Call;
-use crate::protocol::shared_state::{self, Beacon, Completed, Operation, Tape, doubt};
+use crate::protocol::shared_state::{self, Completed, ControlBlock, Operation, SharedState, doubt};
 use crate::table::Table;
 use crate::{hdf5, sys};
 
 pub struct Recorder {
-    pub tape: &'static mut Tape,
+    pub shared: &'static mut SharedState,
     /// By handle: the slot of each communicator, file and window; each request; each HDF5 object.
     pub channels: Table<u16, 1024>,
     pub requests: Table<Operation, 8192>,
     pub objects: Table<hdf5::Object, 16384>,
 }
 
-/// Null until this process has claimed the tape, and again in a child that it forks.
+/// Null until this process has claimed the shared state, and again in a child that it forks.
 static RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(null_mut());
-static BEACON: AtomicPtr<Beacon> = AtomicPtr::new(null_mut());
+static CONTROL: AtomicPtr<ControlBlock> = AtomicPtr::new(null_mut());
 
-pub fn beacon() -> Option<&'static Beacon> {
+pub fn control() -> Option<&'static ControlBlock> {
     // SAFETY: null, or a mapping that is never unmapped.
-    unsafe { BEACON.load(Acquire).as_ref() }
+    unsafe { CONTROL.load(Acquire).as_ref() }
 }
 
-/// Makes this process the rank, unless there is no tape or another process has been that.
-pub fn claim() -> Option<&'static Beacon> {
+/// Makes this process the rank, unless there is no shared state or another process has been that.
+pub fn claim() -> Option<&'static ControlBlock> {
     extern "C" fn disown() {
-        BEACON.store(null_mut(), Release);
+        CONTROL.store(null_mut(), Release);
     }
     let path = std::env::var_os(shared_state::VARIABLE)?;
     let file = std::fs::File::options().read(true).write(true).open(path).ok()?;
     file.metadata().ok().filter(|file| file.len() == shared_state::SIZE as u64)?;
     // SAFETY: a fresh mapping of the whole file, which has this layout. Only the process that wins
-    // the claim refers to the tape, and only under the lock.
-    let (memory, tape) = unsafe {
+    // the claim refers to the shared state, and only under the lock.
+    let (memory, shared) = unsafe {
         let memory = sys::mmap(
             0,
             shared_state::SIZE,
@@ -47,21 +47,21 @@ pub fn claim() -> Option<&'static Beacon> {
             file.as_raw_fd(),
             0,
         );
-        let beacon = memory.cast::<Beacon>().as_ref().filter(|_| memory as isize != -1)?;
-        beacon.owner.compare_exchange(0, std::process::id() as i32, Relaxed, Relaxed).ok()?;
-        (memory, &mut *memory.add(shared_state::TAPE_OFFSET).cast())
+        let control = memory.cast::<ControlBlock>().as_ref().filter(|_| memory as isize != -1)?;
+        control.owner.compare_exchange(0, std::process::id() as i32, Relaxed, Relaxed).ok()?;
+        (memory, &mut *memory.add(shared_state::STATE_OFFSET).cast())
     };
     let recorder =
-        Recorder { tape, channels: Table::new(), requests: Table::new(), objects: Table::new() };
+        Recorder { shared, channels: Table::new(), requests: Table::new(), objects: Table::new() };
     RECORDER.store(Box::into_raw(Box::new(recorder)), Release);
-    BEACON.store(memory.cast(), Release);
+    CONTROL.store(memory.cast(), Release);
     sys::pthread_atfork(0, 0, disown);
-    beacon()
+    control()
 }
 
 /// What each thread knows without the lock.
 pub struct Local {
-    /// Its place among the tape's threads, once it has asked for one.
+    /// Its place among the shared state's threads, once it has asked for one.
     slot: Cell<Option<Option<usize>>>,
     /// Set while it holds the lock, in case a signal handler makes a call.
     locked: Cell<bool>,
@@ -90,7 +90,7 @@ impl Local {
     /// Does `work` under the lock; nothing, if this process isn't recording.
     #[inline(always)]
     pub fn lock<T>(&self, work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
-        let sequence = &beacon()?.sequence;
+        let sequence = &control()?.sequence;
         if self.locked.replace(true) {
             return None;
         }
@@ -102,17 +102,17 @@ impl Local {
             }
         };
         fence(Release);
-        // SAFETY: the recorder is set before the beacon, and the lock is held.
+        // SAFETY: the recorder is set before the control block, and the lock is held.
         let result = work(unsafe { &mut *RECORDER.load(Relaxed) });
         sequence.store(held + 1, Release);
         self.locked.set(false);
         Some(result)
     }
 
-    /// This thread's place on the tape; `None` if its calls can't be recorded.
+    /// This thread's place in the shared state; `None` if its calls can't be recorded.
     #[inline]
     pub fn slot(&self) -> Option<usize> {
-        beacon().filter(|_| !self.locked.get())?;
+        control().filter(|_| !self.locked.get())?;
         if self.slot.get().is_none() {
             self.slot.set(sys::keeping_errno(|| self.lock(Recorder::admit_thread)));
         }
@@ -123,30 +123,30 @@ impl Local {
 impl Recorder {
     #[cold]
     fn admit_thread(&mut self) -> Option<usize> {
-        let Tape { gauges, threads, .. } = &mut *self.tape;
+        let SharedState { counters, threads, .. } = &mut *self.shared;
         let vacant =
             |thread: &shared_state::Thread| thread.id == 0 || !sys::thread_exists(thread.id);
         let Some(slot) = threads.iter().position(vacant) else {
-            gauges.doubts |= doubt::UNRECORDED_THREADS;
+            counters.doubts |= doubt::UNRECORDED_THREADS;
             return None;
         };
         let thread = &mut threads[slot];
         (thread.id, thread.depth, thread.inside, thread.hdf5.active) = (sys::thread_id(), 0, 0, 0);
-        gauges.threads_used = gauges.threads_used.max(slot as u32 + 1);
+        counters.threads_used = counters.threads_used.max(slot as u32 + 1);
         Some(slot)
     }
 
     pub fn doubt(&mut self, doubt: u32) {
-        self.tape.gauges.doubts |= doubt;
+        self.shared.counters.doubts |= doubt;
     }
 
     /// Counts a completed call as progress, and returns its entry among the recent ones.
     pub fn complete(&mut self, call: Call, began: u64, ended: u64, failed: bool) -> &mut Completed {
-        self.tape.gauges.steps += 1;
-        let timing = &mut self.tape.timings[call as usize];
+        self.shared.counters.completed_calls += 1;
+        let timing = &mut self.shared.timings[call as usize];
         timing.calls += 1;
         timing.ticks += ended.saturating_sub(began);
-        let entry = self.tape.recent.push();
+        let entry = self.shared.recent.push();
         (entry.call, entry.began, entry.ended) = (call as u16, began, ended);
         (entry.failed, entry.nested) = (failed.into(), 0);
         entry.object.clear();

@@ -4,8 +4,8 @@ use std::ffi::c_int;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
-use crate::protocol::shared_state::{Beacon, STACK_SIGNAL, parting};
-use crate::state::beacon;
+use crate::protocol::shared_state::{ControlBlock, STACK_SIGNAL, termination};
+use crate::state::control;
 use crate::sys::{self, SignalAction, SignalStack};
 use crate::{Word, link};
 
@@ -23,13 +23,13 @@ const CRASH_REPORTERS: &[&str] = &[
 ];
 
 /// Call this before `MPI_Init`.
-pub fn prepare(beacon: &Beacon) {
+pub fn prepare(control: &ControlBlock) {
     const STACK_BYTES: usize = 64 << 10;
     let mut stack = SignalStack::default();
     // SAFETY: the pointers are to live values of the right types; the new stack is never freed.
     unsafe {
         // Set by the tracee, and lost on fork; so a wrapper script's leave doesn't reach the rank.
-        sys::prctl(sys::PR_SET_PTRACER, beacon.tracer.load(Relaxed) as isize);
+        sys::prctl(sys::PR_SET_PTRACER, control.tracer.load(Relaxed) as isize);
         // The first call loads the unwinder, which a signal handler must not do.
         sys::backtrace([0].as_mut_ptr(), 1);
         // A stack overflow can be handled only on another stack.
@@ -60,27 +60,27 @@ pub fn take_signals() {
     }
 }
 
-/// The beacon, unless this is a child that shares the rank's memory, as after `vfork`.
-fn own_beacon() -> Option<&'static Beacon> {
-    beacon().filter(|beacon| beacon.owner.load(Relaxed) == std::process::id() as i32)
+/// The control block, unless this is a child that shares the rank's memory, as after `vfork`.
+fn own_control() -> Option<&'static ControlBlock> {
+    control().filter(|control| control.owner.load(Relaxed) == std::process::id() as i32)
 }
 
 #[inline(always)]
-fn unwind(beacon: &Beacon, skip: usize) {
+fn unwind(control: &ControlBlock, skip: usize) {
     let mut frames = [0; 256];
     // SAFETY: the buffer has the stated size, and `prepare` has loaded the unwinder.
     let depth = unsafe { sys::backtrace(frames.as_mut_ptr(), frames.len() as c_int) } as usize;
     let frames = frames.get(skip..depth).unwrap_or_default();
-    for (slot, &frame) in beacon.frames.iter().zip(frames) {
+    for (slot, &frame) in control.frames.iter().zip(frames) {
         slot.store(frame as u64, Relaxed);
     }
-    beacon.depth.store(frames.len() as u32, Release);
+    control.depth.store(frames.len() as u32, Release);
 }
 
 extern "C" fn on_signal(signal: c_int) {
     /// This handler, and the kernel's trampoline.
     const OWN_FRAMES: usize = 2;
-    let Some(beacon) = own_beacon() else {
+    let Some(control) = own_control() else {
         // SAFETY: the default action, which the signal gets when this handler returns.
         unsafe { sys::sigaction(signal, Some(&SignalAction::default()), None) };
         sys::raise(signal);
@@ -89,15 +89,15 @@ extern "C" fn on_signal(signal: c_int) {
     let errno = sys::__errno_location();
     // SAFETY: this thread's own `errno`.
     let saved = unsafe { *errno };
-    if beacon.parting.load(Acquire) != parting::CRASH {
-        unwind(beacon, OWN_FRAMES);
+    if control.termination.load(Acquire) != termination::CRASH {
+        unwind(control, OWN_FRAMES);
         if signal != STACK_SIGNAL {
-            beacon.status.store(signal, Relaxed);
-            beacon.parting.store(parting::CRASH, Release);
+            control.status.store(signal, Relaxed);
+            control.termination.store(termination::CRASH, Release);
         }
     }
     // The trial is over. The thread stays as it is for gdb.
-    while signal != STACK_SIGNAL || beacon.park.load(Acquire) != 0 {
+    while signal != STACK_SIGNAL || control.park.load(Acquire) != 0 {
         std::thread::sleep(Duration::from_millis(50));
     }
     // SAFETY: as above.
@@ -108,22 +108,23 @@ extern "C" fn on_signal(signal: c_int) {
 /// this waits a little for the supervisors to look at it first.
 pub fn announce(how: u32, status: c_int) {
     const PATIENCE_MILLIS: u32 = 5000;
-    let Some(beacon) = own_beacon().filter(|beacon| beacon.parting.load(Acquire) == 0) else {
+    let Some(control) = own_control().filter(|control| control.termination.load(Acquire) == 0)
+    else {
         return;
     };
-    let failing = how == parting::ABORT || status != 0;
+    let failing = how == termination::ABORT || status != 0;
     if failing {
-        unwind(beacon, 0);
+        unwind(control, 0);
     }
-    beacon.status.store(status, Relaxed);
-    beacon.parting.store(how, Release);
-    for _ in (0..PATIENCE_MILLIS).take_while(|_| failing && beacon.released.load(Acquire) == 0) {
+    control.status.store(status, Relaxed);
+    control.termination.store(how, Release);
+    for _ in (0..PATIENCE_MILLIS).take_while(|_| failing && control.released.load(Acquire) == 0) {
         std::thread::sleep(Duration::from_millis(1));
     }
 }
 
 extern "C" fn on_exit(status: c_int, _: Word) {
-    announce(parting::EXIT, status & 0xff);
+    announce(termination::EXIT, status & 0xff);
 }
 
 /// With this wrapped, a rank that vanishes unannounced has died of a signal.

@@ -16,7 +16,7 @@ use crate::{Word, link, sys};
 /// Like MPI's, their threads run only their own code. OpenMP's run the program's.
 const NUMERICAL_LIBRARIES: &[&str] = &["libopenblas", "libscipy_openblas", "libblis"];
 
-/// Some start before there is a tape to note them on.
+/// Some start before there is shared state to note them on.
 static HELPERS: [AtomicI32; 255] = [const { AtomicI32::new(0) }; 255];
 static HELPER_COUNT: AtomicUsize = AtomicUsize::new(0);
 
@@ -25,7 +25,7 @@ type Routine = unsafe extern "C-unwind" fn(Word) -> Word;
 pub fn publish_helpers() {
     LOCAL.with(|local| {
         local.lock(|recorder| {
-            recorder.tape.gauges.helpers = HELPERS.each_ref().map(|id| id.load(Relaxed))
+            recorder.shared.counters.helpers = HELPERS.each_ref().map(|id| id.load(Relaxed))
         })
     });
 }

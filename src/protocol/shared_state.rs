@@ -1,6 +1,6 @@
 //! The memory that the recorder writes and the rank's supervisor reads. Its size is fixed.
 //!
-//! This file is part of both h5repro and the preloaded library. Every type in the [`Tape`] is made
+//! This file is part of both h5repro and the preloaded library. Every type in the [`SharedState`] is made
 //! of integers, so that any bits are a valid value and all zeros is the empty one. Times are in
 //! [`ticks`].
 
@@ -8,23 +8,23 @@ use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 
 use super::calls::{COLLECTIVES, NAMES};
 
-/// The variable that tells a rank where its memory is: a [`Beacon`], then a [`Tape`].
-pub const VARIABLE: &str = "H5REPRO_TAPE";
+/// The variable that tells a rank where its memory is: a [`ControlBlock`], then a [`SharedState`].
+pub const VARIABLE: &str = "H5REPRO_SHARED_STATE";
 /// The variable that names the file to which a rank appends its events, one JSON line each.
 pub const EVENTS_VARIABLE: &str = "H5REPRO_EVENTS";
 /// Names the file for the rank's lines of a trace, if one is wanted.
 pub const TRACE_VARIABLE: &str = "H5REPRO_TRACE";
-pub const TAPE_OFFSET: usize = 4096;
-pub const SIZE: usize = TAPE_OFFSET + size_of::<Tape>();
-const _: () = assert!(size_of::<Beacon>() <= TAPE_OFFSET);
+pub const STATE_OFFSET: usize = 4096;
+pub const SIZE: usize = STATE_OFFSET + size_of::<SharedState>();
+const _: () = assert!(size_of::<ControlBlock>() <= STATE_OFFSET);
 
 /// Asks a thread for its stack. It is `SIGRTMAX - 3`.
 pub const STACK_SIGNAL: i32 = 61;
 
 /// What signal handlers and the supervisor write, and so has no lock.
 #[repr(C)]
-pub struct Beacon {
-    /// The tape's lock: odd while it is being written.
+pub struct ControlBlock {
+    /// The shared state's lock: odd while it is being written.
     pub sequence: AtomicU64,
     /// The process that called `MPI_Init`.
     pub owner: AtomicI32,
@@ -32,15 +32,15 @@ pub struct Beacon {
     pub tracer: AtomicI32,
     /// While set, keeps a thread in the stack signal's handler, since returning would cut a sleep short.
     pub park: AtomicU32,
-    /// One of [`parting`], set after `status` and the stack.
-    pub parting: AtomicU32,
+    /// One of [`termination`], set after `status` and the stack.
+    pub termination: AtomicU32,
     /// The signal, exit status or abort code.
     pub status: AtomicI32,
-    /// Lets a parting rank go on.
+    /// Lets a rank that is ending go on.
     pub released: AtomicU32,
     pub depth: AtomicU32,
-    /// Bits of [`meddling`]; for delays, the trial's seed and the rank.
-    pub meddling: AtomicU32,
+    /// Bits of [`injections`]; for delays, the trial's seed and the rank.
+    pub injections: AtomicU32,
     pub seed: AtomicU32,
     pub rank: AtomicU32,
     /// How many of `traps` are set.
@@ -74,7 +74,7 @@ pub mod effect {
     pub const FAIL_AFTER: u32 = 4;
 }
 
-pub mod meddling {
+pub mod injections {
     pub const FAULTS: u32 = 1;
     pub const JITTER: u32 = 2;
     pub const CENSUS: u32 = 4;
@@ -82,7 +82,7 @@ pub mod meddling {
     pub const AMOUNTS: u32 = 8;
 }
 
-pub mod parting {
+pub mod termination {
     pub const CRASH: u32 = 1;
     pub const EXIT: u32 = 2;
     pub const ABORT: u32 = 3;
@@ -134,7 +134,7 @@ pub const ANY: i32 = -1;
 /// Tags are counted modulo this, so that a fresh tag for each message can't fill the table.
 pub const TAG_CLASSES: i32 = 64;
 
-/// How many failed calls a tape keeps.
+/// How many failed calls the shared state keeps.
 pub const MAX_FAILURES: usize = 32;
 
 /// How much the program has asked to be written: by each `H5Dwrite` that it has begun, and by each
@@ -147,26 +147,26 @@ pub struct Written {
 
 /// In the order of how often a supervisor reads each part.
 #[repr(C)]
-pub struct Tape {
-    pub gauges: Gauges,
+pub struct SharedState {
+    pub counters: Counters,
     pub identity: Identity,
     pub threads: [Thread; 64],
     pub timings: [Timing; NAMES.len()],
     pub channels: [Channel; 512],
     pub messages: [Messages; 8192],
-    pub failures: Ring<Failure, MAX_FAILURES>,
+    pub failures: Ring<FailedCall, MAX_FAILURES>,
     pub written: Written,
     pub recent: Ring<Completed, 128>,
     /// The collective HDF5 calls: the first ones, where most mistakes are, and then the latest.
-    pub first_acts: Ring<Act, 1024>,
-    pub later_acts: Ring<Act, 3072>,
+    pub first_entries: Ring<CollectiveEntry, 1024>,
+    pub later_entries: Ring<CollectiveEntry, 3072>,
 }
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Gauges {
+pub struct Counters {
     /// Completed calls, other than polls that found nothing.
-    pub steps: u64,
+    pub completed_calls: u64,
     pub polls: u64,
     pub phase: u32,
     pub doubts: u32,
@@ -238,9 +238,9 @@ pub struct Hdf5Frame {
     /// Whether it acts on an identifier that the recorder doesn't know.
     pub is_lost: u8,
     pub in_history: u8,
-    pub act: Act,
-    /// The last error that HDF5 raised within this call, if its `step` isn't 0.
-    pub error: Failure,
+    pub entry: CollectiveEntry,
+    /// The last error that HDF5 raised within this call, if its `sequence` isn't 0.
+    pub error: FailedCall,
 }
 
 /// A communicator, file or window.
@@ -262,10 +262,10 @@ pub struct Channel {
     pub name: Text<80>,
     /// How often this rank has entered each collective call on it.
     pub entered: [u32; COLLECTIVES],
-    /// For an HDF5 file: the number and rolling hash of its acts, which outlive the rings.
-    pub acts: u64,
+    /// For an HDF5 file: the number and rolling hash of its collective calls, which outlive the rings.
+    pub entries: u64,
     pub rolling: u64,
-    /// The object of the last independent transfer since the last act, by its name's hash.
+    /// The object of the last independent transfer since the last collective call, by its name's hash.
     pub independent: u64,
 }
 
@@ -287,7 +287,7 @@ pub struct Messages {
 /// An HDF5 call, with the arguments on which ranks must agree.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Act {
+pub struct CollectiveEntry {
     /// The channel of the file; 0 if that isn't open through MPI-IO.
     pub file: u64,
     pub slot: u16,
@@ -297,16 +297,16 @@ pub struct Act {
     pub number: u64,
     pub rolling: u64,
     pub independent: u64,
-    pub step: u64,
+    pub sequence: u64,
     pub caller: u64,
     pub name: Text<64>,
     /// The first dimensions of the shape or extent.
     pub shape: [u64; 4],
-    /// A hash for each of [`ASPECTS`].
-    pub aspects: [u64; ASPECTS.len()],
+    /// A hash for each of [`ARGUMENTS`].
+    pub argument_hashes: [u64; ARGUMENTS.len()],
 }
 
-impl Act {
+impl CollectiveEntry {
     pub const EMPTY: Self = Self {
         file: 0,
         slot: 0,
@@ -315,18 +315,18 @@ impl Act {
         number: 0,
         rolling: 0,
         independent: 0,
-        step: 0,
+        sequence: 0,
         caller: 0,
         name: Text::EMPTY,
         shape: [0; 4],
-        aspects: [0; ASPECTS.len()],
+        argument_hashes: [0; ARGUMENTS.len()],
     };
 }
 
-pub const ASPECTS: [&str; 6] = ["name", "shape", "datatype", "layout", "access mode", "target"];
+pub const ARGUMENTS: [&str; 6] = ["name", "shape", "datatype", "layout", "access mode", "target"];
 
-/// Places in [`ASPECTS`].
-pub mod aspect {
+/// Places in [`ARGUMENTS`].
+pub mod argument {
     pub const NAME: usize = 0;
     pub const SHAPE: usize = 1;
     pub const LAYOUT: usize = 3;
@@ -336,9 +336,9 @@ pub mod aspect {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Failure {
+pub struct FailedCall {
     /// The step at which the call began, from 1.
-    pub step: u64,
+    pub sequence: u64,
     pub caller: u64,
     pub call: u16,
     pub object: Text<64>,

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::prose::Prose;
-use super::{Report, Shelf, State, html};
+use super::{FileSource, Report, State, html};
 use crate::evidence::outcome::{Counts, Outcome};
 use crate::search::Rate;
 use crate::system::stack::Version;
@@ -182,7 +182,7 @@ impl Report for Bisection {
         prose
     }
 
-    fn picture(&self, _: &dyn Shelf) -> html::Picture {
+    fn picture(&self, _: &dyn FileSource) -> html::Picture {
         html::line(self)
     }
 }

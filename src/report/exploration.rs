@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::inquiry::Inquiry;
 use super::prose::Prose;
-use super::{Finding, Report, Shelf, html};
+use super::{FileSource, Finding, Report, html};
 use crate::diagnose::{Group, groups};
 use crate::evidence::outcome::Outcome;
 use crate::search::explore::{Blame, Probe};
@@ -248,7 +248,7 @@ impl Report for Exploration {
         self.account(false).text()
     }
 
-    fn picture(&self, shelf: &dyn Shelf) -> html::Picture {
-        html::discoveries(self, shelf)
+    fn picture(&self, files: &dyn FileSource) -> html::Picture {
+        html::discoveries(self, files)
     }
 }

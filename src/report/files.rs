@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
-pub trait Shelf {
+pub trait FileSource {
     /// An [`excerpt`] of a file; `None` if it isn't there.
     fn excerpt(&self, path: &str, limit: usize) -> Option<Excerpt>;
 }
@@ -18,14 +18,14 @@ pub struct Excerpt {
 /// By their paths.
 pub type Files = BTreeMap<String, Vec<u8>>;
 
-impl Shelf for Files {
+impl FileSource for Files {
     fn excerpt(&self, path: &str, limit: usize) -> Option<Excerpt> {
         excerpt(Cursor::new(self.get(path)?), limit).ok()
     }
 }
 
 /// A report may have come from anyone, so no path in it, and no link, leads out of its directory.
-impl Shelf for PathBuf {
+impl FileSource for PathBuf {
     fn excerpt(&self, path: &str, limit: usize) -> Option<Excerpt> {
         let file = self.join(path).canonicalize().ok().filter(|file| file.is_file())?;
         file.starts_with(self.canonicalize().ok()?)

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::inquiry::{Inquiry, Original};
 use super::prose::Prose;
-use super::{Report, Shelf, State, html};
+use super::{FileSource, Report, State, html};
 use crate::evidence::outcome::{Counts, Outcome};
 use crate::scenario::edit::Edit;
 use crate::search::fix::work::Measure;
@@ -359,7 +359,7 @@ impl Report for Fixes {
         self.account(false).text()
     }
 
-    fn picture(&self, _: &dyn Shelf) -> html::Picture {
+    fn picture(&self, _: &dyn FileSource) -> html::Picture {
         html::candidates(self)
     }
 }

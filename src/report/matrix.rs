@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::prose::Prose;
-use super::{Report, Run, Shelf, Stack, State, html, junit};
+use super::{FileSource, Report, Run, Stack, State, html, junit};
 use crate::evidence::outcome::{Counts, Expectation, Outcome};
 use crate::search::{Difference, Rate};
 use crate::util::{os, text};
@@ -163,7 +163,7 @@ impl Report for Matrix {
         prose
     }
 
-    fn picture(&self, _: &dyn Shelf) -> html::Picture {
+    fn picture(&self, _: &dyn FileSource) -> html::Picture {
         html::grid(self)
     }
 

@@ -23,11 +23,11 @@ mod time;
 
 use serde::Serialize;
 
-pub use files::{Files, Shelf, is_inside};
+pub use files::{FileSource, Files, is_inside};
 use prose::Prose;
 pub use run::{
-    Attachment, BacktraceFile, Finding, Held, HeldRank, Recorded, Replay, Run, Setting, Stack,
-    State, Subject, Trial,
+    Attachment, BacktraceFile, BundleComparison, Finding, Held, HeldRank, Recorded, Run, Setting,
+    Stack, State, Subject, Trial,
 };
 pub use stored::Stored;
 
@@ -56,7 +56,7 @@ pub trait Report: Serialize {
         self.prose().text()
     }
 
-    fn picture(&self, shelf: &dyn Shelf) -> html::Picture;
+    fn picture(&self, files: &dyn FileSource) -> html::Picture;
 
     fn junit(&self) -> Option<quick_junit::TestSuite> {
         None
@@ -93,12 +93,12 @@ impl Format {
         format!("report.{}", self.extension())
     }
 
-    /// `None` if such a report has no such form. The `shelf` has the files that it refers to.
-    pub fn render<R: Report>(self, report: &R, shelf: &dyn Shelf) -> Option<String> {
+    /// `None` if such a report has no such form. The `files` has the files that it refers to.
+    pub fn render<R: Report>(self, report: &R, files: &dyn FileSource) -> Option<String> {
         Some(match self {
             Self::Text => report.summary(),
             Self::Markdown => report.prose().markdown(),
-            Self::Html => html::page(report.command(), &report.prose(), &report.picture(shelf)),
+            Self::Html => html::page(report.command(), &report.prose(), &report.picture(files)),
             Self::Json => json(report.command(), report),
             Self::Junit => junit::xml(report.junit()?),
         })

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::inquiry::{Inquiry, Original};
 use super::prose::Prose;
-use super::{Report, Shelf, html};
+use super::{FileSource, Report, html};
 use crate::evidence::outcome::Counts;
 use crate::scenario::Scenario;
 use crate::scenario::plan;
@@ -47,7 +47,7 @@ pub struct Size {
 impl Size {
     pub fn of(scenario: &Scenario) -> Self {
         let steps = plan::actions(&scenario.plan.steps).len();
-        Self { ranks: scenario.plan.ranks, datasets: scenario.survey.datasets, steps }
+        Self { ranks: scenario.plan.ranks, datasets: scenario.dry_run.datasets, steps }
     }
 }
 
@@ -148,7 +148,7 @@ impl Report for Reduced {
         prose
     }
 
-    fn picture(&self, _: &dyn Shelf) -> html::Picture {
+    fn picture(&self, _: &dyn FileSource) -> html::Picture {
         html::sizes(self)
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::prose::Prose;
 use super::time::Hdf5Time;
-use super::{Report, SCENARIO_FILE, Shelf, account, html, junit, terminal};
+use super::{FileSource, Report, SCENARIO_FILE, account, html, junit, terminal};
 use crate::diagnose::Diagnosis;
 use crate::evidence::fault::Fault;
 use crate::evidence::outcome::{Counts, Expectation, HangKind, Outcome};
@@ -43,7 +43,7 @@ pub struct Run {
     pub hdf5_time: Hdf5Time,
     pub held: Option<Held>,
     /// For a bundle that is run again.
-    pub bundle: Option<Replay>,
+    pub bundle: Option<BundleComparison>,
     #[serde(default)]
     pub trace: Option<Recorded>,
     pub trials: Vec<Trial>,
@@ -61,7 +61,7 @@ pub struct Recorded {
 
 /// How a bundle's failure compares with what was seen here.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Replay {
+pub struct BundleComparison {
     /// That of its worst finding; `None` if it passed.
     pub signature: Option<String>,
     /// `None` if that can't be told.
@@ -462,8 +462,8 @@ impl Report for Run {
         terminal::render(self)
     }
 
-    fn picture(&self, shelf: &dyn Shelf) -> html::Picture {
-        html::run(self, shelf)
+    fn picture(&self, files: &dyn FileSource) -> html::Picture {
+        html::run(self, files)
     }
 
     fn junit(&self) -> Option<quick_junit::TestSuite> {

@@ -8,7 +8,7 @@ use super::fixes::Fixes;
 use super::matrix::Matrix;
 use super::reduction::Reduced;
 use super::suite::Suite;
-use super::{Format, Report, Run, SCHEMA, Shelf};
+use super::{FileSource, Format, Report, Run, SCHEMA};
 
 pub enum Stored {
     Run(Box<Run>),
@@ -92,7 +92,7 @@ impl Stored {
         with!(self, report => report.prose())
     }
 
-    pub fn render(&self, format: Format, shelf: &dyn Shelf) -> Option<String> {
-        with!(self, report => format.render(report, shelf))
+    pub fn render(&self, format: Format, files: &dyn FileSource) -> Option<String> {
+        with!(self, report => format.render(report, files))
     }
 }

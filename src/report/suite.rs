@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::prose::Prose;
-use super::{Report, Run, Shelf, Stack, State, html, junit};
+use super::{FileSource, Report, Run, Stack, State, html, junit};
 use crate::evidence::outcome::{Counts, Outcome};
 use crate::scenario::Scenario;
 use crate::scenario::expect::Case;
@@ -122,7 +122,7 @@ impl Report for Suite {
         rows.collect::<String>() + &self.ending()
     }
 
-    fn picture(&self, _: &dyn Shelf) -> html::Picture {
+    fn picture(&self, _: &dyn FileSource) -> html::Picture {
         html::scenarios(self)
     }
 

@@ -151,9 +151,9 @@ fn a_users_text_stays_text() {
     let page = rendered(&run, Format::Markdown);
     assert!(page.starts_with(r"# \<i>\*a\*\_b\_ @&#8288;me\\u{1b}\[2J hung"), "{page}");
     assert!(page.contains("````text\n```\n</pre><script>]]>\\u{1b}[2J"), "{page}");
-    let shelf = Files::from([("trials/1/rank-0.log".into(), [NASTY.as_bytes(), b"\xff"].concat())]);
+    let files = Files::from([("trials/1/rank-0.log".into(), [NASTY.as_bytes(), b"\xff"].concat())]);
     for format in [Format::Text, Format::Markdown, Format::Html, Format::Junit] {
-        let page = format.render(&run, &shelf).unwrap();
+        let page = format.render(&run, &files).unwrap();
         assert!(!page.contains(['\x1b', '\0', '\u{ffff}', '\u{202e}']), "{page}");
         let is_markup = matches!(format, Format::Html | Format::Junit);
         assert!(
@@ -186,8 +186,8 @@ fn a_thousand_ranks_are_shown_as_groups_on_a_small_page() {
     );
     let logs = itertools::iproduct!(1..=12, 0..8)
         .map(|(trial, rank)| format!("trials/{trial}/rank-{rank}.log"));
-    let shelf: Files = logs.map(|log| (log, b"\"\0\n".repeat(10_000))).collect();
-    let page = Format::Html.render(&run, &shelf).unwrap();
+    let files: Files = logs.map(|log| (log, b"\"\0\n".repeat(10_000))).collect();
+    let page = Format::Html.render(&run, &files).unwrap();
     assert!(page.len() < 2_000_000 && page.contains("Elsewhere: ranks 5-999"), "{}", page.len());
     assert!(rendered(&run, Format::Markdown).len() < 1 << 20);
 }

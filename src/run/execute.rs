@@ -18,10 +18,10 @@ use crate::diagnose::{
 };
 use crate::evidence::outcome::Outcome;
 use crate::inspect::backtrace::quick::Namer;
-use crate::inspect::recorder::Meddling;
+use crate::inspect::recorder::Injections;
 use crate::report::{Held, HeldRank};
 use crate::run::launch::{
-    Charge, Cues, Halt, Invocation, Job, Mailbox, Outlet, Status, Ticket, resources,
+    Cues, GuardSpec, Halt, Invocation, Job, Mailbox, Outlet, RankSpec, Status, resources,
 };
 use crate::scenario::Engine;
 use crate::system::cluster::slurm;
@@ -37,13 +37,14 @@ impl Runner<'_> {
         let launch = Launch { runner: self, mailbox, namer };
         let is_users = self.is_users_program();
         let input = if is_users { input::for_trial(has_outlet)? } else { Stdio::null() };
-        let charge = Charge::of(&self.prepared.launcher, options.ranks, options.jobs > 1, mailbox)?;
+        let guard_spec =
+            GuardSpec::of(&self.prepared.launcher, options.ranks, options.jobs > 1, mailbox)?;
         let cues = Cues {
             cancelled: &|| self.stopped.load(Relaxed),
             interrupted: self.interrupted,
             warned: options.warned.as_deref().unwrap_or(self.interrupted),
         };
-        let mut job = Job::start(mailbox, charge, &self.ticket(place, outlet)?, input, cues)?;
+        let mut job = Job::start(mailbox, guard_spec, &self.spec(place, outlet)?, input, cues)?;
         job.grace = is_users.then_some(options.grace);
         let (ending, mut notes) = watch(&mut job, options.limits, &launch)?;
         let took = job.age();
@@ -154,7 +155,7 @@ impl Runner<'_> {
         }
     }
 
-    fn ticket(&self, place: &Place, outlet: Option<Outlet>) -> io::Result<Ticket> {
+    fn spec(&self, place: &Place, outlet: Option<Outlet>) -> io::Result<RankSpec> {
         let (mut words, directory) = match &self.prepared.subject {
             Subject::Scenario(Planned { engine, program, plan, .. }) => {
                 let mut words = vec![program.into()];
@@ -169,7 +170,7 @@ impl Runner<'_> {
             ),
         };
         let (arguments, launcher) = (words.split_off(1), &self.prepared.launcher);
-        Ok(Ticket {
+        Ok(RankSpec {
             ranks: self.options.ranks,
             rank_variables: launcher.rank_variables().iter().map(|&name| name.into()).collect(),
             job: format!("{:016x}", fastrand::u64(..)),
@@ -188,7 +189,7 @@ impl Runner<'_> {
             is_traced: self.options.recording.is_some(),
             any_tracer: self.options.hold,
             gdb: self.options.gdb_extras.clone(),
-            meddling: Meddling {
+            injections: Injections {
                 faults: if self.prepared.subject.engine() == Some(Engine::C) {
                     Vec::new()
                 } else {
@@ -198,11 +199,11 @@ impl Runner<'_> {
                 census: self.options.census,
                 amounts: self.options.measures_files,
             },
-            appetite: self
+            memory_need: self
                 .prepared
                 .subject
                 .planned()
-                .map(|planned| planned.appetite)
+                .map(|planned| planned.memory_need)
                 .unwrap_or_default(),
         })
     }
@@ -270,7 +271,7 @@ impl Owner for Launch<'_> {
         self.runner.prepared.trace.is_some()
     }
 
-    fn call_roll(&self, statuses: &Statuses) -> Result<Vec<Absence>, Halt> {
+    fn check_reachability(&self, statuses: &Statuses) -> Result<Vec<Absence>, Halt> {
         reachability::call(&self.runner.prepared.launcher, statuses, self.mailbox, &|| {
             self.runner.is_cancelled()
         })

@@ -6,8 +6,8 @@ use std::io;
 
 use crate::diagnose::stall::Liveness;
 use crate::diagnose::{Ending, Evidence, Group, Rank, groups};
-use crate::evidence::event::{Event, Failure};
-use crate::evidence::record::Act;
+use crate::evidence::event::{Event, FailedStep};
+use crate::evidence::record::CollectiveEntry;
 use crate::evidence::record::Record;
 use crate::inspect::backtrace::quick::Namer;
 use crate::inspect::backtrace::{Backtrace, Source, gdb, listing};
@@ -44,7 +44,7 @@ pub fn rank(
     // A call that was never made leaves no error of its own.
     for at in 1..rank.events.len() {
         if let [Event::Struck(_), Event::Failed(failure)] = &mut rank.events[at - 1..=at]
-            && failure.reason == Failure::NO_REASON
+            && failure.reason == FailedStep::NO_REASON
         {
             failure.reason = INJECTED.into();
         }
@@ -56,7 +56,7 @@ pub fn rank(
             .filter(|_| engine.is_none() && !maps.is_empty())
             .map(|record| &record.past);
         let callers = past.flat_map(|p| {
-            p.acts.iter().map(|act| act.caller).chain(p.failures.iter().map(|f| f.caller))
+            p.entries.iter().map(|entry| entry.caller).chain(p.failures.iter().map(|f| f.caller))
         });
         let mut lines = HashMap::new();
         for caller in callers {
@@ -130,24 +130,26 @@ pub fn save_collectives(
     groups: &[Group],
     mailbox: &Mailbox,
 ) -> io::Result<()> {
-    let line = |act: &Act| {
-        let arguments =
-            act.aspects.iter().fold(0, |hash: u64, aspect| hash.rotate_left(7) ^ aspect);
-        let shape = act.shape.as_deref().unwrap_or_default();
+    let line = |entry: &CollectiveEntry| {
+        let arguments = entry
+            .argument_hashes
+            .iter()
+            .fold(0, |hash: u64, argument| hash.rotate_left(7) ^ argument);
+        let shape = entry.shape.as_deref().unwrap_or_default();
         format!(
             "{:6}  {:08x}  {} {} {shape}",
-            act.number + 1,
+            entry.number + 1,
             arguments >> 32,
-            act.call,
-            act.object
+            entry.call,
+            entry.object
         )
         .trim_end()
         .to_owned()
             + "\n"
     };
     for (number, rank) in worth_saving(evidence, groups) {
-        if let Some(record) = rank.record().filter(|record| !record.past.acts.is_empty()) {
-            let lines: String = record.past.acts.iter().map(line).collect();
+        if let Some(record) = rank.record().filter(|record| !record.past.entries.is_empty()) {
+            let lines: String = record.past.entries.iter().map(line).collect();
             fs::write(mailbox.collectives(number), crate::util::text::printable(&lines))?;
         }
     }
@@ -171,7 +173,8 @@ fn calls(record: &Record) -> String {
             .mpi
             .iter()
             .map(|mpi| format!("{indent}{} {}", mpi.call, record.object_of(mpi).unwrap_or("")));
-        let hdf5 = thread.hdf5.iter().map(|hdf5| format!("{} {}", hdf5.act.call, hdf5.act.object));
+        let hdf5 =
+            thread.hdf5.iter().map(|hdf5| format!("{} {}", hdf5.entry.call, hdf5.entry.object));
         lines.extend(mpi.chain(hdf5).map(|call| format!("{:>25}  {call}", "under way")));
     }
     crate::util::text::printable(&(lines.join("\n") + "\n"))

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::Prepared;
 use crate::diagnose::{self, Diagnosis, Evidence};
 use crate::evidence::outcome::HangKind;
-use crate::trace::matching::{self, Fault};
+use crate::trace::matching::{self, Defect};
 use crate::trace::{Ending, Trace};
 use crate::util::text;
 
@@ -53,9 +53,9 @@ pub fn amend(
 
 /// MPI itself tells neither size.
 fn truncation(prepared: &Prepared, evidence: &Evidence) -> Option<String> {
-    let find = |trace| match matching::check(trace).ok()?.fault? {
-        Fault::Truncation(truncation) => Some(truncation),
-        Fault::Deadlock(_) => None,
+    let find = |trace| match matching::check(trace).ok()?.defect? {
+        Defect::Truncation(truncation) => Some(truncation),
+        Defect::Deadlock(_) => None,
     };
     if let Some(trace) = &prepared.trace {
         return find(trace).map(|it| format!("{it} ({} and {})", it.sender, it.receiver));

@@ -107,7 +107,7 @@ pub struct Options {
     /// Whether a program's writes and its files are measured, for the listener.
     pub measures_files: bool,
     /// Whether a run that fails asks the libraries how they were built, which takes a moment.
-    pub probes_stack: bool,
+    pub queries_stack: bool,
     pub echo: Option<Echo>,
     /// Whether the first job that hangs is left running.
     pub hold: bool,
@@ -138,7 +138,7 @@ impl Options {
             perturbation: Perturbation::None,
             census: false,
             measures_files: false,
-            probes_stack: false,
+            queries_stack: false,
             echo: None,
             hold: false,
             placement: Placement::default(),
@@ -301,9 +301,9 @@ impl<'a> Runner<'a> {
             data: self.options.workdir.as_ref().unwrap_or(&self.directory.root),
         };
         let platform = report.setting.platform.get_or_insert_with(|| Platform::glance(&scene));
-        if self.options.probes_stack && !report.findings.is_empty() {
+        if self.options.queries_stack && !report.findings.is_empty() {
             platform
-                .probe(&scene)
+                .query(&scene)
                 .iter()
                 .try_for_each(|(name, text)| self.directory.write(name, text))?;
         }

@@ -18,7 +18,7 @@ use crate::system::cluster::Placement;
 use crate::system::stack::{Launcher, Libraries, NoWorker, Stack, Toolchain, Worker, smpi};
 use crate::trace::{REPLAYER, Trace};
 use crate::util::os::Scratch;
-use crate::util::{Error, Lack, os, text};
+use crate::util::{Error, MissingRequirement, os, text};
 
 const EXECUTABLE: &str = "program";
 
@@ -125,7 +125,7 @@ impl Prepared {
         fs::write(&build.source, c::export(scenario, &recipe))
             .context("can't write the scenario's C")?;
         let executable = build.executable();
-        toolchain.compile(&build.source, &executable).map_err(|complaint| Lack {
+        toolchain.compile(&build.source, &executable).map_err(|complaint| MissingRequirement {
             problem: format!(
                 "{} can't compile the scenario: {}",
                 toolchain.compiler,
@@ -169,7 +169,7 @@ impl Prepared {
     pub fn replay(trace: &Arc<Trace>, stack: &Stack, placement: &Placement) -> Result<Self, Error> {
         stack.require_real("a trace, unless it is exported for SimGrid's own replay")?;
         if !trace.unreplayable.is_empty() {
-            return Err(Error::Unusable(Lack {
+            return Err(Error::Unusable(MissingRequirement {
                 problem: format!("the trace can't be replayed: it has {}", text::some_of(trace.unreplayable.described())),
                 remedy: "Without those lines, which `grep -v unreplayable` drops, the rest may hang where the program doesn't.".into(),
             }));
@@ -177,7 +177,7 @@ impl Prepared {
         let (toolchain, build) = (stack.toolchain()?, Build::new(None)?);
         fs::write(&build.source, REPLAYER).context("can't write the replayer's C")?;
         let executable = build.executable();
-        toolchain.compile(&build.source, &executable).map_err(|complaint| Lack {
+        toolchain.compile(&build.source, &executable).map_err(|complaint| MissingRequirement {
             problem: format!(
                 "{} can't compile the replayer: {}",
                 toolchain.compiler,
@@ -199,7 +199,11 @@ impl Prepared {
         })
     }
 
-    pub fn command(program: Program, stack: &Stack, placement: &Placement) -> Result<Self, Lack> {
+    pub fn command(
+        program: Program,
+        stack: &Stack,
+        placement: &Placement,
+    ) -> Result<Self, MissingRequirement> {
         stack.require_real("a command")?;
         let name = &program.words[0];
         let found =
@@ -208,7 +212,7 @@ impl Prepared {
                 // The set-up may be what makes it.
                 None if program.setup.is_some() => name.into(),
                 None => {
-                    return Err(Lack {
+                    return Err(MissingRequirement {
                         problem: format!("{} is not a program that can be run", name.display()),
                         remedy: "Name a program on PATH, or give its path, as in ./app".into(),
                     });
@@ -258,7 +262,7 @@ fn worker(
     engine: Option<Engine>,
     toolchain: Option<&Toolchain>,
     env: &[(String, String)],
-) -> Result<Option<Worker>, Lack> {
+) -> Result<Option<Worker>, MissingRequirement> {
     const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
     let given = env.iter().rfind(|(name, _)| name == LIBRARY_PATH).map(|(_, value)| value.clone());
     let library_path = given.or(stack.variable(LIBRARY_PATH)).unwrap_or_default();

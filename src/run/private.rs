@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use itertools::Itertools;
 
-use crate::report::{Run, Shelf};
+use crate::report::{FileSource, Run};
 use crate::system::privacy::{MAX_LOG, Private, secrets};
 use crate::util::os;
 

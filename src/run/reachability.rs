@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::watch::Statuses;
 use crate::diagnose::{Absence, groups};
-use crate::run::launch::{Charge, Guarded, Halt, Mailbox};
+use crate::run::launch::{GuardSpec, Guarded, Halt, Mailbox};
 use crate::system::cluster::slurm;
 use crate::system::stack::Launcher;
 use crate::util::os::{self, Exit};
@@ -50,11 +50,11 @@ pub fn call(
     for (index, (host, ranks)) in hosts.into_iter().take(MAX_HOSTS).enumerate() {
         let directory = mailbox.control().join(format!("host-{index}"));
         let own = fs::create_dir(&directory).and_then(|()| Mailbox::create(&directory))?;
-        let mut charge = Charge::of(&launcher.on(host), 1, false, &own)?;
-        charge.command.give(["true".into()]);
+        let mut guard_spec = GuardSpec::of(&launcher.on(host), 1, false, &own)?;
+        guard_spec.command.give(["true".into()]);
         let call = Guarded::start(
             &own,
-            &Charge { is_gentle: false, ..charge },
+            &GuardSpec { is_gentle: false, ..guard_spec },
             Stdio::null(),
             &own.launcher_output(),
             cancelled,

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use super::lock;
 use crate::diagnose::{self, Evidence, Rank};
 use crate::evidence::outcome::Outcome;
-use crate::inspect::recorder::Parting;
+use crate::inspect::recorder::Termination;
 use crate::protocol::shared_state::doubt;
 use crate::report::Recorded;
 use crate::run::launch::Mailbox;
@@ -114,10 +114,12 @@ impl Take<'_> {
             diagnose::Ending::Deadlocked(stuck) => stuck.contains_key(&number),
             _ => self.outcome == Outcome::Hang,
         };
-        match (rank.parting(), rank.exit()) {
+        match (rank.termination(), rank.exit()) {
             _ if has(rank, doubt::CUT_TRACE) => Ending::Stopped,
-            (Some(Parting::Abort(code)), _) => Ending::Abort { code },
-            (Some(Parting::Exit(code)), _) | (_, Some(Exit::Code(code))) => Ending::Exit { code },
+            (Some(Termination::Abort(code)), _) => Ending::Abort { code },
+            (Some(Termination::Exit(code)), _) | (_, Some(Exit::Code(code))) => {
+                Ending::Exit { code }
+            }
             (_, Some(Exit::Signal(signal))) => Ending::Exit { code: 128 + signal },
             _ if is_stuck => Ending::Stuck,
             _ => Ending::Stopped,

@@ -11,8 +11,8 @@ use super::{Runner, simulated_ranks};
 use crate::diagnose::stall::Liveness;
 use crate::diagnose::{self, Ending, Evidence, Rank};
 use crate::evidence::event::Event;
-use crate::run::launch::{Charge, Guarded, Halt, Invocation, Mailbox, resources};
-use crate::scenario::Appetite;
+use crate::run::launch::{GuardSpec, Guarded, Halt, Invocation, Mailbox, resources};
+use crate::scenario::MemoryNeed;
 use crate::scenario::c::transcript;
 use crate::system::stack::smpi;
 use crate::util::os::{self, Exit};
@@ -28,8 +28,9 @@ impl Runner<'_> {
     ) -> Result<(Evidence, Duration), Halt> {
         let (ranks, directory, log) =
             (self.options.ranks, mailbox.control(), mailbox.launcher_output());
-        let all_ranks = planned.appetite.all_ranks.saturating_add(smpi::overhead(ranks));
-        if let Err(reason) = resources::check_memory(Appetite { one_rank: all_ranks, all_ranks }, 1)
+        let all_ranks = planned.memory_need.all_ranks.saturating_add(smpi::overhead(ranks));
+        if let Err(reason) =
+            resources::check_memory(MemoryNeed { one_rank: all_ranks, all_ranks }, 1)
         {
             let rank = Rank { events: vec![Event::Unusable(reason)], ..Rank::default() };
             return Ok((self.evidence(Ending::Alarm, String::new(), vec![rank]), Duration::ZERO));
@@ -44,14 +45,14 @@ impl Runner<'_> {
             directory: directory.clone().into(),
         };
         command.give([smpi::PROGRAM.into()]);
-        let charge = Charge {
+        let guard_spec = GuardSpec {
             command,
             session_variables: Vec::new(),
             is_gentle: false,
             grace: Duration::ZERO,
         };
         let cancelled = || self.is_cancelled();
-        let simulation = Guarded::start(mailbox, &charge, Stdio::null(), &log, &cancelled)?;
+        let simulation = Guarded::start(mailbox, &guard_spec, Stdio::null(), &log, &cancelled)?;
         let started = simulation.started;
         let exit = simulation.wait(self.options.limits.timeout)?;
         let took = started.elapsed();

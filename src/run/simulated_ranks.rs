@@ -5,12 +5,12 @@ use std::path::Path;
 
 use crate::evidence::record::Record;
 use crate::evidence::record::{Channel, Kind, Messages, MpiCall, Operation, Thread};
-use crate::inspect::recorder::Parting;
+use crate::inspect::recorder::Termination;
 use crate::protocol::shared_state::TAG_CLASSES;
 use crate::run::launch::Status;
 use crate::util::os::Exit;
 
-const FILE: &str = "board";
+const FILE: &str = "rank-states";
 const SLOT: usize = 16_384;
 
 pub fn create(directory: &Path, ranks: u32) -> io::Result<()> {
@@ -35,10 +35,10 @@ fn status(slot: &str, world: (u32, u32)) -> Option<Status> {
     let mut call = MpiCall { call: call.into(), ..MpiCall::default() };
     // The simulation may have been killed in the middle of a line.
     rest.lines().skip(1).for_each(|line| _ = note(line, &mut record, &mut call));
-    let (parting, exit) = match (state, code.parse().ok()?) {
-        ("A", code) => (Some(Parting::Abort(code)), Some(Exit::Code(code))),
-        ("X", code) => (Some(Parting::Exit(code)), Some(Exit::Code(code))),
-        ("S", signal) => (Some(Parting::Crash(signal)), Some(Exit::Signal(signal))),
+    let (termination, exit) = match (state, code.parse().ok()?) {
+        ("A", code) => (Some(Termination::Abort(code)), Some(Exit::Code(code))),
+        ("X", code) => (Some(Termination::Exit(code)), Some(Exit::Code(code))),
+        ("S", signal) => (Some(Termination::Crash(signal)), Some(Exit::Signal(signal))),
         _ => (None, None),
     };
     (record.finalized, record.finished) = (state == "F", state == "F" || exit.is_some());
@@ -57,7 +57,7 @@ fn status(slot: &str, world: (u32, u32)) -> Option<Status> {
         }));
         record.threads.push(Thread { mpi: Some(call), ..Thread::default() });
     }
-    Some(Status { parting, exit, record: Some(record), ..Status::default() })
+    Some(Status { termination, exit, record: Some(record), ..Status::default() })
 }
 
 fn note(line: &str, record: &mut Record, call: &mut MpiCall) -> Option<()> {

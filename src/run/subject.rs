@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::scenario::Engine;
 use crate::scenario::plan::Plan;
-use crate::scenario::{Appetite, Scenario};
+use crate::scenario::{MemoryNeed, Scenario};
 
 /// Stands for the trial's own directory, in a program's arguments and in its hooks.
 pub const PLACEHOLDER: &str = "{trial_dir}";
@@ -24,12 +24,17 @@ pub struct Planned {
     /// The worker, or the program that was built from the plan and has the faults in it.
     pub program: PathBuf,
     pub plan: Plan,
-    pub appetite: Appetite,
+    pub memory_need: MemoryNeed,
 }
 
 impl Planned {
     pub fn new(scenario: &Scenario, engine: Engine, program: PathBuf) -> Self {
-        Self { engine, program, plan: scenario.plan.clone(), appetite: scenario.survey.appetite }
+        Self {
+            engine,
+            program,
+            plan: scenario.plan.clone(),
+            memory_need: scenario.dry_run.memory_need,
+        }
     }
 }
 

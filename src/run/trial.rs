@@ -15,7 +15,7 @@ use crate::diagnose::{Diagnosis, Evidence, diagnose};
 use crate::evidence::outcome::Outcome;
 use crate::inspect::backtrace::quick::Namer;
 use crate::report::{Finding, Held, Trial};
-use crate::run::launch::{Charge, Guarded, Halt, Invocation, Mailbox};
+use crate::run::launch::{GuardSpec, Guarded, Halt, Invocation, Mailbox};
 use crate::search::fix::work::Files;
 use crate::util::os::{self, Exit};
 use crate::util::text;
@@ -189,13 +189,13 @@ impl Runner<'_> {
             directory: program.directory.as_deref().unwrap_or(place.data).into(),
         };
         let (log, cancelled) = (place.mailbox.hook_output(name), || self.is_cancelled());
-        let charge = Charge {
+        let guard_spec = GuardSpec {
             command,
             session_variables: Vec::new(),
             is_gentle: false,
             grace: Duration::ZERO,
         };
-        let hook = Guarded::start(place.mailbox, &charge, Stdio::null(), &log, &cancelled)?;
+        let hook = Guarded::start(place.mailbox, &guard_spec, Stdio::null(), &log, &cancelled)?;
         let (outcome, how) =
             match hook.wait(self.options.limits.timeout.map(|limit| limit.max(MIN_HOOK_LIMIT)))? {
                 Some(Exit::Code(0)) => return Ok(None),

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::confirm::{self, Confirmation, Testimony};
-use crate::diagnose::stall::{self, Excuse, Liveness};
+use crate::diagnose::stall::{self, Liveness, WhyNotStalled};
 use crate::diagnose::{Absence, Ending, Exhaustion, Proof, WaitsFor};
 use crate::run::launch::{Action, Halt, Job, News, Status};
 use crate::util::os::Exit;
@@ -56,7 +56,7 @@ pub trait Owner {
     /// Whether the job replays a trace.
     fn is_replay(&self) -> bool;
     /// Tries the hosts of the ranks that haven't started, and tells of those that can't be reached.
-    fn call_roll(&self, statuses: &Statuses) -> Result<Vec<Absence>, Halt>;
+    fn check_reachability(&self, statuses: &Statuses) -> Result<Vec<Absence>, Halt>;
 }
 
 /// Also returns notes for the report. Unless the job ended, each rank that is still there has been asked
@@ -89,8 +89,10 @@ pub fn watch(
         Ending::Ended(_) | Ending::OutOfTime(_) if has_failed && !lost.is_empty() => {
             Ending::Lost(lost)
         }
-        Ending::Ended(_) | Ending::OutOfTime(_) if has_failed && !watch.has_called_roll => {
-            watch.call_roll(job, owner)?.unwrap_or(ending)
+        Ending::Ended(_) | Ending::OutOfTime(_)
+            if has_failed && !watch.has_checked_reachability =>
+        {
+            watch.check_reachability(job, owner)?.unwrap_or(ending)
         }
         ending => ending,
     };
@@ -143,7 +145,7 @@ struct Watch {
     /// The age by which a job that is out of time gets its verdict.
     final_age: Option<Duration>,
     has_seen_failure: bool,
-    has_called_roll: bool,
+    has_checked_reachability: bool,
     /// The age since which some host has been silent, and no rank has moved.
     lost_since: Option<Duration>,
     /// The age since which the launcher should have been ending.
@@ -159,8 +161,8 @@ impl Watch {
                 self.limits.timeout = Some(age);
                 owner.on_cue();
             } else if age > SLOW_START
-                && !self.has_called_roll
-                && let Some(unreachable) = self.call_roll(job, owner)?
+                && !self.has_checked_reachability
+                && let Some(unreachable) = self.check_reachability(job, owner)?
             {
                 return Ok(unreachable);
             }
@@ -201,9 +203,13 @@ impl Watch {
         self.limits.stall.map_or(longest, |stall| longest.min(stall / 4))
     }
 
-    fn call_roll(&mut self, job: &mut Job, owner: &dyn Owner) -> Result<Option<Ending>, Halt> {
-        self.has_called_roll = true;
-        let mut absent = owner.call_roll(&job.statuses())?;
+    fn check_reachability(
+        &mut self,
+        job: &mut Job,
+        owner: &dyn Owner,
+    ) -> Result<Option<Ending>, Halt> {
+        self.has_checked_reachability = true;
+        let mut absent = owner.check_reachability(&job.statuses())?;
         // A host that was only slow has started its ranks by now.
         let statuses = if absent.is_empty() { Vec::new() } else { job.statuses() };
         absent
@@ -272,7 +278,7 @@ impl Watch {
         let now = &self.last.0;
         let judge = |window| match silent[..] {
             [] => stall::judge(&before, now, age, window),
-            _ => Liveness::Excused(Excuse::Unanswered, silent.clone()),
+            _ => Liveness::Uncertain(WhyNotStalled::Unanswered, silent.clone()),
         };
 
         let (lost, has_moved) = (job.lost(), stall::has_moved(&before, now));
@@ -324,7 +330,10 @@ impl Watch {
         };
         let liveness = judge(window);
         let in_doubt = self.proof.is_under_way()
-            || matches!(liveness, Liveness::Excused(Excuse::Starved | Excuse::LatelyMoved, _));
+            || matches!(
+                liveness,
+                Liveness::Uncertain(WhyNotStalled::Starved | WhyNotStalled::LatelyMoved, _)
+            );
         if in_doubt && age <= final_age && !(job.must_end() && age + LAST_GRACE < final_age) {
             return Ok(None);
         }

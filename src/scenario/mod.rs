@@ -1,7 +1,7 @@
 //! From YAML to a checked scenario with its plan. Nothing here touches a file or a process.
 //!
 //! The text becomes a `tree`, which is decoded into `syntax`. The short form is `expand`ed to steps,
-//! steps are `lower`ed to a plan, and a `survey` tries the plan out.
+//! steps are `lower`ed to a plan, and a `dry_run` tries the plan out.
 
 pub mod c;
 pub mod catalogue;
@@ -35,7 +35,7 @@ use crate::protocol::shared_state::MAX_FAULTS;
 use crate::scenario::plan::{Plan, Scope, expr, mirror};
 use crate::util::{Error, text};
 use decode::WordOr;
-pub use dry_run::{Appetite, Survey};
+pub use dry_run::{DryRun, MemoryNeed};
 use expect::Case;
 pub use problem::Warning;
 use problem::{Problem, Sources};
@@ -76,7 +76,7 @@ pub struct Scenario {
     pub source: Option<String>,
     pub tags: Vec<String>,
     pub plan: Plan,
-    pub survey: Survey,
+    pub dry_run: DryRun,
     pub warnings: Vec<Warning>,
     pub env: Vec<(String, String)>,
     pub faults: Vec<Fault>,
@@ -152,9 +152,9 @@ impl Scenario {
         let on_error = written.on_error.unwrap_or_default();
         let mut plan =
             Plan { ranks, params, communicators, on_error, steps, leaves_open: false, audits };
-        let dry_run::Findings { survey, warnings, unwritten } = dry_run::survey(&plan)?;
+        let dry_run::Findings { dry_run, warnings, unwritten } = dry_run::dry_run(&plan)?;
         unknown_name.map_or(Ok(()), Err)?;
-        plan.leaves_open = survey.leaves_open;
+        plan.leaves_open = dry_run.leaves_open;
         // Reading an object back shows that it is there.
         plan.audits = mirror(&plan.audits, &mut |audit| {
             (audit.data.is_some() || unwritten.contains(&audit.place()))
@@ -173,7 +173,7 @@ impl Scenario {
         };
         Ok(Self {
             plan,
-            survey,
+            dry_run,
             warnings: warnings.into_iter().map(|warning| sources.warning(warning)).collect(),
             env: values::env(written.env.unwrap_or_default())?,
             faults: faults

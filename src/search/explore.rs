@@ -101,9 +101,9 @@ pub fn blame(diagnosis: &Diagnosis, evidence: &Evidence, usual: &Errors) -> Opti
     if !unusual(errors(evidence), usual).iter().all_equal() {
         return Some(Blame::Application);
     }
-    let calls = records.iter().map(|record| Some(&record.foremost()?.hdf5.as_ref()?.act));
+    let calls = records.iter().map(|record| Some(&record.foremost()?.hdf5.as_ref()?.entry));
     let calls: Vec<_> = calls.collect::<Option<_>>()?;
-    let is_one_call = calls.iter().map(|act| (&act.call, &act.object)).all_equal();
+    let is_one_call = calls.iter().map(|entry| (&entry.call, &entry.object)).all_equal();
     (is_one_call && diagnosis.first_difference.is_none()).then_some(Blame::Library)
 }
 

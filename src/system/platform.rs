@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::inspect::backtrace;
 use crate::system::privacy;
-use crate::system::stack::{Family, Libraries, PROBE_LIMIT, prefix, settings};
+use crate::system::stack::{Family, Libraries, QUERY_LIMIT, prefix, settings};
 use crate::util::{os, text};
 
 /// In the run directory.
@@ -77,11 +77,11 @@ impl Platform {
     }
 
     /// Adds what takes a moment, and returns the content of its `files`.
-    pub fn probe(&mut self, scene: &Scene) -> Vec<(String, String)> {
+    pub fn query(&mut self, scene: &Scene) -> Vec<(String, String)> {
         let Libraries { hdf5_library, mpi_library, .. } = scene.libraries;
         let ask = |program: &Path, arguments: &[&str]| {
             let mut command = Command::new(program);
-            os::output_within(command.args(arguments).envs(scene.env.iter().cloned()), PROBE_LIMIT)
+            os::output_within(command.args(arguments).envs(scene.env.iter().cloned()), QUERY_LIMIT)
                 .ok()
         };
         let compiler = || ask(scene.compiler.unwrap_or("cc").as_ref(), &["--version"]);
@@ -168,7 +168,7 @@ fn file_system(path: &Path) -> Option<String> {
 fn package(library: &str) -> Option<String> {
     let path = Some(Path::new(library)).filter(|path| path.is_absolute())?;
     let ask = |program: &str, arguments: &[&str]| {
-        os::output_within(Command::new(program).args(arguments), PROBE_LIMIT).ok()
+        os::output_within(Command::new(program).args(arguments), QUERY_LIMIT).ok()
     };
     let in_prefix = prefix::bins(path).find_map(|bin| {
         let (prefix, name) = (bin.parent()?, os::lossy(path.file_name()?));

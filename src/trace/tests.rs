@@ -1,7 +1,7 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use super::matching::{self, Fault, Verdict};
+use super::matching::{self, Defect, Verdict};
 use super::*;
 
 fn open_text(text: impl AsRef<[u8]>) -> Result<Trace, String> {
@@ -29,10 +29,10 @@ fn verdict(ranks: &[&str]) -> Verdict {
 }
 
 fn gist(ranks: &[&str]) -> String {
-    match verdict(ranks).fault {
+    match verdict(ranks).defect {
         None => "clean".into(),
-        Some(Fault::Truncation(truncation)) => truncation.to_string(),
-        Some(Fault::Deadlock(waits)) => text::join(
+        Some(Defect::Truncation(truncation)) => truncation.to_string(),
+        Some(Defect::Deadlock(waits)) => text::join(
             waits
                 .iter()
                 .map(|it| format!("{}>{}", it.spot.rank, text::join(it.waits_for.iter(), ","))),
@@ -310,7 +310,7 @@ proptest! {
         prop_assert_eq!(canonical(&trace), joined(&ranks));
         for trace in [open_text(as_simgrid(&trace)).unwrap(), trace] {
             let verdict = matching::check(&trace).unwrap();
-            prop_assert!(verdict.fault.is_none() && verdict.buffering.is_none() && verdict.unmatched.is_empty());
+            prop_assert!(verdict.defect.is_none() && verdict.buffering.is_none() && verdict.unmatched.is_empty());
         }
     }
 
@@ -319,10 +319,10 @@ proptest! {
         let rank = ranks.iter().position(|ops| !ops.is_empty()).unwrap();
         let (at, mut cut) = (at.index(ranks[rank].len()), ranks.clone());
         cut[rank].splice(at.., ["stopped".to_owned()]).for_each(drop);
-        prop_assert!(matching::check(&open_text(joined(&cut)).unwrap()).unwrap().fault.is_none());
+        prop_assert!(matching::check(&open_text(joined(&cut)).unwrap()).unwrap().defect.is_none());
         ranks[rank].remove(at);
         let verdict = matching::check(&open_text(joined(&ranks)).unwrap()).unwrap();
-        prop_assert!(verdict.fault.is_some() || !verdict.unmatched.is_empty());
+        prop_assert!(verdict.defect.is_some() || !verdict.unmatched.is_empty());
     }
 
     #[test]

@@ -37,7 +37,7 @@ impl ExitStatus {
 /// Something that this machine lacks, and how to get it.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{problem}\n{remedy}")]
-pub struct Lack {
+pub struct MissingRequirement {
     pub problem: String,
     pub remedy: String,
 }
@@ -50,7 +50,7 @@ pub enum Error {
     #[error("{0}")]
     Scenario(String),
     #[error(transparent)]
-    Unusable(#[from] Lack),
+    Unusable(#[from] MissingRequirement),
     #[error("interrupted")]
     Interrupted,
     #[error("{0:#}")]

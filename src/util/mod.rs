@@ -8,4 +8,4 @@ pub mod ranks;
 pub mod testing;
 pub mod text;
 
-pub use error::{Error, ExitStatus, Lack};
+pub use error::{Error, ExitStatus, MissingRequirement};

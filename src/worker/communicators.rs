@@ -1,7 +1,7 @@
 //! A plan's communicators. MPI must be initialized for as long as they live.
 #![allow(unsafe_code)]
 
-use h5repro::worker::{Communicator, Failure};
+use h5repro::worker::{Communicator, FailedStep};
 use mpi::ffi;
 
 pub struct Communicators<'a> {
@@ -18,19 +18,26 @@ impl<'a> Communicators<'a> {
         Self { split: Vec::new(), returns_errors }
     }
 
-    fn checked(&self, call: &str, object: &dyn ToString, code: i32) -> Result<(), Failure> {
+    fn checked(&self, call: &str, object: &dyn ToString, code: i32) -> Result<(), FailedStep> {
         crate::mpi::checked(call, || object.to_string(), code).map_err(|failure| {
             match self.returns_errors {
                 true => failure,
-                false => {
-                    Failure { class: String::new(), reason: Failure::NO_REASON.into(), ..failure }
-                }
+                false => FailedStep {
+                    class: String::new(),
+                    reason: FailedStep::NO_REASON.into(),
+                    ..failure
+                },
             }
         })
     }
 
     /// Without a colour, by host.
-    pub fn split(&mut self, name: &'a str, colour: Option<i64>, rank: u32) -> Result<(), Failure> {
+    pub fn split(
+        &mut self,
+        name: &'a str,
+        colour: Option<i64>,
+        rank: u32,
+    ) -> Result<(), FailedStep> {
         let colour = colour.map(|colour| {
             i32::try_from(colour).ok().filter(|&colour| colour >= 0).unwrap_or(ffi::MPI_UNDEFINED)
         });
@@ -67,7 +74,7 @@ impl<'a> Communicators<'a> {
         }
     }
 
-    pub fn barrier(&self, communicator: &Communicator) -> Result<(), Failure> {
+    pub fn barrier(&self, communicator: &Communicator) -> Result<(), FailedStep> {
         // SAFETY: a communicator that hasn't been freed.
         self.checked("MPI_Barrier", communicator, unsafe {
             ffi::MPI_Barrier(self.get(communicator))

@@ -6,7 +6,7 @@
 use std::ffi::{CStr, CString, c_char, c_uint, c_void};
 use std::ptr::null_mut;
 
-use h5repro::worker::{Element, Failure};
+use h5repro::worker::{Element, FailedStep};
 use hdf5_sys::h5::{H5close, H5open, herr_t};
 use hdf5_sys::h5e::*;
 use hdf5_sys::h5i::hid_t;
@@ -22,9 +22,9 @@ pub struct Error {
 }
 
 impl Error {
-    pub fn about(self, object: &str) -> Failure {
+    pub fn about(self, object: &str) -> FailedStep {
         let Self { call, class, reason } = self;
-        Failure { call: call.into(), object: object.into(), class, reason }
+        FailedStep { call: call.into(), object: object.into(), class, reason }
     }
 }
 
@@ -43,7 +43,7 @@ pub fn checked<T: Default + PartialOrd>(call: &'static str, result: T) -> Result
         return Ok(result);
     }
     // The next call would wipe the stack, so it is read here and now.
-    let mut error = Error { call, reason: Failure::NO_REASON.into(), ..Error::default() };
+    let mut error = Error { call, reason: FailedStep::NO_REASON.into(), ..Error::default() };
     // SAFETY: the callback gets `error`, which outlives the walk.
     unsafe { H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, Some(innermost), (&raw mut error).cast()) };
     Err(error)

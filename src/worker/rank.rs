@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use h5repro::worker::{Action, Address, Evaluated, Event, Failure, Object, OnError, Plan, Scope};
+use h5repro::worker::{
+    Action, Address, Evaluated, Event, FailedStep, Object, OnError, Plan, Scope,
+};
 use h5repro::worker::{Communicator, Division, MAX_REPORTS, Stage, sizes};
 
 use crate::communicators::Communicators;
@@ -195,7 +197,7 @@ impl Rank<'_> {
             || verify::audit(self.plan, &self.communicators, &mut self.inspector)?)
     }
 
-    fn fail(&mut self, failure: Failure) {
+    fn fail(&mut self, failure: FailedStep) {
         self.failures += 1;
         if self.failures <= MAX_REPORTS {
             emit(Event::Failed(failure));

@@ -1,6 +1,8 @@
 //! Compares what is read with what was written, a piece at a time.
 
-use h5repro::worker::{Address, Audit, Damage, Element, Evaluated, Event, Failure, Kind, Pattern};
+use h5repro::worker::{
+    Address, Audit, Damage, Element, Evaluated, Event, FailedStep, Kind, Pattern,
+};
 use h5repro::worker::{MAX_REPORTS, Plan, Region, Stage, Transfer};
 
 use crate::communicators::Communicators;
@@ -104,7 +106,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn close(&mut self) -> Result<(), Failure> {
+    fn close(&mut self) -> Result<(), FailedStep> {
         self.file
             .take()
             .map_or(Ok(()), |(name, file)| file.close().map_err(|error| error.about(&name)))
@@ -116,7 +118,7 @@ impl Reader<'_> {
         address: &Address,
         data: Option<(Element, Region)>,
         rank: u32,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), FailedStep> {
         let Address { file: name, path } = address;
         if self.file.as_ref().is_some_and(|(open, _)| open != name) {
             self.close()?;

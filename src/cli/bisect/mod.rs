@@ -13,7 +13,7 @@ use anyhow::Context;
 use super::experiment::Experiment;
 use super::lab::{Lab, LabArgs, Station};
 use super::subject::{count, share};
-use super::{catch_interrupts, complain, site};
+use super::{catch_interrupts, complain, requester};
 use crate::evidence::outcome::{Outcome, REPEATS};
 use crate::report::bisection::{Bisection, Boundary, Facts, Point};
 use crate::report::{self, State};
@@ -124,8 +124,8 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
     launch::sweep(&directory.shown);
     let checkouts =
         Scratch::within(&directory.shown).context("can't write in the run directory")?;
-    let site = site(&interrupted);
-    let (mut lab, mut stations) = (Lab::new(&args.lab, &directory, &site), BTreeMap::new());
+    let requester = requester(&interrupted);
+    let (mut lab, mut stations) = (Lab::new(&args.lab, &directory, &requester), BTreeMap::new());
     let mut step = |index, knowledge: &mut Knowledge| {
         let entry = trial(&mut lab, &mut stations, &axis, index, checkouts.path())?;
         complain(&format!("{}: {}", axis.label(index), entry.outcome));

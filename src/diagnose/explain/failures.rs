@@ -7,17 +7,17 @@ use itertools::Itertools;
 use super::{Cause, cause};
 use crate::diagnose::Evidence;
 use crate::diagnose::history::Difference;
-use crate::evidence::record::Failure;
+use crate::evidence::record::FailedCall;
 use crate::evidence::record::Record;
 
 /// A failed call this many steps before a hang may be why a rank is where it is.
-const RECENT_STEPS: u64 = 20;
+const RECENT_CALLS: u64 = 20;
 
 /// An error inside the HDF5 call that some ranks are still in.
 pub fn inner_errors(evidence: &Evidence, ranks: &[u32]) -> Option<Cause> {
     let error = |&rank: &u32| {
         let call = evidence.rank(rank).record()?.foremost()?.hdf5.as_ref()?;
-        Some((&call.act.call, call.error.as_ref()?))
+        Some((&call.entry.call, call.error.as_ref()?))
     };
     let first = ranks
         .iter()
@@ -45,11 +45,15 @@ pub fn lone_failure<'a>(
     evidence: &'a Evidence,
     ranks: &[u32],
     difference: Option<&Difference>,
-) -> Option<(Vec<u32>, &'a Failure)> {
+) -> Option<(Vec<u32>, &'a FailedCall)> {
     let candidates = |rank: u32| {
         evidence.rank(rank).record().into_iter().flat_map(move |record| {
-            let steps = parting_steps(rank, record, difference);
-            record.past.failures.iter().filter(move |failure| steps.contains(&failure.step))
+            let completed_calls = divergence_range(rank, record, difference);
+            record
+                .past
+                .failures
+                .iter()
+                .filter(move |failure| completed_calls.contains(&failure.sequence))
         })
     };
     // The ranks that made a call which the others lack are not the ones that were put off.
@@ -72,23 +76,28 @@ pub fn lone_failure<'a>(
 
 /// The steps in which a rank may have left the common path: from the last call that all agreed on to
 /// the first that they didn't; or else its last few, since its last completed collective HDF5 call.
-fn parting_steps(
+fn divergence_range(
     rank: u32,
     record: &Record,
     difference: Option<&Difference>,
 ) -> RangeInclusive<u64> {
-    let mut acts = record.past.acts.iter();
+    let mut entries = record.past.entries.iter();
     if let Some((difference, &agreed)) =
         difference.and_then(|d| Some((d, d.agreed_until.get(&rank)?)))
     {
-        let parted = acts.find(|act| act.step > agreed && act.number + 1 == difference.number);
-        return agreed..=parted.map_or(u64::MAX, |act| act.step);
+        let parted =
+            entries.find(|entry| entry.sequence > agreed && entry.number + 1 == difference.number);
+        return agreed..=parted.map_or(u64::MAX, |entry| entry.sequence);
     }
     let calls = || record.threads.iter().filter_map(|thread| thread.hdf5.as_ref());
-    let completed = acts.rfind(|act| calls().all(|call| call.act.step != act.step));
-    let start = completed.map_or(0, |act| act.step);
+    let completed =
+        entries.rfind(|entry| calls().all(|call| call.entry.sequence != entry.sequence));
+    let start = completed.map_or(0, |entry| entry.sequence);
     // If that call has itself failed, the MPI calls that it made on its way don't make it less recent.
-    let has_failed = record.past.failures.iter().any(|failure| failure.step == start);
-    (if has_failed { start } else { start.max(record.steps.saturating_sub(RECENT_STEPS)) })
-        ..=u64::MAX
+    let has_failed = record.past.failures.iter().any(|failure| failure.sequence == start);
+    (if has_failed {
+        start
+    } else {
+        start.max(record.completed_calls.saturating_sub(RECENT_CALLS))
+    })..=u64::MAX
 }

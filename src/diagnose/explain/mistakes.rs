@@ -25,12 +25,12 @@ pub fn mistake(difference: &Difference) -> Option<Cause> {
             ),
         ),
         ([Side { call: Some(call), .. }, ..], _) if differs_in != &["call"] => {
-            let aspects = text::join(differs_in, " and ");
+            let argument_hashes = text::join(differs_in, " and ");
             let words = format!(
-                "{call} is collective, and its {aspects} must be the same on all ranks, but {}",
+                "{call} is collective, and its {argument_hashes} must be the same on all ranks, but {}",
                 each()
             );
-            cause(format!("{call} differs in {aspects}"), words)
+            cause(format!("{call} differs in {argument_hashes}"), words)
         }
         // Both are stuck in these very calls, so what either would have done next is unknown.
         ([a, b], _) if transfers(a) != transfers(b) => {

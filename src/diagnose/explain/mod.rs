@@ -113,7 +113,7 @@ pub fn explain(evidence: &Evidence, deadlock: Option<&WaitsFor>) -> Explanation 
     };
     let of_history = |difference: &Difference| {
         // A failure explains a call that is missing. Ranks whose arguments differ were apart already.
-        let is_missing = difference.differs_in.iter().all(|aspect| aspect == "call");
+        let is_missing = difference.differs_in.iter().all(|argument| argument == "call");
         after_failure().filter(|_| is_missing).or_else(|| mistake(difference))
     };
     // What goes wrong after a rank has dropped out of the call that the others are in follows from that.

@@ -76,12 +76,13 @@ pub fn unmatched(evidence: &Evidence, deadlock: &WaitsFor, ranks: &[u32]) -> Opt
     if ranks.iter().any(|&rank| evidence.rank(rank).is_in_hdf5()) {
         // A file has no history until it is open. Any other HDF5 call would have shown in one.
         let hdf5 = |rank: u32| evidence.rank(rank).record()?.foremost()?.hdf5.as_ref();
-        let (rank, call) =
-            waits.iter().find_map(|w| Some((w.0, hdf5(w.0).filter(|call| call.act.file == 0)?)))?;
-        let (name, absent) = (&call.act.call, &deadlock[&rank]);
+        let (rank, call) = waits
+            .iter()
+            .find_map(|w| Some((w.0, hdf5(w.0).filter(|call| call.entry.file == 0)?)))?;
+        let (name, absent) = (&call.entry.call, &deadlock[&rank]);
         absent
             .iter()
-            .all(|&other| hdf5(other).is_none_or(|theirs| theirs.act.call != *name))
+            .all(|&other| hdf5(other).is_none_or(|theirs| theirs.entry.call != *name))
             .then_some(())?;
         let words = format!(
             "{name} is collective, and {} skipped the one that {} made",

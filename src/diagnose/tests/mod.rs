@@ -8,9 +8,9 @@ use proptest::prelude::*;
 
 use super::stall::Liveness;
 use super::*;
-use crate::evidence::event::{Event, Failure};
+use crate::evidence::event::{Event, FailedStep};
 use crate::evidence::record::Record;
-use crate::evidence::record::{Act, Channel, Hdf5Call, Thread};
+use crate::evidence::record::{Channel, CollectiveEntry, Hdf5Call, Thread};
 use crate::inspect::backtrace::{Backtrace, Frame, Source};
 use crate::run::launch::Status;
 use crate::system::stack::{Family, Libraries};
@@ -77,10 +77,10 @@ fn verified() -> Event {
     Event::Verified { elements: 8, damaged_blocks: 0 }
 }
 
-fn failure() -> Failure {
+fn failure() -> FailedStep {
     let [call, object, class, reason] =
         ["H5Dwrite", "g0/d", "Write failed", "disk full"].map(String::from);
-    Failure { call, object, class, reason }
+    FailedStep { call, object, class, reason }
 }
 
 /// The split-file deadlock, with these ranks closing the file.
@@ -93,9 +93,9 @@ pub fn split_hang(closing: &[bool]) -> Diagnosis {
         let mut rank = at(if closes { CLOSE } else { SYNC });
         *record(&mut rank) = known.clone();
         record(&mut rank).channels[0].name = "foo.h5.meta".into();
-        let act = Act { call: "H5Fopen".into(), ..Act::default() };
+        let entry = CollectiveEntry { call: "H5Fopen".into(), ..CollectiveEntry::default() };
         let error = closes.then(|| "file is already open for write".into());
-        record(&mut rank).threads[0].hdf5 = Some(Hdf5Call { act, in_history: false, error });
+        record(&mut rank).threads[0].hdf5 = Some(Hdf5Call { entry, in_history: false, error });
         rank
     };
     diagnose(&job(
@@ -115,23 +115,23 @@ fn cause_of(histories: &[&[(&str, &str)]]) -> String {
             let hash = |text: &str| {
                 text.bytes().fold(1u64, |hash, byte| hash.wrapping_mul(257) ^ u64::from(byte))
             };
-            let aspects = [hash(object), 0, 0, 0, 0, 0];
+            let argument_hashes = [hash(object), 0, 0, 0, 0, 0];
             let (call, object, number, rolling) =
-                (call.to_owned(), object.to_owned(), file.acts, file.rolling);
-            (file.acts, file.rolling) = (number + 1, hash(&format!("{rolling}{call}{object}")));
-            record(&mut rank).past.acts.push(Act {
+                (call.to_owned(), object.to_owned(), file.entries, file.rolling);
+            (file.entries, file.rolling) = (number + 1, hash(&format!("{rolling}{call}{object}")));
+            record(&mut rank).past.entries.push(CollectiveEntry {
                 file: FILE,
                 number,
                 rolling,
                 call,
                 object,
-                aspects,
-                ..Act::default()
+                argument_hashes,
+                ..CollectiveEntry::default()
             });
         }
         let record = record(&mut rank);
-        let hdf5 = record.past.acts.last().map(|act| Hdf5Call {
-            act: act.clone(),
+        let hdf5 = record.past.entries.last().map(|entry| Hdf5Call {
+            entry: entry.clone(),
             in_history: true,
             error: None,
         });

@@ -10,7 +10,7 @@ use super::super::graph::{Graph, core};
 use crate::evidence::calls::counted_as;
 use crate::evidence::record::Record;
 use crate::evidence::record::{Channel, Kind, Messages, MpiCall, Operation, Thread};
-use crate::inspect::recorder::Parting;
+use crate::inspect::recorder::Termination;
 use crate::protocol::shared_state::doubt;
 use crate::run::launch::{Effort, State, Status};
 
@@ -64,7 +64,7 @@ impl Job {
     /// Has a rank enter its next call, leave its present one, or finish; returns whether it could.
     fn advance(&mut self, rank: u32) -> bool {
         let record = &mut self.records[rank as usize];
-        let Some(&step) = self.programs[rank as usize].get(record.steps as usize) else {
+        let Some(&step) = self.programs[rank as usize].get(record.completed_calls as usize) else {
             record.finalized = true;
             return !std::mem::replace(&mut record.finished, true);
         };
@@ -90,7 +90,7 @@ impl Job {
                 self.traffic(rank, from).posted -= 1;
             }
             self.records[rank as usize].threads.clear();
-            self.records[rank as usize].steps += 1;
+            self.records[rank as usize].completed_calls += 1;
         }
         may_leave
     }
@@ -172,7 +172,7 @@ proptest! {
         for rank in schedule {
             job.advance(rank % job.records.len() as u32);
             for &rank in job.stuck().keys() {
-                prop_assert_eq!(job.records[rank as usize].steps, end.records[rank as usize].steps);
+                prop_assert_eq!(job.records[rank as usize].completed_calls, end.records[rank as usize].completed_calls);
             }
         }
     }
@@ -277,8 +277,9 @@ fn a_cycle_is_a_proof_only_once_its_ranks_have_had_their_chance() {
         .record
         .as_mut()
         .unwrap()
-        .steps += 1));
-    assert!(!is_proved(&receives(), spun, 2000, |status| status.parting = Some(Parting::Exit(1))));
+        .completed_calls += 1));
+    assert!(!is_proved(&receives(), spun, 2000, |status| status.termination =
+        Some(Termination::Exit(1))));
 
     let sends = Job::new(vec![vec![Step::Send(1)], vec![Step::Send(0)]]).settled();
     let elsewhere = |status: &mut Status| status.host = "another".into();

@@ -6,7 +6,7 @@ use strum::VariantArray;
 
 use super::*;
 use crate::diagnose::graph::Graph;
-use crate::evidence::record::{Completed, Failure, Kind, Messages, MpiCall, Operation};
+use crate::evidence::record::{Completed, FailedCall, Kind, Messages, MpiCall, Operation};
 use crate::report::{Files, Format};
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::VariantArray, strum::Display)]
@@ -39,11 +39,19 @@ fn rank(shape: Shape, number: u32, size: u32, stacks: &[Rank; 2]) -> Rank {
         Shape::Chain => (Kind::Receive, "MPI_Recv", WORLD, Some(next)),
         Shape::Wildcards => (Kind::Receive, "MPI_Recv", WORLD, None),
     };
-    let act = |n: u64| {
+    let entry = |n: u64| {
         let own = if shape == Shape::OwnNames && n >= 7 { u64::from(number) } else { 0 };
-        let (call, object, aspects) =
+        let (call, object, argument_hashes) =
             ("H5Dcreate2".into(), format!("/g{n}/d{own}"), [own + n, 0, 0, 0, 0, 0]);
-        Act { file: FILE, number: n, step: n, call, object, aspects, ..Act::default() }
+        CollectiveEntry {
+            file: FILE,
+            number: n,
+            sequence: n,
+            call,
+            object,
+            argument_hashes,
+            ..CollectiveEntry::default()
+        }
     };
     let done = |call: &str| {
         let (call, object) = (call.into(), "foo.h5".into());
@@ -61,7 +69,7 @@ fn rank(shape: Shape, number: u32, size: u32, stacks: &[Rank; 2]) -> Rank {
         vec![Operation { kind, call: call.into(), channel, peer, tag: Some(0), nth: 1 }];
     let error =
         (shape == Shape::SplitFile && is_odd).then(|| "file is already open for write".into());
-    let hdf5 = (channel == FILE).then(|| Hdf5Call { act: act(7), in_history: true, error });
+    let hdf5 = (channel == FILE).then(|| Hdf5Call { entry: entry(7), in_history: true, error });
     let mpi = Some(MpiCall { call: call.into(), operations, ..MpiCall::default() });
 
     let mut rank = if channel == FILE { stacks[usize::from(is_odd)].clone() } else { at(&[]) };
@@ -69,15 +77,16 @@ fn rank(shape: Shape, number: u32, size: u32, stacks: &[Rank; 2]) -> Rank {
     let record = record(&mut rank);
     record.channels = vec![
         member(WORLD, "MPI_COMM_WORLD"),
-        Channel { acts: 8, entered, ..member(FILE, "foo.h5") },
+        Channel { entries: 8, entered, ..member(FILE, "foo.h5") },
     ];
     record.finished = shape == Shape::Chain && next == 0;
     record.threads.extend((!record.finished).then_some(Thread { id: 1, hdf5, mpi }));
     let sent = u32::from(kind == Kind::Send);
     record.messages = vec![Messages { channel, peer, class: Some(0), sent, ..Messages::default() }];
-    record.past.acts = (0..8).map(act).collect();
+    record.past.entries = (0..8).map(entry).collect();
     record.past.recent = ["H5Gopen2", "H5Gclose"].repeat(4).into_iter().map(done).collect();
-    record.past.failures = vec![Failure { step: 7, call: "H5Gopen2".into(), ..Failure::default() }];
+    record.past.failures =
+        vec![FailedCall { sequence: 7, call: "H5Gopen2".into(), ..FailedCall::default() }];
     rank
 }
 

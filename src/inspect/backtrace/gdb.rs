@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::parse::Output;
 use super::quick::Namer;
 use super::{Backtrace, Mapping, Source, listing};
-use crate::util::Lack;
+use crate::util::MissingRequirement;
 use crate::util::os::{self, CommandExt};
 
 const INIT: (&str, &str) = ("init.gdb", include_str!("../../../gdb/init.gdb"));
@@ -47,8 +47,8 @@ impl Extras {
     }
 }
 
-pub fn find() -> Result<PathBuf, Lack> {
-    which::which("gdb").map_err(|_| Lack {
+pub fn find() -> Result<PathBuf, MissingRequirement> {
+    which::which("gdb").map_err(|_| MissingRequirement {
         problem: "gdb is not on PATH, so backtraces show one thread, and less of it".into(),
         remedy: "Install it: sudo apt-get install gdb".into(),
     })

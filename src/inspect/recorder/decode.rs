@@ -1,17 +1,17 @@
-//! From a tape to a [`Record`]. A broken rank may have written anything there, so nothing is trusted.
+//! From the shared state to a [`Record`]. A broken rank may have written anything there, so nothing is trusted.
 
 use std::collections::BTreeMap;
 
 use crate::evidence::record::*;
 use crate::protocol::calls::NAMES;
-use crate::protocol::shared_state::{self, Tape, Text, operation, phase};
+use crate::protocol::shared_state::{self, SharedState, Text, operation, phase};
 use crate::system::stack::Libraries;
 use crate::util::text;
 
 /// How many freed channels a record keeps, for ranks that still wait on one.
 const RETIRED_CHANNELS: usize = 32;
 
-/// The time on the tape's clock, and the length of its tick.
+/// The time in the shared state's clock, and the length of its tick.
 #[derive(Clone, Copy)]
 pub struct Clock {
     pub now: u64,
@@ -25,27 +25,27 @@ impl Clock {
 }
 
 /// All but the past, and what only the kernel knows of the free threads.
-pub fn present(tape: &Tape) -> Record {
-    let shared_state::Identity { rank, size, hdf5_version, .. } = tape.identity;
-    let channels = channels(tape);
+pub fn present(shared: &SharedState) -> Record {
+    let shared_state::Identity { rank, size, hdf5_version, .. } = shared.identity;
+    let channels = channels(shared);
     let is_kept = |messages: &&shared_state::Messages| {
         channels.iter().any(|channel| channel.id == messages.channel)
     };
-    let messages = tape.messages.iter().filter(|messages| messages.channel != 0).filter(is_kept);
-    let threads = tape.threads.iter().take(tape.gauges.threads_used as usize);
+    let messages = shared.messages.iter().filter(|messages| messages.channel != 0).filter(is_kept);
+    let threads = shared.threads.iter().take(shared.counters.threads_used as usize);
     Record {
-        steps: tape.gauges.steps,
-        started: tape.gauges.phase >= phase::RUNNING,
-        finalized: tape.gauges.phase == phase::FINISHED,
-        finished: tape.gauges.phase == phase::FINISHED,
+        completed_calls: shared.counters.completed_calls,
+        started: shared.counters.phase >= phase::RUNNING,
+        finalized: shared.counters.phase == phase::FINISHED,
+        finished: shared.counters.phase == phase::FINISHED,
         world: (size > 0).then_some((rank as u32, size as u32)),
         libraries: Libraries {
             hdf5: if hdf5_version[0] == 0 { String::new() } else { text::join(hdf5_version, ".") },
-            hdf5_library: string(&tape.identity.hdf5_library),
-            mpi: Libraries::mpi_name(&string(&tape.identity.mpi_banner)),
-            mpi_library: string(&tape.identity.mpi_library),
+            hdf5_library: string(&shared.identity.hdf5_library),
+            mpi: Libraries::mpi_name(&string(&shared.identity.mpi_banner)),
+            mpi_library: string(&shared.identity.mpi_library),
         },
-        doubts: tape.gauges.doubts,
+        doubts: shared.counters.doubts,
         last_poll: threads
             .clone()
             .find(|thread| thread.mpi[0].is_poll != 0)
@@ -71,12 +71,12 @@ pub fn present(tape: &Tape) -> Record {
     }
 }
 
-pub fn past(tape: &Tape, clock: Clock) -> Past {
-    let shared_state::Identity { started, finished, .. } = tape.identity;
+pub fn past(shared: &SharedState, clock: Clock) -> Past {
+    let shared_state::Identity { started, finished, .. } = shared.identity;
     let since_start =
         |ticks: u64| if started == 0 { 0.0 } else { clock.seconds(ticks.saturating_sub(started)) };
     let timings =
-        NAMES.iter().zip(&tape.timings).filter(|(name, t)| name.starts_with("H5") && t.calls > 0);
+        NAMES.iter().zip(&shared.timings).filter(|(name, t)| name.starts_with("H5") && t.calls > 0);
     let timing = |(&name, t): (&&str, &shared_state::Timing)| {
         (name.into(), Timing { calls: t.calls, seconds: clock.seconds(t.ticks) })
     };
@@ -84,7 +84,7 @@ pub fn past(tape: &Tape, clock: Clock) -> Past {
         at: since_start(entry.began),
         seconds: clock.seconds(entry.ended.saturating_sub(entry.began)),
         call: name(entry.call),
-        object: match tape.channels.iter().find(|c| c.id != 0 && c.id == entry.channel) {
+        object: match shared.channels.iter().find(|c| c.id != 0 && c.id == entry.channel) {
             Some(channel) if entry.object.as_bytes().is_empty() => channel_name(channel),
             _ => string(&entry.object),
         },
@@ -95,11 +95,16 @@ pub fn past(tape: &Tape, clock: Clock) -> Past {
     Past {
         seconds: since_start(if finished == 0 { clock.now } else { finished }),
         hdf5_time: timings.map(timing).collect(),
-        dataset_elements: tape.written.dataset_elements,
-        mpi_bytes: tape.written.mpi_bytes,
-        failures: tape.failures.iter().map(failure).collect(),
-        recent: tape.recent.iter().map(completed).collect(),
-        acts: tape.first_acts.iter().chain(tape.later_acts.iter()).map(act).collect(),
+        dataset_elements: shared.written.dataset_elements,
+        mpi_bytes: shared.written.mpi_bytes,
+        failures: shared.failures.iter().map(failure).collect(),
+        recent: shared.recent.iter().map(completed).collect(),
+        entries: shared
+            .first_entries
+            .iter()
+            .chain(shared.later_entries.iter())
+            .map(entry)
+            .collect(),
     }
 }
 
@@ -121,9 +126,9 @@ fn thread(thread: &shared_state::Thread) -> Thread {
     Thread {
         id: thread.id,
         hdf5: (frame.active != 0).then(|| Hdf5Call {
-            act: act(&frame.act),
+            entry: entry(&frame.entry),
             in_history: frame.in_history != 0,
-            error: (frame.error.step != 0).then(|| string(&frame.error.reason)),
+            error: (frame.error.sequence != 0).then(|| string(&frame.error.reason)),
         }),
         mpi: innermost.map(|frame| {
             let listed = frame.operations.iter().take(frame.count as usize).map(operation);
@@ -158,8 +163,8 @@ fn operation(operation: &shared_state::Operation) -> Operation {
     }
 }
 
-fn channels(tape: &Tape) -> Vec<Channel> {
-    let mut used: Vec<_> = tape.channels.iter().filter(|channel| channel.id != 0).collect();
+fn channels(shared: &SharedState) -> Vec<Channel> {
+    let mut used: Vec<_> = shared.channels.iter().filter(|channel| channel.id != 0).collect();
     // Open ones first, then the most recently freed.
     used.sort_by_key(|channel| channel.retired.wrapping_neg());
     used.truncate(used.partition_point(|channel| channel.retired == 0) + RETIRED_CHANNELS);
@@ -173,7 +178,7 @@ fn channels(tape: &Tape) -> Vec<Channel> {
             rank: channel.rank as u32,
             size: channel.size as u32,
             entered: entered.map(|(&name, count)| (name.into(), count)).collect::<BTreeMap<_, _>>(),
-            acts: channel.acts,
+            entries: channel.entries,
             rolling: channel.rolling,
             independent: channel.independent,
         }
@@ -190,29 +195,40 @@ fn channel_name(channel: &shared_state::Channel) -> String {
     }
 }
 
-fn act(act: &shared_state::Act) -> Act {
-    let &shared_state::Act {
+fn entry(entry: &shared_state::CollectiveEntry) -> CollectiveEntry {
+    let &shared_state::CollectiveEntry {
         file,
         number,
         rolling,
         independent,
-        step,
+        sequence,
         caller,
-        aspects,
+        argument_hashes,
         dimensions,
         ..
-    } = act;
-    let sizes = act.shape.iter().take(dimensions as usize).map(u64::to_string);
-    let more = (dimensions as usize > act.shape.len()).then(|| "...".into());
+    } = entry;
+    let sizes = entry.shape.iter().take(dimensions as usize).map(u64::to_string);
+    let more = (dimensions as usize > entry.shape.len()).then(|| "...".into());
     let shape = (dimensions > 0).then(|| text::list(sizes.chain(more)));
-    let (call, object) = (name(act.call), string(&act.name));
-    Act { file, number, rolling, independent, step, caller, call, object, shape, aspects }
+    let (call, object) = (name(entry.call), string(&entry.name));
+    CollectiveEntry {
+        file,
+        number,
+        rolling,
+        independent,
+        sequence,
+        caller,
+        call,
+        object,
+        shape,
+        argument_hashes,
+    }
 }
 
-fn failure(failure: &shared_state::Failure) -> Failure {
-    let &shared_state::Failure { step, caller, call, .. } = failure;
-    Failure {
-        step,
+fn failure(failure: &shared_state::FailedCall) -> FailedCall {
+    let &shared_state::FailedCall { sequence, caller, call, .. } = failure;
+    FailedCall {
+        sequence,
         caller,
         call: name(call),
         object: string(&failure.object),

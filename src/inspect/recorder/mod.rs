@@ -1,5 +1,5 @@
 //! The flight recorder, as h5repro sees it. `preload/` is the library that goes into each rank; it
-//! writes a [`tape`], from which a supervisor's [`Reader`] makes a [`Record`].
+//! writes a [`shared`], from which a supervisor's [`Reader`] makes a [`Record`].
 
 mod decode;
 mod reader;
@@ -10,7 +10,7 @@ mod table;
 mod tests;
 mod wrappers;
 
-pub use reader::{Gauges, Meddling, Parting, Reader};
+pub use reader::{Counters, Injections, Reader, Termination};
 pub use wrappers::{Hidden, Wrappers};
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libh5repro_recorder.so"));

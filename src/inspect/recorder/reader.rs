@@ -1,4 +1,4 @@
-//! A supervisor's side of the recorder. The library and the tape are both nameless memory, so they
+//! A supervisor's side of the recorder. The library and the shared state are both nameless memory, so they
 //! need no writable or executable directory, outlive a killed rank, and can't be left behind.
 #![allow(unsafe_code)]
 
@@ -22,12 +22,14 @@ use super::{Hidden, LIBRARY_NAME};
 use crate::evidence::fault::{Effect, Fault};
 use crate::evidence::record::Record;
 use crate::protocol::calls::NAMES;
-use crate::protocol::shared_state::{self, Beacon, Tape, doubt, effect, meddling, parting, phase};
+use crate::protocol::shared_state::{
+    self, ControlBlock, SharedState, doubt, effect, injections, phase, termination,
+};
 use crate::util::os::{self, Sleep};
 
 /// How a rank has said that it is ending.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Parting {
+pub enum Termination {
     /// It is being held at this fatal signal.
     Crash(i32),
     Exit(i32),
@@ -36,7 +38,7 @@ pub enum Parting {
 
 /// What the recorder is to do to a job's calls, besides recording them.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Meddling {
+pub struct Injections {
     pub faults: Vec<Fault>,
     /// For delays.
     pub seed: Option<u32>,
@@ -48,8 +50,8 @@ pub struct Meddling {
 
 /// What is cheap enough to read at every look.
 #[derive(Clone, Debug, Default)]
-pub struct Gauges {
-    pub steps: u64,
+pub struct Counters {
+    pub completed_calls: u64,
     pub polls: u64,
     pub is_running: bool,
     /// Whether some thread is in an MPI call that can wait.
@@ -64,8 +66,8 @@ pub struct Gauges {
 pub struct Reader {
     library: File,
     memory: File,
-    beacon: MmapRaw,
-    /// The tape is read through a copy, since the rank may write it at any moment.
+    control: MmapRaw,
+    /// The shared state is read through a copy, since the rank may write it at any moment.
     copy: MmapMut,
     created: (Instant, u64),
 }
@@ -74,29 +76,29 @@ impl Reader {
     /// With `any_tracer`, a debugger needn't descend from this process.
     pub fn new(hidden: &Hidden, any_tracer: bool) -> io::Result<Self> {
         let nameless = |name| memfd_create(name, MFdFlags::MFD_CLOEXEC).map(File::from);
-        let (mut library, memory) = (nameless(LIBRARY_NAME)?, nameless("h5repro-tape")?);
+        let (mut library, memory) = (nameless(LIBRARY_NAME)?, nameless("h5repro-state")?);
         library.write_all(&hidden.apply())?;
         memory.set_len(shared_state::SIZE as u64)?;
-        let beacon = MmapOptions::new().len(shared_state::TAPE_OFFSET).map_raw(&memory)?;
-        let copy = MmapMut::map_anon(size_of::<Tape>())?;
+        let control = MmapOptions::new().len(shared_state::STATE_OFFSET).map_raw(&memory)?;
+        let copy = MmapMut::map_anon(size_of::<SharedState>())?;
         let reader = Self {
             library,
             memory,
-            beacon,
+            control,
             copy,
             created: (Instant::now(), shared_state::ticks()),
         };
         reader
-            .beacon()
+            .control()
             .tracer
             .store(if any_tracer { -1 } else { std::process::id() as i32 }, Relaxed);
         Ok(reader)
     }
 
-    /// Sets up this rank's share of the job's meddling.
-    pub fn arm(&self, Meddling { faults, seed, census, amounts }: &Meddling, rank: u32) {
+    /// Sets up this rank's share of the job's injections.
+    pub fn arm(&self, Injections { faults, seed, census, amounts }: &Injections, rank: u32) {
         let own = (0..).zip(faults).filter(|(_, fault)| fault.is_on(rank));
-        for ((index, fault), trap) in own.zip(&self.beacon().traps) {
+        for ((index, fault), trap) in own.zip(&self.control().traps) {
             let call = NAMES.iter().position(|&name| name == fault.call.name());
             let (effect, delay) = match fault.effect {
                 Effect::Fail => (effect::FAIL, Duration::ZERO),
@@ -110,18 +112,18 @@ impl Reader {
             trap.countdown.store(fault.nth, Relaxed);
             trap.effect.store(effect, Relaxed);
             trap.nanoseconds.store(delay.as_nanos() as u64, Relaxed);
-            self.beacon().armed.fetch_add(1, Release);
+            self.control().armed.fetch_add(1, Release);
         }
         let asked = [
-            (self.beacon().armed.load(Relaxed) > 0, meddling::FAULTS),
-            (seed.is_some(), meddling::JITTER),
-            (*census, meddling::CENSUS),
-            (*amounts, meddling::AMOUNTS),
+            (self.control().armed.load(Relaxed) > 0, injections::FAULTS),
+            (seed.is_some(), injections::JITTER),
+            (*census, injections::CENSUS),
+            (*amounts, injections::AMOUNTS),
         ];
-        self.beacon().seed.store(seed.unwrap_or(0), Relaxed);
-        self.beacon().rank.store(rank, Relaxed);
+        self.control().seed.store(seed.unwrap_or(0), Relaxed);
+        self.control().rank.store(rank, Relaxed);
         let bits = asked.into_iter().filter_map(|(is_asked, bit)| is_asked.then_some(bit));
-        self.beacon().meddling.store(bits.sum(), Release);
+        self.control().injections.store(bits.sum(), Release);
     }
 
     /// Has `command` load the recorder, ahead of what the user preloads.
@@ -142,46 +144,46 @@ impl Reader {
         command.env(shared_state::VARIABLE, path(&self.memory));
     }
 
-    fn beacon(&self) -> &Beacon {
-        // SAFETY: the mapping is page-aligned and large enough, and a beacon is all atomics.
-        unsafe { &*self.beacon.as_ptr().cast() }
+    fn control(&self) -> &ControlBlock {
+        // SAFETY: the mapping is page-aligned and large enough, and a control block is all atomics.
+        unsafe { &*self.control.as_ptr().cast() }
     }
 
     /// The process that has called `MPI_Init`.
     pub fn rank(&self) -> Option<Pid> {
-        Some(self.beacon().owner.load(Acquire)).filter(|&pid| pid > 0).map(Pid::from_raw)
+        Some(self.control().owner.load(Acquire)).filter(|&pid| pid > 0).map(Pid::from_raw)
     }
 
-    pub fn parting(&self) -> Option<Parting> {
-        let how = match self.beacon().parting.load(Acquire) {
-            parting::CRASH => Parting::Crash,
-            parting::EXIT => Parting::Exit,
-            parting::ABORT => Parting::Abort,
+    pub fn termination(&self) -> Option<Termination> {
+        let how = match self.control().termination.load(Acquire) {
+            termination::CRASH => Termination::Crash,
+            termination::EXIT => Termination::Exit,
+            termination::ABORT => Termination::Abort,
             _ => return None,
         };
-        Some(how(self.beacon().status.load(Relaxed)))
+        Some(how(self.control().status.load(Relaxed)))
     }
 
     /// Lets the rank go on with a failing exit or an abort.
     pub fn release(&self) {
-        self.beacon().released.store(1, Release);
+        self.control().released.store(1, Release);
     }
 
     /// The addresses of the last stack that the rank unwound, innermost first.
     pub fn stack(&self) -> Vec<u64> {
-        let frames = self.beacon().frames.iter().take(self.beacon().depth.load(Acquire) as usize);
+        let frames = self.control().frames.iter().take(self.control().depth.load(Acquire) as usize);
         frames.map(|frame| frame.load(Relaxed)).collect()
     }
 
     /// Asks a thread for its stack, which is empty if it can't or doesn't answer.
     pub fn unwind(&self, rank: Pid, thread: Pid, park: bool) -> Vec<u64> {
         const PATIENCE: Duration = Duration::from_secs(2);
-        let beacon = self.beacon();
-        beacon.depth.store(0, Relaxed);
-        beacon.park.store(park.into(), Release);
+        let control = self.control();
+        control.depth.store(0, Relaxed);
+        control.park.store(park.into(), Release);
         let asked = Instant::now();
         if os::send_if_handled(rank, thread, shared_state::STACK_SIGNAL) {
-            while beacon.depth.load(Acquire) == 0 && asked.elapsed() < PATIENCE {
+            while control.depth.load(Acquire) == 0 && asked.elapsed() < PATIENCE {
                 std::thread::sleep(Duration::from_millis(1));
             }
         }
@@ -190,29 +192,29 @@ impl Reader {
 
     /// Lets a thread go on that was kept in place after it had given its stack.
     pub fn unpark(&self) {
-        self.beacon().park.store(0, Release);
+        self.control().park.store(0, Release);
     }
 
-    /// Copies the tape's first `bytes`. A busy rank can spoil every attempt, but then it is not
+    /// Copies the shared state's first `bytes`. A busy rank can spoil every attempt, but then it is not
     /// waiting, and only its counters matter.
-    fn read(&mut self, bytes: usize) -> &Tape {
+    fn read(&mut self, bytes: usize) -> &SharedState {
         for _ in 0..3 {
-            let before = self.beacon().sequence.load(Acquire);
+            let before = self.control().sequence.load(Acquire);
             self.copy_written(bytes);
-            if before.is_multiple_of(2) && before == self.beacon().sequence.load(Acquire) {
+            if before.is_multiple_of(2) && before == self.control().sequence.load(Acquire) {
                 break;
             }
         }
-        as_tape(&self.copy)
+        as_shared_state(&self.copy)
     }
 
-    /// Most of a tape is never written, and the copy has zeros there already.
+    /// Most of the shared state is never written, and the copy has zeros there already.
     fn copy_written(&mut self, bytes: usize) -> Option<()> {
         let seek = |from: usize, whence| {
-            lseek(&self.memory, (shared_state::TAPE_OFFSET + from) as _, whence).ok()
+            lseek(&self.memory, (shared_state::STATE_OFFSET + from) as _, whence).ok()
         };
         let seek = |from, whence| {
-            Some((seek(from, whence)? as usize - shared_state::TAPE_OFFSET).min(bytes))
+            Some((seek(from, whence)? as usize - shared_state::STATE_OFFSET).min(bytes))
         };
         let mut end = 0;
         while end < bytes {
@@ -221,7 +223,7 @@ impl Reader {
             self.memory
                 .read_exact_at(
                     &mut self.copy[start..end],
-                    (shared_state::TAPE_OFFSET + start) as u64,
+                    (shared_state::STATE_OFFSET + start) as u64,
                 )
                 .ok()?;
         }
@@ -237,25 +239,26 @@ impl Reader {
         }
     }
 
-    pub fn gauges(&mut self) -> Gauges {
-        let used = self.read(offset_of!(Tape, threads)).gauges.threads_used as usize;
-        let used = used.min(as_tape(&self.copy).threads.len());
-        self.read(offset_of!(Tape, threads) + used * size_of::<shared_state::Thread>());
-        let (clock, Tape { gauges, identity, threads, .. }) = (self.clock(), as_tape(&self.copy));
+    pub fn counters(&mut self) -> Counters {
+        let used = self.read(offset_of!(SharedState, threads)).counters.threads_used as usize;
+        let used = used.min(as_shared_state(&self.copy).threads.len());
+        self.read(offset_of!(SharedState, threads) + used * size_of::<shared_state::Thread>());
+        let (clock, SharedState { counters, identity, threads, .. }) =
+            (self.clock(), as_shared_state(&self.copy));
         let in_mpi = |thread: &shared_state::Thread| {
             let open = if thread.depth == 0 { 0 } else { clock.now.saturating_sub(thread.entered) };
             let seconds = clock.seconds(thread.inside.saturating_add(open));
             (thread.id, Duration::try_from_secs_f64(seconds).unwrap_or_default())
         };
-        Gauges {
-            steps: gauges.steps,
-            polls: gauges.polls,
-            is_running: gauges.phase == phase::RUNNING,
+        Counters {
+            completed_calls: counters.completed_calls,
+            polls: counters.polls,
+            is_running: counters.phase == phase::RUNNING,
             is_waiting: threads[..used]
                 .iter()
                 .any(|thread| thread.depth > 0 && thread.mpi[0].is_poll == 0),
             world: (identity.size > 0).then_some((identity.rank as u32, identity.size as u32)),
-            helpers: gauges.helpers.iter().copied().filter(|&id| id != 0).collect(),
+            helpers: counters.helpers.iter().copied().filter(|&id| id != 0).collect(),
             in_mpi: threads[..used].iter().map(in_mpi).collect(),
         }
     }
@@ -263,14 +266,17 @@ impl Reader {
     /// `None` until a process has called `MPI_Init`.
     pub fn record(&mut self, with_past: bool) -> Option<Record> {
         let (rank, clock) = (self.rank()?, self.clock());
-        let tape =
-            self.read(if with_past { size_of::<Tape>() } else { offset_of!(Tape, failures) });
-        let mut record = decode::present(tape);
+        let shared = self.read(if with_past {
+            size_of::<SharedState>()
+        } else {
+            offset_of!(SharedState, failures)
+        });
+        let mut record = decode::present(shared);
         if with_past {
-            record.past = decode::past(tape, clock);
+            record.past = decode::past(shared, clock);
         }
         let is_free = |id: &i32| {
-            !tape.gauges.helpers.contains(id) && record.waits().all(|(t, _)| t.id != *id)
+            !shared.counters.helpers.contains(id) && record.waits().all(|(t, _)| t.id != *id)
         };
         let free: Vec<_> = os::threads(rank).into_iter().filter(is_free).collect();
         let may_wake = |&id: &i32| os::sleep_of(rank, id) != Some(Sleep::Parked);
@@ -285,8 +291,8 @@ impl Reader {
     }
 }
 
-pub(super) fn as_tape(memory: &MmapMut) -> &Tape {
-    assert_eq!(memory.len(), size_of::<Tape>());
-    // SAFETY: a mapping is page-aligned, and a tape is valid with any bits in it.
+pub(super) fn as_shared_state(memory: &MmapMut) -> &SharedState {
+    assert_eq!(memory.len(), size_of::<SharedState>());
+    // SAFETY: a mapping is page-aligned, and the shared state is valid with any bits in it.
     unsafe { &*memory.as_ptr().cast() }
 }

@@ -6,12 +6,12 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::decode::{self, Clock};
-use super::reader::as_tape;
+use super::reader::as_shared_state;
 use super::table::Table;
 use super::wrappers::{self, Wrappers};
 use crate::protocol::abi::{self, Abi, Handle};
 use crate::protocol::calls::with_calls;
-use crate::protocol::shared_state::{Tape, Text};
+use crate::protocol::shared_state::{SharedState, Text};
 
 fn assert_c_holds(mpi: &str, body: &str) {
     let headers = ["assert", "stddef", "hdf5", "mpi"].map(|name| format!("#include <{name}.h>\n"));
@@ -173,14 +173,14 @@ proptest! {
         }
     }
 
-    /// A rank with a wild pointer can write anything on its tape.
+    /// A rank with a wild pointer can write anything in its shared state.
     #[test]
     fn any_bits_on_a_tape_make_a_record_of_bounded_size(noise in vec(prop_oneof![Just(0), Just(255), any::<u8>()], 1..300)) {
-        let mut memory = MmapMut::map_anon(size_of::<Tape>()).unwrap();
+        let mut memory = MmapMut::map_anon(size_of::<SharedState>()).unwrap();
         memory.chunks_mut(noise.len()).for_each(|chunk| chunk.copy_from_slice(&noise[..chunk.len()]));
-        let tape = as_tape(&memory);
-        prop_assert!(decode::present(tape).threads.len() <= tape.threads.len());
-        let past = decode::past(tape, Clock { now: 7, seconds_per_tick: 1e-9 });
-        prop_assert!(past.acts.len() <= 4096 && past.seconds.is_finite());
+        let shared = as_shared_state(&memory);
+        prop_assert!(decode::present(shared).threads.len() <= shared.threads.len());
+        let past = decode::past(shared, Clock { now: 7, seconds_per_tick: 1e-9 });
+        prop_assert!(past.entries.len() <= 4096 && past.seconds.is_finite());
     }
 }

@@ -1,14 +1,14 @@
 //! Keeps a rank's failed calls, so that one which fails in a loop doesn't push out all the others.
 
-use crate::protocol::shared_state::Failure;
+use crate::protocol::shared_state::FailedCall;
 use crate::state::Recorder;
 
 impl Recorder {
     /// Adds a failure. To make room it drops the oldest that has been repeated since, or else the oldest.
     #[cold]
-    pub fn add_failure(&mut self, failure: Failure) {
-        let ring = &mut self.tape.failures;
-        let is_repeated = |(at, old): (usize, &Failure)| {
+    pub fn add_failure(&mut self, failure: FailedCall) {
+        let ring = &mut self.shared.failures;
+        let is_repeated = |(at, old): (usize, &FailedCall)| {
             ring.iter().skip(at + 1).chain([&failure]).any(|later| later.repeats(old))
         };
         let repeated = ring.is_full().then(|| ring.iter().enumerate().position(is_repeated));
@@ -21,7 +21,7 @@ impl Recorder {
     }
 }
 
-impl Failure {
+impl FailedCall {
     /// Whether it is the same call, from the same place, on a name that differs only in its digits.
     fn repeats(&self, other: &Self) -> bool {
         let [own, others] = [self, other]

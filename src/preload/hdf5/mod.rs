@@ -7,7 +7,7 @@ pub mod role;
 use crate::inject::{self, Fate};
 use crate::link::{self, Binding};
 use crate::protocol::calls::Call;
-use crate::protocol::shared_state::{self, Act, Failure, Text, aspect, doubt};
+use crate::protocol::shared_state::{self, CollectiveEntry, FailedCall, Text, argument, doubt};
 use crate::state::{LOCAL, Local, Recorder};
 use crate::{Word, mix, or_unwind, sys};
 use library::Arguments;
@@ -29,7 +29,7 @@ pub struct Object {
 /// Notes which HDF5 is loaded, in case the program never calls it. Its version needs a call.
 pub fn introduce(caller: Word) -> Option<()> {
     let file = link::object_at(link::find(c"H5get_libversion", caller)?)?.file;
-    LOCAL.with(|local| local.lock(|r| r.tape.identity.hdf5_library = Text::head(file.to_bytes())))
+    LOCAL.with(|local| local.lock(|r| r.shared.identity.hdf5_library = Text::head(file.to_bytes())))
 }
 
 pub fn opens_a_file(call: u16) -> bool {
@@ -75,7 +75,7 @@ pub unsafe fn intercept(
         // SAFETY: by this function's contract.
         unsafe { begin(local, thread, call, caller, library, role) };
         let word = or_unwind(real, || {
-            local.lock(|recorder| recorder.tape.threads[thread].hdf5.active = 0);
+            local.lock(|recorder| recorder.shared.threads[thread].hdf5.active = 0);
             local.hdf5.set(None);
         });
         let result = if role.effect == Effect::Opens { word as i64 } else { (word as i32).into() };
@@ -101,8 +101,8 @@ unsafe fn refuse(
     // SAFETY: `role` holds the call's arguments.
     unsafe { begin(local, thread, call, caller, library, role) };
     local.lock(|recorder| {
-        let frame = &mut recorder.tape.threads[thread].hdf5;
-        frame.error = frame.act.failure(inject::reason());
+        let frame = &mut recorder.shared.threads[thread].hdf5;
+        frame.error = frame.entry.failure(inject::reason());
     });
     end(local, thread, call, shared_state::ticks(), library, role, -1);
     local.hdf5.set(None);
@@ -114,7 +114,7 @@ fn library(local: &Local, binding: &'static Binding, caller: Word) -> Option<&'s
     if binding.hdf5.get().is_none() {
         let found = sys::keeping_errno(|| Library::find(caller));
         local.lock(|recorder| {
-            found.as_ref().map(|found| found.describe(&mut recorder.tape.identity))
+            found.as_ref().map(|found| found.describe(&mut recorder.shared.identity))
         });
         let _ = binding.hdf5.set(found);
     }
@@ -139,41 +139,42 @@ unsafe fn begin(
     let selection = role.selection.filter(|_| inject::counts_amounts());
     let elements = followed.zip(selection).map_or(0, |(it, space)| it.selected(role.id, space));
     local.lock(|recorder| {
-        let written = &mut recorder.tape.written.dataset_elements;
+        let written = &mut recorder.shared.written.dataset_elements;
         *written = written.saturating_add(elements);
         let object = followed.and_then(|_| recorder.objects.get(role.id));
         let is_lost = object.is_none() && followed.is_some() && role.id as i64 > 0;
-        let frame = &mut recorder.tape.threads[thread].hdf5;
-        (frame.active, frame.in_history, frame.is_lost, frame.error.step) =
+        let frame = &mut recorder.shared.threads[thread].hdf5;
+        (frame.active, frame.in_history, frame.is_lost, frame.error.sequence) =
             (1, 0, is_lost.into(), 0);
-        let act = &mut frame.act;
-        *act = Act::EMPTY;
-        (act.call, act.caller, act.step) =
-            (call as u16, caller as u64, recorder.tape.gauges.steps + 1);
+        let entry = &mut frame.entry;
+        *entry = CollectiveEntry::EMPTY;
+        (entry.call, entry.caller, entry.sequence) =
+            (call as u16, caller as u64, recorder.shared.counters.completed_calls + 1);
         if let Some(Arguments { dimensions, shape, hashes }) = arguments {
-            (act.dimensions, act.shape) = (dimensions, shape);
-            act.aspects[aspect::SHAPE..=aspect::LAYOUT].copy_from_slice(&hashes);
-            act.aspects[aspect::TARGET] = hash(0, bytes(role.target));
+            (entry.dimensions, entry.shape) = (dimensions, shape);
+            entry.argument_hashes[argument::SHAPE..=argument::LAYOUT].copy_from_slice(&hashes);
+            entry.argument_hashes[argument::TARGET] = hash(0, bytes(role.target));
         }
         if let Some(object) = object {
-            (act.file, act.slot, act.aspects[aspect::NAME]) =
+            (entry.file, entry.slot, entry.argument_hashes[argument::NAME]) =
                 (object.file, object.slot, object.path);
-            act.name.copy_from(&object.name);
+            entry.name.copy_from(&object.name);
         }
         match (role.file, role.path) {
             (Some((name, flags)), _) => {
-                act.name.append(bytes(name));
-                (act.aspects[aspect::NAME], act.aspects[aspect::MODE]) =
+                entry.name.append(bytes(name));
+                (entry.argument_hashes[argument::NAME], entry.argument_hashes[argument::MODE]) =
                     (hash(0, bytes(name)), flags.into());
             }
-            (_, Some(Name::Fixed(path))) => act.descend(path),
-            (_, Some(Name::Argument(path))) => act.descend(bytes(path)),
+            (_, Some(Name::Fixed(path))) => entry.descend(path),
+            (_, Some(Name::Argument(path))) => entry.descend(bytes(path)),
             (None, None) => {}
         }
         if role.attribute != 0 {
-            act.name.append(b"@");
-            act.name.append(bytes(role.attribute));
-            act.aspects[aspect::NAME] = hash(!act.aspects[aspect::NAME], bytes(role.attribute));
+            entry.name.append(b"@");
+            entry.name.append(bytes(role.attribute));
+            entry.argument_hashes[argument::NAME] =
+                hash(!entry.argument_hashes[argument::NAME], bytes(role.attribute));
         }
         if role.is_collective {
             recorder.join_history(thread);
@@ -195,13 +196,16 @@ fn end(
         note_error(local, thread);
     }
     local.lock(|recorder| {
-        let frame = &mut recorder.tape.threads[thread].hdf5;
+        let frame = &mut recorder.shared.threads[thread].hdf5;
         frame.active = 0;
-        let (Act { file, slot, name, aspects: [path, ..], .. }, in_history) =
-            (frame.act, frame.in_history);
+        let (CollectiveEntry { file, slot, name, argument_hashes: [path, ..], .. }, in_history) =
+            (frame.entry, frame.in_history);
         if result < 0 {
-            let failure =
-                if frame.error.step == 0 { frame.act.failure(Text::EMPTY) } else { frame.error };
+            let failure = if frame.error.sequence == 0 {
+                frame.entry.failure(Text::EMPTY)
+            } else {
+                frame.error
+            };
             recorder.add_failure(failure);
         } else if library.is_some_and(|library| library.is_parallel) {
             match role.effect {
@@ -247,8 +251,8 @@ pub fn note_error(local: &Local, thread: usize) {
         local.hdf5.get().flatten().and_then(|library| sys::keeping_errno(|| library.error()))
     {
         local.lock(|recorder| {
-            let frame = &mut recorder.tape.threads[thread].hdf5;
-            frame.error = frame.act.failure(reason);
+            let frame = &mut recorder.shared.threads[thread].hdf5;
+            frame.error = frame.entry.failure(reason);
         });
     }
 }
@@ -258,24 +262,31 @@ fn hash(seed: u64, bytes: &[u8]) -> u64 {
     bytes.chunks(8).map(word).fold(seed, mix)
 }
 
-impl Act {
+impl CollectiveEntry {
     /// Follows a path, so that an object has one name and hash however it was reached.
     fn descend(&mut self, path: &[u8]) {
         if path.starts_with(b"/") {
             self.name.clear();
-            self.aspects[aspect::NAME] = 0;
+            self.argument_hashes[argument::NAME] = 0;
         }
         for part in
             path.split(|&byte| byte == b'/').filter(|&part| !part.is_empty() && part != b".")
         {
             self.name.append(b"/");
             self.name.append(part);
-            self.aspects[aspect::NAME] = hash(mix(self.aspects[aspect::NAME], 0), part);
+            self.argument_hashes[argument::NAME] =
+                hash(mix(self.argument_hashes[argument::NAME], 0), part);
         }
     }
 
-    fn failure(&self, reason: Text<200>) -> Failure {
-        Failure { step: self.step, caller: self.caller, call: self.call, object: self.name, reason }
+    fn failure(&self, reason: Text<200>) -> FailedCall {
+        FailedCall {
+            sequence: self.sequence,
+            caller: self.caller,
+            call: self.call,
+            object: self.name,
+            reason,
+        }
     }
 }
 
@@ -291,34 +302,38 @@ impl Recorder {
 
     /// An HDF5 file is known across ranks by the first MPI file that is opened for it.
     pub fn adopt_file(&mut self, thread: usize, id: u64, slot: u16) {
-        let act = &mut self.tape.threads[thread].hdf5.act;
-        if act.file == 0 {
-            (act.file, act.slot) = (id, slot);
+        let entry = &mut self.shared.threads[thread].hdf5.entry;
+        if entry.file == 0 {
+            (entry.file, entry.slot) = (id, slot);
             self.join_history(thread);
         }
     }
 
     /// Adds the thread's HDF5 call, if it is in one, to its file's history; once.
     pub fn join_history(&mut self, thread: usize) {
-        let tape = &mut *self.tape;
-        let frame = &mut tape.threads[thread].hdf5;
+        let shared = &mut *self.shared;
+        let frame = &mut shared.threads[thread].hdf5;
         if frame.active == 0 || frame.in_history != 0 {
             return;
         } else if frame.is_lost != 0 {
-            tape.gauges.doubts |= doubt::GAPS_IN_HISTORY;
+            shared.counters.doubts |= doubt::GAPS_IN_HISTORY;
         }
-        let act = &mut frame.act;
-        let file = &mut tape.channels[usize::from(act.slot)];
-        if act.file == 0 || file.id != act.file {
+        let entry = &mut frame.entry;
+        let file = &mut shared.channels[usize::from(entry.slot)];
+        if entry.file == 0 || file.id != entry.file {
             return;
         }
         frame.in_history = 1;
-        (act.number, act.rolling) = (file.acts, file.rolling);
-        act.independent = std::mem::take(&mut file.independent);
-        file.acts += 1;
-        file.rolling = act.aspects.into_iter().fold(mix(file.rolling, act.call.into()), mix);
-        *if tape.first_acts.is_full() { tape.later_acts.push() } else { tape.first_acts.push() } =
-            *act;
+        (entry.number, entry.rolling) = (file.entries, file.rolling);
+        entry.independent = std::mem::take(&mut file.independent);
+        file.entries += 1;
+        file.rolling =
+            entry.argument_hashes.into_iter().fold(mix(file.rolling, entry.call.into()), mix);
+        *if shared.first_entries.is_full() {
+            shared.later_entries.push()
+        } else {
+            shared.first_entries.push()
+        } = *entry;
     }
 }
 

@@ -4,7 +4,7 @@ use super::library::Membership;
 use super::role::Kind;
 use crate::protocol::calls::COLLECTIVES;
 use crate::protocol::shared_state::{
-    ANY, Channel, Messages, Operation, TAG_CLASSES, Tape, Text, doubt,
+    ANY, Channel, Messages, Operation, SharedState, TAG_CLASSES, Text, doubt,
 };
 use crate::state::Recorder;
 use crate::{Word, mix};
@@ -25,26 +25,26 @@ impl Recorder {
     pub fn look_up(&mut self, handle: Word) -> (u64, u16) {
         self.channels
             .get(handle)
-            .map_or((0, 0), |&mut slot| (self.tape.channels[slot as usize].id, slot))
+            .map_or((0, 0), |&mut slot| (self.shared.channels[slot as usize].id, slot))
     }
 
     /// The channel with this id, unless its slot has since gone to another.
     pub fn channel(&mut self, id: u64, slot: u16) -> Option<&mut Channel> {
-        Some(&mut self.tape.channels[slot as usize]).filter(|channel| id != 0 && channel.id == id)
+        Some(&mut self.shared.channels[slot as usize]).filter(|channel| id != 0 && channel.id == id)
     }
 
     /// Returns the new channel's id and slot. With no room, it stays unknown.
     pub fn add_channel(&mut self, handle: Word, origin: Origin) -> Option<(u64, u16)> {
         let Origin { kind, by, member: Membership { rank, size, leader }, name, for_hdf5 } = origin;
         self.retire(handle);
-        let channels = self.tape.channels.iter().enumerate();
+        let channels = self.shared.channels.iter().enumerate();
         let slot = match channels.clone().find(|(_, channel)| channel.id == 0) {
             Some((slot, _)) => slot,
             None => channels.filter(|(_, c)| c.retired != 0).min_by_key(|(_, c)| c.retired)?.0,
         };
         let id =
             [by.call.into(), by.nth.into(), leader as u64].into_iter().fold(by.channel, mix) | 1;
-        let channel = &mut self.tape.channels[slot];
+        let channel = &mut self.shared.channels[slot];
         *channel = Channel {
             id,
             retired: 0,
@@ -56,7 +56,7 @@ impl Recorder {
             leader,
             name: Text::EMPTY,
             entered: [0; COLLECTIVES],
-            acts: 0,
+            entries: 0,
             rolling: 0,
             independent: 0,
         };
@@ -65,10 +65,10 @@ impl Recorder {
         Some((id, slot as u16))
     }
 
-    /// A freed channel stays on the tape for a while, since other ranks may still wait on it.
+    /// A freed channel stays in the shared state for a while, since other ranks may still wait on it.
     pub fn retire(&mut self, handle: Word) {
         if let Some(slot) = self.channels.remove(handle) {
-            self.tape.channels[slot as usize].retired = self.tape.gauges.steps + 1;
+            self.shared.channels[slot as usize].retired = self.shared.counters.completed_calls + 1;
         }
     }
 
@@ -88,7 +88,7 @@ impl Recorder {
     ) -> Option<&mut Messages> {
         const PROBES: usize = 32;
         self.channel(channel, slot)?;
-        let Tape { messages: table, channels, gauges, .. } = &mut *self.tape;
+        let SharedState { messages: table, channels, counters, .. } = &mut *self.shared;
         let (home, length) =
             ((mix(mix(channel, peer as u64), class as u64) >> 32) as usize, table.len());
         let probes = || (home..home + PROBES).map(|at| at % length);
@@ -102,7 +102,7 @@ impl Recorder {
             table[at].channel == 0 || channels[table[at].slot as usize].id != table[at].channel
         };
         let Some(at) = probes().find(is_free) else {
-            gauges.doubts |= doubt::UNCOUNTED_MESSAGES;
+            counters.doubts |= doubt::UNCOUNTED_MESSAGES;
             return None;
         };
         table[at] = Messages { channel, slot: slot.into(), peer, class, ..Messages::default() };

@@ -107,7 +107,7 @@ impl Library {
         }
     }
 
-    /// A peer and a tag in the tape's terms; `None` for `MPI_PROC_NULL`.
+    /// A peer and a tag in the shared state's terms; `None` for `MPI_PROC_NULL`.
     pub fn envelope(&self, peer: i32, tag: i32) -> Option<(i32, i32)> {
         let wild = |value, wildcard| if value == wildcard { ANY } else { value };
         (peer != self.abi.no_process)
@@ -215,10 +215,10 @@ pub fn finish() {
     super::trace::finish();
     LOCAL.with(|local| {
         local.lock(|recorder| {
-            if std::mem::replace(&mut recorder.tape.gauges.phase, phase::FINISHED)
+            if std::mem::replace(&mut recorder.shared.counters.phase, phase::FINISHED)
                 != phase::FINISHED
             {
-                recorder.tape.identity.finished = shared_state::ticks();
+                recorder.shared.identity.finished = shared_state::ticks();
             }
         })
     });

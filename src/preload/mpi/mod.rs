@@ -16,7 +16,7 @@ use crate::inject::{self, Fate};
 use crate::link::Binding;
 use crate::protocol::abi;
 use crate::protocol::calls::{Call, NAMES};
-use crate::protocol::shared_state::{self, Failure, Operation, Text, doubt, parting, phase};
+use crate::protocol::shared_state::{self, FailedCall, Operation, Text, doubt, phase, termination};
 use crate::state::{self, LOCAL, Local};
 use crate::{Word, hdf5, or_unwind, sys, threads};
 use channels::Origin;
@@ -56,7 +56,7 @@ pub unsafe fn intercept(
         }
         match *role {
             Role::Init | Role::Session if depth == 0 => before_init(caller),
-            Role::Abort { code } => crate::termination::announce(parting::ABORT, code as i32),
+            Role::Abort { code } => crate::termination::announce(termination::ABORT, code as i32),
             // At any depth, and before the call, after which another thread may be given the handle.
             Role::Free { handle } if let Some(mpi) = LIBRARY.get() => {
                 // SAFETY: the call reads this handle.
@@ -88,7 +88,7 @@ pub unsafe fn intercept(
         // SAFETY: by this function's contract.
         unsafe { visit.begin(local) };
         let word = or_unwind(real, || {
-            local.lock(|recorder| recorder.tape.threads[thread].depth = depth as u32);
+            local.lock(|recorder| recorder.shared.threads[thread].depth = depth as u32);
             current.set(None);
         });
         // SAFETY: as above.
@@ -104,14 +104,15 @@ fn fail(local: &Local, call: Call, caller: Word, fate: Fate) -> Word {
     let (now, is_nested) = (shared_state::ticks(), local.hdf5.get().is_some());
     local.lock(|recorder| {
         match fate {
-            Fate::Overruled => recorder.tape.recent.last_mut().failed = 1,
+            Fate::Overruled => recorder.shared.recent.last_mut().failed = 1,
             _ => recorder.complete(call, now, now, true).nested = is_nested.into(),
         }
         // Within an HDF5 call, the error is HDF5's to report.
         if !is_nested {
-            let (step, caller, call) = (recorder.tape.gauges.steps, caller as u64, call as u16);
-            recorder.add_failure(Failure {
-                step,
+            let (sequence, caller, call) =
+                (recorder.shared.counters.completed_calls, caller as u64, call as u16);
+            recorder.add_failure(FailedCall {
+                sequence,
                 caller,
                 call,
                 object: Text::EMPTY,
@@ -127,12 +128,13 @@ fn fail(local: &Local, call: Call, caller: Word, fate: Fate) -> Word {
 #[cold]
 fn before_init(caller: Word) {
     sys::keeping_errno(|| {
-        let beacon = state::claim()?;
-        crate::termination::prepare(beacon);
+        let control = state::claim()?;
+        crate::termination::prepare(control);
         threads::publish_helpers();
         hdf5::introduce(caller);
         let (banner, file) = library::introduce(caller)?;
-        LOCAL.with(|local| local.lock(|r| library::describe(&mut r.tape.identity, &banner, &file)))
+        LOCAL
+            .with(|local| local.lock(|r| library::describe(&mut r.shared.identity, &banner, &file)))
     });
 }
 
@@ -142,8 +144,8 @@ fn after_session_init(local: &Local) {
     crate::termination::take_signals();
     local.lock(|recorder| {
         recorder.doubt(role::UNKNOWN_TRAFFIC);
-        if recorder.tape.gauges.phase < phase::RUNNING {
-            (recorder.tape.gauges.phase, recorder.tape.identity.started) =
+        if recorder.shared.counters.phase < phase::RUNNING {
+            (recorder.shared.counters.phase, recorder.shared.identity.started) =
                 (phase::RUNNING, shared_state::ticks());
         }
     });
@@ -176,12 +178,12 @@ fn after_init(local: &Local, caller: Word) {
                 Origin { kind: Kind::Communicator, by, member, name, for_hdf5: false },
             );
         }
-        let identity = &mut recorder.tape.identity;
+        let identity = &mut recorder.shared.identity;
         if let Some((.., world)) = predefined.first() {
             (identity.rank, identity.size) = (world.rank, world.size);
         }
         identity.started = shared_state::ticks();
         recorder.doubt(doubts);
-        recorder.tape.gauges.phase = phase::RUNNING;
+        recorder.shared.counters.phase = phase::RUNNING;
     });
 }

@@ -1,6 +1,6 @@
 //! One MPI call, from its beginning to its end.
 //!
-//! Operations are written straight to the tape, field by field. Building one and then copying it
+//! Operations are written straight to the shared state, field by field. Building one and then copying it
 //! costs more than all else here, since the processor must wait for the narrow stores.
 
 use super::channels::Origin;
@@ -10,7 +10,9 @@ use super::role::{Collective, Kind, Mode, Role, Transfer};
 use super::{LIBRARY, after_init, after_session_init};
 use crate::protocol::abi;
 use crate::protocol::calls::Call;
-use crate::protocol::shared_state::{self, Failure, MpiFrame, Operation, Text, doubt, operation};
+use crate::protocol::shared_state::{
+    self, FailedCall, MpiFrame, Operation, Text, doubt, operation,
+};
 use crate::state::{Local, Recorder};
 use crate::{Word, hdf5, sys};
 
@@ -49,7 +51,7 @@ impl Visit<'_> {
 
     #[inline(always)]
     fn frame<'r>(&self, recorder: &'r mut Recorder) -> &'r mut MpiFrame {
-        &mut recorder.tape.threads[self.thread].mpi[self.depth]
+        &mut recorder.shared.threads[self.thread].mpi[self.depth]
     }
 
     #[inline(always)]
@@ -76,7 +78,7 @@ impl Visit<'_> {
                     // SAFETY: by the contract.
                     unsafe { self.account(recorder, mpi) };
                 }
-                let thread = &mut recorder.tape.threads[self.thread];
+                let thread = &mut recorder.shared.threads[self.thread];
                 if self.depth == 0 {
                     thread.entered = self.began;
                 }
@@ -138,7 +140,7 @@ impl Visit<'_> {
     fn enter_collective(&mut self, recorder: &mut Recorder, collective: &Collective, handle: Word) {
         // The program's own operator may compute for any length of time.
         let may_compute =
-            collective.reduces && recorder.tape.gauges.doubts & doubt::OWN_REDUCTIONS != 0;
+            collective.reduces && recorder.shared.counters.doubts & doubt::OWN_REDUCTIONS != 0;
         let kind = if may_compute { 0 } else { collective.waits };
         let (channel, slot) = recorder.look_up(handle);
         let mut nth = 0;
@@ -226,13 +228,13 @@ impl Visit<'_> {
                     Some(mpi) => unsafe { self.settle(recorder, mpi, result == 0) },
                     None => false,
                 };
-                let thread = &mut recorder.tape.threads[self.thread];
+                let thread = &mut recorder.shared.threads[self.thread];
                 thread.depth = self.depth as u32;
                 if self.depth == 0 {
                     thread.inside += ended.saturating_sub(self.began);
                 }
                 if self.is_poll() && !found {
-                    recorder.tape.gauges.polls += 1;
+                    recorder.shared.counters.polls += 1;
                     return;
                 }
                 let (nested, frame) = (thread.hdf5.active, &mut thread.mpi[self.depth]);
@@ -269,8 +271,8 @@ impl Visit<'_> {
                 object.append(unsafe { sys::bytes(name) });
             }
             local.lock(|recorder| {
-                let step = recorder.tape.gauges.steps + 1;
-                recorder.add_failure(Failure { step, caller, call, object, reason });
+                let sequence = recorder.shared.counters.completed_calls + 1;
+                recorder.add_failure(FailedCall { sequence, caller, call, object, reason });
             });
         }
     }
@@ -343,9 +345,9 @@ impl Visit<'_> {
             Kind::File | Kind::Window => inherited,
         };
         local.lock(|recorder| {
-            let frame = &recorder.tape.threads[self.thread].hdf5;
+            let frame = &recorder.shared.threads[self.thread].hdf5;
             let (file, opening) =
-                (frame.act.name, frame.active != 0 && hdf5::opens_a_file(frame.act.call));
+                (frame.entry.name, frame.active != 0 && hdf5::opens_a_file(frame.entry.call));
             let for_hdf5 = opening && kind == Kind::Communicator;
             let name = if for_hdf5 { file.as_bytes() } else { name };
             let (id, slot) =

@@ -64,7 +64,7 @@ unsafe fn add(call: Call, count: u64, datatype: Word) -> Option<()> {
         // SAFETY: a valid datatype, and a place for its size.
         sys::keeping_errno(|| unsafe { invoke(type_size, [datatype, out(&mut size)]) });
         local.lock(|recorder| {
-            let bytes = &mut recorder.tape.written.mpi_bytes;
+            let bytes = &mut recorder.shared.written.mpi_bytes;
             *bytes = bytes.saturating_add(count.saturating_mul(size));
         })
     })

@@ -9,7 +9,7 @@ use super::graph::Graph;
 use super::{Picture, bar, tree};
 use crate::diagnose::timeline::Lane;
 use crate::report::account::{self, MAX_FINDINGS, MAX_GROUPS};
-use crate::report::{Finding, Run, Shelf, Trial};
+use crate::report::{FileSource, Finding, Run, Trial};
 use crate::run::launch::Mailbox;
 use crate::util::{os, text};
 
@@ -18,9 +18,9 @@ const MAX_TILES: usize = 300;
 const MAX_RANKS: usize = 8;
 const MAX_FILE: usize = 24 << 10;
 
-pub fn run(run: &Run, shelf: &dyn Shelf) -> Picture {
+pub fn run(run: &Run, files: &dyn FileSource) -> Picture {
     let findings = run.findings.iter().take(MAX_FINDINGS).map(|finding| {
-        let mut shown = pictures(finding, shelf);
+        let mut shown = pictures(finding, files);
         shown["observations"] = json!(account::observations(run, finding));
         shown
     });
@@ -34,7 +34,7 @@ pub fn run(run: &Run, shelf: &dyn Shelf) -> Picture {
         "findings": findings.collect_vec(),
         "more": account::rest(run.findings.len(), MAX_FINDINGS, "finding"),
         "setting": account::setting(run).append(account::time(run)),
-        "details": details.filter_map(|path| file(path, path, shelf)).collect_vec(),
+        "details": details.filter_map(|path| file(path, path, files)).collect_vec(),
     });
     Picture { template: "run.html", outcome: Some(run.outcome), data }
 }
@@ -46,10 +46,10 @@ fn tile(trials: &[Trial]) -> Value {
     json!({ "outcome": worst.outcome, "label": label })
 }
 
-pub fn pictures(finding: &Finding, shelf: &dyn Shelf) -> Value {
+pub fn pictures(finding: &Finding, files: &dyn FileSource) -> Value {
     let diagnosis = &finding.diagnosis;
     let groups = &diagnosis.groups[..MAX_GROUPS.min(diagnosis.groups.len())];
-    let files = chosen_ranks(finding).into_iter().flat_map(|rank| {
+    let of_ranks = chosen_ranks(finding).into_iter().flat_map(|rank| {
         let backtrace = finding.backtraces.iter().find(|backtrace| backtrace.rank == rank);
         let trial = Mailbox::open(Path::new(&finding.directory));
         let on = diagnosis.hosts_of(&[rank]).map(|host| format!(" on {host}")).unwrap_or_default();
@@ -61,7 +61,7 @@ pub fn pictures(finding: &Finding, shelf: &dyn Shelf) -> Value {
         paths
             .into_iter()
             .flatten()
-            .filter_map(move |(what, path)| file(&format!("rank {rank}{on}: {what}"), &path, shelf))
+            .filter_map(move |(what, path)| file(&format!("rank {rank}{on}: {what}"), &path, files))
     });
     let launcher = os::lossy(Mailbox::open(Path::new(&finding.directory)).launcher_output());
     json!({
@@ -78,7 +78,7 @@ pub fn pictures(finding: &Finding, shelf: &dyn Shelf) -> Value {
         "difference": diagnosis.first_difference.as_ref().filter(|found| !found.sides.is_empty()).map(|found| json!({ "file": found.file, "number": found.number })),
         "tree": tree::of(groups),
         "more_groups": account::rest(diagnosis.groups.len(), MAX_GROUPS, "group"),
-        "files": files.chain(file("launcher: output", &launcher, shelf)).collect_vec(),
+        "files": of_ranks.chain(file("launcher: output", &launcher, files)).collect_vec(),
     })
 }
 
@@ -90,15 +90,15 @@ fn chosen_ranks(finding: &Finding) -> Vec<u32> {
     if chosen.is_empty() { (0..MAX_RANKS as u32).collect() } else { chosen }
 }
 
-fn file(title: &str, path: &str, shelf: &dyn Shelf) -> Option<Value> {
-    let text = shelf.excerpt(path, MAX_FILE)?.text;
+fn file(title: &str, path: &str, files: &dyn FileSource) -> Option<Value> {
+    let text = files.excerpt(path, MAX_FILE)?.text;
     (!text.trim().is_empty()).then(|| json!({ "title": title, "text": text.trim_end() }))
 }
 
 /// In three parts, so that every lane has its difference at one height.
 fn lane(lane: &Lane) -> Value {
-    let parting = lane.calls.iter().position(|call| call.differs).unwrap_or(lane.calls.len());
-    let (before, rest) = lane.calls.split_at(parting);
+    let difference = lane.calls.iter().position(|call| call.differs).unwrap_or(lane.calls.len());
+    let (before, rest) = lane.calls.split_at(difference);
     let (at, after) = rest.split_at(rest.len().min(1));
     json!({
         "ranks": text::few_ranks(&lane.ranks),

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Picture, bar, run};
 use crate::evidence::outcome::{Counts, Outcome};
-use crate::report::Shelf;
+use crate::report::FileSource;
 use crate::report::bisection::Bisection;
 use crate::report::exploration::Exploration;
 use crate::report::fixes::Fixes;
@@ -130,12 +130,12 @@ pub fn sizes(report: &Reduced) -> Picture {
 }
 
 /// The library's own deadlocks, which are those to report upstream.
-pub fn discoveries(report: &Exploration, shelf: &dyn Shelf) -> Picture {
+pub fn discoveries(report: &Exploration, files: &dyn FileSource) -> Picture {
     const MAX_SHOWN: usize = 4;
     let findings = &report.found.findings;
     let shown = findings.iter().filter(|discovery| discovery.blame == Some(Blame::Library));
     let shown = (1..).zip(shown.take(MAX_SHOWN)).map(|(number, discovery)| {
-        let mut pictures = run::pictures(&discovery.finding, shelf);
+        let mut pictures = run::pictures(&discovery.finding, files);
         pictures["title"] = format!("{number}: {}", discovery.title()).into();
         pictures["trigger"] = text::sentence(&format!("when {}", discovery.trigger)).into();
         pictures

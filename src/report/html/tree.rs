@@ -31,7 +31,7 @@ struct Shown {
     is_innermost: bool,
 }
 
-struct Stack<'a> {
+struct CallPath<'a> {
     ranks: &'a [u32],
     /// The outermost first, each with whether it is worth a line of its own.
     frames: Vec<(&'a Frame, bool)>,
@@ -44,12 +44,12 @@ pub fn of(groups: &[Group]) -> Vec<Branch> {
             let is_own = Some(depth) > entry && frame.is_the_programs();
             (frame, is_own || frame.is_api() || depth == 0)
         });
-        Stack { ranks: &group.ranks, frames: frames.collect() }
+        CallPath { ranks: &group.ranks, frames: frames.collect() }
     });
     branches(&stacks.collect_vec().iter().collect_vec(), 0)
 }
 
-impl Stack<'_> {
+impl CallPath<'_> {
     /// Two calls from one function are told apart by their lines, where those are known.
     fn key(&self, depth: usize) -> Option<impl Eq> {
         let (frame, _) = self.frames.get(depth)?;
@@ -57,7 +57,7 @@ impl Stack<'_> {
     }
 }
 
-fn branches(stacks: &[&Stack], depth: usize) -> Vec<Branch> {
+fn branches(stacks: &[&CallPath], depth: usize) -> Vec<Branch> {
     let branch = |key| {
         let alike =
             stacks.iter().copied().filter(|s| s.key(depth).as_ref() == Some(&key)).collect_vec();

@@ -11,7 +11,7 @@ use nix::unistd::{Pid, getpid};
 use procfs::process::{Process, Stat, Task};
 use serde::{Deserialize, Serialize};
 
-use crate::inspect::recorder::Gauges;
+use crate::inspect::recorder::Counters;
 use crate::util::os;
 
 /// CPU time outside MPI counts once there is more of it than the kernel's rounding could make.
@@ -103,7 +103,7 @@ fn bytes(io: procfs::process::Io) -> u64 {
 #[derive(Clone)]
 struct Reading {
     at: Instant,
-    gauges: Gauges,
+    counters: Counters,
     /// These include threads and children that have ended.
     cpu: Duration,
     bytes: u64,
@@ -112,9 +112,9 @@ struct Reading {
 }
 
 impl Reading {
-    fn take(gauges: &Gauges) -> Self {
-        let (at, gauges, threads) = (Instant::now(), gauges.clone(), HashMap::new());
-        let mut reading = Self { at, gauges, cpu: Duration::ZERO, bytes: 0, faults: 0, threads };
+    fn take(counters: &Counters) -> Self {
+        let (at, counters, threads) = (Instant::now(), counters.clone(), HashMap::new());
+        let mut reading = Self { at, counters, cpu: Duration::ZERO, bytes: 0, faults: 0, threads };
         for process in
             os::descendants_quickly(getpid()).into_iter().flat_map(|pid| Process::new(pid.as_raw()))
         {
@@ -134,7 +134,7 @@ impl Reading {
     fn own(&self) -> impl Iterator<Item = &Effort> {
         self.threads
             .iter()
-            .filter(|(id, _)| !self.gauges.helpers.contains(id))
+            .filter(|(id, _)| !self.counters.helpers.contains(id))
             .map(|(_, effort)| effort)
     }
 
@@ -151,22 +151,23 @@ impl Reading {
             };
             of(self).saturating_sub(of(earlier))
         };
-        let in_mpi = self.gauges.in_mpi.iter().map(|(id, total)| {
-            let before = earlier.gauges.in_mpi.iter().find(|(earlier, _)| earlier == id);
+        let in_mpi = self.counters.in_mpi.iter().map(|(id, total)| {
+            let before = earlier.counters.in_mpi.iter().find(|(earlier, _)| earlier == id);
             let inside = total.saturating_sub(before.map_or(Duration::ZERO, |&(_, total)| total));
             cpu(id).saturating_sub(wall.saturating_sub(inside))
         });
         let times = |each: Duration, n: u64| each.saturating_mul(n.try_into().unwrap_or(u32::MAX));
-        let polling = times(PER_POLL, self.gauges.polls.saturating_sub(earlier.gauges.polls));
+        let polling = times(PER_POLL, self.counters.polls.saturating_sub(earlier.counters.polls));
         let sleeping = times(PER_SLEEP, self.grown(earlier, |effort| effort.sleeps)).min(wall / 10);
-        let waiting = in_mpi.chain(self.gauges.helpers.iter().map(cpu)).chain([polling, sleeping]);
+        let waiting =
+            in_mpi.chain(self.counters.helpers.iter().map(cpu)).chain([polling, sleeping]);
         self.cpu.saturating_sub(earlier.cpu).saturating_sub(waiting.sum())
     }
 }
 
 pub struct Monitor {
     activity: Activity,
-    steps: u64,
+    completed_calls: u64,
     /// When the rank was last seen to make a call, or was last read.
     latest: Instant,
     /// The readings at the last progress, and at the start of this spell.
@@ -175,18 +176,25 @@ pub struct Monitor {
 
 impl Monitor {
     pub fn new() -> Self {
-        Self { activity: Activity::default(), steps: 0, latest: Instant::now(), quiet: None }
+        Self {
+            activity: Activity::default(),
+            completed_calls: 0,
+            latest: Instant::now(),
+            quiet: None,
+        }
     }
 
     /// A rank that is making calls needs no closer look, and a quiet one needs none often.
-    pub fn observe(&mut self, gauges: &Gauges, urgently: bool) -> Activity {
+    pub fn observe(&mut self, counters: &Counters, urgently: bool) -> Activity {
         const INTERVAL: Duration = Duration::from_millis(400);
-        if std::mem::replace(&mut self.steps, gauges.steps) != gauges.steps {
+        if std::mem::replace(&mut self.completed_calls, counters.completed_calls)
+            != counters.completed_calls
+        {
             (self.quiet, self.latest) = (None, Instant::now());
             self.activity =
                 Activity { progress: self.activity.progress + 1, ..Activity::default() };
         } else if urgently || self.latest.elapsed() > INTERVAL {
-            self.compare(Reading::take(gauges));
+            self.compare(Reading::take(counters));
         }
         self.activity
     }

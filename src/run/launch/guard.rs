@@ -22,7 +22,7 @@ use nix::unistd::{Pid, getpid};
 
 use super::console::Console;
 use super::segments::Segments;
-use super::{Charge, pause};
+use super::{GuardSpec, pause};
 use crate::system::cluster::scheduler;
 use crate::util::os::{self, CommandExt, Exit, Scratch};
 
@@ -44,7 +44,9 @@ enum News {
 }
 
 /// Runs the launcher, and returns how it ended.
-pub fn guard(Charge { command, session_variables, is_gentle, grace }: Charge) -> Result<Exit> {
+pub fn guard(
+    GuardSpec { command, session_variables, is_gentle, grace }: GuardSpec,
+) -> Result<Exit> {
     prctl::set_child_subreaper(true)?;
     let signalled = Arc::new(AtomicBool::new(false));
     for signal in [Signal::SIGTERM, Signal::SIGINT, HANG_UP] {

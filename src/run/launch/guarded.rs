@@ -10,7 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use wait_timeout::ChildExt;
 
-use super::{Charge, Mailbox, pause};
+use super::{GuardSpec, Mailbox, pause};
 use crate::util::os::{CommandExt, Exit};
 
 /// Why a trial has no result.
@@ -34,12 +34,12 @@ pub struct Guarded<'a> {
 impl<'a> Guarded<'a> {
     pub fn start(
         mailbox: &Mailbox,
-        charge: &Charge,
+        guard_spec: &GuardSpec,
         input: Stdio,
         log: &Path,
         cancelled: &'a dyn Fn() -> bool,
     ) -> io::Result<Self> {
-        mailbox.post_charge(charge)?;
+        mailbox.post_guard_spec(guard_spec)?;
         let mut guard = Command::new(std::env::current_exe()?);
         guard.arg("guard").arg(mailbox.trial()).stdin(input).stderr(File::create(log)?);
         Self::spawn(guard, cancelled)

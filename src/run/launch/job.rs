@@ -13,7 +13,8 @@ use nix::sys::signal::{Signal, raise};
 use super::mailbox::Flag;
 use super::message::Order;
 use super::{
-    ALERT, Action, Charge, Guarded, Halt, Mailbox, Status, Ticket, pause, rank_wrapper, spacing,
+    ALERT, Action, GuardSpec, Guarded, Halt, Mailbox, RankSpec, Status, pause, rank_wrapper,
+    spacing,
 };
 use crate::util::os::signals::Inbox;
 use crate::util::os::{self, Exit, Identity};
@@ -65,21 +66,21 @@ impl<'a> Job<'a> {
     /// The launcher is given the command that starts a supervisor.
     pub fn start(
         mailbox: &'a Mailbox,
-        mut launcher: Charge,
-        ticket: &Ticket,
+        mut launcher: GuardSpec,
+        spec: &RankSpec,
         input: Stdio,
         cues: Cues<'a>,
     ) -> io::Result<Self> {
-        let Ticket { ranks, is_spread, .. } = *ticket;
-        let verb = if is_spread { "escort" } else { "supervise" };
+        let RankSpec { ranks, is_spread, .. } = *spec;
+        let verb = if is_spread { "wrap-rank" } else { "supervise" };
         launcher.command.give([
             std::env::current_exe()?.into(),
             verb.into(),
             mailbox.trial().into(),
         ]);
-        launcher.command.env.push((rank_wrapper::MARK.into(), ticket.job.clone()));
-        launcher.grace = ticket.grace;
-        mailbox.post_ticket(ticket)?;
+        launcher.command.env.push((rank_wrapper::MARK.into(), spec.job.clone()));
+        launcher.grace = spec.grace;
+        mailbox.post_rank_spec(spec)?;
         let launcher =
             Guarded::start(mailbox, &launcher, input, &mailbox.launcher_output(), cues.cancelled)?;
         Ok(Self {
@@ -163,7 +164,7 @@ impl<'a> Job<'a> {
         let known = &mut self.known[rank as usize];
         *known = self.mailbox.status(rank).or(known.take());
         let status = known.as_mut()?;
-        // Without an escort, a supervisor that the launcher ends can't say so itself.
+        // Without a rank wrapper, a supervisor that the launcher ends can't say so itself.
         if !self.is_spread
             && !status.is_final()
             && status.supervisor.as_ref().is_some_and(Identity::has_ended)
@@ -183,7 +184,7 @@ impl<'a> Job<'a> {
         if !late.is_empty() && self.is_spread {
             self.patience = (self.patience * 2).min(MAX_PATIENCE);
         }
-        let (limit, excused) = match action {
+        let (limit, uncertain) = match action {
             Action::Report => (self.patience, Vec::new()),
             Action::Gdb(_, limit) | Action::Terminate(limit) => {
                 (self.patience + limit, still_silent)
@@ -197,7 +198,7 @@ impl<'a> Job<'a> {
         // An order that can't be posted goes unanswered, and the job runs on.
         let _ = self.mailbox.post_order(&Order { serial, action });
         let mut owing =
-            (0..self.ranks()).filter(|rank| excused.binary_search(rank).is_err()).peekable();
+            (0..self.ranks()).filter(|rank| uncertain.binary_search(rank).is_err()).peekable();
         loop {
             let nap = ALERT.max(asked.elapsed() / 10).min(pause(asked));
             let ended = self.launcher.sleep(nap)?.is_some();
@@ -208,9 +209,9 @@ impl<'a> Job<'a> {
             if owing.peek().is_none() || ended || waited > limit {
                 let owing: Vec<_> = owing
                     .filter(|&rank| self.owes(rank, serial))
-                    .merge(excused.iter().copied())
+                    .merge(uncertain.iter().copied())
                     .collect();
-                self.silent = if ended { excused } else { owing.clone() };
+                self.silent = if ended { uncertain } else { owing.clone() };
                 return Ok(owing);
             }
         }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::message::{Charge, Order, Status, Ticket};
+use super::message::{GuardSpec, Order, RankSpec, Status};
 use super::{Stream, reserve};
 use crate::evidence::event::Event;
 use crate::inspect::backtrace::{Source, gdb};
@@ -101,24 +101,24 @@ impl Mailbox {
         lines.split(|&b| b == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
     }
 
-    pub fn charge(&self) -> io::Result<Charge> {
+    pub fn guard_spec(&self) -> io::Result<GuardSpec> {
         self.read("charge")
     }
 
-    pub fn post_charge(&self, charge: &Charge) -> io::Result<()> {
-        self.post("charge", charge).map(drop)
+    pub fn post_guard_spec(&self, guard_spec: &GuardSpec) -> io::Result<()> {
+        self.post("charge", guard_spec).map(drop)
     }
 
-    pub fn post_ticket(&self, ticket: &Ticket) -> io::Result<()> {
-        os::write_privately(&self.file("ticket"), &serde_json::to_vec(ticket)?)
+    pub fn post_rank_spec(&self, spec: &RankSpec) -> io::Result<()> {
+        os::write_privately(&self.file("rank-spec"), &serde_json::to_vec(spec)?)
     }
 
-    /// The ticket, once this host sees it and the rank's directory.
-    pub fn await_ticket(&self) -> anyhow::Result<Ticket> {
-        let ticket: Ticket = self.await_message("ticket")?;
-        let directory = Path::new(&ticket.rank.directory);
+    /// The ranks' spec, once this host sees it and the rank's directory.
+    pub fn await_rank_spec(&self) -> anyhow::Result<RankSpec> {
+        let spec: RankSpec = self.await_message("rank-spec")?;
+        let directory = Path::new(&spec.rank.directory);
         patiently(directory, || fs::metadata(directory))?;
-        Ok(ticket)
+        Ok(spec)
     }
 
     pub fn await_message<T: DeserializeOwned>(&self, name: &str) -> anyhow::Result<T> {

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::{Activity, Effort, Mailbox, Outlet};
 use crate::evidence::record::Record;
 use crate::inspect::backtrace::{Mapping, gdb};
-use crate::inspect::recorder::{Hidden, Meddling, Parting};
-use crate::scenario::Appetite;
+use crate::inspect::recorder::{Hidden, Injections, Termination};
+use crate::scenario::MemoryNeed;
 use crate::system::cluster;
 use crate::system::stack::Launcher;
 use crate::util::os::{self, Exit, Identity};
@@ -22,17 +22,17 @@ use crate::util::ranks::Ranks;
 
 /// What a guard is to start.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Charge {
+pub struct GuardSpec {
     pub command: Invocation,
     /// Variables that point the command to a directory for its session.
     pub session_variables: Vec<String>,
     /// Whether it must be asked to end before anything is killed, as when it has work on other hosts.
     pub is_gentle: bool,
-    /// As in the job's [`Ticket`].
+    /// As in the job's [`RankSpec`].
     pub grace: Duration,
 }
 
-impl Charge {
+impl GuardSpec {
     /// A launcher that has yet to be [given](Invocation::give) its command.
     pub fn of(
         launcher: &Launcher,
@@ -69,7 +69,7 @@ impl Charge {
 
 /// What each supervisor is to start.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Ticket {
+pub struct RankSpec {
     pub ranks: u32,
     /// The first of these that is set has the rank's number.
     pub rank_variables: Vec<String>,
@@ -91,8 +91,8 @@ pub struct Ticket {
     /// Whether the user's own debugger may attach.
     pub any_tracer: bool,
     pub gdb: gdb::Extras,
-    pub meddling: Meddling,
-    pub appetite: Appetite,
+    pub injections: Injections,
+    pub memory_need: MemoryNeed,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -172,7 +172,7 @@ pub struct Status {
     pub activity: Activity,
     pub host: String,
     pub pid: i32,
-    pub parting: Option<Parting>,
+    pub termination: Option<Termination>,
     /// `None` if the recorder has seen no `MPI_Init`.
     pub record: Option<Record>,
     /// Until then, the programs that the rank's processes have run.
@@ -208,6 +208,6 @@ impl Status {
 
     pub fn has_failed(&self) -> bool {
         self.exit.is_some_and(|exit| exit != Exit::Code(0))
-            || self.parting.is_some_and(|parting| parting != Parting::Exit(0))
+            || self.termination.is_some_and(|termination| termination != Termination::Exit(0))
     }
 }

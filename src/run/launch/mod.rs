@@ -7,7 +7,7 @@
 //!
 //! The [`guard`] and each [`supervisor`] are `h5repro` again, under hidden verbs. They talk to the
 //! [`Job`] through files in a [`mailbox`], so nothing listens on a port. Where ranks may be on other
-//! hosts, an [`escort`] gives each supervisor a guard of its own.
+//! hosts, an [`wrap_rank`] gives each supervisor a guard of its own.
 
 mod activity;
 mod console;
@@ -23,9 +23,9 @@ mod relay;
 mod reserve;
 pub mod resources;
 mod segments;
-mod stacks;
 pub mod supervisor;
 mod teardown;
+mod unwind;
 
 use std::time::{Duration, Instant};
 
@@ -33,7 +33,7 @@ pub use activity::{Activity, Effort, State};
 pub use guarded::{Guarded, Halt};
 pub use job::{Cues, Job, News};
 pub use mailbox::{BLIND, Mailbox};
-pub use message::{Action, Charge, Invocation, Status, Ticket};
+pub use message::{Action, GuardSpec, Invocation, RankSpec, Status};
 pub use outlet::{Outlet, Stream};
 pub use relay::spacing;
 pub use segments::sweep;

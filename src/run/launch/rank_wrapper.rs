@@ -1,10 +1,10 @@
 //! What the launcher starts for a rank that may be on another host.
 //!
 //! ```text
-//! launcher's daemon ── escort ── guard ── supervisor ── rank
+//! launcher's daemon ── rank wrapper ── guard ── supervisor ── rank
 //! ```
 //!
-//! The launcher can kill the escort as it likes. The guard is in a session of its own, outlives it,
+//! The launcher can kill the rank wrapper as it likes. The guard is in a session of its own, outlives it,
 //! and clears up on that host.
 
 use std::ffi::{OsStr, OsString};
@@ -18,11 +18,11 @@ use anyhow::Result;
 use nix::sys::signal::Signal;
 use nix::unistd::getppid;
 
-use super::{Charge, Guarded, Halt, Invocation, Mailbox, guard};
+use super::{GuardSpec, Guarded, Halt, Invocation, Mailbox, guard};
 use crate::system::cluster::scheduler;
 use crate::util::os::Exit;
 
-/// Has the job's name. It is set for the launcher, so an escort that lacks it lacks all h5repro's variables.
+/// Has the job's name. It is set for the launcher, so a rank wrapper that lacks it lacks all h5repro's variables.
 pub const MARK: &str = "H5REPRO_LAUNCH";
 
 /// How the names start of the variables that describe a host or a login, and so stay behind.
@@ -30,18 +30,18 @@ const LOCAL: [&str; 8] = ["HOST", "TMP", "DISPLAY", "SSH_", "XDG_", "DBUS_", "PW
 /// The same for those in which a launcher has the last word.
 const LAUNCHERS: [&str; 7] = ["OMPI_", "OPAL_", "PMI", "PRTE_", "HYDRA_", "MPI_LOCAL", "SLURM"];
 
-pub fn escort(mailbox: &Mailbox) -> Result<Exit> {
+pub fn wrap_rank(mailbox: &Mailbox) -> Result<Exit> {
     let (daemon, terminated) = (getppid(), Arc::new(AtomicBool::new(false)));
     signal_hook::flag::register(Signal::SIGTERM as i32, Arc::clone(&terminated))?;
     scheduler::catch_warnings(&Arc::default())?;
-    let ticket = mailbox.await_ticket()?;
+    let spec = mailbox.await_rank_spec()?;
     let mut guard = Command::new(std::env::current_exe()?);
     guard.arg("guard-rank").arg(mailbox.trial());
     // Open MPI forwards none by itself, so another host would load other libraries.
     if std::env::var_os(MARK).is_none() {
         guard
-            .envs(ticket.inherited.into_iter().filter(|(name, _)| travels(name)))
-            .env(MARK, ticket.job);
+            .envs(spec.inherited.into_iter().filter(|(name, _)| travels(name)))
+            .env(MARK, spec.job);
     }
     let is_orphan = || getppid() != daemon;
     let cancelled = || terminated.load(Relaxed) || is_orphan();
@@ -68,23 +68,23 @@ fn travels(name: &OsStr) -> bool {
 }
 
 /// What a rank's guard starts.
-pub fn charge(trial: &Path) -> Result<Charge> {
+pub fn guard_spec(trial: &Path) -> Result<GuardSpec> {
     let (program, arguments) =
         (std::env::current_exe()?.into(), vec!["supervise".into(), trial.into()]);
     let command =
         Invocation { program, arguments, env: Vec::new(), directory: OsString::from("/") };
-    let grace = Mailbox::open(trial).await_ticket()?.grace;
-    Ok(Charge { command, session_variables: Vec::new(), is_gentle: true, grace })
+    let grace = Mailbox::open(trial).await_rank_spec()?.grace;
+    Ok(GuardSpec { command, session_variables: Vec::new(), is_gentle: true, grace })
 }
 
 /// What a supervisor has to mind where h5repro's own guard is out of reach.
-pub(super) struct Escorted {
+pub(super) struct RankWrapper {
     dismissed: Arc<AtomicBool>,
     /// The number of the scheduler's last warning signal, or 0.
     warning: Arc<AtomicUsize>,
 }
 
-impl Escorted {
+impl RankWrapper {
     pub fn new() -> Result<Self> {
         let (dismissed, warning) = Default::default();
         signal_hook::flag::register(Signal::SIGTERM as i32, Arc::clone(&dismissed))?;

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use procfs::Current;
 
-use crate::scenario::Appetite;
+use crate::scenario::MemoryNeed;
 use crate::system::cluster::slurm;
 
 /// The kernel would grant the memory, and then kill some process when it is used.
-pub fn check_memory(appetite: Appetite, ranks_here: u64) -> Result<(), String> {
-    let needed = appetite.one_rank.saturating_mul(ranks_here).min(appetite.all_ranks);
+pub fn check_memory(memory_need: MemoryNeed, ranks_here: u64) -> Result<(), String> {
+    let needed = memory_need.one_rank.saturating_mul(ranks_here).min(memory_need.all_ranks);
     match (needed > 0).then(free_memory).flatten() {
         Some(free) if free < needed => Err(format!(
             "too little memory: the ranks on this host need {} MiB at once, and {} MiB is free",

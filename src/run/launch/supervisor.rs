@@ -2,7 +2,7 @@
 //!
 //! The rank stays in the supervisor's process group, and neither handles the launcher's signals.
 //! So when the launcher ends a job both die together, and any signal that a supervisor lives to
-//! report came from elsewhere. Under an escort it is asked to end instead, and first says what it knows.
+//! report came from elsewhere. Under a rank wrapper it is asked to end instead, and first says what it knows.
 //!
 //! The supervisor's child may be a script. The rank proper is the process that calls `MPI_Init`.
 
@@ -20,12 +20,12 @@ use wait_timeout::ChildExt;
 use super::activity::{Effort, Monitor};
 use super::console::Console;
 use super::mailbox::Flag;
-use super::rank_wrapper::Escorted;
+use super::rank_wrapper::RankWrapper;
 use super::relay::Relay;
 use super::segments::Segments;
-use super::{ALERT, Action, Mailbox, Status, Stream, Ticket, pause, resources, stacks, teardown};
+use super::{ALERT, Action, Mailbox, RankSpec, Status, Stream, pause, resources, teardown, unwind};
 use crate::inspect::backtrace::{self, Source, gdb};
-use crate::inspect::recorder::{Gauges, Parting, Reader};
+use crate::inspect::recorder::{Counters, Reader, Termination};
 use crate::protocol::shared_state::{EVENTS_VARIABLE, TRACE_VARIABLE};
 use crate::scenario::c::transcript;
 use crate::system::cluster::scheduler;
@@ -40,23 +40,23 @@ const SNAPPY: Duration = Duration::from_millis(100);
 /// Runs the rank, and returns how it ended.
 pub fn supervise(mailbox: Mailbox) -> Result<Exit> {
     let launcher = getppid();
-    let ticket = mailbox.await_ticket()?;
-    let variables = &ticket.rank_variables;
+    let spec = mailbox.await_rank_spec()?;
+    let variables = &spec.rank_variables;
     let number = variables
         .iter()
         .find_map(|name| std::env::var(name).ok()?.parse().ok())
         .with_context(|| {
             format!("the launcher didn't set {}: it belongs to another MPI", variables.join(" or "))
         })?;
-    let escorted = ticket.is_spread.then(Escorted::new).transpose()?;
-    let reader = Reader::new(&ticket.hidden, ticket.any_tracer)?;
-    reader.arm(&ticket.meddling, number);
+    let wrapper = spec.is_spread.then(RankWrapper::new).transpose()?;
+    let reader = Reader::new(&spec.hidden, spec.any_tracer)?;
+    reader.arm(&spec.injections, number);
     mailbox.reserve_for_status(number);
     let segments = Segments::watch();
     let started =
-        resources::check_memory(ticket.appetite, resources::ranks_here()).and_then(|()| {
-            start(&ticket, &mailbox, number, &reader)
-                .map_err(|error| format!("{}: {error}", ticket.rank.program.display()))
+        resources::check_memory(spec.memory_need, resources::ranks_here()).and_then(|()| {
+            start(&spec, &mailbox, number, &reader)
+                .map_err(|error| format!("{}: {error}", spec.rank.program.display()))
         });
     let status =
         Status { host: os::hostname(), supervisor: Identity::own().cloned(), ..Status::default() };
@@ -68,19 +68,19 @@ pub fn supervise(mailbox: Mailbox) -> Result<Exit> {
             return Ok(Exit::Code(127));
         }
     };
-    let (monitor, world, now) = (Monitor::new(), (number, ticket.ranks), Instant::now());
+    let (monitor, world, now) = (Monitor::new(), (number, spec.ranks), Instant::now());
     let (stepped, rang, abandoned) = ((0, now), now, false);
     Supervisor {
-        relay: Relay::new(mailbox.clone(), &ticket.job, ticket.ranks),
-        escorted,
+        relay: Relay::new(mailbox.clone(), &spec.job, spec.ranks),
+        wrapper,
         segments,
         is_unposted: false,
         mailbox,
         launcher,
         world,
-        grace: ticket.grace,
-        extras: ticket.gdb,
-        directory: ticket.rank.directory.into(),
+        grace: spec.grace,
+        extras: spec.gdb,
+        directory: spec.rank.directory.into(),
         child,
         console,
         reader,
@@ -94,15 +94,14 @@ pub fn supervise(mailbox: Mailbox) -> Result<Exit> {
 }
 
 fn start(
-    ticket: &Ticket,
+    spec: &RankSpec,
     mailbox: &Mailbox,
     number: u32,
     reader: &Reader,
 ) -> io::Result<(Child, Console)> {
-    let vital = ticket.is_export.then(|| transcript::lead(number));
+    let vital = spec.is_export.then(|| transcript::lead(number));
     let mut console = Console::new(File::create(mailbox.output(number))?, vital);
-    let open =
-        |stream| ticket.outlet.as_ref().map(|it| it.open(stream, mailbox, number)).transpose();
+    let open = |stream| spec.outlet.as_ref().map(|it| it.open(stream, mailbox, number)).transpose();
     let output = console.terminal(open(Stream::Stdout)?)?;
     // Where they needn't be told apart, one stream keeps their order.
     let errors = match open(Stream::Stderr)? {
@@ -110,23 +109,23 @@ fn start(
         outlet => console.pipe(outlet)?,
     };
     // Other descriptors are inherited as they are: MPICH's ranks talk to their launcher on one.
-    let mut command = ticket.rank.command();
+    let mut command = spec.rank.command();
     reader.equip(&mut command);
     command
         .env(EVENTS_VARIABLE, mailbox.events_file(number))
-        .envs(ticket.is_traced.then(|| (TRACE_VARIABLE, mailbox.trace(number))))
+        .envs(spec.is_traced.then(|| (TRACE_VARIABLE, mailbox.trace(number))))
         .stdout(output)
         .stderr(errors);
     // A warning that is meant for h5repro reaches every process of a job step.
-    if ticket.is_spread && scheduler::is_in_allocation() {
+    if spec.is_spread && scheduler::is_in_allocation() {
         command.ignoring(&scheduler::WARNINGS);
     }
-    Ok((command.die_with_parent().traceable(ticket.any_tracer).spawn()?, console))
+    Ok((command.die_with_parent().traceable(spec.any_tracer).spawn()?, console))
 }
 
 struct Supervisor {
     relay: Relay,
-    escorted: Option<Escorted>,
+    wrapper: Option<RankWrapper>,
     segments: Segments,
     /// Whether the status couldn't be written. That never ends the job.
     is_unposted: bool,
@@ -160,7 +159,7 @@ impl Supervisor {
             let pause = if is_alert { ALERT } else { pause(start) };
             match self
                 .child
-                .wait_timeout(if self.escorted.is_some() { pause.min(SNAPPY) } else { pause })?
+                .wait_timeout(if self.wrapper.is_some() { pause.min(SNAPPY) } else { pause })?
                 .map(Exit::from)
             {
                 Some(Exit::Signal(_)) if !self.is_wanted() => break,
@@ -185,7 +184,7 @@ impl Supervisor {
                 break;
             }
         }
-        if self.escorted.is_some() && !self.abandoned && !self.status.dismissed {
+        if self.wrapper.is_some() && !self.abandoned && !self.status.dismissed {
             self.status.dismissed = true;
             self.note_and_publish();
             if !self.grace.is_zero() && getppid() == self.launcher {
@@ -198,12 +197,12 @@ impl Supervisor {
     }
 
     fn is_wanted(&self) -> bool {
-        getppid() == self.launcher && !self.escorted.as_ref().is_some_and(Escorted::is_dismissed)
+        getppid() == self.launcher && !self.wrapper.as_ref().is_some_and(RankWrapper::is_dismissed)
     }
 
     /// A program that handles the signal, as to write a checkpoint, is left to do so.
     fn pass_on_warning(&self) {
-        let warning = self.escorted.as_ref().and_then(Escorted::take_warning);
+        let warning = self.wrapper.as_ref().and_then(RankWrapper::take_warning);
         if warning.is_some_and(|signal| !os::handles(self.process(), signal)) {
             let _ = self.mailbox.raise(Flag::Warning);
         }
@@ -230,16 +229,19 @@ impl Supervisor {
     }
 
     fn look(&mut self, urgently: bool) -> io::Result<()> {
-        let gauges = self.reader.gauges();
-        self.status.activity = self.monitor.observe(&gauges, urgently);
+        let counters = self.reader.counters();
+        self.status.activity = self.monitor.observe(&counters, urgently);
         if self.reader.rank().is_none() {
             self.note_programs();
         }
         let is_astray =
-            gauges.world.is_some_and(|world| world != self.world) && self.status.record.is_none();
-        let parting = self.reader.parting().filter(|&parting| Some(parting) != self.status.parting);
-        if let Some(parting) = parting {
-            self.part(parting, gauges.is_running);
+            counters.world.is_some_and(|world| world != self.world) && self.status.record.is_none();
+        let termination = self
+            .reader
+            .termination()
+            .filter(|&termination| Some(termination) != self.status.termination);
+        if let Some(termination) = termination {
+            self.part(termination, counters.is_running);
         } else if self.status.exit.is_none() && self.has_vanished() {
             // A shell gives the signal away in its own status, if it ends now.
             let script = self.child.wait_timeout(Duration::from_millis(200))?;
@@ -248,7 +250,7 @@ impl Supervisor {
         } else if is_astray {
             self.sound_alarm();
         } else {
-            self.ring_if_idle(&gauges);
+            self.ring_if_idle(&counters);
         }
         Ok(())
     }
@@ -262,22 +264,22 @@ impl Supervisor {
         self.status.programs.extend(programs.take(room).map(os::lossy));
     }
 
-    fn part(&mut self, parting: Parting, others_may_wait: bool) {
-        self.status.parting = Some(parting);
-        if parting == Parting::Exit(0) {
+    fn part(&mut self, termination: Termination, others_may_wait: bool) {
+        self.status.termination = Some(termination);
+        if termination == Termination::Exit(0) {
             return;
         }
         self.status.waits_in_mpi = false;
         self.status.stack = self.reader.stack();
         self.status.maps = backtrace::maps(self.process());
-        if let Parting::Crash(signal) = parting {
+        if let Termination::Crash(signal) = termination {
             self.status.exit = Some(Exit::Signal(signal));
         } else if !others_may_wait {
             self.reader.release();
             return self.note_and_publish();
         }
         // A rank that nobody will come for is not held.
-        if !self.sound_alarm() && matches!(parting, Parting::Crash(_)) {
+        if !self.sound_alarm() && matches!(termination, Termination::Crash(_)) {
             let _ = kill(self.process(), Signal::SIGKILL);
         }
     }
@@ -286,17 +288,17 @@ impl Supervisor {
     fn has_vanished(&mut self) -> bool {
         let rank = self.reader.rank().filter(|&rank| rank != self.child());
         rank.is_some_and(|rank| !os::is_alive(rank))
-            && self.reader.parting().is_none()
+            && self.reader.termination().is_none()
             && self.reader.record(false).is_some_and(|record| !record.finalized)
     }
 
     /// Rings less and less often, so that a long wait costs the file system next to nothing.
-    fn ring_if_idle(&mut self, gauges: &Gauges) {
-        if gauges.steps != self.stepped.0 {
-            self.stepped = (gauges.steps, Instant::now());
+    fn ring_if_idle(&mut self, counters: &Counters) {
+        if counters.completed_calls != self.stepped.0 {
+            self.stepped = (counters.completed_calls, Instant::now());
         }
         let idle = match (self.stepped.1.elapsed(), self.status.activity.quiet) {
-            (wait, _) if gauges.is_running && gauges.is_waiting && wait >= LONG_WAIT => wait,
+            (wait, _) if counters.is_running && counters.is_waiting && wait >= LONG_WAIT => wait,
             (_, quiet) if quiet >= LONG_QUIET => quiet,
             _ => return,
         };
@@ -311,14 +313,14 @@ impl Supervisor {
             Action::Report => self.note(false),
             Action::Unwind { last } => {
                 self.note(true);
-                if self.status.parting.is_none() || (last && self.status.exit.is_none()) {
-                    stacks::unwind(&self.reader, &mut self.status, last);
+                if self.status.termination.is_none() || (last && self.status.exit.is_none()) {
+                    unwind::unwind(&self.reader, &mut self.status, last);
                 }
             }
             Action::Witness(ranks) => {
                 self.note(true);
-                if ranks.contains(self.world.0) && self.status.parting.is_none() {
-                    stacks::witness(&self.reader, &mut self.status);
+                if ranks.contains(self.world.0) && self.status.termination.is_none() {
+                    unwind::witness(&self.reader, &mut self.status);
                 }
             }
             Action::Gdb(ranks, limit) => {
@@ -346,7 +348,7 @@ impl Supervisor {
     }
 
     fn terminate(&mut self, grace: Duration) {
-        let has_crashed = matches!(self.status.parting, Some(Parting::Crash(_)));
+        let has_crashed = matches!(self.status.termination, Some(Termination::Crash(_)));
         let grace = if has_crashed { Duration::ZERO } else { grace };
         self.reader.release();
         teardown::terminate(&mut self.segments, grace, || self.reader.unpark());
@@ -375,7 +377,7 @@ impl Supervisor {
             let size = file.metadata().ok().map(|file| file.len()).filter(|&size| size > 0)?;
             file.sync_data().ok().map(|()| (path, size))
         };
-        if self.escorted.is_some() {
+        if self.wrapper.is_some() {
             self.status.written = files.into_iter().filter_map(size).collect();
         }
     }
@@ -388,7 +390,7 @@ impl Supervisor {
             self.status.stack.clear();
         }
         // Once the rank is on its way out, there may be no later chance to ask for its past.
-        let mut record = self.reader.record(with_past || self.status.parting.is_some());
+        let mut record = self.reader.record(with_past || self.status.termination.is_some());
         if let Some(record) = &mut record {
             record.past.trim(self.world.1);
             record.finished |= self.status.gone || self.reader.rank() != Some(process);
@@ -413,7 +415,7 @@ impl Supervisor {
         self.relay.resign();
         self.console.drain();
         let truth = if self.has_vanished() { signal_behind(Some(exit)) } else { exit };
-        (self.status.gone, self.status.parting) = (true, self.reader.parting());
+        (self.status.gone, self.status.termination) = (true, self.reader.termination());
         if let Exit::Code(_) = self.status.exit.get_or_insert(truth) {
             self.note_and_publish();
             // Others may have waited for this rank for so long that they hardly ring any more.

@@ -96,7 +96,7 @@ pub fn export(scenario: &Scenario, recipe: &Recipe) -> String {
         exprs: expr::Printer::new(plan),
         variables: Variables::new(
             actions.iter().filter_map(|action| action.object()),
-            &scenario.survey.crowded,
+            &scenario.dry_run.crowded,
         ),
         is_strided: actions.iter().any(|action| is_strided(action)),
         faults: &scenario.faults,

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, Read};
 
-use crate::evidence::event::{Damage, Event, Failure, Stage};
+use crate::evidence::event::{Damage, Event, FailedStep, Stage};
 
 /// Of a longer line only the start is read.
 const MAX_LINE_BYTES: u64 = 1 << 16;
@@ -77,11 +77,11 @@ impl Transcript {
             fields(line, [" failed on ", " with MPI_ERR_", ": "])
                 .filter(|_| line.starts_with("MPI_"))
         {
-            Some(Event::Failed(Failure::of_mpi(call, object, &format!("MPI_ERR_{class}"), text)))
+            Some(Event::Failed(FailedStep::of_mpi(call, object, &format!("MPI_ERR_{class}"), text)))
         } else {
             let [call, object] = fields(line, [" failed on "])?;
-            let reason = self.reason.take().unwrap_or(Failure::NO_REASON.into());
-            let failure = Failure {
+            let reason = self.reason.take().unwrap_or(FailedStep::NO_REASON.into());
+            let failure = FailedStep {
                 call: call.into(),
                 object: object.into(),
                 class: std::mem::take(&mut self.class),

@@ -23,41 +23,41 @@ use lockstep::Lockstep;
 use model::Model;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Survey {
+pub struct DryRun {
     /// How many datasets are created.
     pub datasets: u64,
     pub leaves_open: bool,
     /// The kinds of object of which some rank has several open at once.
     pub crowded: BTreeSet<Kind>,
-    pub appetite: Appetite,
+    pub memory_need: MemoryNeed,
     /// The first collective call that the ranks of some communicator differ in.
     pub mismatch: Option<Located<()>>,
 }
 
 /// The most bytes that the steps need at once for their data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Appetite {
+pub struct MemoryNeed {
     pub one_rank: u64,
     pub all_ranks: u64,
 }
 
 pub struct Findings {
-    pub survey: Survey,
+    pub dry_run: DryRun,
     /// In the order of their places.
     pub warnings: Vec<Problem>,
     /// The audited steps that create something to which no audited step writes.
     pub unwritten: HashSet<Place>,
 }
 
-pub fn survey(plan: &Plan) -> Result<Findings, Problem> {
-    match survey_by(plan, sampling::loops(plan))? {
+pub fn dry_run(plan: &Plan) -> Result<Findings, Problem> {
+    match dry_run_by(plan, sampling::loops(plan))? {
         Some(findings) => Ok(findings),
-        None => Ok(survey_by(plan, Vec::new())?.expect("without sampling, a survey is sound")),
+        None => Ok(dry_run_by(plan, Vec::new())?.expect("without sampling, a survey is sound")),
     }
 }
 
 /// `None` if ranks make different numbers of collective calls around a `sampled` loop.
-fn survey_by<'a>(
+fn dry_run_by<'a>(
     plan: &'a Plan,
     sampled: Vec<&'a Step<Action>>,
 ) -> Result<Option<Findings>, Problem> {

@@ -10,7 +10,7 @@ use super::evaluate::{Detail, Values, check_selection, check_size, describe, eva
 use super::files::{File, Form};
 use super::lockstep::{Checked, Lockstep, Visitor};
 use super::mpi::Traffic;
-use super::{Findings, Survey};
+use super::{DryRun, Findings};
 use crate::scenario::place::{Located, Place};
 use crate::scenario::plan::{
     self, Action, Address, Communicator, Data, Driver, Element, Kind, Object, Open, Plan, Region,
@@ -34,7 +34,7 @@ pub struct Model<'a> {
     moving: u64,
     /// How many steps the current one stands for.
     weight: u64,
-    survey: Survey,
+    dry_run: DryRun,
     /// One of each kind, since a loop would repeat it.
     warnings: BTreeMap<&'static str, Problem>,
 }
@@ -94,7 +94,7 @@ impl<'a> Model<'a> {
             .iter()
             .map(|audit| (audit.place(), audit.open.driver.is_split()))
             .collect();
-        let (files, holding, moving, survey, warnings) = Default::default();
+        let (files, holding, moving, dry_run, warnings) = Default::default();
         Self {
             ranks: plan.ranks,
             files,
@@ -104,22 +104,22 @@ impl<'a> Model<'a> {
             holding,
             moving,
             weight: 1,
-            survey,
+            dry_run,
             warnings,
         }
     }
 
     pub fn finish(mut self) -> Checked<Findings> {
-        self.traffic.finish(&mut self.survey.appetite)?;
+        self.traffic.finish(&mut self.dry_run.memory_need)?;
         let unwritten = self.files.values().flat_map(File::unwritten).collect();
         self.files.values().try_for_each(|file| file.check_discards(&unwritten))?;
-        self.survey.leaves_open = self.files.values().any(File::is_anything_open);
+        self.dry_run.leaves_open = self.files.values().any(File::is_anything_open);
         let mut warnings: Vec<_> = self.collectives.differences().collect();
         let first = warnings.iter().filter_map(Problem::place).min_by_key(|place| place.start);
-        self.survey.mismatch = first.map(|place| place.with(()));
+        self.dry_run.mismatch = first.map(|place| place.with(()));
         warnings.extend(self.warnings.into_values());
         warnings.sort_by_key(|warning| warning.place().map(|place| place.start));
-        Ok(Findings { survey: self.survey, warnings, unwritten })
+        Ok(Findings { dry_run: self.dry_run, warnings, unwritten })
     }
 
     fn warn(&mut self, turn: &Turn, help: &'static str, message: impl FnOnce() -> String) {
@@ -230,7 +230,7 @@ impl<'a> Model<'a> {
         }
         let holding = self.holding.entry(kind).or_default();
         if !turn.ranks.among(holding).is_empty() {
-            self.survey.crowded.insert(kind);
+            self.dry_run.crowded.insert(kind);
         }
         holding.add(turn.ranks);
         Ok(())
@@ -324,8 +324,8 @@ impl<'a> Model<'a> {
         if let Detail::New { form, .. } = &turn.values.detail {
             entry.reshape(turn.ranks, form.clone());
         }
-        self.survey.datasets =
-            self.survey.datasets.saturating_add(u64::from(is_new_dataset) * self.weight);
+        self.dry_run.datasets =
+            self.dry_run.datasets.saturating_add(u64::from(is_new_dataset) * self.weight);
         Ok(())
     }
 
@@ -433,9 +433,9 @@ impl<'a> Model<'a> {
         }
         let bytes = |elements: u64| elements.saturating_mul(data.element.size() as u64);
         self.moving = self.moving.saturating_add(bytes(total));
-        let appetite = &mut self.survey.appetite;
-        (appetite.one_rank, appetite.all_ranks) =
-            (appetite.one_rank.max(bytes(largest)), appetite.all_ranks.max(self.moving));
+        let memory_need = &mut self.dry_run.memory_need;
+        (memory_need.one_rank, memory_need.all_ranks) =
+            (memory_need.one_rank.max(bytes(largest)), memory_need.all_ranks.max(self.moving));
         self.warn_of_transfer(turn, data.element, is_filtered);
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::Appetite;
+use super::MemoryNeed;
 use super::collectives::Collectives;
 use super::lockstep::Checked;
 use crate::scenario::place::{Located, Place};
@@ -260,10 +260,11 @@ impl Traffic {
     }
 
     /// Adds what the buffers take to what HDF5's steps need.
-    pub fn finish(&self, appetite: &mut Appetite) -> Checked {
+    pub fn finish(&self, memory_need: &mut MemoryNeed) -> Checked {
         let peaks = self.memory.values().map(|&(_, peak)| peak);
-        appetite.one_rank = appetite.one_rank.saturating_add(peaks.clone().max().unwrap_or(0));
-        appetite.all_ranks = peaks.fold(appetite.all_ranks, u64::saturating_add);
+        memory_need.one_rank =
+            memory_need.one_rank.saturating_add(peaks.clone().max().unwrap_or(0));
+        memory_need.all_ranks = peaks.fold(memory_need.all_ranks, u64::saturating_add);
         let left =
             self.held.iter().find(|(_, holding)| !holding.ranks.is_empty() && !self.is_aborted);
         let Some((held, Holding { ranks, place, .. })) = left else { return Ok(()) };

@@ -133,7 +133,7 @@ mod tests {
     use proptest::prelude::*;
     use proptest::sample::select;
 
-    use super::super::{survey, survey_by};
+    use super::super::{dry_run, dry_run_by};
     use super::*;
     use crate::scenario::catalogue;
     use crate::scenario::tests::{load, unsurveyed};
@@ -144,7 +144,7 @@ mod tests {
         let text = format!(
             "steps: [create_file, {{ for: i, count: 10_000, do: [{{ for: j, count: 10_000, do: {steps} }}] }}]"
         );
-        assert_eq!(load(&text, &[]).unwrap().survey.datasets, 100_000_000);
+        assert_eq!(load(&text, &[]).unwrap().dry_run.datasets, 100_000_000);
         let plan = load(&catalogue::find("split-meta").unwrap().text, &[]).unwrap().plan;
         assert_eq!(loops(&plan).len(), 2);
     }
@@ -193,9 +193,9 @@ mod tests {
         #[test]
         fn sampling_finds_what_going_through_every_turn_does(blocks in prop::collection::vec(block(), 1..4)) {
             let Some(plan) = unsurveyed(&format!("steps: [create_file, {}]", blocks.join(", "))) else { return Ok(()) };
-            let [sampled, whole] = [survey(&plan), survey_by(&plan, Vec::new()).map(Option::unwrap)].map(|findings| {
+            let [sampled, whole] = [dry_run(&plan), dry_run_by(&plan, Vec::new()).map(Option::unwrap)].map(|findings| {
                 let findings = findings.map_err(|problem| problem.to_string())?;
-                Ok::<_, String>((findings.survey, findings.unwritten, crate::util::text::list(findings.warnings)))
+                Ok::<_, String>((findings.dry_run, findings.unwritten, crate::util::text::list(findings.warnings)))
             });
             prop_assert_eq!(sampled, whole);
         }

@@ -1,10 +1,10 @@
 //! Adds the steps that programs most often forget.
 
-use super::{Draft, steps};
+use super::{Editable, steps};
 use crate::scenario::plan::{self, Action, Kind, Object};
 use crate::scenario::tree::Node;
 
-impl Draft {
+impl Editable {
     /// With a barrier between closing a file and opening one. `None` if none is missing.
     pub fn with_barriers(&self) -> Option<Self> {
         let (old, all) = (self.root.get("steps")?.items(), steps::all(&self.root));

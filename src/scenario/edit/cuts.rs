@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::steps::{self, Path, Use};
-use super::{Draft, print};
+use super::{Editable, print};
 use crate::scenario::place::Located;
 use crate::scenario::plan::{self, Action, Expr, Kind, Object};
 use crate::scenario::tree::Node;
@@ -37,7 +37,7 @@ impl Cut {
     }
 }
 
-impl Draft {
+impl Editable {
     /// Those that take most away come first, and those that may make a race rarer last.
     pub fn cuts(&self) -> Vec<Cut> {
         let drops = self.objects().into_iter().chain(self.runs());
@@ -60,7 +60,7 @@ impl Draft {
             tidy(root);
         });
         smaller.ok().filter(|smaller| {
-            let [own, new] = [self, smaller].map(|draft| &draft.scenario);
+            let [own, new] = [self, smaller].map(|editable| &editable.scenario);
             !smaller.errs_beyond(self)
                 && new.plan.leaves_open <= own.plan.leaves_open
                 && (!keeps_order || (smaller.is_as_ordered_as(self) && !smaller.races_beyond(self)))
@@ -71,7 +71,8 @@ impl Draft {
 
     /// Closing a file matters only to a later read.
     fn is_as_ordered_as(&self, other: &Self) -> bool {
-        let [own, others] = [self, other].map(|draft| plan::actions(&draft.scenario.plan.steps));
+        let [own, others] =
+            [self, other].map(|editable| plan::actions(&editable.scenario.plan.steps));
         let reads = own.iter().any(|action| matches!(action.value, Action::Read { .. }));
         let is_fence = |action: &&Located<&Action>| match action.value {
             Action::Barrier(_) | Action::Flush(_) => true,

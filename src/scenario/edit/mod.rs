@@ -27,7 +27,7 @@ use steps::Path;
 use work::Work;
 
 #[derive(Clone)]
-pub struct Draft {
+pub struct Editable {
     pub source: Source,
     pub scenario: Scenario,
     root: Node,
@@ -57,7 +57,7 @@ pub struct Entry<'a> {
     pub is_conditional: bool,
 }
 
-impl Draft {
+impl Editable {
     /// The overrides become part of its text. What describes the original's failure is left out.
     pub fn open(source: &Source, overrides: &Overrides) -> Result<Self, Invalid> {
         let mut root = parse(source, overrides)?;

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use super::steps::{self, BLOCKS, Path, Use};
-use super::{Draft, Work};
+use super::{Editable, Work};
 use crate::scenario::plan::Expr;
 use crate::scenario::plan::expr::{RANK, RANKS};
 use crate::scenario::tree::Node;
@@ -37,23 +37,23 @@ struct Rewrite {
     new: Vec<Node>,
 }
 
-impl Draft {
+impl Editable {
     /// The ways to mend all differences between the ranks with the fewest rewrites, the likeliest
     /// first. It gives up when `should_stop`.
     pub fn repairs(&self, should_stop: &dyn Fn() -> bool) -> Vec<(Vec<Repair>, Self)> {
-        if self.scenario.survey.mismatch.is_none() {
+        if self.scenario.dry_run.mismatch.is_none() {
             return Vec::new();
         }
         let (work, mut seen) = (Work::of(&self.scenario.plan), HashSet::new());
         let mut partial = vec![(Vec::new(), self.clone())];
         for _ in 0..MAX_DEPTH {
             let mut next = Vec::new();
-            for (repairs, draft) in &partial {
-                for Rewrite { repair, path, old, new } in draft.rewrites() {
+            for (repairs, editable) in &partial {
+                for Rewrite { repair, path, old, new } in editable.rewrites() {
                     if should_stop() {
                         return Vec::new();
-                    } else if let Ok(new) = draft.changed(|r| steps::splice(r, &path, old, new))
-                        && new.source.text != draft.source.text
+                    } else if let Ok(new) = editable.changed(|r| steps::splice(r, &path, old, new))
+                        && new.source.text != editable.source.text
                         && seen.insert(new.source.text.clone())
                         && Work::of(&new.scenario.plan).covers(&work)
                     {
@@ -61,15 +61,15 @@ impl Draft {
                     }
                 }
             }
-            let is_whole = |draft: &Self| draft.scenario.survey.mismatch.is_none();
-            next.retain(|(_, draft)| {
-                !is_whole(draft) || !(draft.errs_beyond(self) || draft.races_beyond(self))
+            let is_whole = |editable: &Self| editable.scenario.dry_run.mismatch.is_none();
+            next.retain(|(_, editable)| {
+                !is_whole(editable) || !(editable.errs_beyond(self) || editable.races_beyond(self))
             });
-            if next.iter().any(|(_, draft)| is_whole(draft)) {
-                next.retain(|(_, draft)| is_whole(draft));
+            if next.iter().any(|(_, editable)| is_whole(editable)) {
+                next.retain(|(_, editable)| is_whole(editable));
                 return next;
             }
-            next.sort_by_key(|(_, draft)| draft.steps_after_mismatch());
+            next.sort_by_key(|(_, editable)| editable.steps_after_mismatch());
             next.truncate(MAX_BREADTH);
             partial = next;
         }
@@ -77,7 +77,7 @@ impl Draft {
     }
 
     fn mismatch(&self) -> Option<Path> {
-        self.step_at(self.scenario.survey.mismatch.as_ref()?.place())
+        self.step_at(self.scenario.dry_run.mismatch.as_ref()?.place())
     }
 
     fn steps_after_mismatch(&self) -> Option<usize> {

@@ -3,20 +3,22 @@ use proptest::prelude::*;
 use super::*;
 use crate::scenario::catalogue;
 
-pub fn draft(text: &str) -> Draft {
-    Draft::open(&Source { name: "s.yaml".into(), text: text.into() }, &Overrides::default())
+pub fn editable(text: &str) -> Editable {
+    Editable::open(&Source { name: "s.yaml".into(), text: text.into() }, &Overrides::default())
         .unwrap()
 }
 
-pub fn built_in(name: &str) -> Draft {
-    draft(&catalogue::find(name).unwrap().text)
+pub fn built_in(name: &str) -> Editable {
+    editable(&catalogue::find(name).unwrap().text)
 }
 
 #[test]
 fn a_printed_scenario_has_the_same_plan() {
     for source in catalogue::all() {
-        let (old, new) =
-            (Scenario::load(&source, &Overrides::default()).unwrap(), draft(&source.text).scenario);
+        let (old, new) = (
+            Scenario::load(&source, &Overrides::default()).unwrap(),
+            editable(&source.text).scenario,
+        );
         assert_eq!(
             (old.plan, old.env, old.faults),
             (new.plan, new.env, new.faults),
@@ -32,24 +34,25 @@ fn a_printed_scenario_has_the_same_plan() {
 #[test]
 fn a_setting_can_be_added_to_a_step_in_any_form() {
     let steps = "steps: [Create_File: a.h5, create_dataset: { path: d, type: i8, shape: [2] }, WRITE, &w { write: d }, *w]";
-    let before = draft(steps);
+    let before = editable(steps);
     let edits =
         before.entries().into_iter().skip(2).map(|e| Edit::new(e.path + ".transfer", "collective"));
     let after = before.edited(&edits.collect::<Vec<_>>()).unwrap().scenario.plan.to_string();
     assert_eq!(after.matches("of dataset d, collective").count(), 3, "{after}");
 }
 
-fn repairs(draft: &Draft) -> String {
-    let first = draft.repairs(&|| false).into_iter().next();
-    first.map_or("none\n".into(), |(repairs, new)| format!("{repairs:?}\n{}", new.diff(draft)))
+fn repairs(editable: &Editable) -> String {
+    let first = editable.repairs(&|| false).into_iter().next();
+    first.map_or("none\n".into(), |(repairs, new)| format!("{repairs:?}\n{}", new.diff(editable)))
 }
 
 #[test]
 fn each_mistake_in_the_catalogue_is_repaired() {
-    let all =
-        catalogue::all().into_iter().map(|source| (source.stem().to_owned(), draft(&source.text)));
-    let mistaken = all.filter(|(_, draft)| draft.scenario.survey.mismatch.is_some());
-    let repairs = mistaken.map(|(name, draft)| format!("{name}: {}\n", repairs(&draft)));
+    let all = catalogue::all()
+        .into_iter()
+        .map(|source| (source.stem().to_owned(), editable(&source.text)));
+    let mistaken = all.filter(|(_, editable)| editable.scenario.dry_run.mismatch.is_some());
+    let repairs = mistaken.map(|(name, editable)| format!("{name}: {}\n", repairs(&editable)));
     insta::assert_snapshot!(repairs.collect::<String>());
 }
 
@@ -69,7 +72,7 @@ fn other_spellings_and_several_mistakes_are_repaired() {
         "create_dataset: { path: d, type: i8, shape: [0], max_shape: [unlimited], chunk: [1] }, set_extent: { shape: [rank + 1] }, write: { start: [rank], count: [1] }".into(),
     ];
     let repair =
-        |steps| repairs(&draft(&format!("ranks: 3\nsteps: [create_file, {steps}, flush]")));
+        |steps| repairs(&editable(&format!("ranks: 3\nsteps: [create_file, {steps}, flush]")));
     let all = cases.map(repair);
     assert!(!all.contains(&"none\n".into()), "{all:#?}");
     insta::assert_snapshot!(all.join("\n"));
@@ -79,7 +82,7 @@ fn other_spellings_and_several_mistakes_are_repaired() {
 fn a_repair_may_not_do_less() {
     let work = |steps: &str| {
         let head = "steps: [create_file, create_dataset: { path: d, type: i8, shape: [4] }";
-        Work::of(&draft(&format!("{head}, {steps}]")).scenario.plan)
+        Work::of(&editable(&format!("{head}, {steps}]")).scenario.plan)
     };
     let whole = work("write, write");
     assert!(work("write: { transfer: collective }, write: { select: none }, write").covers(&whole));
@@ -92,7 +95,7 @@ fn a_repair_may_not_do_less() {
 
 #[test]
 fn a_repair_keeps_the_busiest_ranks_turns_and_the_largest_extent() {
-    let growing = draft(
+    let growing = editable(
         "steps: [create_file, create_dataset: { path: d, type: i8, shape: [0], max_shape: [unlimited], chunk: [4] },
                  let: { n: 1 + 9 * rank }, { for: i, count: n, do: [set_extent: { shape: [4 * (i + 1)] }, flush] }]",
     );
@@ -103,7 +106,7 @@ fn a_repair_keeps_the_busiest_ranks_turns_and_the_largest_extent() {
         repairs(&growing)
     );
     let work =
-        |steps: &str| Work::of(&draft(&format!("steps: [create_file, {steps}]")).scenario.plan);
+        |steps: &str| Work::of(&editable(&format!("steps: [create_file, {steps}]")).scenario.plan);
     assert!(!work("flush").covers(&work("flush, { if: rank == 1, then: [flush] }")));
     let dataset = |size| work(&format!("create_dataset: {{ path: d, type: i8, shape: [{size}] }}"));
     assert_eq!(["1", "2"].map(|size| dataset(size).covers(&dataset("rank + 1"))), [false, true]);
@@ -112,7 +115,7 @@ fn a_repair_keeps_the_busiest_ranks_turns_and_the_largest_extent() {
 #[test]
 fn no_repair_and_no_cut_adds_a_race() {
     let head = "create_file, create_dataset: { path: d, type: i8, shape: [4 * ranks] }";
-    let writers = draft(&format!(
+    let writers = editable(&format!(
         "ranks: 3\nsteps: [{head}, close_dataset, close_file, {{ if: rank > 0, then: [open_file, open_dataset: d, write, close_dataset, close_file] }}]"
     ));
     let offered = writers.repairs(&|| false);
@@ -122,7 +125,7 @@ fn no_repair_and_no_cut_adds_a_race() {
     );
 
     let reader =
-        draft(&format!("steps: [{head}, write, read: {{ start: [4 * rank], count: [4] }}]"));
+        editable(&format!("steps: [{head}, write, read: {{ start: [4 * rank], count: [4] }}]"));
     let cuts = reader.cuts();
     let astray = cuts.iter().find(|cut| cut.words.ends_with("read.start")).unwrap();
     assert_eq!(
@@ -133,7 +136,7 @@ fn no_repair_and_no_cut_adds_a_race() {
 
 #[test]
 fn barriers_and_closes_are_added_only_where_they_are_missing() {
-    let racy = draft(
+    let racy = editable(
         "steps: [{ if: rank == 0, then: [create_file: { driver: sec2 }, close_file] }, open_file, close_file]",
     );
     let fenced = racy.with_barriers().unwrap();
@@ -143,16 +146,16 @@ fn barriers_and_closes_are_added_only_where_they_are_missing() {
 }
 
 /// Takes each cut that leaves what `holds`, until there is none.
-fn smallest(mut draft: Draft, keeps_order: bool, holds: impl Fn(&str) -> bool) -> String {
-    while let Some(smaller) = draft
+fn smallest(mut editable: Editable, keeps_order: bool, holds: impl Fn(&str) -> bool) -> String {
+    while let Some(smaller) = editable
         .cuts()
         .iter()
-        .filter_map(|cut| draft.cut(cut, keeps_order))
+        .filter_map(|cut| editable.cut(cut, keeps_order))
         .find(|d| holds(&d.scenario.plan.to_string()))
     {
-        draft = smaller;
+        editable = smaller;
     }
-    draft.source.text
+    editable.source.text
 }
 
 #[test]
@@ -171,7 +174,7 @@ proptest! {
     #[test]
     fn any_text_survives_printing(text in "[ -~é]{0,9}|[0-9.xeo_+-]{1,4}|null|~|True|\\.inf") {
         let edits = [Edit::new("env.A", &text), Edit::new("description", format!("{text}\n {text}"))];
-        let scenario = draft("steps: [barrier]").edited(&edits).unwrap().scenario;
+        let scenario = editable("steps: [barrier]").edited(&edits).unwrap().scenario;
         prop_assert_eq!(scenario.env, [("A".to_owned(), text)]);
     }
 }

@@ -70,7 +70,7 @@ fn the_short_form_expands_to_steps() {
 fn a_plan_keeps_its_loops_and_survives_json() {
     let [small, large] = ["groups=2", "groups=5000"].map(|set| load(PLAIN, &[set]).unwrap());
     assert_eq!(small.plan.steps, large.plan.steps);
-    assert_eq!((small.survey.datasets, large.survey.datasets), (2, 5000));
+    assert_eq!((small.dry_run.datasets, large.dry_run.datasets), (2, 5000));
     let json = serde_json::to_string(&large.plan).unwrap();
     assert_eq!(serde_json::from_str::<Plan>(&json).unwrap(), large.plan);
 }

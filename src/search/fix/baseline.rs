@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::work::{CallSite, FailedCall, Measure};
+use super::work::{CallSite, FailuresAtSite, Measure};
 use crate::search::trials::{Seen, Tally};
 
 /// A size that varies from trial to trial may be smaller by up to this fraction.
@@ -57,11 +57,11 @@ impl Baseline {
 
     /// Why a trial that has passed doesn't count, if it doesn't.
     pub fn dodge(&self, Seen { work, strikes, .. }: &Seen) -> Option<Dodge> {
-        let is_new = |(site, call): &(&CallSite, &FailedCall)| {
+        let is_new = |(site, call): &(&CallSite, &FailuresAtSite)| {
             !call.is_probe && self.failed.get(site).is_none_or(|&ranks| call.ranks > ranks)
         };
         // Later calls tend to fail only for being handed the first one's result.
-        let failed = work.failed.iter().filter(is_new).min_by_key(|(_, call)| call.step);
+        let failed = work.failed.iter().filter(is_new).min_by_key(|(_, call)| call.sequence);
         let shortfall = |(&measure, floor): (&Measure, &Floor)| {
             let done = *work.amounts.get(&measure)?;
             let original = floor.least;

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::diagnose::Evidence;
 use crate::evidence::record::Record;
-use crate::evidence::record::{Failure, Past};
+use crate::evidence::record::{FailedCall, Past};
 use crate::protocol::shared_state::doubt;
 
 /// A call's address keeps its remainder by this, wherever the program is loaded.
@@ -48,10 +48,10 @@ pub struct CallSite {
 
 /// A call that has failed in a trial.
 #[derive(Clone, Debug)]
-pub struct FailedCall {
+pub struct FailuresAtSite {
     /// The first such failure that is known, and its place among its rank's calls.
     pub words: String,
-    pub step: u64,
+    pub sequence: u64,
     /// On how many ranks it failed.
     pub ranks: usize,
     /// Whether it only looked for something that wasn't there.
@@ -62,7 +62,7 @@ pub struct FailedCall {
 pub struct Work {
     /// A measure that isn't known is left out.
     pub amounts: BTreeMap<Measure, u64>,
-    pub failed: BTreeMap<CallSite, FailedCall>,
+    pub failed: BTreeMap<CallSite, FailuresAtSite>,
     /// Whether calls may have failed that are not in `failed`.
     pub has_lost_failures: bool,
     /// Whether ranks ended with different collective HDF5 calls on a file.
@@ -84,8 +84,8 @@ impl Measure {
 }
 
 impl CallSite {
-    fn of(failure: &Failure) -> Self {
-        let Failure { call, object, caller, .. } = failure;
+    fn of(failure: &FailedCall) -> Self {
+        let FailedCall { call, object, caller, .. } = failure;
         let is_file = call.starts_with("H5F") || call.starts_with("MPI_");
         let object = object.rsplit('/').next().filter(|_| is_file).unwrap_or(object);
         let object = object.replace(|c: char| c.is_ascii_digit(), "");
@@ -108,9 +108,9 @@ impl Work {
         for record in records {
             let failures = record.past.failures.iter();
             for (site, failures) in failures.into_group_map_by(|failure| CallSite::of(failure)) {
-                let (words, step) = (failures[0].to_string(), failures[0].step);
-                let first = FailedCall { words, step, ranks: 0, is_probe: true };
-                let call: &mut FailedCall = failed.entry(site).or_insert(first);
+                let (words, sequence) = (failures[0].to_string(), failures[0].sequence);
+                let first = FailuresAtSite { words, sequence, ranks: 0, is_probe: true };
+                let call: &mut FailuresAtSite = failed.entry(site).or_insert(first);
                 call.ranks += 1;
                 call.is_probe &= failures.iter().all(|failure| is_probe(failure, record, files));
             }
@@ -135,14 +135,14 @@ fn amounts(records: &[&Record], files: &Files) -> BTreeMap<Measure, u64> {
     amounts.insert(MpiBytes, total(|past| past.mpi_bytes));
     amounts.extend(files.bytes.map(|bytes| (FileBytes, bytes)));
     // MPI calls have no totals, so they can be counted only while the recorder remembers each one.
-    if records.iter().all(|record| record.past.recent.len() as u64 == record.steps) {
+    if records.iter().all(|record| record.past.recent.len() as u64 == record.completed_calls) {
         amounts.extend([(MpiWrites, 0), (MpiReads, 0)]);
     }
     for Record { past, threads, .. } in records {
         let hdf5 = past.hdf5_time.iter().map(|(call, timing)| (call, timing.calls));
         let mpi = past.recent.iter().filter(|done| !done.nested && done.call.starts_with("MPI_"));
         let begun = threads.iter().filter_map(|thread| match &thread.hdf5 {
-            Some(hdf5) => Some(&hdf5.act.call),
+            Some(hdf5) => Some(&hdf5.entry.call),
             None => thread.mpi.as_ref().map(|mpi| &mpi.call),
         });
         let single = mpi.map(|done| &done.call).chain(begun).map(|call| (call, 1));
@@ -183,8 +183,8 @@ pub fn unopened_files(record: &Record) -> impl Iterator<Item = &str> {
 }
 
 /// Whether the call would have failed under any setting, because what it named wasn't there.
-fn is_probe(failure: &Failure, record: &Record, files: &Files) -> bool {
-    let Failure { call, object, .. } = failure;
+fn is_probe(failure: &FailedCall, record: &Record, files: &Files) -> bool {
+    let FailedCall { call, object, .. } = failure;
     match call.as_str() {
         // It clears the way for a file, and MPI-IO has shown that it can open one.
         "MPI_File_delete" => record.channels.iter().any(|channel| channel.is_file),
@@ -201,10 +201,12 @@ fn is_probe(failure: &Failure, record: &Record, files: &Files) -> bool {
 }
 
 /// Whether the rank went on to create what the call had named, and hadn't done so before.
-fn is_created_only_later(failure: &Failure, record: &Record) -> bool {
+fn is_created_only_later(failure: &FailedCall, record: &Record) -> bool {
     let is_creation = |call: &str, object: &str| creates(call) && object == failure.object;
-    if let Some(act) = record.past.acts.iter().find(|act| is_creation(&act.call, &act.object)) {
-        return act.step > failure.step;
+    if let Some(entry) =
+        record.past.entries.iter().find(|entry| is_creation(&entry.call, &entry.object))
+    {
+        return entry.sequence > failure.sequence;
     }
     // A file that isn't shared has no history.
     let mut calls = record.past.recent.iter().filter(|done| done.object == failure.object);
@@ -215,7 +217,7 @@ fn is_created_only_later(failure: &Failure, record: &Record) -> bool {
 /// A full recorder makes room for a failed call by dropping a repeat, as long as there is one.
 fn has_lost_failures(record: &Record) -> bool {
     let failures = &record.past.failures;
-    let kind = |failure: &Failure| {
+    let kind = |failure: &FailedCall| {
         let object = failure.object.replace(|c: char| c.is_ascii_digit(), "");
         (failure.call.clone(), failure.caller, object)
     };
@@ -225,6 +227,6 @@ fn has_lost_failures(record: &Record) -> bool {
 fn has_mismatch(records: &[&Record]) -> bool {
     let whole = records.iter().filter(|record| !record.has(doubt::GAPS_IN_HISTORY));
     let files = whole.flat_map(|record| &record.channels).filter(|channel| channel.is_file);
-    let histories = files.map(|file| (file.id, (file.acts, file.rolling))).into_group_map();
+    let histories = files.map(|file| (file.id, (file.entries, file.rolling))).into_group_map();
     histories.values().any(|histories| !histories.iter().all_equal())
 }

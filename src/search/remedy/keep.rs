@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Change, How, Variant, settings, variables};
-use crate::scenario::edit::Draft;
+use crate::scenario::edit::Editable;
 use crate::util::text;
 
 const REPAIRS: &str = "repairs";
@@ -29,19 +29,20 @@ pub struct Keep {
 }
 
 impl Keep {
-    pub fn new(paths: &[String], draft: Option<&Draft>) -> Result<Self, String> {
+    pub fn new(paths: &[String], editable: Option<&Editable>) -> Result<Self, String> {
         let knobs = || settings::KNOBS.into_iter().chain(variables::knobs()).chain(OTHERS);
         let key = |path: &String| {
             let key =
                 path.rsplit('.').find(|key| key.parse::<usize>().is_err()).unwrap_or(path).trim();
             let is_variable = key.starts_with(char::is_uppercase) && key.contains('_');
-            let is_there =
-                |draft: &Draft| draft.has(path) || draft.scenario.plan.params.contains_key(key);
+            let is_there = |editable: &Editable| {
+                editable.has(path) || editable.scenario.plan.params.contains_key(key)
+            };
             if is_variable
-                || draft.is_some_and(is_there)
+                || editable.is_some_and(is_there)
                 || knobs().any(|knob| knob.eq_ignore_ascii_case(key))
             {
-                return Ok((key.to_owned(), draft.map(|draft| draft.values_of(key))));
+                return Ok((key.to_owned(), editable.map(|editable| editable.values_of(key))));
             }
             let nearest = text::nearest(key, knobs()).unwrap_or_default();
             Err(format!("--keep {path}: there is no such knob; the nearest is `{nearest}`"))
@@ -63,7 +64,7 @@ impl Keep {
         // A repair rewrites whole steps, and an edit replaces all that was below its key.
         self.keys.iter().all(|(kept, values)| {
             !touched.clone().any(|key| kept.eq_ignore_ascii_case(key))
-                && *values == variant.draft.as_ref().map(|draft| draft.values_of(kept))
+                && *values == variant.editable.as_ref().map(|editable| editable.values_of(kept))
         })
     }
 }

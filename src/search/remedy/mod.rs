@@ -12,7 +12,7 @@ mod variables;
 use std::path::Path;
 
 use crate::scenario::Scenario;
-use crate::scenario::edit::{Draft, Edit};
+use crate::scenario::edit::{Edit, Editable};
 use crate::scenario::plan::{self, Action};
 use crate::search::fix::Lever;
 use crate::system::stack::Family;
@@ -29,20 +29,20 @@ pub struct Change {
     how: How,
 }
 
-type FromDraft<T> = Box<dyn Fn(&Draft) -> T>;
+type FromEditable<T> = Box<dyn Fn(&Editable) -> T>;
 
 enum How {
     /// The scenario with its steps rewritten.
-    Steps(FromDraft<Option<Draft>>),
+    Steps(FromEditable<Option<Editable>>),
     /// None, where the setting is made already or has nothing to act on.
-    Settings(FromDraft<Vec<Edit>>),
+    Settings(FromEditable<Vec<Edit>>),
     Variables(Vec<(&'static str, String)>),
 }
 
 /// What there is to change.
 pub struct Ground<'a> {
     /// `None` for a program.
-    pub draft: Option<&'a Draft>,
+    pub editable: Option<&'a Editable>,
     pub family: &'static Family,
     /// The value that the ranks have for a variable.
     pub variable: &'a dyn Fn(&str) -> Option<String>,
@@ -53,8 +53,8 @@ pub struct Ground<'a> {
 
 /// In the order in which they are made, which is also the order of preference.
 pub fn changes(ground: &Ground) -> Vec<Change> {
-    let own = ground.draft.into_iter().flat_map(|draft| {
-        steps::changes(draft, ground.should_stop).into_iter().chain(settings::changes(draft))
+    let own = ground.editable.into_iter().flat_map(|editable| {
+        steps::changes(editable, ground.should_stop).into_iter().chain(settings::changes(editable))
     });
     own.chain(variables::changes(ground)).collect()
 }
@@ -62,22 +62,22 @@ pub fn changes(ground: &Ground) -> Vec<Change> {
 /// A subject with some changes made.
 #[derive(Clone)]
 pub struct Variant {
-    pub draft: Option<Draft>,
+    pub editable: Option<Editable>,
     pub edits: Vec<Edit>,
 }
 
 impl Variant {
     /// `None` if some change does nothing there, or the result is invalid.
-    pub fn of(original: Option<&Draft>, changes: &[&Change]) -> Option<Self> {
-        let mut variant = Self { draft: original.cloned(), edits: Vec::new() };
+    pub fn of(original: Option<&Editable>, changes: &[&Change]) -> Option<Self> {
+        let mut variant = Self { editable: original.cloned(), edits: Vec::new() };
         for change in changes {
-            let edits = match (&change.how, &variant.draft) {
-                (How::Steps(rewrite), Some(draft)) => {
-                    variant.draft = Some(rewrite(draft)?);
+            let edits = match (&change.how, &variant.editable) {
+                (How::Steps(rewrite), Some(editable)) => {
+                    variant.editable = Some(rewrite(editable)?);
                     variant.edits.push(Edit::new(steps::KEY, &change.label));
                     continue;
                 }
-                (How::Settings(edits), Some(draft)) => edits(draft),
+                (How::Settings(edits), Some(editable)) => edits(editable),
                 (How::Variables(all), _) => all
                     .iter()
                     .map(|(name, value)| Edit::new(format!("env.{name}"), value))
@@ -85,7 +85,8 @@ impl Variant {
                 (_, None) => return None,
             };
             edits.first()?;
-            variant.draft = variant.draft.map(|draft| draft.edited(&edits)).transpose().ok()?;
+            variant.editable =
+                variant.editable.map(|editable| editable.edited(&edits)).transpose().ok()?;
             variant.edits.extend(edits);
         }
         Some(variant)

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::variables::HINTS;
 use super::{Change, How};
-use crate::scenario::edit::{Draft, Edit, Entry};
+use crate::scenario::edit::{Edit, Editable, Entry};
 use crate::scenario::plan::{self, Access, Action, AllocTime, Driver, Format, Kind, Open};
 use crate::search::Clue::{self, *};
 use crate::search::fix::Lever;
@@ -22,7 +22,7 @@ pub const KNOBS: [&str; 10] = [
     "hints",
 ];
 
-pub fn changes(draft: &Draft) -> Vec<Change> {
+pub fn changes(editable: &Editable) -> Vec<Change> {
     let one_file = "H5Pset_fapl_mpio(fapl, comm, MPI_INFO_NULL); /* on the list that opens the file, with no \
                     other driver above it */";
     let early = "H5Pset_alloc_time(dcpl, H5D_ALLOC_TIME_EARLY);";
@@ -32,7 +32,7 @@ pub fn changes(draft: &Draft) -> Vec<Change> {
                  H5Pset_mdc_config(fapl, &config);";
     let mut changes =
         vec![change("driver", "mpio", &[Opening, Transfer, WrongData], one_file, driver)];
-    changes.extend(formats(draft).map(|low| {
+    changes.extend(formats(editable).map(|low| {
         let bound = low.to_string().to_uppercase();
         let call = format!("H5Pset_libver_bounds(fapl, H5F_LIBVER_{bound}, H5F_LIBVER_LATEST);");
         access("libver", low, &[Opening, Metadata], &call, move |open, _| {
@@ -74,8 +74,8 @@ pub fn changes(draft: &Draft) -> Vec<Change> {
             open.driver == Driver::Mpio && current(&open.access).unwrap_or(false) != value
         }));
     }
-    changes.push(change("alloc_time", "early", &[Transfer, WrongData], early, |draft| {
-        each(draft, "alloc_time", |entry| match entry.action {
+    changes.push(change("alloc_time", "early", &[Transfer, WrongData], early, |editable| {
+        each(editable, "alloc_time", |entry| match entry.action {
             Action::CreateDataset { creation, .. } => {
                 (creation.alloc_time != Some(AllocTime::Early)).then_some(AllocTime::Early)
             }
@@ -85,9 +85,9 @@ pub fn changes(draft: &Draft) -> Vec<Change> {
     changes.extend(HINTS.map(|(name, value, answers)| {
         let call =
             format!("MPI_Info_set(info, \"{name}\", \"{value}\"); /* for H5Pset_fapl_mpio */");
-        change(name, value, answers, &call, move |draft| {
+        change(name, value, answers, &call, move |editable| {
             let is_other = |open: &Open| open.access.hints.get(name).is_none_or(|own| own != value);
-            set_access(draft, "hints", &format!(".{name}"), value, |open, _| {
+            set_access(editable, "hints", &format!(".{name}"), value, |open, _| {
                 open.driver.uses_mpi() && is_other(open)
             })
         })
@@ -100,7 +100,7 @@ fn change(
     value: impl ToString,
     answers: &'static [Clue],
     advice: &str,
-    edits: impl Fn(&Draft) -> Vec<Edit> + 'static,
+    edits: impl Fn(&Editable) -> Vec<Edit> + 'static,
 ) -> Change {
     Change {
         lever: Lever { knob, answers },
@@ -120,33 +120,37 @@ fn access(
     matters: impl Fn(&Open, &[Entry]) -> bool + 'static,
 ) -> Change {
     let value = value.to_string();
-    change(key, value.clone(), answers, advice, move |draft| {
-        set_access(draft, key, "", &value, &matters)
+    change(key, value.clone(), answers, advice, move |editable| {
+        set_access(editable, key, "", &value, &matters)
     })
 }
 
 /// Sets `key`, or a `part` of it, for all files: under `file`, and wherever that is overridden.
 fn set_access(
-    draft: &Draft,
+    editable: &Editable,
     key: &str,
     part: &str,
     value: &str,
     matters: impl Fn(&Open, &[Entry]) -> bool,
 ) -> Vec<Edit> {
-    let entries = draft.entries();
+    let entries = editable.entries();
     let opens = || entries.iter().filter(|entry| opens_file(entry));
     if !opens().any(|entry| matters(entry.open, &entries)) {
         return Vec::new();
     }
     let paths = opens().map(|entry| format!("{}.{key}", entry.path));
-    let paths = paths.map(|own| if draft.has(&own) { own } else { format!("file.{key}") });
+    let paths = paths.map(|own| if editable.has(&own) { own } else { format!("file.{key}") });
     paths.unique().map(|path| Edit::new(path + part, value)).collect()
 }
 
 /// Sets `key` on each action for which `value` has one.
-fn each<V: ToString>(draft: &Draft, key: &str, value: impl Fn(&Entry) -> Option<V>) -> Vec<Edit> {
+fn each<V: ToString>(
+    editable: &Editable,
+    key: &str,
+    value: impl Fn(&Entry) -> Option<V>,
+) -> Vec<Edit> {
     let edit = |entry: &Entry| Some(Edit::new(format!("{}.{key}", entry.path), value(entry)?));
-    draft.entries().iter().filter_map(edit).dedup().collect()
+    editable.entries().iter().filter_map(edit).dedup().collect()
 }
 
 fn opens_file(entry: &Entry) -> bool {
@@ -158,11 +162,13 @@ fn is_chunked(entry: &Entry) -> bool {
 }
 
 /// One file in place of a split one, and MPI-IO wherever all ranks write to the same.
-fn driver(draft: &Draft) -> Vec<Edit> {
-    each(draft, "driver", |entry| {
+fn driver(editable: &Editable) -> Vec<Edit> {
+    each(editable, "driver", |entry| {
         let is_shared = match entry.action {
             Action::CreateFile { file, .. } | Action::OpenFile { file, read_only: false, .. } => {
-                !entry.is_conditional && file.name.parts.is_empty() && draft.scenario.plan.ranks > 1
+                !entry.is_conditional
+                    && file.name.parts.is_empty()
+                    && editable.scenario.plan.ranks > 1
             }
             Action::OpenFile { .. } => false,
             _ => return None,
@@ -174,8 +180,8 @@ fn driver(draft: &Draft) -> Vec<Edit> {
 }
 
 /// The lower bounds that every HDF5 has, the nearest to the scenario's first.
-fn formats(draft: &Draft) -> impl Iterator<Item = Format> {
-    let bounds = draft.entries().into_iter().filter_map(|entry| entry.open.access.libver);
+fn formats(editable: &Editable) -> impl Iterator<Item = Format> {
+    let bounds = editable.entries().into_iter().filter_map(|entry| entry.open.access.libver);
     let own = bounds.map(|(low, _)| low).max().unwrap_or(Format::Earliest);
     let all = [Format::Earliest, Format::V18, Format::V110, Format::Latest];
     all.into_iter().sorted_by_key(move |&format| (format as u8).abs_diff(own as u8))
@@ -194,8 +200,8 @@ fn transfers() -> impl Iterator<Item = Change> {
                 "H5Pset_dxpl_mpio(dxpl, H5FD_MPIO_{}); /* for {call} */",
                 mode.to_string().to_uppercase()
             );
-            change(knob, mode, answers, &advice, move |draft| {
-                each(draft, "transfer", |entry| {
+            change(knob, mode, answers, &advice, move |editable| {
+                each(editable, "transfer", |entry| {
                     let (object, own) = match (entry.action, call) {
                         (Action::Write { object, transfer, .. }, "H5Dwrite")
                         | (Action::Read { object, transfer, .. }, "H5Dread") => (object, *transfer),

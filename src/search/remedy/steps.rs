@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::{Change, FromDraft, How};
-use crate::scenario::edit::{Draft, Repair};
+use super::{Change, FromEditable, How};
+use crate::scenario::edit::{Editable, Repair};
 use crate::search::Clue::{self, *};
 use crate::search::fix::Lever;
 use crate::util::text;
@@ -15,9 +15,9 @@ const ANY: &[Clue] =
 /// Further ways to mend the same mistake are seldom better.
 const MAX_ALTERNATIVES: usize = 2;
 
-pub fn changes(draft: &Draft, should_stop: &dyn Fn() -> bool) -> Vec<Change> {
+pub fn changes(editable: &Editable, should_stop: &dyn Fn() -> bool) -> Vec<Change> {
     // A candidate is known by its label, which names each kind of repair once.
-    let repairs = draft
+    let repairs = editable
         .repairs(should_stop)
         .into_iter()
         .unique_by(|(repairs, _)| repairs.iter().copied().unique().collect_vec());
@@ -25,12 +25,12 @@ pub fn changes(draft: &Draft, should_stop: &dyn Fn() -> bool) -> Vec<Change> {
         change("repairs", ANY, &repairs, Box::new(move |_| Some(repaired.clone())))
     });
     let additions = [
-        change("closes", ANY, &[Repair::CloseFirst], Box::new(Draft::with_closes)),
+        change("closes", ANY, &[Repair::CloseFirst], Box::new(Editable::with_closes)),
         change(
             "barriers",
             &[Opening, Locking, WrongRead],
             &[Repair::Barrier],
-            Box::new(Draft::with_barriers),
+            Box::new(Editable::with_barriers),
         ),
     ];
     repairs.chain(additions).collect()
@@ -40,7 +40,7 @@ fn change(
     knob: &'static str,
     answers: &'static [Clue],
     repairs: &[Repair],
-    rewrite: FromDraft<Option<Draft>>,
+    rewrite: FromEditable<Option<Editable>>,
 ) -> Change {
     let (labels, advice): (Vec<_>, Vec<_>) = repairs.iter().copied().unique().map(words).unzip();
     Change {

@@ -1,25 +1,26 @@
 use super::*;
-use crate::scenario::edit::tests::{built_in, draft};
+use crate::scenario::edit::tests::{built_in, editable};
 use crate::util::text;
 
-fn offered(draft: Option<&Draft>, family: &str) -> Vec<Change> {
+fn offered(editable: Option<&Editable>, family: &str) -> Vec<Change> {
     let (family, hints) = (Family::named(family).unwrap(), "run".as_ref());
     let variable = |name: &str| (name == "OMPI_MCA_pml").then(|| "ob1".into());
-    changes(&Ground { draft, family, variable: &variable, hints, should_stop: &|| false })
+    changes(&Ground { editable, family, variable: &variable, hints, should_stop: &|| false })
 }
 
 /// The edits of each change that is allowed, and does something by itself.
-fn edits(draft: Option<&Draft>, family: &str, keep: &[&str]) -> Vec<String> {
-    let keep = Keep::new(&keep.iter().map(|&knob| knob.into()).collect::<Vec<_>>(), draft).unwrap();
+fn edits(editable: Option<&Editable>, family: &str, keep: &[&str]) -> Vec<String> {
+    let keep =
+        Keep::new(&keep.iter().map(|&knob| knob.into()).collect::<Vec<_>>(), editable).unwrap();
     let line = |change: &Change| {
         let variant =
-            Variant::of(draft, &[change]).filter(|variant| keep.allows(&[change], variant))?;
+            Variant::of(editable, &[change]).filter(|variant| keep.allows(&[change], variant))?;
         Some(text::join(
             variant.edits.iter().map(|edit| format!("{}={}", edit.path, edit.value)),
             " ",
         ))
     };
-    offered(draft, family).iter().filter_map(line).collect()
+    offered(editable, family).iter().filter_map(line).collect()
 }
 
 #[test]
@@ -34,7 +35,7 @@ fn only_changes_that_apply_are_offered() {
 
 #[test]
 fn a_setting_is_changed_wherever_it_is_overridden() {
-    let own = draft(
+    let own = editable(
         "file: { sieve_buffer: 9 }\nallocate: { hints: { a: b } }\nfill: { sieve_buffer: 7 }",
     );
     let all = edits(Some(&own), "mpich", &[]);

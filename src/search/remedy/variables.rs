@@ -104,7 +104,7 @@ pub fn changes(ground: &Ground) -> Vec<Change> {
         Change { caveat, ..change(Lever { knob, answers }, variables) }
     });
     // A file of the user's own has hints that another would take away.
-    let is_free = ground.draft.is_none() && (ground.variable)("ROMIO_HINTS").is_none();
+    let is_free = ground.editable.is_none() && (ground.variable)("ROMIO_HINTS").is_none();
     let hints = hint_files().zip(HINTS).filter(|_| is_free).map(|((file, line), (.., answers))| {
         let path = os::lossy(ground.hints.join(file));
         let hint = change(Lever { knob: "hints", answers }, vec![("ROMIO_HINTS", path)]);

@@ -11,13 +11,13 @@ use std::time::Duration;
 
 use anyhow::Context;
 
-use super::Site;
+use super::Requester;
 use crate::util::os::{self, Exit};
-use crate::util::{Error, Lack};
+use crate::util::{Error, MissingRequirement};
 
 const LABEL: &str = "h5repro-stack";
 
-pub fn root() -> Result<PathBuf, Lack> {
+pub fn root() -> Result<PathBuf, MissingRequirement> {
     let variable =
         |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let shared = variable("XDG_CACHE_HOME").or(variable("HOME").map(|home| home.join(".cache")));
@@ -26,8 +26,11 @@ pub fn root() -> Result<PathBuf, Lack> {
         .ok_or_else(|| unwritable("there is no home directory".into()))
 }
 
-fn unwritable(problem: String) -> Lack {
-    Lack { problem, remedy: "Name a directory for stacks: export H5REPRO_CACHE=DIR".into() }
+fn unwritable(problem: String) -> MissingRequirement {
+    MissingRequirement {
+        problem,
+        remedy: "Name a directory for stacks: export H5REPRO_CACHE=DIR".into(),
+    }
 }
 
 /// One stack's place in the cache. Its lock and its log are beside its directory.
@@ -37,10 +40,10 @@ pub struct Slot {
 }
 
 /// A step in the making of a stack, which writes to its log.
-pub type Step<'a> = &'a dyn Fn(&str, &mut Command) -> Result<(), Error>;
+pub type RunLogged<'a> = &'a dyn Fn(&str, &mut Command) -> Result<(), Error>;
 
 impl Slot {
-    fn open(key: &str) -> Result<Self, Lack> {
+    fn open(key: &str) -> Result<Self, MissingRequirement> {
         let stacks = root()?.join("stacks");
         let lock = fs::create_dir_all(&stacks).and_then(|()| {
             File::options().create(true).append(true).open(stacks.join(format!("{key}.lock")))
@@ -54,8 +57,8 @@ impl Slot {
     pub fn get(
         key: &str,
         name: &str,
-        site: &Site,
-        make: impl Fn(&Path, Step) -> Result<(), Error>,
+        requester: &Requester,
+        make: impl Fn(&Path, RunLogged) -> Result<(), Error>,
     ) -> Result<Self, Error> {
         let slot = Self::open(key)?;
         let mut has_said = false;
@@ -73,14 +76,14 @@ impl Slot {
             let _ = slot.lock.unlock();
             if has(slot.lock.try_lock())? {
                 let made =
-                    if slot.name().is_some() { Ok(()) } else { slot.fill(name, site, &make) };
+                    if slot.name().is_some() { Ok(()) } else { slot.fill(name, requester, &make) };
                 let _ = slot.lock.unlock();
                 made?;
                 continue;
             } else if !std::mem::replace(&mut has_said, true) {
-                (site.notice)(&format!("waiting for another run to make {name}"));
+                (requester.notice)(&format!("waiting for another run to make {name}"));
             }
-            site.check()?;
+            requester.check()?;
             // Two that wait mustn't keep each other out in step.
             std::thread::sleep(Duration::from_millis(100 + u64::from(std::process::id() % 50)));
         }
@@ -89,29 +92,29 @@ impl Slot {
     fn fill(
         &self,
         name: &str,
-        site: &Site,
-        make: &impl Fn(&Path, Step) -> Result<(), Error>,
+        requester: &Requester,
+        make: &impl Fn(&Path, RunLogged) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let log = self.log();
-        (site.notice)(&format!("making {name}; its log is {}", log.display()));
+        (requester.notice)(&format!("making {name}; its log is {}", log.display()));
         self.clear()
             .and_then(|()| File::create(&log))
             .with_context(|| format!("can't write {}", log.display()))?;
-        let step = |what: &str, command: &mut Command| {
-            let ended = os::run_logged(command, &log, &|| site.check().is_err());
-            site.check()?;
+        let run_logged = |what: &str, command: &mut Command| {
+            let ended = os::run_logged(command, &log, &|| requester.check().is_err());
+            requester.check()?;
             let how = match ended {
                 Ok(Exit::Code(0)) => return Ok(()),
                 Ok(_) => format!("failed:\n{}", os::tail(&log)),
                 Err(error) => format!("needs {}: {error}", command.get_program().display()),
             };
-            Err(Lack {
+            Err(MissingRequirement {
                 problem: format!("{what} {name} {how}"),
                 remedy: format!("The log is {}", log.display()),
             }
             .into())
         };
-        make(&self.directory, &step).inspect_err(|_| drop(self.clear()))?;
+        make(&self.directory, &run_logged).inspect_err(|_| drop(self.clear()))?;
         Ok(os::write_atomically(&self.directory.join(LABEL), name.as_bytes())
             .context("can't label the stack")?)
     }
@@ -133,7 +136,7 @@ impl Slot {
     }
 
     /// Every slot that has a directory, finished or not.
-    pub fn all() -> Result<Vec<Self>, Lack> {
+    pub fn all() -> Result<Vec<Self>, MissingRequirement> {
         let entries = fs::read_dir(root()?.join("stacks")).into_iter().flatten().flatten();
         let mut keys: Vec<_> = entries
             .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".lock")?.to_owned()))

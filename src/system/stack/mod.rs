@@ -22,7 +22,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::util::{Error, Lack, os};
+use crate::util::{Error, MissingRequirement, os};
 pub use choice::{Choice, FORMS};
 pub use family::Family;
 pub use launcher::Launcher;
@@ -31,7 +31,7 @@ pub use version::{MpiVersions, Version, Versions};
 pub use worker::{Identity, NoWorker, Worker};
 
 /// How long a program may take to say what it is. A cold network file system is slow.
-pub const PROBE_LIMIT: Duration = Duration::from_secs(20);
+pub const QUERY_LIMIT: Duration = Duration::from_secs(20);
 
 /// The libraries that a process has loaded. What is unknown is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,12 +69,12 @@ impl Libraries {
 }
 
 /// Whoever is waiting for a stack to be installed or built.
-pub struct Site<'a> {
+pub struct Requester<'a> {
     pub interrupted: &'a AtomicBool,
     pub notice: &'a dyn Fn(&str),
 }
 
-impl Site<'_> {
+impl Requester<'_> {
     pub fn check(&self) -> Result<(), Error> {
         if self.interrupted.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
     }
@@ -107,22 +107,22 @@ impl Stack {
     }
 
     /// Installs or builds it, if need be.
-    pub fn provide(choice: &Choice, site: &Site) -> Result<Self, Error> {
-        Ok(Self { choice: choice.clone(), ..Self::default().with(choice, site)? })
+    pub fn provide(choice: &Choice, requester: &Requester) -> Result<Self, Error> {
+        Ok(Self { choice: choice.clone(), ..Self::default().with(choice, requester)? })
     }
 
-    fn with(self, choice: &Choice, site: &Site) -> Result<Self, Error> {
+    fn with(self, choice: &Choice, requester: &Requester) -> Result<Self, Error> {
         choice.check()?;
         match choice {
             Choice::System(family) => Ok(Self { family: *family, ..self }),
             Choice::Smpi => Ok(Self { family: Some(&family::SMPI), ..self }),
             Choice::Prefixes { hdf5, mpi } => Ok(self.pinned_to(hdf5, mpi.as_deref())?),
-            Choice::Conda(spec) => spec.install(self, site),
-            Choice::Source(recipe) => recipe.build(self, site),
+            Choice::Conda(spec) => spec.install(self, requester),
+            Choice::Source(recipe) => recipe.build(self, requester),
             Choice::Named(name) => {
                 let config = named::Config::find()?;
                 match config.stacks.get(name) {
-                    Some(named) => config.provide(name, named, site),
+                    Some(named) => config.provide(name, named, requester),
                     None => Ok(self.pinned_to(name.as_ref(), None)?),
                 }
             }
@@ -187,7 +187,7 @@ impl Stack {
     }
 
     /// Takes over the environment that a shell command leaves. A variable that it unsets is emptied.
-    fn set_up(&mut self, script: &str, directory: &Path) -> Result<(), Lack> {
+    fn set_up(&mut self, script: &str, directory: &Path) -> Result<(), MissingRequirement> {
         const LIMIT: Duration = Duration::from_secs(300);
         const SHELLS_OWN: [&str; 4] = ["_", "SHLVL", "PWD", "OLDPWD"];
         // `module` is a shell function, which only a login shell is sure to have.
@@ -203,7 +203,7 @@ impl Stack {
         let output = output.and_then(|output| {
             if output.ends_with("\0end") { Ok(output) } else { Err("it ends the shell".into()) }
         });
-        let output = output.map_err(|complaint| Lack {
+        let output = output.map_err(|complaint| MissingRequirement {
             problem: format!("the stack's set-up failed: {complaint}"),
             remedy: format!("Try it in bash: {script}"),
         })?;
@@ -224,7 +224,7 @@ impl Stack {
     }
 
     fn linked_mpi(&self, program: &Path) -> Option<Link> {
-        let listing = os::output_within(self.command("ldd").arg(program), PROBE_LIMIT).ok()?;
+        let listing = os::output_within(self.command("ldd").arg(program), QUERY_LIMIT).ok()?;
         listing.lines().find_map(|line| {
             let (soname, place) = line.trim().split_once(" => ")?;
             let library =

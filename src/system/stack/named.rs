@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::{Choice, Site, Stack};
+use super::{Choice, Requester, Stack};
 use crate::util::{Error, os};
 
 pub const FILE: &str = "h5repro.yaml";
@@ -54,7 +54,12 @@ impl Config {
         Ok(Self { directory: directory.into(), ..config.unwrap_or_default() })
     }
 
-    pub fn provide(&self, name: &str, named: &Named, site: &Site) -> Result<Stack, Error> {
+    pub fn provide(
+        &self,
+        name: &str,
+        named: &Named,
+        requester: &Requester,
+    ) -> Result<Stack, Error> {
         let refuse = |reason: &str| Error::Usage(format!("{FILE}, stack `{name}`: {reason}"));
         let choice = match named
             .stack
@@ -73,7 +78,7 @@ impl Config {
             base.set_up(script, &self.directory)?;
         }
         base.env.extend(named.env.clone());
-        let mut stack = base.with(&choice.within(&self.directory), site)?;
+        let mut stack = base.with(&choice.within(&self.directory), requester)?;
         let within = |path: &PathBuf| {
             if path.components().count() > 1 { self.directory.join(path) } else { path.clone() }
         };

@@ -5,7 +5,7 @@ use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
 use super::{Family, Libraries, Stack};
-use crate::util::{Lack, os};
+use crate::util::{MissingRequirement, os};
 
 /// The libraries that a stack's ranks must load.
 #[derive(Clone, Debug)]
@@ -53,36 +53,40 @@ pub fn bins(library: &Path) -> impl Iterator<Item = PathBuf> {
 
 impl Stack {
     /// Without `mpi`, that is the one which the HDF5 links.
-    pub(super) fn pinned_to(mut self, hdf5: &Path, mpi: Option<&Path>) -> Result<Self, Lack> {
-        let lack = |problem: String| {
-            Lack {
+    pub(super) fn pinned_to(
+        mut self,
+        hdf5: &Path,
+        mpi: Option<&Path>,
+    ) -> Result<Self, MissingRequirement> {
+        let missing = |problem: String| {
+            MissingRequirement {
             problem,
             remedy: "Name a parallel HDF5's prefix, and if need be its MPI's: --stack hdf5=PREFIX,mpi=PREFIX".into(),
         }
         };
         let real = |path: &Path| {
             path.canonicalize()
-                .map_err(|error| lack(format!("can't use {}: {error}", path.display())))
+                .map_err(|error| missing(format!("can't use {}: {error}", path.display())))
         };
         let (prefix, mpi) = (real(hdf5)?, mpi.map(real).transpose()?);
         [&prefix].into_iter().chain(&mpi).try_for_each(|prefix| self.enter(prefix))?;
 
         let hdf5_library = library(&prefix, "libhdf5.so")
-            .ok_or_else(|| lack(format!("{} has no lib/libhdf5.so", hdf5.display())))?;
+            .ok_or_else(|| missing(format!("{} has no lib/libhdf5.so", hdf5.display())))?;
         let shown = hdf5_library.display();
         let link = self.linked_mpi(&hdf5_library).ok_or_else(|| {
-            lack(format!("{shown} is serial, or links an MPI that h5repro doesn't know"))
+            missing(format!("{shown} is serial, or links an MPI that h5repro doesn't know"))
         })?;
         let mpi_library = match &mpi {
             Some(mpi) => library(mpi, &link.soname).ok_or_else(|| {
-                lack(format!(
+                missing(format!(
                     "{shown} was made for another MPI: {} has no {}",
                     mpi.display(),
                     link.soname
                 ))
             })?,
             None => link.library.clone().ok_or_else(|| {
-                lack(format!("{shown} needs {}, which can't be found", link.soname))
+                missing(format!("{shown} needs {}, which can't be found", link.soname))
             })?,
         };
         let mpi_library = real(&mpi_library)?;
@@ -118,7 +122,7 @@ impl Stack {
     }
 
     /// Puts a prefix's programs first. A conda environment is activated as well.
-    fn enter(&mut self, prefix: &Path) -> Result<(), Lack> {
+    fn enter(&mut self, prefix: &Path) -> Result<(), MissingRequirement> {
         for (variable, part) in [("PATH", "bin"), ("PKG_CONFIG_PATH", "lib/pkgconfig")] {
             let rest = self.variable(variable).map(|rest| format!(":{rest}"));
             self.env.push((

@@ -6,10 +6,10 @@ use std::{fs, io};
 
 use anyhow::Context;
 
-use super::cache::{Slot, Step};
-use super::{Choice, Family, Site, Stack};
+use super::cache::{RunLogged, Slot};
+use super::{Choice, Family, Requester, Stack};
 use crate::system::git::Repository;
-use crate::util::{Error, Lack, text};
+use crate::util::{Error, MissingRequirement, text};
 
 /// Only the C libraries, shared. Where releases differ in an option's name, both are given.
 const OPTIONS: &[&str] = &[
@@ -50,7 +50,7 @@ pub struct Recipe {
 
 impl Recipe {
     /// `base` is the environment to build and run in.
-    pub fn build(&self, base: Stack, site: &Site) -> Result<Stack, Error> {
+    pub fn build(&self, base: Stack, requester: &Requester) -> Result<Stack, Error> {
         let (compiler, prefix) = self.compiler(&base)?;
         let flags = ["CFLAGS", "CPPFLAGS", "LDFLAGS"].map(|name| base.variable(name));
         let tools = format!(
@@ -61,48 +61,49 @@ impl Recipe {
         let key = text::digest(tools + &self.inputs()?);
 
         let name = Choice::Source(self.clone()).to_string();
-        let slot = Slot::get(&format!("source-{key}"), &name, site, |directory, step| {
-            let (tree, build) =
-                (self.unpack(&directory.join("source"), step)?, directory.join("build"));
-            for patch in &self.patches {
-                let patch =
-                    std::path::absolute(patch).context("can't tell the current directory")?;
-                step(
-                    "patching",
-                    Command::new("patch")
-                        .args(["-p1", "--forward", "--batch", "--input"])
-                        .arg(patch)
-                        .current_dir(&tree),
+        let slot =
+            Slot::get(&format!("source-{key}"), &name, requester, |directory, run_logged| {
+                let (tree, build) =
+                    (self.unpack(&directory.join("source"), run_logged)?, directory.join("build"));
+                for patch in &self.patches {
+                    let patch =
+                        std::path::absolute(patch).context("can't tell the current directory")?;
+                    run_logged(
+                        "patching",
+                        Command::new("patch")
+                            .args(["-p1", "--forward", "--batch", "--input"])
+                            .arg(patch)
+                            .current_dir(&tree),
+                    )?;
+                }
+                let paths = [
+                    ("CMAKE_INSTALL_PREFIX", &directory.join("hdf5")),
+                    ("CMAKE_C_COMPILER", &compiler),
+                    ("MPI_C_COMPILER", &compiler),
+                ];
+                let options = OPTIONS
+                    .iter()
+                    .map(|option| format!("-D{option}"))
+                    .chain(paths.map(|(name, path)| format!("-D{name}={}", path.display())));
+                // Some of HDF5's probes leave their results in the current directory.
+                fs::create_dir(&build).context("can't make a directory to build in")?;
+                run_logged(
+                    "configuring",
+                    base.command("cmake").arg(&tree).args(options).current_dir(&build),
                 )?;
-            }
-            let paths = [
-                ("CMAKE_INSTALL_PREFIX", &directory.join("hdf5")),
-                ("CMAKE_C_COMPILER", &compiler),
-                ("MPI_C_COMPILER", &compiler),
-            ];
-            let options = OPTIONS
-                .iter()
-                .map(|option| format!("-D{option}"))
-                .chain(paths.map(|(name, path)| format!("-D{name}={}", path.display())));
-            // Some of HDF5's probes leave their results in the current directory.
-            fs::create_dir(&build).context("can't make a directory to build in")?;
-            step(
-                "configuring",
-                base.command("cmake").arg(&tree).args(options).current_dir(&build),
-            )?;
-            let jobs = std::thread::available_parallelism().map_or(1, usize::from).to_string();
-            step(
-                "building",
-                base.command("cmake").arg("--build").arg(&build).args([
-                    "--target",
-                    "install",
-                    "--parallel",
-                    &jobs,
-                ]),
-            )?;
-            // The source stays, since the debug information points to it.
-            Ok(fs::remove_dir_all(&build).context("can't clear up after the build")?)
-        })?;
+                let jobs = std::thread::available_parallelism().map_or(1, usize::from).to_string();
+                run_logged(
+                    "building",
+                    base.command("cmake").arg("--build").arg(&build).args([
+                        "--target",
+                        "install",
+                        "--parallel",
+                        &jobs,
+                    ]),
+                )?;
+                // The source stays, since the debug information points to it.
+                Ok(fs::remove_dir_all(&build).context("can't clear up after the build")?)
+            })?;
         Ok(base.pinned_to(&slot.directory.join("hdf5"), prefix.as_deref())?.leasing(slot))
     }
 
@@ -126,14 +127,14 @@ impl Recipe {
     }
 
     /// With its prefix, if that was named.
-    fn compiler(&self, base: &Stack) -> Result<(PathBuf, Option<PathBuf>), Lack> {
+    fn compiler(&self, base: &Stack) -> Result<(PathBuf, Option<PathBuf>), MissingRequirement> {
         let (name, prefix) =
             match self.mpi.as_deref().map(|mpi| (Family::named(mpi), PathBuf::from(mpi))) {
                 None => ("mpicc".into(), None),
                 Some((Some(family), _)) => (format!("mpicc.{}", family.keyword).into(), None),
                 Some((None, prefix)) => (prefix.join("bin/mpicc"), Some(prefix)),
             };
-        let compiler = base.which(&name).ok_or_else(|| Lack {
+        let compiler = base.which(&name).ok_or_else(|| MissingRequirement {
             problem: format!("building HDF5 needs {}, which isn't there", name.display()),
             remedy: "Load an MPI, or name its prefix: source:PATH,mpi=PREFIX".into(),
         })?;
@@ -141,16 +142,16 @@ impl Recipe {
     }
 
     /// Puts a copy of the source in `to`, and returns its root.
-    fn unpack(&self, to: &Path, step: Step) -> Result<PathBuf, Error> {
+    fn unpack(&self, to: &Path, run_logged: RunLogged) -> Result<PathBuf, Error> {
         fs::create_dir_all(to).with_context(|| format!("can't make {}", to.display()))?;
         let from = std::path::absolute(&self.path).context("can't tell the current directory")?;
         match self.commit()? {
             Some(commit) => Repository::at(&from)?.export(&commit, to)?,
             None if from.is_dir() => {
-                step("copying", Command::new("cp").arg("-R").arg(from.join(".")).arg(to))?
+                run_logged("copying", Command::new("cp").arg("-R").arg(from.join(".")).arg(to))?
             }
             // CMake reads tar and zip files alike.
-            None => step(
+            None => run_logged(
                 "unpacking",
                 Command::new("cmake").args(["-E", "tar", "xf"]).arg(&from).current_dir(to),
             )?,

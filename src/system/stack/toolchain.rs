@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::prefix::{self, Pin};
-use super::{Family, Libraries, PROBE_LIMIT, Stack, smpi};
-use crate::util::{Lack, os};
+use super::{Family, Libraries, QUERY_LIMIT, Stack, smpi};
+use crate::util::{MissingRequirement, os};
 
 const COMPILE_LIMIT: Duration = Duration::from_secs(300);
 
@@ -32,7 +32,7 @@ impl Stack {
         names.find(|name| self.which(name).is_some()).unwrap_or("h5pcc".into())
     }
 
-    pub fn toolchain(&self) -> Result<Toolchain<'_>, Lack> {
+    pub fn toolchain(&self) -> Result<Toolchain<'_>, MissingRequirement> {
         if self.is_simulated() {
             let compiler = os::lossy(self.smpi_program("smpicc")?);
             return Ok(Toolchain { stack: self, compiler, flags: Vec::new(), is_wrapped: false });
@@ -46,7 +46,7 @@ impl Stack {
         }
         let ask = |program: &str, arguments: &[&str]| {
             shlex::split(
-                &os::output_within(self.command(program).args(arguments), PROBE_LIMIT).ok()?,
+                &os::output_within(self.command(program).args(arguments), QUERY_LIMIT).ok()?,
             )
         };
         for suffix in self.suffixes() {
@@ -72,7 +72,7 @@ impl Stack {
             }
         }
         let package = self.family.unwrap_or(Family::OPEN_MPI).development_package;
-        Err(Lack {
+        Err(MissingRequirement {
             problem: "neither h5pcc nor mpicc is on PATH".into(),
             remedy: format!(
                 "Load your HDF5's module, or install one: sudo apt-get install gcc {package}"

@@ -6,8 +6,8 @@ use std::process::Command;
 use serde::{Deserialize, Serialize};
 
 use super::toolchain::Toolchain;
-use super::{Family, Libraries, PROBE_LIMIT, Stack};
-use crate::util::{Lack, os};
+use super::{Family, Libraries, QUERY_LIMIT, Stack};
+use crate::util::{MissingRequirement, os};
 
 #[derive(Clone, Debug)]
 pub struct Worker {
@@ -27,29 +27,29 @@ pub struct Identity {
 #[derive(Clone, Debug)]
 pub enum NoWorker {
     /// It isn't there, or can't start.
-    Absent(Lack),
+    Absent(MissingRequirement),
     /// It has been given an HDF5 that no program could use.
-    Misled(Lack),
+    Misled(MissingRequirement),
 }
 
-impl From<NoWorker> for Lack {
+impl From<NoWorker> for MissingRequirement {
     fn from(reason: NoWorker) -> Self {
-        let (NoWorker::Absent(lack) | NoWorker::Misled(lack)) = reason;
-        lack
+        let (NoWorker::Absent(missing) | NoWorker::Misled(missing)) = reason;
+        missing
     }
 }
 
 impl Worker {
     /// Finds the worker beside this program, and asks what it loads with `env` set.
     pub fn find(env: &[(String, String)]) -> Result<Self, NoWorker> {
-        let lack = |problem| Lack {
+        let missing = |problem| MissingRequirement {
             problem,
             remedy:
                 "Install a parallel HDF5 (sudo apt-get install libhdf5-openmpi-dev openmpi-bin \
                      libclang-dev pkg-config), and build h5repro with its default features."
                     .into(),
         };
-        let absent = |problem| NoWorker::Absent(lack(problem));
+        let absent = |problem| NoWorker::Absent(missing(problem));
         let path = std::env::current_exe().unwrap_or_default().with_file_name("h5repro-worker");
         if !path.exists() {
             return Err(absent(format!("{} is missing", path.display())));
@@ -57,7 +57,7 @@ impl Worker {
         let mut identify = Command::new(&path);
         identify.arg("identify").envs(env.iter().cloned());
         let cannot_start = |reason| format!("h5repro-worker can't start: {reason}");
-        let answer = os::output_within(&mut identify, PROBE_LIMIT)
+        let answer = os::output_within(&mut identify, QUERY_LIMIT)
             .map_err(|complaint| absent(cannot_start(complaint)))?;
         // Libraries print too.
         let identity = answer.lines().find_map(|line| serde_json::from_str::<Identity>(line).ok());
@@ -66,7 +66,7 @@ impl Worker {
             .map(|identity| identity.libraries)
         {
             Some(Ok(libraries)) => Ok(Self { path, libraries }),
-            Some(Err(refusal)) => Err(NoWorker::Misled(lack(cannot_start(refusal)))),
+            Some(Err(refusal)) => Err(NoWorker::Misled(missing(cannot_start(refusal)))),
             None => Err(absent(format!("{} is from another version of h5repro", path.display()))),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Activity, Matcher, Player, Ticket};
+use super::{Activity, ActivityId, Matcher, Player};
 use crate::trace::simgrid::EAGER_LIMIT;
 
 /// What buffering could complete of a rank's current operation. It is worked out once, since a rank
@@ -10,18 +10,18 @@ use crate::trace::simgrid::EAGER_LIMIT;
 #[derive(Default)]
 pub struct Bufferable {
     /// With their bytes, the smallest last.
-    sends: Vec<(u64, Ticket)>,
-    meetings: Vec<Ticket>,
+    sends: Vec<(u64, ActivityId)>,
+    meetings: Vec<ActivityId>,
 }
 
 impl Bufferable {
     fn of(player: &Player) -> Self {
         let mut found = Self::default();
-        for (ticket, activity) in player.awaited() {
+        for (activity_id, activity) in player.awaited() {
             match activity {
-                Activity::Send { buffer, .. } => found.sends.extend(buffer.zip(Some(ticket))),
+                Activity::Send { buffer, .. } => found.sends.extend(buffer.zip(Some(activity_id))),
                 Activity::Receive { .. } => {}
-                Activity::Meeting { .. } => found.meetings.push(ticket),
+                Activity::Meeting { .. } => found.meetings.push(activity_id),
             }
         }
         found.sends.sort_unstable_by_key(|&send| Reverse(send));
@@ -43,8 +43,9 @@ impl Matcher<'_> {
             Some((granted, _)) if *granted >= least => *granted,
             _ => self.verdict.buffering.insert((least, self.spot(rank, self.line(rank)))).0,
         };
-        for (_, rank, ticket) in candidates.into_iter().filter(|&(bytes, ..)| bytes <= granted) {
-            self.complete(rank, ticket);
+        for (_, rank, activity_id) in candidates.into_iter().filter(|&(bytes, ..)| bytes <= granted)
+        {
+            self.complete(rank, activity_id);
             while let Some(bufferable) = &mut self.player(rank).bufferable
                 && let Some((_, send)) = bufferable.sends.pop_if(|send| send.0 <= granted)
             {
@@ -55,17 +56,17 @@ impl Matcher<'_> {
     }
 
     /// What MPI would have to buffer to complete a rank's smallest send now, and each of its collectives.
-    fn costs(&mut self, rank: u32) -> Vec<(u64, Ticket)> {
+    fn costs(&mut self, rank: u32) -> Vec<(u64, ActivityId)> {
         let player = &mut self.players[rank as usize];
         if player.was_stuck() {
             return Vec::new();
         }
         let found = player.bufferable.take().unwrap_or_else(|| Bufferable::of(player));
         let Bufferable { sends, meetings } = player.bufferable.insert(found);
-        while sends.pop_if(|(_, ticket)| !player.open.contains_key(ticket)).is_some() {}
-        let cost = |ticket: &Ticket| match player.open.get(ticket)? {
+        while sends.pop_if(|(_, activity_id)| !player.open.contains_key(activity_id)).is_some() {}
+        let cost = |activity_id: &ActivityId| match player.open.get(activity_id)? {
             Activity::Meeting { venue, arrival } => {
-                Some((self.meetings[venue].buffer(venue, *arrival)?, *ticket))
+                Some((self.meetings[venue].buffer(venue, *arrival)?, *activity_id))
             }
             _ => None,
         };

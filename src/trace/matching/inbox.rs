@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use smallvec::SmallVec;
 
-use super::Ticket;
+use super::ActivityId;
 use crate::trace::channels::Channel;
 
 pub struct Message {
@@ -12,7 +12,7 @@ pub struct Message {
     pub from: u32,
     pub tag: u32,
     pub bytes: u64,
-    pub ticket: Ticket,
+    pub activity_id: ActivityId,
     pub line: u64,
 }
 
@@ -20,7 +20,7 @@ pub struct Receive {
     pub envelope: Envelope,
     /// `None` for a probe.
     pub room: Option<u64>,
-    pub ticket: Ticket,
+    pub activity_id: ActivityId,
     pub line: u64,
 }
 
@@ -48,10 +48,10 @@ impl Message {
 pub struct Inbox {
     /// Those that the rank's receives have had so far. Most programs use only one.
     shapes: SmallVec<[Shape; 4]>,
-    posted: BTreeMap<(Envelope, Ticket), Receive>,
-    unexpected: BTreeMap<Ticket, Message>,
+    posted: BTreeMap<(Envelope, ActivityId), Receive>,
+    unexpected: BTreeMap<ActivityId, Message>,
     /// Each unexpected message, once for each shape.
-    envelopes: BTreeSet<(Envelope, Ticket)>,
+    envelopes: BTreeSet<(Envelope, ActivityId)>,
 }
 
 impl Inbox {
@@ -60,31 +60,34 @@ impl Inbox {
     }
 
     pub fn add_message(&mut self, message: Message) {
-        self.envelopes.extend(self.shapes.iter().map(|&it| (message.envelope(it), message.ticket)));
-        self.unexpected.insert(message.ticket, message);
+        self.envelopes
+            .extend(self.shapes.iter().map(|&it| (message.envelope(it), message.activity_id)));
+        self.unexpected.insert(message.activity_id, message);
     }
 
     pub fn add_receive(&mut self, receive: Receive) {
         self.allow_for(receive.envelope);
-        self.posted.insert((receive.envelope, receive.ticket), receive);
+        self.posted.insert((receive.envelope, receive.activity_id), receive);
     }
 
     /// Removes the oldest message that a receive with this envelope takes.
     pub fn take_message(&mut self, envelope: Envelope) -> Option<Message> {
         self.allow_for(envelope);
-        let (_, ticket) = self.envelopes.range((envelope, 0)..=(envelope, Ticket::MAX)).next()?;
-        let message = self.unexpected.remove(ticket)?;
+        let (_, activity_id) =
+            self.envelopes.range((envelope, 0)..=(envelope, ActivityId::MAX)).next()?;
+        let message = self.unexpected.remove(activity_id)?;
         for &shape in &self.shapes {
-            self.envelopes.remove(&(message.envelope(shape), message.ticket));
+            self.envelopes.remove(&(message.envelope(shape), message.activity_id));
         }
         Some(message)
     }
 
     /// Removes the oldest receive that takes this message.
     pub fn take_receive(&mut self, message: &Message) -> Option<Receive> {
-        let oldest = |envelope| self.posted.range((envelope, 0)..=(envelope, Ticket::MAX)).next();
+        let oldest =
+            |envelope| self.posted.range((envelope, 0)..=(envelope, ActivityId::MAX)).next();
         let takers = self.shapes.iter().filter_map(|&shape| oldest(message.envelope(shape)));
-        let key = takers.map(|(&key, _)| key).min_by_key(|&(_, ticket)| ticket)?;
+        let key = takers.map(|(&key, _)| key).min_by_key(|&(_, activity_id)| activity_id)?;
         self.posted.remove(&key)
     }
 
@@ -93,7 +96,7 @@ impl Inbox {
         if !self.shapes.contains(&shape) {
             self.shapes.push(shape);
             self.envelopes
-                .extend(self.unexpected.values().map(|it| (it.envelope(shape), it.ticket)));
+                .extend(self.unexpected.values().map(|it| (it.envelope(shape), it.activity_id)));
         }
     }
 }
@@ -112,25 +115,25 @@ mod tests {
         fn it_matches_as_a_search_from_the_oldest_does(
             calls in collection::vec((any::<bool>(), 0..2u32, option::of(0..2u32), option::of(0..3u32)), 0..60),
         ) {
-            let (mut inbox, mut waiting) = (Inbox::default(), Vec::<(bool, Envelope, Ticket)>::new());
-            for (ticket, (is_send, channel, from, tag)) in (0..).zip(calls) {
-                let message = Message { channel, from: from.unwrap_or(0), tag: tag.unwrap_or(0), bytes: 0, ticket, line: 0 };
+            let (mut inbox, mut waiting) = (Inbox::default(), Vec::<(bool, Envelope, ActivityId)>::new());
+            for (activity_id, (is_send, channel, from, tag)) in (0..).zip(calls) {
+                let message = Message { channel, from: from.unwrap_or(0), tag: tag.unwrap_or(0), bytes: 0, activity_id, line: 0 };
                 let envelope = if is_send { message.envelope((true, true)) } else { Envelope { channel, from, tag } };
                 let fit = |a: Option<u32>, b: Option<u32>| a.zip(b).is_none_or(|(a, b)| a == b);
                 let expected = waiting.iter().position(|&(is_sent, other, _)| {
                     is_sent != is_send && other.channel == channel && fit(other.from, envelope.from) && fit(other.tag, envelope.tag)
                 });
                 let found = match is_send {
-                    true => inbox.take_receive(&message).map(|receive| receive.ticket),
-                    false => inbox.take_message(envelope).map(|message| message.ticket),
+                    true => inbox.take_receive(&message).map(|receive| receive.activity_id),
+                    false => inbox.take_message(envelope).map(|message| message.activity_id),
                 };
                 prop_assert_eq!(found, expected.map(|at| waiting.remove(at).2));
                 match (found, is_send) {
                     (Some(_), _) => continue,
                     (None, true) => inbox.add_message(message),
-                    (None, false) => inbox.add_receive(Receive { envelope, room: None, ticket, line: 0 }),
+                    (None, false) => inbox.add_receive(Receive { envelope, room: None, activity_id, line: 0 }),
                 }
-                waiting.push((is_send, envelope, ticket));
+                waiting.push((is_send, envelope, activity_id));
             }
         }
     }

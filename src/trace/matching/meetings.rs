@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Activity, Fault, Matcher, Ticket, Truncation};
+use super::{Activity, ActivityId, Defect, Matcher, Truncation};
 use crate::trace::channels::{Birth, Channel, Handle, Making};
 use crate::trace::op::{AccessVerb, Collective, FileVerb, Op, Verb, WinVerb};
 
@@ -31,7 +31,7 @@ pub struct Meeting(pub BTreeMap<usize, Arrival>);
 pub struct Arrival {
     pub rank: u32,
     pub line: u64,
-    ticket: Ticket,
+    activity_id: ActivityId,
     call: Option<Collective>,
 }
 
@@ -67,21 +67,21 @@ impl Matcher<'_> {
         let nth = self.player(rank).entered.entry((channel, purpose)).or_default();
         *nth += 1;
         let venue = Venue { channel, purpose, root, nth: *nth };
-        let ticket = self.open(rank, Activity::Meeting { venue, arrival: place }, request);
-        let arrival = Arrival { rank, line: self.line(rank), ticket, call };
+        let activity_id = self.open(rank, Activity::Meeting { venue, arrival: place }, request);
+        let arrival = Arrival { rank, line: self.line(rank), activity_id, call };
         let meeting = self.meetings.entry(venue).or_default();
         meeting.0.insert(place, arrival);
         if meeting.0.len() == size
             && let Some(meeting) = self.meetings.remove(&venue)
         {
             let arrivals: Vec<_> = meeting.0.into_values().collect();
-            arrivals.iter().for_each(|arrival| self.complete(arrival.rank, arrival.ticket));
+            arrivals.iter().for_each(|arrival| self.complete(arrival.rank, arrival.activity_id));
             let calls: Vec<_> = arrivals.iter().flat_map(|arrival| &arrival.call).collect();
             if let Some(((from, sent), (to, room))) = overflow(&calls) {
                 let [sender, receiver] =
                     [from, to].map(|at| self.spot(arrivals[at].rank, arrivals[at].line));
-                self.verdict.fault =
-                    Some(Fault::Truncation(Truncation { sender, sent, receiver, room }));
+                self.verdict.defect =
+                    Some(Defect::Truncation(Truncation { sender, sent, receiver, room }));
                 self.verdict.hinges_on_communicators = true;
             }
         }

@@ -1,7 +1,7 @@
 //! Sends and receives, which match in the order in which they were made.
 
 use super::inbox::{Envelope, Message, Receive};
-use super::{Activity, Fault, Matcher, Truncation};
+use super::{Activity, Defect, Matcher, Truncation};
 use crate::trace::channels::Handle;
 use crate::trace::op::{Id, Mode, Op};
 
@@ -37,11 +37,11 @@ impl Matcher<'_> {
         let channel = self.channel(from, Handle::Comm(comm));
         let to = self.trace.channels.peer(channel, to)?;
         let buffer = (mode == Mode::Standard).then_some(bytes);
-        let ticket = self.open(from, Activity::Send { to, buffer }, request);
+        let activity_id = self.open(from, Activity::Send { to, buffer }, request);
         if mode == Mode::Buffered {
-            self.complete(from, ticket);
+            self.complete(from, activity_id);
         }
-        let message = Message { channel, from, tag, bytes, ticket, line: self.line(from) };
+        let message = Message { channel, from, tag, bytes, activity_id, line: self.line(from) };
         while let Some(receive) = self.player(to).inbox.take_receive(&message) {
             if self.deliver(&message, to, &receive) {
                 return Ok(());
@@ -61,9 +61,9 @@ impl Matcher<'_> {
         let channel = self.channel(rank, Handle::Comm(comm));
         let from = from.map(|from| self.trace.channels.peer(channel, from)).transpose()?;
         self.has_wildcards |= from.is_none();
-        let ticket = self.open(rank, Activity::Receive { channel, from }, request);
+        let activity_id = self.open(rank, Activity::Receive { channel, from }, request);
         let envelope = Envelope { channel, from, tag };
-        let receive = Receive { envelope, room, ticket, line: self.line(rank) };
+        let receive = Receive { envelope, room, activity_id, line: self.line(rank) };
         match self.player(rank).inbox.take_message(envelope) {
             None => self.player(rank).inbox.add_receive(receive),
             Some(message) if !self.deliver(&message, rank, &receive) => {
@@ -76,14 +76,18 @@ impl Matcher<'_> {
 
     /// Returns whether the message has been taken.
     fn deliver(&mut self, message: &Message, to: u32, receive: &Receive) -> bool {
-        self.complete(to, receive.ticket);
+        self.complete(to, receive.activity_id);
         let Some(room) = receive.room else { return false };
-        self.complete(message.from, message.ticket);
+        self.complete(message.from, message.activity_id);
         if message.bytes > room {
             let (sender, receiver) =
                 (self.spot(message.from, message.line), self.spot(to, receive.line));
-            self.verdict.fault =
-                Some(Fault::Truncation(Truncation { sender, sent: message.bytes, receiver, room }));
+            self.verdict.defect = Some(Defect::Truncation(Truncation {
+                sender,
+                sent: message.bytes,
+                receiver,
+                room,
+            }));
             self.verdict.hinges_on_communicators = self.has_a_twin(message, to, room);
         }
         true

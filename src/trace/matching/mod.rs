@@ -22,10 +22,10 @@ use buffering::Bufferable;
 use inbox::Inbox;
 use meetings::{Meeting, Purpose, Venue};
 use order::Order;
-pub use verdict::{Fault, Spot, Truncation, Verdict, Wait};
+pub use verdict::{Defect, Spot, Truncation, Verdict, Wait};
 
 /// Stands for something that a rank has begun.
-type Ticket = u64;
+type ActivityId = u64;
 type Ops<'t> = Peekable<Box<dyn Iterator<Item = Result<(u64, Op), Malformed>> + 't>>;
 
 enum Activity {
@@ -50,10 +50,10 @@ struct Player<'t> {
     current: (u64, Op),
     handles: Handles,
     /// What it has begun that is not complete.
-    open: HashMap<Ticket, Activity>,
-    requests: HashMap<Id, Ticket>,
+    open: HashMap<ActivityId, Activity>,
+    requests: HashMap<Id, ActivityId>,
     /// The current operation ends with all of these, or with one of those.
-    all_of: Vec<Ticket>,
+    all_of: Vec<ActivityId>,
     any_of: Vec<Id>,
     bufferable: Option<Bufferable>,
     inbox: Inbox,
@@ -67,7 +67,7 @@ struct Matcher<'t> {
     ready: Vec<u32>,
     meetings: HashMap<Venue, Meeting>,
     order: Order,
-    tickets: Ticket,
+    last_id: ActivityId,
     has_wildcards: bool,
     verdict: Verdict,
 }
@@ -91,11 +91,11 @@ pub fn check(trace: &Trace) -> Result<Verdict, Malformed> {
         ready: (0..trace.ranks()).rev().collect(),
         meetings: HashMap::default(),
         order: Order::default(),
-        tickets: 0,
+        last_id: 0,
         has_wildcards: false,
         verdict: Verdict::default(),
     };
-    while matcher.verdict.fault.is_none() {
+    while matcher.verdict.defect.is_none() {
         match matcher.ready.pop() {
             Some(rank) => matcher.advance(rank)?,
             None if matcher.let_go() => {}
@@ -116,7 +116,7 @@ impl Player<'_> {
     }
 
     fn is_waiting(&mut self) -> bool {
-        while self.all_of.pop_if(|ticket| !self.open.contains_key(ticket)).is_some() {}
+        while self.all_of.pop_if(|activity_id| !self.open.contains_key(activity_id)).is_some() {}
         self.any_of.retain(|id| self.requests.contains_key(id));
         if let Some(id) = self.any_of.iter().find(|id| !self.open.contains_key(&self.requests[id]))
         {
@@ -126,9 +126,12 @@ impl Player<'_> {
         !self.all_of.is_empty() || !self.any_of.is_empty()
     }
 
-    fn awaited(&self) -> impl Iterator<Item = (Ticket, &Activity)> {
+    fn awaited(&self) -> impl Iterator<Item = (ActivityId, &Activity)> {
         let any = self.any_of.iter().filter_map(|id| self.requests.get(id));
-        self.all_of.iter().chain(any).filter_map(|ticket| Some((*ticket, self.open.get(ticket)?)))
+        self.all_of
+            .iter()
+            .chain(any)
+            .filter_map(|activity_id| Some((*activity_id, self.open.get(activity_id)?)))
     }
 }
 
@@ -150,7 +153,7 @@ impl<'t> Matcher<'t> {
     }
 
     fn advance(&mut self, rank: u32) -> Result<(), Malformed> {
-        while self.verdict.fault.is_none() && !self.player(rank).is_waiting() {
+        while self.verdict.defect.is_none() && !self.player(rank).is_waiting() {
             let Some((line, op)) = self.player(rank).ops.next().transpose()? else { break };
             if op == Op::End(Ending::Stuck) {
                 self.verdict.released.push(self.spot(rank, self.line(rank)));
@@ -184,19 +187,20 @@ impl<'t> Matcher<'t> {
     }
 
     /// Without a `request`, the rank waits for it at once.
-    fn open(&mut self, rank: u32, activity: Activity, request: Option<Id>) -> Ticket {
-        self.tickets += 1;
-        let (ticket, player) = (self.tickets, self.player(rank));
-        player.open.insert(ticket, activity);
+    fn open(&mut self, rank: u32, activity: Activity, request: Option<Id>) -> ActivityId {
+        self.last_id += 1;
+        let (activity_id, player) = (self.last_id, self.player(rank));
+        player.open.insert(activity_id, activity);
         match request {
-            Some(id) => _ = player.requests.insert(id, ticket),
-            None => player.all_of.push(ticket),
+            Some(id) => _ = player.requests.insert(id, activity_id),
+            None => player.all_of.push(activity_id),
         }
-        ticket
+        activity_id
     }
 
-    fn complete(&mut self, rank: u32, ticket: Ticket) {
-        if self.player(rank).open.remove(&ticket).is_some() && self.ready.last() != Some(&rank) {
+    fn complete(&mut self, rank: u32, activity_id: ActivityId) {
+        if self.player(rank).open.remove(&activity_id).is_some() && self.ready.last() != Some(&rank)
+        {
             self.ready.push(rank);
         }
     }

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::meetings::Venue;
-use super::{Activity, Fault, Matcher, Verdict, Wait};
+use super::{Activity, Defect, Matcher, Verdict, Wait};
 use crate::trace::Ending;
 use crate::util::ranks::Ranks;
 
@@ -18,11 +18,11 @@ impl Matcher<'_> {
     pub(super) fn conclude(mut self) -> Verdict {
         // Ranks that have gone on from a collective which others never made are out of step.
         let is_uneven = !self.meetings.is_empty();
-        if self.verdict.fault.is_none() {
-            self.verdict.fault = self.deadlock().map(Fault::Deadlock);
+        if self.verdict.defect.is_none() {
+            self.verdict.defect = self.deadlock().map(Defect::Deadlock);
             self.verdict.hinges_on_communicators = is_uneven;
         }
-        if self.verdict.fault.is_none()
+        if self.verdict.defect.is_none()
             && self.players.iter().all(|p| p.ending() == Some(Ending::Finalize))
         {
             let messages = self.players.iter().flat_map(|player| player.inbox.unexpected());

@@ -11,7 +11,7 @@ use crate::util::text;
 
 #[derive(Debug, Default)]
 pub struct Verdict {
-    pub fault: Option<Fault>,
+    pub defect: Option<Defect>,
     /// The most bytes that MPI must buffer for the ranks to get this far, and where.
     pub buffering: Option<(u64, Spot)>,
     /// Calls that returned, and that no other rank ever matched.
@@ -29,7 +29,7 @@ pub struct Verdict {
 }
 
 #[derive(Debug)]
-pub enum Fault {
+pub enum Defect {
     /// In the order of their ranks.
     Deadlock(Vec<Wait>),
     Truncation(Truncation),
@@ -82,13 +82,13 @@ impl fmt::Display for Truncation {
 impl Verdict {
     /// Where calls are missing, a fault may only seem one, or be among them.
     pub fn outcome(&self, trace: &Trace) -> Outcome {
-        match self.fault {
+        match self.defect {
             _ if !trace.unreplayable.is_empty() => Outcome::Unusable,
             None if self.hung_in_disorder() => Outcome::Hang,
             None if self.hung_at_a_lock => Outcome::Unusable,
             None => Outcome::Pass,
-            Some(Fault::Deadlock(_)) => Outcome::Hang,
-            Some(Fault::Truncation(_)) => Outcome::Error,
+            Some(Defect::Deadlock(_)) => Outcome::Hang,
+            Some(Defect::Truncation(_)) => Outcome::Error,
         }
     }
 
@@ -101,7 +101,7 @@ impl Verdict {
         let is_whole = (0..trace.ranks()).all(|rank| !trace.ending(rank).is_open());
         let lead =
             if trace.unreplayable.is_empty() { "" } else { "without its unreplayable calls " };
-        match &self.fault {
+        match &self.defect {
             None if self.hung_in_disorder() => {
                 "hung with its ranks' collective calls out of step".into()
             }
@@ -110,10 +110,10 @@ impl Verdict {
             }
             None if is_whole => format!("{lead}runs to its end"),
             None => format!("{lead}has no deadlock or truncation as far as it goes"),
-            Some(Fault::Truncation(truncation)) => {
+            Some(Defect::Truncation(truncation)) => {
                 format!("{lead}truncates a message: {truncation}")
             }
-            Some(Fault::Deadlock(waits)) => {
+            Some(Defect::Deadlock(waits)) => {
                 let waiting =
                     waits.iter().filter(|wait| !matches!(wait.operation.parse(), Ok(Op::End(_))));
                 let ranks: Vec<_> = waiting.map(|wait| wait.spot.rank).collect();
@@ -135,11 +135,11 @@ impl Verdict {
                 "a receive from any source, which may have taken another message in the real run.",
             ),
             (
-                matches!(&self.fault, Some(Fault::Deadlock(waits)) if waits.iter().any(is_send)),
+                matches!(&self.defect, Some(Defect::Deadlock(waits)) if waits.iter().any(is_send)),
                 "a send that MPI doesn't buffer. That is assumed from 64 KiB, and where the recording hung.",
             ),
         ];
-        let causes = causes.into_iter().filter(|(applies, _)| *applies && self.fault.is_some());
+        let causes = causes.into_iter().filter(|(applies, _)| *applies && self.defect.is_some());
         causes.map(|(_, words)| words.into()).collect()
     }
 
@@ -157,7 +157,7 @@ impl Verdict {
                 text::few(&self.released)
             ));
         }
-        if let (None, Some((bytes, spot))) = (&self.fault, &self.buffering) {
+        if let (None, Some((bytes, spot))) = (&self.defect, &self.buffering) {
             warnings.push(format!(
                 "the ranks get on only if MPI lets calls return before they are matched; that takes buffering {} at {spot}",
                 text::count(*bytes, "byte")

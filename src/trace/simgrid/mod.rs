@@ -42,7 +42,7 @@ fn locate(index: &Path, entry: &str) -> PathBuf {
 }
 
 /// The files of actions, and the number of ranks.
-fn survey(index: &mut Lines, path: &Path) -> Result<(Vec<PathBuf>, u32), Malformed> {
+fn dry_run(index: &mut Lines, path: &Path) -> Result<(Vec<PathBuf>, u32), Malformed> {
     let mut files = vec![path.into()];
     if !is_action(index) {
         files.clear();
@@ -70,7 +70,7 @@ fn survey(index: &mut Lines, path: &Path) -> Result<(Vec<PathBuf>, u32), Malform
 
 pub fn read(path: &Path) -> Result<Trace, Malformed> {
     let mut index = first_line(path)?;
-    let (files, ranks) = survey(&mut index, path)?;
+    let (files, ranks) = dry_run(&mut index, path)?;
     let mut intake = Intake::new(Format::Simgrid, ranks)?;
     for file in files {
         let (mut lines, mut actors) = (first_line(&file)?, BTreeMap::new());
@@ -93,7 +93,7 @@ pub fn read(path: &Path) -> Result<Trace, Malformed> {
     let trace = intake.finish(index.place())?;
     // A run that deadlocks leaves its ranks without an ending. Nothing else may.
     match (0..ranks).find(|&rank| trace.ending(rank).is_open()) {
-        Some(rank) if matching::check(&trace)?.fault.is_none() => {
+        Some(rank) if matching::check(&trace)?.defect.is_none() => {
             let line = trace.line(rank, trace.ranks[rank as usize].last_line);
             Err(line.blame(format!("the trace is cut: rank {rank} has no finalize")))
         }

@@ -60,8 +60,9 @@ pub struct Buffer(pub MmapMut);
 
 impl Buffer {
     pub fn new(bytes: u64) -> Self {
-        let lack = |_| super::give_up(format!("too little memory for {} MiB of data", bytes >> 20));
-        Self(MmapMut::map_anon(bytes as usize).unwrap_or_else(lack))
+        let missing =
+            |_| super::give_up(format!("too little memory for {} MiB of data", bytes >> 20));
+        Self(MmapMut::map_anon(bytes as usize).unwrap_or_else(missing))
     }
 
     /// With the terms of this member, for a reduction or a window.

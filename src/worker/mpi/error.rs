@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use h5repro::worker::Failure;
+use h5repro::worker::FailedStep;
 use mpi::ffi;
 
 /// Makes an MPI call on `object`, which is worked out only for a failure.
@@ -34,7 +34,7 @@ pub fn class(code: i32) -> i32 {
     class
 }
 
-pub fn checked(call: &str, object: impl FnOnce() -> String, code: i32) -> Result<(), Failure> {
+pub fn checked(call: &str, object: impl FnOnce() -> String, code: i32) -> Result<(), FailedStep> {
     if code == 0 {
         return Ok(());
     }
@@ -44,5 +44,5 @@ pub fn checked(call: &str, object: impl FnOnce() -> String, code: i32) -> Result
     let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
     let class = class(code);
     let name = CLASSES.iter().find(|(known, _)| *known == class).map(|(_, name)| *name);
-    Err(Failure::of_mpi(call, &object(), name.unwrap_or("MPI_ERR_UNKNOWN"), &text))
+    Err(FailedStep::of_mpi(call, &object(), name.unwrap_or("MPI_ERR_UNKNOWN"), &text))
 }

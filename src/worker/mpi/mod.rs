@@ -11,7 +11,7 @@ mod windows;
 use std::collections::HashMap;
 
 use h5repro::worker::mpi::{Call, Mpi, Operands};
-use h5repro::worker::{Damage, Datatype, Failure, Stage, Unit};
+use h5repro::worker::{Damage, Datatype, FailedStep, Stage, Unit};
 use mpi::ffi;
 
 use crate::events::give_up;
@@ -49,7 +49,7 @@ struct Team {
     size: u64,
 }
 
-type Result<T = ()> = std::result::Result<T, Failure>;
+type Result<T = ()> = std::result::Result<T, FailedStep>;
 
 /// Has MPI return its errors, which would otherwise end the job.
 pub fn return_errors() {

@@ -4,9 +4,9 @@
 //! under a hidden verb. With no recorder there is no proof, only whether anything moved.
 
 mod find;
-pub mod probe;
 mod reach;
 mod sample;
+pub mod sampler;
 mod verdict;
 
 use std::path::Path;
@@ -21,10 +21,10 @@ use crate::run::RunDirectory;
 use crate::run::launch::Mailbox;
 use crate::system::platform::{Platform, Scene};
 use crate::system::stack::Family;
-use crate::util::{Error, Lack, os, text};
-pub use probe::Request;
-use probe::Sighting;
+use crate::util::{Error, MissingRequirement, os, text};
 pub use reach::Target;
+pub use sampler::Request;
+use sampler::Sighting;
 
 pub fn attach(
     target: &Target,
@@ -34,7 +34,7 @@ pub fn attach(
 ) -> Result<Run, Error> {
     let trial = directory.create_trial(1, 1).and_then(|trial| Mailbox::create(&trial));
     let mailbox = trial.with_context(|| format!("can't write in {}", directory.shown.display()))?;
-    let found = target.probe(request, &mailbox, interrupted);
+    let found = target.sample(request, &mailbox, interrupted);
     let _ = std::fs::remove_dir_all(mailbox.control());
     let (mut sightings, notes) = found?;
     sightings.sort_by_key(|sighting| sighting.rank);
@@ -54,7 +54,8 @@ pub fn attach(
 }
 
 fn check(target: &Target, sightings: &[Sighting], notes: &[String]) -> Result<(), Error> {
-    let lack = |problem, remedy: &str| Err(Lack { problem, remedy: remedy.into() }.into());
+    let missing =
+        |problem, remedy: &str| Err(MissingRequirement { problem, remedy: remedy.into() }.into());
     if let Some((one, other)) =
         sightings.iter().tuple_windows().find(|(one, other)| one.rank == other.rank)
     {
@@ -74,12 +75,12 @@ fn check(target: &Target, sightings: &[Sighting], notes: &[String]) -> Result<()
         .collect::<Option<Vec<_>>>()
         .as_deref()
     {
-        Some([]) if !notes.is_empty() => lack(notes.join("\n"), "No rank was reached."),
-        Some([]) => lack(
+        Some([]) if !notes.is_empty() => missing(notes.join("\n"), "No rank was reached."),
+        Some([]) => missing(
             format!("{target} has no rank that is running"),
             "For a launcher whose ranks are all elsewhere, add --hosts.",
         ),
-        Some([reason, ..]) => lack(
+        Some([reason, ..]) => missing(
             format!(
                 "gdb can't attach to process {} on {}: {reason}",
                 sightings[0].pid, sightings[0].host
@@ -156,7 +157,7 @@ fn note_surroundings(
         data: &first.directory,
     };
     let mut platform = Platform { variables: first.variables.clone(), ..Platform::glance(&scene) };
-    platform.probe(&scene).iter().try_for_each(|(name, text)| directory.write(name, text))?;
+    platform.query(&scene).iter().try_for_each(|(name, text)| directory.write(name, text))?;
     run.setting.platform = Some(platform);
     Ok(())
 }

@@ -16,11 +16,11 @@ use procfs::process::Process;
 use wait_timeout::ChildExt;
 
 use super::find::Selection;
-use super::probe::{self, ERRAND, Request, STOP, Sighting};
+use super::sampler::{self, ERRAND, Request, STOP, Sighting};
 use crate::run::launch::Mailbox;
 use crate::system::cluster::{Hosts, slurm};
 use crate::system::privacy::Private;
-use crate::util::{Error, Lack, os, text};
+use crate::util::{Error, MissingRequirement, os, text};
 
 /// How long a probe may take to start, and to sample its ranks once.
 const START_LIMIT: Duration = Duration::from_secs(20);
@@ -104,7 +104,7 @@ impl Target {
             Err(complaint) if complaint.contains("Invalid job id") => Vec::new(),
             Err(complaint) => {
                 let problem = format!("can't ask squeue about job {id}: {complaint}");
-                return Err(Lack {
+                return Err(MissingRequirement {
                     problem,
                     remedy: "Run this on a host of the cluster, with Slurm's commands on PATH."
                         .into(),
@@ -136,7 +136,7 @@ impl Target {
     }
 
     /// What all probes have seen, and a note on each that has failed.
-    pub fn probe(
+    pub fn sample(
         &self,
         request: &Request,
         mailbox: &Mailbox,
@@ -144,7 +144,7 @@ impl Target {
     ) -> Result<(Vec<Sighting>, Vec<String>), Error> {
         let own = [
             os::lossy(std::env::current_exe().context("can't find h5repro itself")?),
-            "probe".into(),
+            "sample".into(),
             os::lossy(mailbox.trial()),
         ];
         let (here, elsewhere, commands) = match self {
@@ -193,7 +193,9 @@ impl Target {
             .map(|(index, (place, words))| Remote::start(place, &words, index, mailbox))
             .try_collect()?;
         let mut sightings = here
-            .map(|here| probe::probe(&here, request, mailbox, &|| interrupted.load(Relaxed)))
+            .map(|here| {
+                sampler::sample_host(&here, request, mailbox, &|| interrupted.load(Relaxed))
+            })
             .unwrap_or_default();
         let stopped = OnceCell::new();
         let stop = || {
@@ -205,7 +207,7 @@ impl Target {
         };
         let notes = probes
             .into_iter()
-            .filter_map(|probe| probe.finish(request, mailbox, &stop, &mut sightings))
+            .filter_map(|sampler| sampler.finish(request, mailbox, &stop, &mut sightings))
             .collect();
         if interrupted.load(Relaxed) {
             return Err(Error::Interrupted);
@@ -241,7 +243,7 @@ impl Remote {
         command.args(&words[1..]).env("SLURM_OVERLAP", "1").stdin(Stdio::null()).process_group(0);
         let spawned =
             File::create(&log).and_then(|log| command.stdout(log.try_clone()?).stderr(log).spawn());
-        let child = spawned.map_err(|error| Lack {
+        let child = spawned.map_err(|error| MissingRequirement {
             problem: format!("can't start {} for {place}: {error}", words[0]),
             remedy: "It must be on PATH.".into(),
         })?;
@@ -269,8 +271,11 @@ impl Remote {
             } else if said.contains("seen-") {
                 cutoff.get_or_insert(age * 2 + STRAGGLING);
             }
-            let limit =
-                if said.contains(probe::GREETING) { cutoff.unwrap_or(whole) } else { START_LIMIT };
+            let limit = if said.contains(sampler::GREETING) {
+                cutoff.unwrap_or(whole)
+            } else {
+                START_LIMIT
+            };
             if !matches!(self.child.wait_timeout(Duration::from_millis(500)), Ok(None)) {
                 break true;
             } else if age > limit {
@@ -284,7 +289,7 @@ impl Remote {
             said.lines().partition(|line| line.starts_with("seen-"));
         let read: Vec<Vec<Sighting>> =
             names.iter().filter_map(|name| mailbox.await_message(name).ok()).collect();
-        let greetings = rest.iter().filter(|line| **line == probe::GREETING).count();
+        let greetings = rest.iter().filter(|line| **line == sampler::GREETING).count();
         let is_whole = has_ended
             && !read.is_empty()
             && read.len() == greetings
@@ -292,7 +297,7 @@ impl Remote {
         sightings.extend(read.into_iter().flatten());
         let complaint = rest
             .into_iter()
-            .filter(|line| *line != probe::GREETING)
+            .filter(|line| *line != sampler::GREETING)
             .map(|line| line.trim_start_matches("error: "))
             .take(3)
             .join("; ");

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::probe::Sighting;
-use crate::diagnose::stall::{Excuse, Liveness};
+use super::sampler::Sighting;
+use crate::diagnose::stall::{Liveness, WhyNotStalled};
 use crate::diagnose::{self, Diagnosis, Ending, Evidence, Rank};
 use crate::evidence::outcome::Outcome;
 use crate::inspect::backtrace::{Backtrace, Source, witness};
@@ -66,20 +66,20 @@ pub fn weigh(sightings: &[Sighting], samples: u32) -> (Evidence, Attachment) {
         let call = ranks.get(seen.rank as usize).and_then(|rank| rank.calls().1);
         call.is_some_and(|call| calls.iter().any(|start| call.starts_with(start)))
     };
-    let excuses = [
-        (Excuse::Stopped, those(&|seen| seen.state == State::Stopped)),
-        (Excuse::InIo, those(&|seen| seen.has_slept && is_in(seen, &["MPI_File_"]))),
-        (Excuse::Unanswered, unseen.clone()),
-        (Excuse::Partial, those(&|seen| seen.world_size.is_none())),
-        (Excuse::Outside, outside),
-        (Excuse::Polling, those(&|seen| is_in(seen, POLLS))),
-        (Excuse::OtherJob, those(&|seen| is_in(seen, MEETINGS))),
-        (Excuse::Callback, those(&|seen| witness::shows_callback(&seen.frames))),
-        (Excuse::Together, those(&|_| watched < LONG && is_one_call)),
+    let reasons = [
+        (WhyNotStalled::Stopped, those(&|seen| seen.state == State::Stopped)),
+        (WhyNotStalled::InIo, those(&|seen| seen.has_slept && is_in(seen, &["MPI_File_"]))),
+        (WhyNotStalled::Unanswered, unseen.clone()),
+        (WhyNotStalled::Partial, those(&|seen| seen.world_size.is_none())),
+        (WhyNotStalled::Outside, outside),
+        (WhyNotStalled::Polling, those(&|seen| is_in(seen, POLLS))),
+        (WhyNotStalled::OtherJob, those(&|seen| is_in(seen, MEETINGS))),
+        (WhyNotStalled::Callback, those(&|seen| witness::shows_callback(&seen.frames))),
+        (WhyNotStalled::Together, those(&|_| watched < LONG && is_one_call)),
     ];
-    let liveness = match excuses.into_iter().find(|(_, ranks)| !ranks.is_empty()) {
+    let liveness = match reasons.into_iter().find(|(_, ranks)| !ranks.is_empty()) {
         _ if !moved.is_empty() => Liveness::Moving,
-        Some((excuse, ranks)) => Liveness::Excused(excuse, ranks),
+        Some((reason, ranks)) => Liveness::Uncertain(reason, ranks),
         None => Liveness::Stalled(watched),
     };
     let evidence = Evidence {
@@ -107,9 +107,9 @@ pub fn diagnose(evidence: &Evidence, Attachment { moved, unseen, .. }: &Attachme
             Liveness::Moving => {
                 format!("{} moved or ended between the samples", text::ranks(moved))
             }
-            excused => {
+            uncertain => {
                 format!(
-                    "no rank was seen to move, but {excused}: {}",
+                    "no rank was seen to move, but {uncertain}: {}",
                     diagnose::places(&diagnosis.groups)
                 )
             }

@@ -10,7 +10,7 @@ use super::Extra;
 use super::archive::{MAX_FILES, MAX_UNPACKED};
 use super::filter::{Filter, Program};
 use crate::inspect::backtrace::Source;
-use crate::report::{Files, Run, Shelf, Trial};
+use crate::report::{FileSource, Files, Run, Trial};
 use crate::run::launch::Mailbox;
 use crate::system::privacy::{MAX_LOG, diagnostics};
 use crate::util::{os, text};

@@ -144,13 +144,13 @@ fn call(fields: &Map<String, Value>) -> &str {
 
 /// What the fields of reports tell about the words in their sentences and logs.
 #[derive(Default)]
-pub struct Survey {
+pub struct Vocabulary {
     pub directories: BTreeSet<String>,
     /// Datasets and versions, which may look like paths and addresses.
     pub kept: BTreeSet<String>,
 }
 
-impl Survey {
+impl Vocabulary {
     /// Adds the value of the field `parent`, or with no name a whole report.
     pub fn add(&mut self, parent: &str, value: &Value) {
         value.as_array().into_iter().flatten().for_each(|item| self.add(parent, item));

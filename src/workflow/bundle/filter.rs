@@ -56,16 +56,16 @@ impl<'a> Filter<'a> {
         reports: &[Value],
         subject: &Subject,
     ) -> Result<Self, regex::Error> {
-        let mut survey = fields::Survey::default();
-        reports.iter().for_each(|report| survey.add("", report));
-        private.directories.extend(survey.directories);
+        let mut vocabulary = fields::Vocabulary::default();
+        reports.iter().for_each(|report| vocabulary.add("", report));
+        private.directories.extend(vocabulary.directories);
         let words =
             subject.arguments.iter().skip((Program::of(subject) == Program::Command).into());
         let parts = words.flat_map(|word| word.split([' ', '=']).chain([word.as_str()]));
         let parts = parts.filter(|part| part.len() >= DISTINCTIVE && !order.has(Extra::Arguments));
         Ok(Self {
             order,
-            scrubber: Scrubber::new(&private, order.hidden, survey.kept)?,
+            scrubber: Scrubber::new(&private, order.hidden, vocabulary.kept)?,
             arguments: parts
                 .map(String::from)
                 .sorted_by_key(|part| usize::MAX - part.len())

@@ -19,8 +19,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::report::{Files, Format, Run, SCENARIO_FILE, Shelf, Stored};
-use crate::scenario::edit::Draft;
+use crate::report::{FileSource, Files, Format, Run, SCENARIO_FILE, Stored};
+use crate::scenario::edit::Editable;
 use crate::scenario::{Overrides, Scenario, Source};
 use crate::util::{Error, os};
 pub use issue::Upstream;
@@ -48,7 +48,7 @@ pub struct Manifest {
 /// One that has been read. It may have come from anyone, so nothing of it is put on a disk.
 pub struct Bundle {
     name: String,
-    pub shelf: Box<dyn Shelf>,
+    pub source_files: Box<dyn FileSource>,
     pub run: Run,
     pub json: String,
 }
@@ -87,13 +87,13 @@ impl Bundle {
     }
 
     fn read(path: &Path) -> Result<Self, String> {
-        let shelf: Box<dyn Shelf> = match path.is_dir() {
+        let source_files: Box<dyn FileSource> = match path.is_dir() {
             true => Box::new(path.to_path_buf()),
             false => Box::<Files>::new(archive::unpack(
                 File::open(path).map_err(|error| error.to_string())?,
             )?),
         };
-        let whole = |file: &str| whole(&*shelf, file).ok_or(format!("it has no {file}"));
+        let whole = |file: &str| whole(&*source_files, file).ok_or(format!("it has no {file}"));
         #[derive(Deserialize)]
         struct Head {
             format: u32,
@@ -110,13 +110,13 @@ impl Bundle {
         let file = Format::Json.file();
         let json = whole(&file)?;
         match Stored::read(&json).map_err(|problem| format!("its {file} {problem}"))? {
-            Stored::Run(run) => Ok(Self { name: os::lossy(path), shelf, run: *run, json }),
+            Stored::Run(run) => Ok(Self { name: os::lossy(path), source_files, run: *run, json }),
             other => Err(format!("its {file} is from `{}`, and not from a run", other.command())),
         }
     }
 
     pub fn file(&self, path: &str) -> Option<String> {
-        whole(&*self.shelf, path)
+        whole(&*self.source_files, path)
     }
 
     /// Its scenario with no variables, and those that it had. `None` if its subject is a program.
@@ -132,12 +132,16 @@ impl Bundle {
         if scenario.env.is_empty() {
             return Ok(Some((source, Vec::new())));
         }
-        let bare =
-            Draft::open(&source, &Overrides::default())?.without(&["env"])?.titled_as(&scenario)?;
+        let bare = Editable::open(&source, &Overrides::default())?
+            .without(&["env"])?
+            .titled_as(&scenario)?;
         Ok(Some((bare.source, scenario.env)))
     }
 }
 
-fn whole(shelf: &dyn Shelf, path: &str) -> Option<String> {
-    shelf.excerpt(path, archive::MAX_UNPACKED).filter(|file| file.is_whole).map(|file| file.text)
+fn whole(source_files: &dyn FileSource, path: &str) -> Option<String> {
+    source_files
+        .excerpt(path, archive::MAX_UNPACKED)
+        .filter(|file| file.is_whole)
+        .map(|file| file.text)
 }

@@ -16,7 +16,7 @@ use super::order::{self, Extra, Order};
 use super::{FORMAT, ISSUE, MANIFEST, Manifest, archive, fields, read_report, reproducer, whole};
 use crate::report::prose::Prose;
 use crate::report::{
-    C_FILE, Files, Format, Run, SCENARIO_FILE, Shelf, Stored, TRACE_FILE, is_inside,
+    C_FILE, FileSource, Files, Format, Run, SCENARIO_FILE, Stored, TRACE_FILE, is_inside,
 };
 use crate::scenario::c;
 use crate::scenario::{Overrides, Scenario, Source};
@@ -269,7 +269,7 @@ impl<'a> Packer<'a> {
         &self,
         json: &str,
         program: Program,
-        shelf: &Files,
+        source_files: &Files,
         adjust: impl Fn(&mut Value),
     ) -> Result<(Stored, Files), Error> {
         let mut value = parse(json)?;
@@ -283,7 +283,7 @@ impl<'a> Packer<'a> {
         })?;
         let render = |format| match format {
             Format::Json => json.clone(),
-            _ => stored.render(format, shelf).unwrap_or_default(),
+            _ => stored.render(format, source_files).unwrap_or_default(),
         };
         let files = Format::SAVED.map(|format| (format.file(), render(format).into())).into();
         Ok((stored, files))

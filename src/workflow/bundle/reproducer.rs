@@ -8,7 +8,7 @@ use crate::evidence::outcome::{HangKind, Outcome};
 use crate::report::{Run, Setting, TRACE_FILE};
 use crate::run::subject::PLACEHOLDER;
 use crate::scenario::c;
-use crate::scenario::edit::{Draft, Edit};
+use crate::scenario::edit::{Edit, Editable};
 use crate::scenario::{Invalid, Overrides, Scenario, Source};
 use crate::system::stack::Family;
 use crate::util::text;
@@ -32,8 +32,8 @@ pub fn scenario(source: Source, run: &Run, env: &[(String, String)]) -> Result<S
     }
     let env = env.iter().map(|(name, value)| Edit::new(format!("env.{name}"), value));
     let edits = env.chain(timeout.map(|seconds| Edit::new("timeout", seconds))).collect_vec();
-    let draft = Draft::open(&source, &overrides)?.without(&["env", "faults"])?;
-    Ok(draft.with_faults(&faults)?.edited(&edits)?.titled_as(&own)?.source)
+    let editable = Editable::open(&source, &overrides)?.without(&["env", "faults"])?;
+    Ok(editable.with_faults(&faults)?.edited(&edits)?.titled_as(&own)?.source)
 }
 
 pub fn c(scenario: &Scenario) -> String {

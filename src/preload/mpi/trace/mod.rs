@@ -23,7 +23,7 @@ use super::role::Kind;
 use crate::Word;
 use crate::protocol::calls::{Call, NAMES};
 use crate::protocol::shared_state::{TRACE_VARIABLE, doubt};
-use crate::state::{LOCAL, beacon};
+use crate::state::{LOCAL, control};
 use crate::sys::{self, invoke, out};
 use log::Log;
 use objects::Comm;
@@ -172,8 +172,8 @@ fn with_tracer<T>(work: impl FnOnce(&mut Tracer) -> T) -> Option<T> {
             IS_INSIDE.set(false);
         }
     }
-    // A child that the rank has forked has no beacon.
-    if IS_INSIDE.get() || !IS_ON.load(Relaxed) || beacon().is_none() {
+    // A child that the rank has forked has no control block.
+    if IS_INSIDE.get() || !IS_ON.load(Relaxed) || control().is_none() {
         return None;
     }
     let Ok(mut inside) = TRACER.try_lock().map(Inside) else {

@@ -1,16 +1,24 @@
 use super::*;
 use crate::evidence::outcome::Outcome;
 use crate::evidence::record::Record;
-use crate::evidence::record::{Act, Channel, Failure, Hdf5Call, MpiCall, Thread, Timing};
+use crate::evidence::record::{
+    Channel, CollectiveEntry, FailedCall, Hdf5Call, MpiCall, Thread, Timing,
+};
 use crate::search::fix::work::{Files, Work};
 use crate::search::testing::failure;
 use crate::search::trials::Pace;
 
-fn failed(step: u64, call: &str, object: &str) -> Failure {
-    Failure { step, caller: 0x123, call: call.into(), object: object.into(), reason: String::new() }
+fn failed(sequence: u64, call: &str, object: &str) -> FailedCall {
+    FailedCall {
+        sequence,
+        caller: 0x123,
+        call: call.into(),
+        object: object.into(),
+        reason: String::new(),
+    }
 }
 
-fn rank(failures: impl IntoIterator<Item = Failure>) -> Record {
+fn rank(failures: impl IntoIterator<Item = FailedCall>) -> Record {
     let mut record = Record::default();
     record.past.failures.extend(failures);
     record
@@ -45,10 +53,10 @@ fn a_call_may_fail_as_in_the_original_but_not_elsewhere_or_on_more_ranks() {
     let old = failed(1, "H5Fcreate", "original/trials/1/f.h5");
     let dodge = |candidate: &[Record]| dodge(&[rank([old.clone()])], candidate, &Files::default());
     // Another trial has another directory, and loads the program at another address.
-    let same = Failure { caller: 0x7000_0123, ..failed(9, "H5Fcreate", "fix/trials/2/f.h5") };
+    let same = FailedCall { caller: 0x7000_0123, ..failed(9, "H5Fcreate", "fix/trials/2/f.h5") };
     assert_eq!(dodge(&[rank([same.clone(), same.clone()])]), None);
     assert!(dodge(&[rank([same.clone()]), rank([same.clone()])]).is_some());
-    assert!(dodge(&[rank([Failure { caller: 0x456, ..same }])]).is_some());
+    assert!(dodge(&[rank([FailedCall { caller: 0x456, ..same }])]).is_some());
     assert!(dodge(&[rank([failed(1, "H5Fcreate", "g.h5")])]).is_some());
 }
 
@@ -58,11 +66,11 @@ fn a_new_failure_is_allowed_only_if_what_it_looked_for_was_not_there() {
         Files { bytes: None, missing: ["missing".into()].into(), new: ["new".into()].into() };
     let is_allowed = |call, object: &str, created: Option<(u64, &str)>| {
         let mut record = rank([failed(5, call, object)]);
-        record.past.acts.extend(created.map(|(step, call)| Act {
-            step,
+        record.past.entries.extend(created.map(|(sequence, call)| CollectiveEntry {
+            sequence,
             call: call.into(),
             object: object.into(),
-            ..Act::default()
+            ..CollectiveEntry::default()
         }));
         dodge(&[rank([])], &[record], &files).is_none()
     };
@@ -78,21 +86,21 @@ fn a_new_failure_is_allowed_only_if_what_it_looked_for_was_not_there() {
 
 #[test]
 fn failures_that_the_recorder_may_have_dropped_are_a_doubt() {
-    let doubt = |failure: &dyn Fn(u64) -> Failure| {
+    let doubt = |failure: &dyn Fn(u64) -> FailedCall| {
         let records = [rank((0..32).map(failure))];
         dodge(&records, &records, &Files::default())
     };
-    assert_eq!(doubt(&|step| failed(step, "H5Dopen2", &format!("/d{step}"))), None);
-    let distinct = |step| Failure { caller: step, ..failed(step, "H5Dopen2", "/d") };
+    assert_eq!(doubt(&|sequence| failed(sequence, "H5Dopen2", &format!("/d{sequence}"))), None);
+    let distinct = |sequence| FailedCall { caller: sequence, ..failed(sequence, "H5Dopen2", "/d") };
     assert_eq!(doubt(&distinct), Some(Dodge::LostFailures));
 }
 
 #[test]
 fn the_write_that_the_original_hangs_in_has_to_be_made_and_a_read_is_no_substitute() {
     let stuck = |thread| [Record { threads: vec![thread], ..Record::default() }];
-    let act = Act { call: "H5Dwrite".into(), ..Act::default() };
+    let entry = CollectiveEntry { call: "H5Dwrite".into(), ..CollectiveEntry::default() };
     let mpi = Some(MpiCall { call: "MPI_File_write_at_all".into(), ..MpiCall::default() });
-    let hdf5 = Some(Hdf5Call { act, ..Hdf5Call::default() });
+    let hdf5 = Some(Hdf5Call { entry, ..Hdf5Call::default() });
     let in_hdf5 = stuck(Thread { id: 1, hdf5, mpi: mpi.clone() });
     let making = |call: &str| {
         let mut record = Record::default();
@@ -124,7 +132,7 @@ fn files_may_be_smaller_only_where_the_originals_vary() {
 #[test]
 fn a_mismatch_is_told_from_the_trials_own_histories() {
     let with = |rolling| {
-        let file = Channel { id: 1, is_file: true, acts: 3, rolling, ..Channel::default() };
+        let file = Channel { id: 1, is_file: true, entries: 3, rolling, ..Channel::default() };
         Record { channels: vec![file], ..Record::default() }
     };
     let differ = |other| passing(&[with(7), with(other)], &Files::default()).work.has_mismatch;

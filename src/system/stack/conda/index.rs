@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{CHANNEL, Mpi, Spec, tool};
 use crate::system::stack::cache;
 use crate::system::stack::version::{Version, Versions};
-use crate::util::{Lack, os, text};
+use crate::util::{MissingRequirement, os, text};
 
 const SEARCH_LIMIT: Duration = Duration::from_secs(600);
 const FRESH_FOR: Duration = Duration::from_secs(24 * 60 * 60);
@@ -34,7 +34,7 @@ const HDF5: usize = 0;
 const MPI: usize = 1;
 
 impl Index {
-    pub fn load(mpi: Mpi) -> Result<Self, Lack> {
+    pub fn load(mpi: Mpi) -> Result<Self, MissingRequirement> {
         Ok(Self::new(
             mpi,
             &search("hdf5", "hdf5[build=mpi_*]")?,
@@ -154,7 +154,7 @@ impl Index {
 }
 
 /// An answer is kept for a day, and for longer if the channel can't be reached.
-fn search(name: &str, query: &str) -> Result<Vec<Package>, Lack> {
+fn search(name: &str, query: &str) -> Result<Vec<Package>, MissingRequirement> {
     let file = cache::root()?.join(format!("{name}.json"));
     let kept = fs::read(&file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
     let age = fs::metadata(&file)
@@ -169,13 +169,13 @@ fn search(name: &str, query: &str) -> Result<Vec<Package>, Lack> {
                 let _ =
                     serde_json::to_vec(packages).map(|bytes| os::write_atomically(&file, &bytes));
             })
-            .or_else(|lack| kept.ok_or(lack)),
+            .or_else(|missing| kept.ok_or(missing)),
     }
 }
 
-fn ask(name: &str, query: &str) -> Result<Vec<Package>, Lack> {
+fn ask(name: &str, query: &str) -> Result<Vec<Package>, MissingRequirement> {
     let tool = tool()?;
-    let lack = |complaint: String| Lack {
+    let missing = |complaint: String| MissingRequirement {
         problem: format!("{} can't list conda-forge's {name}: {complaint}", tool.display()),
         remedy: "Check the network, and any proxy or mirror in .condarc.".into(),
     };
@@ -183,15 +183,15 @@ fn ask(name: &str, query: &str) -> Result<Vec<Package>, Lack> {
         Command::new(&tool).args(["search", "--json"]).args(CHANNEL).arg(query),
         SEARCH_LIMIT,
     )
-    .map_err(lack)?;
+    .map_err(missing)?;
     let mut answer: serde_json::Value =
-        serde_json::from_str(&answer).map_err(|error| lack(error.to_string()))?;
+        serde_json::from_str(&answer).map_err(|error| missing(error.to_string()))?;
     // The first is micromamba's way, and the second conda's.
     let list = ["/result/pkgs", &format!("/{name}")]
         .into_iter()
         .find_map(|place| Some(answer.pointer_mut(place)?.take()));
     let packages: Option<Vec<_>> = list.and_then(|list| serde_json::from_value(list).ok());
-    packages.filter(|packages| !packages.is_empty()).ok_or_else(|| lack("it found none".into()))
+    packages.filter(|packages| !packages.is_empty()).ok_or_else(|| missing("it found none".into()))
 }
 
 #[cfg(test)]

@@ -10,8 +10,8 @@ use std::str::FromStr;
 use strum::VariantArray;
 
 use super::cache::Slot;
-use super::{Site, Stack};
-use crate::util::{Error, Lack, text};
+use super::{Requester, Stack};
+use crate::util::{Error, MissingRequirement, text};
 pub use index::Index;
 
 const CHANNEL: [&str; 3] = ["--override-channels", "--channel", "conda-forge"];
@@ -65,12 +65,12 @@ impl fmt::Display for Spec {
     }
 }
 
-fn tool() -> Result<PathBuf, Lack> {
+fn tool() -> Result<PathBuf, MissingRequirement> {
     let on_path = ["micromamba", "mamba", "conda"].into_iter().flat_map(which::which);
     // Where it is a shell function, that leaves the program's path in a variable.
     let by_variable =
         ["MAMBA_EXE", "CONDA_EXE"].into_iter().filter_map(std::env::var_os).flat_map(which::which);
-    on_path.chain(by_variable).next().ok_or_else(|| Lack {
+    on_path.chain(by_variable).next().ok_or_else(|| MissingRequirement {
         problem: "a conda stack needs micromamba, mamba or conda, and none is on PATH".into(),
         remedy: "Install one: https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html".into(),
     })
@@ -78,10 +78,10 @@ fn tool() -> Result<PathBuf, Lack> {
 
 impl Spec {
     /// `base` is the environment to run in.
-    pub fn install(&self, base: Stack, site: &Site) -> Result<Stack, Error> {
+    pub fn install(&self, base: Stack, requester: &Requester) -> Result<Stack, Error> {
         let name = self.to_string();
         let key = name.replace([':', ',', '='], "-");
-        let slot = Slot::get(&key, &name, site, |directory, step| {
+        let slot = Slot::get(&key, &name, requester, |directory, run_logged| {
             let tool = tool()?;
             let pattern = |version: &Option<String>| {
                 version.as_ref().map_or("*".into(), |v| format!("{v}.*"))
@@ -94,8 +94,8 @@ impl Spec {
                     .args(["create", "--yes", "--quiet", "--prefix"])
                     .arg(directory.join(part))
                     .args(CHANNEL);
-                step("installing", create.args(packages))
-                    .map_err(|failure| self.objection(site).unwrap_or(failure))
+                run_logged("installing", create.args(packages))
+                    .map_err(|failure| self.objection(requester).unwrap_or(failure))
             };
             match self.mpi {
                 Mpi::Impi => create("hdf5", &[&hdf5]).and_then(|()| create("mpi", &[&mpi])),
@@ -107,8 +107,8 @@ impl Spec {
     }
 
     /// Why there is no such stack, if the index can tell.
-    fn objection(&self, site: &Site) -> Option<Error> {
-        site.check().ok()?;
+    fn objection(&self, requester: &Requester) -> Option<Error> {
+        requester.check().ok()?;
         let range = |version: &Option<String>| {
             version.clone().and_then(|v| v.try_into().ok()).unwrap_or_default()
         };

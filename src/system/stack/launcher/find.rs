@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::{Dialect, Launcher};
 use crate::system::cluster::{Placement, Via, slurm};
-use crate::system::stack::{Family, Libraries, Link, PROBE_LIMIT, Stack, prefix, smpi};
-use crate::util::{Lack, os, text};
+use crate::system::stack::{Family, Libraries, Link, QUERY_LIMIT, Stack, prefix, smpi};
+use crate::util::{MissingRequirement, os, text};
 
 /// As much as is known of the MPI that a launcher is wanted for.
 struct Wanted<'a> {
@@ -23,9 +23,9 @@ impl Stack {
         &self,
         libraries: &Libraries,
         placement: &Placement,
-    ) -> Result<Launcher, Lack> {
+    ) -> Result<Launcher, MissingRequirement> {
         let mpi = &libraries.mpi;
-        let family = Family::of(mpi).ok_or_else(|| Lack {
+        let family = Family::of(mpi).ok_or_else(|| MissingRequirement {
             problem: format!("h5repro doesn't know how to launch {mpi}"),
             remedy: "Build it against Open MPI, or an MPI of the MPICH family.".into(),
         })?;
@@ -40,11 +40,11 @@ impl Stack {
     }
 
     /// Its own, with no program to go by.
-    pub fn launcher(&self) -> Result<Launcher, Lack> {
+    pub fn launcher(&self) -> Result<Launcher, MissingRequirement> {
         self.default_launcher(&Placement::own())
     }
 
-    fn default_launcher(&self, placement: &Placement) -> Result<Launcher, Lack> {
+    fn default_launcher(&self, placement: &Placement) -> Result<Launcher, MissingRequirement> {
         let library = self.pin.as_ref().map(|pin| pin.mpi_library.as_path());
         self.find_launcher(placement, Wanted { family: self.family, mpi: None, library })
     }
@@ -56,7 +56,7 @@ impl Stack {
         program: &Path,
         arguments: &[OsString],
         placement: &Placement,
-    ) -> Result<Launcher, Lack> {
+    ) -> Result<Launcher, MissingRequirement> {
         let own = self.linked_mpi(program);
         let is_foreign = |link: &Link| self.family.is_some_and(|asked| asked != link.family);
         if let Some(link) = own.as_ref().filter(|link| is_foreign(link)) {
@@ -83,8 +83,8 @@ impl Stack {
     }
 
     /// That `what`, which is built on something else, can't be used.
-    pub fn refusal(&self, what: &str, built_on: &str, remedy: &str) -> Lack {
-        Lack {
+    pub fn refusal(&self, what: &str, built_on: &str, remedy: &str) -> MissingRequirement {
+        MissingRequirement {
             problem: format!(
                 "{what} is built on {built_on}, so it can't run on --stack {}",
                 self.choice
@@ -93,7 +93,11 @@ impl Stack {
         }
     }
 
-    fn find_launcher(&self, placement: &Placement, wanted: Wanted) -> Result<Launcher, Lack> {
+    fn find_launcher(
+        &self,
+        placement: &Placement,
+        wanted: Wanted,
+    ) -> Result<Launcher, MissingRequirement> {
         if let Some(family) = self.family.filter(|family| family.is_simulated()) {
             if !matches!(placement.via, Via::Usual | Via::Own) || placement.hosts.all().len() > 0 {
                 return Err(smpi::refusal("a launch on real hosts, or by another launcher"));
@@ -124,7 +128,7 @@ impl Stack {
         let family =
             wanted.family.or(own.as_ref().ok().map(|own| own.family)).unwrap_or(Family::MPICH);
         let find = |program: &Path| {
-            self.which(program).ok_or_else(|| Lack {
+            self.which(program).ok_or_else(|| MissingRequirement {
                 problem: format!(
                     "the launcher {} is not a program that can be run",
                     program.display()
@@ -135,7 +139,7 @@ impl Stack {
         let with_srun = |program: &Path| {
             let path = find(program)?;
             let mpi = self.slurm_type(&path, family, wanted.library, placement)?;
-            Ok::<_, Lack>((path, Dialect::Srun { mpi }))
+            Ok::<_, MissingRequirement>((path, Dialect::Srun { mpi }))
         };
         let other = match (&placement.via, srun) {
             (Via::Template(words), _) => {
@@ -163,9 +167,9 @@ impl Stack {
         family: &Family,
         library: Option<&Path>,
         placement: &Placement,
-    ) -> Result<Option<&'static str>, Lack> {
+    ) -> Result<Option<&'static str>, MissingRequirement> {
         let linked = library.and_then(|library| {
-            os::output_within(self.command("ldd").arg(library), PROBE_LIMIT).ok()
+            os::output_within(self.command("ldd").arg(library), QUERY_LIMIT).ok()
         });
         let links = |name| linked.as_ref().is_some_and(|listing| listing.contains(name));
         let is_given =
@@ -185,12 +189,16 @@ impl Stack {
             Ok(_) => format!("this Slurm has no --mpi={wanted}, which {} needs", family.name),
             Err(complaint) => format!("{} --mpi=list fails: {complaint}", srun.display()),
         };
-        Err(Lack { problem, remedy })
+        Err(MissingRequirement { problem, remedy })
     }
 
     /// Another MPI's launcher would start one-rank jobs that all succeed, so each candidate is
     /// asked what it is. One of the library's own version is taken before any other of its family.
-    fn find_mpiexec(&self, named: Option<&Path>, wanted: &Wanted) -> Result<Launcher, Lack> {
+    fn find_mpiexec(
+        &self,
+        named: Option<&Path>,
+        wanted: &Wanted,
+    ) -> Result<Launcher, MissingRequirement> {
         let named = named.map(os::lossy);
         let names = match &named {
             Some(named) => &[named.as_str()][..],
@@ -200,7 +208,7 @@ impl Stack {
         let mut relative = None;
         let mut rejected = Vec::new();
         for path in programs(names, wanted.library, &self.variable("PATH").unwrap_or_default()) {
-            let banner = os::output_within(self.command(&path).arg("--version"), PROBE_LIMIT);
+            let banner = os::output_within(self.command(&path).arg("--version"), QUERY_LIMIT);
             let family = banner.as_deref().ok().and_then(Family::of_launcher);
             match (
                 banner,
@@ -241,7 +249,7 @@ impl Stack {
                 .mpi
                 .or(wanted.family.map(|family| family.name))
                 .unwrap_or("Open MPI or MPICH");
-            Lack {
+            MissingRequirement {
                 problem: format!("no launcher for {mpi}: {}", text::join(rejected, "; ")),
                 remedy: format!(
                     "{} sudo apt-get install {}",

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::{PROBE_LIMIT, Stack};
+use super::{QUERY_LIMIT, Stack};
 use crate::scenario::plan::{Action, Plan, actions};
-use crate::util::{Lack, os};
+use crate::util::{MissingRequirement, os};
 
 const WATCH: &str = include_str!("watch.c");
 const PLATFORM: &str = "platform.xml";
@@ -29,29 +29,29 @@ pub const ARGUMENTS: [&str; 10] = [
 ];
 
 impl Stack {
-    pub(super) fn smpi_program(&self, name: &str) -> Result<PathBuf, Lack> {
-        self.which(name).ok_or_else(|| Lack {
+    pub(super) fn smpi_program(&self, name: &str) -> Result<PathBuf, MissingRequirement> {
+        self.which(name).ok_or_else(|| MissingRequirement {
             problem: format!("SimGrid's {name} is not on PATH"),
             remedy: "Install SimGrid: sudo apt-get install gcc libsimgrid-dev".into(),
         })
     }
 
     /// Refuses `what`, if this stack is simulated.
-    pub fn require_real(&self, what: &str) -> Result<(), Lack> {
+    pub fn require_real(&self, what: &str) -> Result<(), MissingRequirement> {
         if self.is_simulated() { Err(refusal(what)) } else { Ok(()) }
     }
 
     /// Such as `SimGrid 3.32`.
     pub fn smpi_version(&self) -> Option<String> {
         let banner =
-            os::output_within(self.command("smpirun").arg("-version"), PROBE_LIMIT).ok()?;
+            os::output_within(self.command("smpirun").arg("-version"), QUERY_LIMIT).ok()?;
         Some(super::Libraries::mpi_name(&banner.replace("version", "")))
     }
 }
 
 /// That something can't be simulated.
-pub fn refusal(what: &str) -> Lack {
-    Lack {
+pub fn refusal(what: &str) -> MissingRequirement {
+    MissingRequirement {
         problem: format!("SimGrid can't really carry out {what}"),
         remedy:
             "--stack smpi is for scenarios of messages, collectives and windows; use another stack."
@@ -60,7 +60,7 @@ pub fn refusal(what: &str) -> Lack {
 }
 
 /// SimGrid's MPI-IO only lets time pass, and HDF5 is built on a real MPI.
-pub fn check(plan: &Plan) -> Result<(), Lack> {
+pub fn check(plan: &Plan) -> Result<(), MissingRequirement> {
     let is_on_a_file = |action: &Action| match action {
         Action::Mpi(step) => step.file().is_some(),
         other => other.object().is_some(),

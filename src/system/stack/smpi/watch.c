@@ -1,5 +1,5 @@
 /* Linked into a program for SimGrid, with --wrap for each function that is defined here as __wrap_NAME.
- * Each rank keeps its slot in the file "board" up to date; `board.rs` reads it. */
+ * Each rank keeps its slot in the file "rank-states" up to date; `run/simulated_ranks.rs` reads it. */
 #include <fcntl.h>
 #include <mpi.h>
 #include <stdint.h>
@@ -158,7 +158,7 @@ MAKES(Win_allocate, (MPI_Aint n, int u, MPI_Info i, MPI_Comm comm, void *b, MPI_
 WRAP(Abort, (MPI_Comm comm, int code), (comm, code), show('A', code, call, NULL, 0); return real(comm, code);)
 
 WRAP(Init, (int *argc, char ***argv), (argc, argv),
-    int result = real(argc, argv), rank, file = open("board", O_RDWR);
+    int result = real(argc, argv), rank, file = open("rank-states", O_RDWR);
     PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
     off_t start = (off_t)SLOT * rank, within = start % getpagesize();
     char *page = mmap(NULL, within + SLOT, PROT_READ | PROT_WRITE, MAP_SHARED, file, start - within);

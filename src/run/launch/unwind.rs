@@ -42,8 +42,8 @@ pub fn witness(reader: &Reader, status: &mut Status) {
             .take_while(|stack| !stack.is_empty())
             .find(|stack| witness::waits_in_mpi(stack, &maps, &record.libraries.mpi_library))
     };
-    let stacks: Option<Vec<_>> = record.waits().map(|(thread, _)| clean_stack(thread.id)).collect();
-    if let Some(first) = stacks.and_then(|stacks| stacks.into_iter().next()) {
+    let unwind: Option<Vec<_>> = record.waits().map(|(thread, _)| clean_stack(thread.id)).collect();
+    if let Some(first) = unwind.and_then(|unwind| unwind.into_iter().next()) {
         (status.waits_in_mpi, status.stack, status.maps) = (true, first, maps);
     }
 }

@@ -67,14 +67,14 @@ pub fn serve(mailbox: &Mailbox) -> anyhow::Result<()> {
         mailbox.refresh();
         mailbox.read::<()>(STOP).is_ok()
     };
-    let sightings = probe(&selection, &request, mailbox, &is_stopped);
+    let sightings = sample_host(&selection, &request, mailbox, &is_stopped);
     let name = format!("seen-{}-{}", os::hostname(), std::process::id());
     mailbox.post(&name, &sightings)?;
     // One short line, which no launcher splits.
     Ok(writeln!(std::io::stdout(), "{name}")?)
 }
 
-pub fn probe(
+pub fn sample_host(
     selection: &Selection,
     request: &Request,
     mailbox: &Mailbox,
@@ -161,10 +161,11 @@ impl Watch {
         let Self { sighting, last } = self;
         let process = nix::unistd::Pid::from_raw(sighting.pid);
         // The last backtrace stays, if this one fails.
-        let draft = mailbox.control().join(format!("gdb-{}-{process}", sighting.host));
-        let taken = sample::take(process, &request.gdb, &mailbox.control(), &draft, namer)
+        let editable = mailbox.control().join(format!("gdb-{}-{process}", sighting.host));
+        let taken = sample::take(process, &request.gdb, &mailbox.control(), &editable, namer)
             .and_then(|sample| {
-                let kept = std::fs::rename(&draft, mailbox.backtrace(sighting.rank, Source::Gdb));
+                let kept =
+                    std::fs::rename(&editable, mailbox.backtrace(sighting.rank, Source::Gdb));
                 kept.map(|()| sample).map_err(|error| error.to_string())
             });
         match taken {
