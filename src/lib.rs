@@ -21,6 +21,7 @@ pub use cli::main;
 /// What `h5repro-worker` shares with `h5repro`. It is no API, and changes in any release.
 #[doc(hidden)]
 pub mod worker {
+    pub use crate::evidence::Libraries;
     pub use crate::evidence::event::{Damage, Event, FailedStep, MAX_REPORTS, Stage, Unit};
     pub use crate::protocol::shared_state::EVENTS_VARIABLE;
     pub use crate::scenario::plan::{
@@ -33,6 +34,6 @@ pub mod worker {
     pub use crate::scenario::plan::{
         Pattern, Plan, Region, SIZES, Scope, Shape, Split, Transfer, actions, sizes,
     };
-    pub use crate::system::stack::{Identity, Libraries};
+    pub use crate::system::stack::Identity;
     pub use crate::util::os::restore_default_fault_handling;
 }

@@ -3,16 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::experiment::Details;
-use super::placement::HostList;
-use super::subject::count;
-use super::{catch_interrupts, complain, print};
+use super::flags::{Details, HostList, count};
+use super::print::{complain, print, rendered};
 use crate::evidence::outcome::Outcome;
 use crate::inspect::backtrace::gdb;
-use crate::report::{self, Report};
 use crate::run::RunDirectory;
 use crate::util::{Error, ExitStatus, text};
 use crate::workflow::attach::{Request, Target, attach};
+use crate::workflow::signals::catch_interrupts;
 
 #[derive(clap::Args)]
 #[command(after_help = "It never kills the job, and never leaves it stopped. Examples:
@@ -63,7 +61,7 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
     })?;
     let target = match &args.slurm_job {
         Some(job) => Target::slurm(job)?,
-        None => Target::processes(args.pid, args.hosts.read()?, shell)?,
+        None => Target::processes(args.pid, args.hosts.spec().read()?, shell)?,
     };
     let request =
         Request { samples: args.samples, interval: args.interval, gdb: args.details.extras()? };
@@ -79,7 +77,7 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
     let report =
         attach(&target, &request, &directory, &interrupted).inspect_err(|_| directory.discard())?;
     let saved = directory.publish(&report);
-    print(&if args.json { report::json(report.command(), &report) } else { report.summary() })?;
+    print(&rendered(&report, args.json))?;
     saved?;
     Ok(if report.outcome == Outcome::Hang { ExitStatus::Failure } else { ExitStatus::Success })
 }

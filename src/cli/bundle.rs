@@ -6,11 +6,12 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{output, print};
+use super::print::print;
 use crate::report;
 use crate::report::prose::Prose;
 use crate::util::{Error, ExitStatus, os, text};
-use crate::workflow::bundle::{self, Extra, ISSUE, Order, Packed, Upstream};
+use crate::workflow::bundle::{self, Extra, ISSUE, Packed, Request, Upstream};
+use crate::workflow::output;
 
 #[derive(clap::Args)]
 #[command(after_help = "It posts nothing. Examples:
@@ -55,7 +56,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitStatus, Error> {
-    let packed = bundle::pack(&Order {
+    let packed = bundle::pack(&Request {
         directory: &args.directory,
         upstream: args.upstream,
         extras: &args.include,

@@ -4,10 +4,11 @@ use std::sync::atomic::Ordering;
 
 use serde_json::json;
 
-use super::{catch_interrupts, print};
+use super::print::print;
 use crate::report;
 use crate::util::{Error, ExitStatus, text};
 use crate::workflow::doctor::{self, Check};
+use crate::workflow::signals::catch_interrupts;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:

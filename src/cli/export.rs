@@ -1,19 +1,17 @@
 //! `h5repro export`
 
-use std::fs;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::subject::{Named, OneStack, RankCount};
-use super::{catch_interrupts, complain, output, print, requester};
+use super::flags::{OneStack, RankCount, Subject};
+use super::print::{complain, print};
+use super::progress::Terminal;
 use crate::report;
 use crate::scenario::Scenario;
-use crate::scenario::c::{self, Recipe};
-use crate::system::stack::Stack;
 use crate::trace::{Format, Trace};
 use crate::util::{Error, ExitStatus, os};
+use crate::workflow::{RunSpec, export, output};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -22,7 +20,7 @@ use crate::util::{Error, ExitStatus, os};
   h5repro export app.trace --format simgrid -o app.ti")]
 pub struct Args {
     #[command(flatten)]
-    subject: Named,
+    subject: Subject,
 
     #[command(flatten)]
     ranks: RankCount,
@@ -59,7 +57,9 @@ enum Form {
 
 pub fn run(args: Args) -> Result<ExitStatus, Error> {
     let usage = |words: &str| Err(Error::Usage(words.into()));
-    let trace = match (args.subject.trace(args.ranks.given)?, args.format) {
+    args.subject.announce(&Terminal::new());
+    let spec = RunSpec { ranks: args.ranks.given, ..args.subject.spec() };
+    let trace = match (spec.trace()?, args.format) {
         (Some(_), Some(Form::C)) => {
             return usage(
                 "a trace is not compiled into C; a bundle of its run has a program that replays it",
@@ -67,7 +67,7 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
         }
         (Some(trace), _) => trace,
         (None, format) => {
-            let (_, scenario) = args.subject.load(args.ranks.given)?;
+            let (_, scenario) = spec.scenario()?;
             if format.is_none_or(|format| format == Form::C) {
                 return export_c(&args, &scenario);
             } else if scenario.plan.uses_hdf5() {
@@ -82,7 +82,7 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
         return usage("--json needs -o for a trace");
     }
     let format = if args.format == Some(Form::Simgrid) { Format::Simgrid } else { Format::Trace };
-    let warnings = super::trace::export(&trace, format, args.output.as_deref(), args.force)?;
+    let warnings = export::trace(&trace, format, args.output.as_deref(), args.force)?;
     warnings.iter().for_each(|warning| complain(&format!("warning: {warning}")));
     if args.json {
         let (name, path) = (args.subject.path.map(os::lossy), args.output.map(os::lossy));
@@ -93,16 +93,7 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
 }
 
 fn export_c(args: &Args, scenario: &Scenario) -> Result<ExitStatus, Error> {
-    let stack = Stack::provide(&args.stack.choice, &requester(&*catch_interrupts()?))?;
-    let launcher = stack.launcher().ok();
-    let recipe = Recipe::new(
-        names(args.output.as_deref(), &scenario.name),
-        stack.wrapper(),
-        launcher.as_ref(),
-        scenario.plan.ranks,
-    );
-    let source = c::export(scenario, &recipe);
-
+    let source = export::c(scenario, &args.stack.choice, args.output.as_deref(), &Terminal::new())?;
     if let Some(path) = &args.output {
         output::save(path, source.as_bytes(), args.force)?;
     }
@@ -116,22 +107,4 @@ fn export_c(args: &Args, scenario: &Scenario) -> Result<ExitStatus, Error> {
         print(&source)?;
     }
     Ok(ExitStatus::Success)
-}
-
-/// What the build line calls the source and the program. The program must replace no other file.
-fn names(output: Option<&Path>, scenario: &str) -> [String; 2] {
-    let output = output.filter(|path| !path.starts_with("/dev"));
-    let mut program = c::stem(&output.and_then(Path::file_stem).map_or(scenario.into(), os::lossy));
-    let source = output.and_then(Path::file_name).map_or(format!("{program}.c"), os::lossy);
-    let is_taken = |name: &str| {
-        let (path, mut magic) = (output.unwrap_or(Path::new("")).with_file_name(name), [0; 4]);
-        let is_program = path.is_file()
-            && fs::File::open(&path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
-            && magic == *b"\x7fELF";
-        name == source || (path.exists() && !is_program)
-    };
-    while is_taken(&program) {
-        program += ".out";
-    }
-    [source, program]
 }

@@ -3,11 +3,12 @@
 use serde::Serialize;
 use serde_json::json;
 
-use super::{print, subject};
+use super::print::print;
 use crate::evidence::outcome::Outcome;
 use crate::report;
 use crate::scenario::{Overrides, Scenario, catalogue};
 use crate::util::{Error, ExitStatus};
+use crate::workflow::subject;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -3,10 +3,10 @@
 use std::io::Write;
 
 use anyhow::Context;
-use clap::{Command, CommandFactory};
+use clap::Command;
 use clap_mangen::Man;
 
-use super::{Verb, print};
+use super::print::print;
 use crate::util::{Error, ExitStatus};
 
 #[derive(clap::Args)]
@@ -39,29 +39,28 @@ Nothing could be tested.
 Interrupted.
 "#;
 
-/// Less the verbs that h5repro starts for itself, which completions would offer.
-fn command() -> Command {
-    let all = Verb::command();
+/// The command without the verbs that h5repro starts for itself, which completions would offer.
+fn public(all: &Command) -> Command {
     let shown = all.get_subcommands().filter(|verb| !verb.is_hide_set()).cloned();
     let bare = Command::new("h5repro").version(env!("CARGO_PKG_VERSION")).subcommand_required(true);
     bare.about(all.get_about().cloned().unwrap_or_default()).subcommands(shown)
 }
 
-pub fn completions(args: Args) -> Result<ExitStatus, Error> {
+pub fn completions(all: &Command, args: Args) -> Result<ExitStatus, Error> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut command(), "h5repro", &mut script);
+    clap_complete::generate(args.shell, &mut public(all), "h5repro", &mut script);
     print(&String::from_utf8_lossy(&script))?;
     Ok(ExitStatus::Success)
 }
 
-pub fn man() -> Result<ExitStatus, Error> {
-    print(&String::from_utf8_lossy(&page().context("can't render the man page")?))?;
+pub fn man(all: &Command) -> Result<ExitStatus, Error> {
+    print(&String::from_utf8_lossy(&page(all).context("can't render the man page")?))?;
     Ok(ExitStatus::Success)
 }
 
 /// One page, with a section for each verb.
-fn page() -> std::io::Result<Vec<u8>> {
-    let (mut all, mut page) = (command().disable_help_subcommand(true), Vec::new());
+fn page(all: &Command) -> std::io::Result<Vec<u8>> {
+    let (mut all, mut page) = (public(all).disable_help_subcommand(true), Vec::new());
     all.build();
     let man = Man::new(all.clone());
     man.render_title(&mut page)?;
@@ -82,30 +81,4 @@ fn page() -> std::io::Result<Vec<u8>> {
     }
     page.extend(STATUSES.bytes());
     Ok(page)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_verb_has_examples_that_parse() {
-        for verb in command().get_subcommands() {
-            let help = verb
-                .get_after_help()
-                .map(ToString::to_string)
-                .unwrap_or_default()
-                .replace("\\\n", " ");
-            let examples: Vec<_> =
-                help.lines().filter(|line| line.starts_with("  h5repro ")).collect();
-            assert!(!examples.is_empty(), "{}", verb.get_name());
-            for example in examples {
-                let words = shlex::split(example)
-                    .unwrap()
-                    .into_iter()
-                    .take_while(|word| !["|", ">", ">>"].contains(&&**word));
-                assert!(Verb::command().try_get_matches_from(words).is_ok(), "{example}");
-            }
-        }
-    }
 }

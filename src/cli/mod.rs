@@ -1,45 +1,36 @@
 //! The command line: one file a verb.
 
 mod attach;
-mod bench;
 mod bisect;
 mod bundle;
 mod check;
 mod doctor;
-mod experiment;
 mod explore;
 mod export;
 mod fix;
-mod lab;
+mod flags;
 mod list;
 mod manual;
 mod matrix;
-mod output;
-mod placement;
+mod print;
 mod progress;
 mod reduce;
-mod replay;
 mod report;
 mod run;
-mod signals;
 mod stacks;
-mod subject;
 mod test;
-mod trace;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::atomic::AtomicBool;
 
 use anyhow::Context;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
+use crate::evidence::TrialFiles;
 use crate::run::launch::{Mailbox, guard, rank_wrapper, supervisor};
-use crate::scenario;
-use crate::system::stack::Requester;
-use crate::util::{Error, ExitStatus, os, text};
-use signals::catch_interrupts;
+use crate::util::{Error, ExitStatus, logging, os};
+use crate::{scenario, workflow};
+use print::{complain, print};
 
 /// Reproduce and diagnose hangs in parallel HDF5 jobs
 #[derive(Parser)]
@@ -88,6 +79,13 @@ enum Verb {
         after_help = "Examples:\n  h5repro man | man -l -\n  h5repro man > ~/.local/share/man/man1/h5repro.1"
     )]
     Man,
+    #[command(flatten)]
+    Internal(Internal),
+}
+
+/// The processes that h5repro starts for itself. Each takes its trial's directory.
+#[derive(clap::Subcommand)]
+enum Internal {
     #[command(hide = true)]
     Sample { trial: PathBuf },
     #[command(hide = true)]
@@ -110,6 +108,11 @@ pub fn main() -> ExitCode {
         let _ = error.print();
         std::process::exit(if error.use_stderr() { code(ExitStatus::Usage).into() } else { 0 })
     });
+    match &verb {
+        Verb::Internal(process) => logging::start(Some(&TrialFiles(process.trial()).own_log())),
+        _ => logging::start(None),
+    }
+    log::debug!("version {}, started as {:?}", env!("CARGO_PKG_VERSION"), os::command_line());
     let status = dispatch(verb).unwrap_or_else(|error| {
         match error {
             Error::Scenario(_) => complain(&error.to_string()),
@@ -120,7 +123,7 @@ pub fn main() -> ExitCode {
     ExitCode::from(code(status))
 }
 
-/// The flag is looked for here, since it also counts when the others can't be parsed.
+/// The number for an exit status. `--git-bisect` is looked for here, since it also counts when the others can't be parsed.
 fn code(status: ExitStatus) -> u8 {
     let mut own = std::env::args_os().take_while(|word| word != "--");
     if own.any(|word| word == "--git-bisect") { status.for_git() } else { status as u8 }
@@ -147,35 +150,72 @@ fn dispatch(verb: Verb) -> Result<ExitStatus, Error> {
         }
         Verb::List(args) => list::run(args),
         Verb::Doctor(args) => doctor::run(args),
-        Verb::Completions(args) => manual::completions(args),
-        Verb::Man => manual::man(),
-        Verb::Sample { trial } => {
-            crate::workflow::attach::sampler::serve(&Mailbox::open(&trial))?;
-            Ok(ExitStatus::Success)
+        Verb::Completions(args) => manual::completions(&Verb::command(), args),
+        Verb::Man => manual::man(&Verb::command()),
+        Verb::Internal(process) => process.run(),
+    }
+}
+
+impl Internal {
+    fn trial(&self) -> &PathBuf {
+        let (Self::Sample { trial }
+        | Self::Guard { trial }
+        | Self::Supervise { trial }
+        | Self::WrapRank { trial }
+        | Self::GuardRank { trial }) = self;
+        trial
+    }
+
+    fn run(self) -> Result<ExitStatus, Error> {
+        let mailbox = Mailbox::open(self.trial());
+        os::end_as(match self {
+            Self::Sample { .. } => {
+                workflow::attach::sampler::serve(&mailbox)?;
+                return Ok(ExitStatus::Success);
+            }
+            Self::Guard { .. } => {
+                guard::guard(mailbox.guard_spec().context("can't read the guard's spec")?)?
+            }
+            Self::Supervise { .. } => supervisor::supervise(mailbox)?,
+            Self::WrapRank { .. } => rank_wrapper::wrap_rank(&mailbox)?,
+            Self::GuardRank { trial } => guard::guard(rank_wrapper::guard_spec(&trial)?)?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_verb_has_examples_that_parse() {
+        for verb in Verb::command().get_subcommands().filter(|verb| !verb.is_hide_set()) {
+            let help = verb
+                .get_after_help()
+                .map(ToString::to_string)
+                .unwrap_or_default()
+                .replace("\\\n", " ");
+            let examples: Vec<_> =
+                help.lines().filter(|line| line.starts_with("  h5repro ")).collect();
+            assert!(!examples.is_empty(), "{}", verb.get_name());
+            for example in examples {
+                let words = shlex::split(example)
+                    .unwrap()
+                    .into_iter()
+                    .take_while(|word| !["|", ">", ">>"].contains(&&**word));
+                assert!(Verb::command().try_get_matches_from(words).is_ok(), "{example}");
+            }
         }
-        Verb::Guard { trial } => os::end_as(guard::guard(
-            Mailbox::open(&trial).guard_spec().context("can't read the guard's spec")?,
-        )?),
-        Verb::WrapRank { trial } => os::end_as(rank_wrapper::wrap_rank(&Mailbox::open(&trial))?),
-        Verb::GuardRank { trial } => os::end_as(guard::guard(rank_wrapper::guard_spec(&trial)?)?),
-        Verb::Supervise { trial } => os::end_as(supervisor::supervise(Mailbox::open(&trial))?),
     }
-}
 
-/// Writes a command's result. A reader that has had enough, such as `head`, is no failure.
-fn print(output: &str) -> anyhow::Result<()> {
-    let mut stdout = io::stdout();
-    match stdout.write_all(output.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("can't write to standard output"),
+    #[test]
+    fn a_run_prints_itself_as_the_flags_that_made_it() {
+        let line = "h5repro run app.c -n 3 --stack system:mpich --engine c --set 'a=1' --env 'A=b c' --setup 'rm x' \
+            --verify ./check --workdir /tmp --hosts a:2 --ranks-per-host 2 --launcher \"aprun -n '{ranks}'\" \
+            --launcher-arg -q --timeout 1.5s --grace 2s --perturb --fault 'MPI_File_open@rank=1,nth=2,do=fail' \
+            --seed 7 --stall 60s -- --out 'a b'";
+        let words = |line: &str| shlex::split(line).unwrap();
+        let Verb::Run(args) = Verb::parse_from(words(line)) else { panic!() };
+        assert_eq!(words(&args.spec().command("run", &[])), words(line));
     }
-}
-
-/// Writes a line to standard error, if that can be done.
-fn complain(line: &str) {
-    let _ = writeln!(io::stderr(), "{}", text::printable(line));
-}
-
-fn requester(interrupted: &AtomicBool) -> Requester<'_> {
-    Requester { interrupted, notice: &|words| complain(&format!("h5repro: {words}")) }
 }

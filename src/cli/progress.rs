@@ -4,25 +4,15 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::complain;
+use super::print::complain;
 use crate::evidence::outcome::{Counts, Outcome};
 use crate::report::{Run, Trial};
 use crate::run::Listener;
+use crate::util::text;
+use crate::workflow::Frontend;
 
-pub struct Progress(ProgressBar);
-
-impl Progress {
-    /// A bar would garble a program's own output.
-    pub fn new(trials: u32, shows_output: bool) -> Self {
-        if shows_output {
-            return Self(ProgressBar::hidden());
-        }
-        Self(bar(
-            ProgressBar::new(trials.into()),
-            "{spinner} [{bar:24}] {pos}/{len} {elapsed} {wide_msg}",
-        ))
-    }
-}
+/// The progress of one run.
+struct Progress(ProgressBar);
 
 fn bar(bar: ProgressBar, template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the template is valid");
@@ -49,29 +39,48 @@ impl Listener for Progress {
     }
 }
 
-/// For a search, which doesn't know how many trials it will take.
-pub struct Ticker(ProgressBar);
+/// The [`Frontend`] of the command line.
+pub struct Terminal {
+    /// A search's spinner. It is cleared when this is dropped.
+    spinner: ProgressBar,
+}
 
-impl Ticker {
+impl Terminal {
     pub fn new() -> Self {
-        Self(bar(ProgressBar::no_length(), "{spinner} {elapsed}, trial {pos}: {wide_msg}"))
+        Self { spinner: ProgressBar::hidden() }
     }
 
-    /// Without a terminal, it has a line for each new outcome and for every tenth trial.
-    pub fn tick(&self, label: &str, counts: &Counts, latest: Outcome) {
+    pub fn for_search() -> Self {
+        Self {
+            spinner: bar(ProgressBar::no_length(), "{spinner} {elapsed}, trial {pos}: {wide_msg}"),
+        }
+    }
+}
+
+impl Frontend for Terminal {
+    fn say(&self, line: &str) {
+        self.spinner.suspend(|| complain(line));
+    }
+
+    /// A bar would garble a program's own output.
+    fn progress(&self, trials: u32, shows_output: bool) -> Box<dyn Listener> {
+        Box::new(Progress(match shows_output {
+            true => ProgressBar::hidden(),
+            false => bar(
+                ProgressBar::new(trials.into()),
+                "{spinner} [{bar:24}] {pos}/{len} {elapsed} {wide_msg}",
+            ),
+        }))
+    }
+
+    /// Without a terminal, there is a line for each new outcome and for every tenth trial.
+    fn tick(&self, label: &str, counts: &Counts, latest: Outcome) {
         let line = format!("{label}: {counts}");
-        if self.0.is_hidden() && (counts.of(latest) == 1 || counts.total().is_multiple_of(10)) {
+        if self.spinner.is_hidden() && (counts.of(latest) == 1 || counts.total().is_multiple_of(10))
+        {
             complain(&line);
         }
-        self.0.set_message(crate::util::text::printable(&line));
-        self.0.inc(1);
-    }
-
-    pub fn say(&self, words: &str) {
-        self.0.suspend(|| complain(words));
-    }
-
-    pub fn clear(&self) {
-        self.0.finish_and_clear();
+        self.spinner.set_message(text::printable(&line));
+        self.spinner.inc(1);
     }
 }

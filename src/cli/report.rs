@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use strum::VariantArray;
 
-use super::{output, print};
+use super::print::print;
 use crate::report::{FileSource, Format, Stored};
 use crate::util::{Error, ExitStatus, os};
 use crate::workflow::bundle::{self, Bundle};
+use crate::workflow::output;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -4,19 +4,15 @@ use std::path::PathBuf;
 
 use strum::VariantArray;
 
-use super::experiment::{Debugger, Experiment, Request};
-use super::output::{self, Junit};
-use super::progress::Progress;
-use super::replay::{Replay, Trust};
-use super::subject::{OneStack, RankCount, Wish, count};
-use super::{complain, print, requester, signals};
+use super::flags::{Debugger, Expect, Junit, OneStack, RankCount, RunFlags, count};
+use super::print::{complain, print, rendered};
+use super::progress::Terminal;
 use crate::evidence::outcome::{Outcome, REPEATS};
-use crate::inspect::backtrace::gdb;
-use crate::report::{self, Report, Run, State};
-use crate::run::{Echo, Recording, RunDirectory, Runner, When};
-use crate::system::stack::Stack;
+use crate::report::{Report, Run, State};
+use crate::run::{Echo, When};
 use crate::util::{Error, ExitStatus};
-use crate::workflow::bundle;
+use crate::workflow::run::{Reached, Request};
+use crate::workflow::{self, RunSpec, Stopped, Trust};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -31,7 +27,7 @@ use crate::workflow::bundle;
   h5repro run -n 4 --stall 5m -- ./app input.nml")]
 pub struct Args {
     #[command(flatten)]
-    experiment: Experiment,
+    run: RunFlags,
 
     #[command(flatten)]
     ranks: RankCount,
@@ -68,7 +64,7 @@ pub struct Args {
     out: Option<PathBuf>,
 
     #[command(flatten)]
-    wish: Wish,
+    expected: Expect,
 
     /// Exit as `git bisect run` wants: 125 for a timeout too, and over 127 in place of 2 and 70
     #[arg(long)]
@@ -97,103 +93,46 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(mut args: Args) -> Result<ExitStatus, Error> {
+pub fn run(args: Args) -> Result<ExitStatus, Error> {
     args.junit.check()?;
-    if let Some(path) = &args.trace {
-        super::trace::check_destination(path, args.experiment.named.path.as_deref())?;
-        output::check_free(path, args.force)?;
-    }
-    let replay = args.adopt_bundle()?;
-    let mut request = args.experiment.request(args.ranks.given, args.jobs)?;
-    args.adjust(&mut request)?;
-    let mut report = request.options.blank_report(request.describe());
-    report.setting.expect = args.wish.expectation();
-    report.notes.extend(replay.as_ref().and_then(|replay| replay.note.clone()));
-    let (interrupted, warned) = Default::default();
-    signals::catch(&interrupted, &warned, request.subject.is_program())?;
-    request.options.warned = Some(warned);
-    let stack = Stack::provide(&args.stack.choice, &requester(&interrupted)).and_then(|stack| {
-        args.trace.iter().try_for_each(|_| stack.require_real("a recording for --trace"))?;
-        Ok(stack)
-    });
-    let (mut prepared, _stack) =
-        match stack.and_then(|stack| Ok((args.experiment.prepare(&request, &stack)?, stack))) {
-            Err(Error::Unusable(missing)) => {
-                report.state = State::Finished;
-                report.note(missing.to_string());
-                if args.json {
-                    print(&report::json(Run::COMMAND, &report))?;
-                }
-                args.junit.write(&report)?;
-                return Err(missing.into());
-            }
-            prepared => prepared?,
-        };
-    let mut options = request.options;
-    if options.gdb != When::Never
-        && let Err(missing) = gdb::find()
-    {
-        options.gdb = When::Never;
-        let note = format!("{}. {}", missing.problem, missing.remedy);
-        complain(&format!("note: {note}"));
-        report.note(note);
-    }
-
-    let directory = RunDirectory::create(args.out.as_deref(), &report.setting.subject.name)?;
-    prepared.install(&directory)?;
-    if options.echo.is_some() {
-        signals::forward_suspension().map_err(anyhow::Error::from)?;
-    }
-    let progress = Progress::new(options.repeat, options.echo.is_some());
-    let result =
-        Runner::new(&prepared, &options, &directory, &progress, &interrupted).run(&mut report);
-    drop(progress);
-
-    report.bundle = replay.map(|replay| replay.compare(&report));
-    let result =
-        result.and_then(|()| report.bundle.iter().try_for_each(|_| directory.publish(&report)));
-
-    match options.echo {
-        _ if args.json => print(&report::json(Run::COMMAND, &report))?,
+    let (Stopped { report, ended }, reached) =
+        workflow::run::run(args.request()?, &Terminal::new())?;
+    match reached {
+        _ if args.json => print(&rendered(&report, true))?,
+        Reached::NoLaunch => {}
+        Reached::Trials => print(&report.summary())?,
         // Standard output is the program's.
-        Some(_) => complain(report.summary().trim_end()),
-        None => print(&report.summary())?,
+        Reached::EchoedTrial => complain(report.summary().trim_end()),
     }
     args.junit.write(&report)?;
-    result?;
-    Ok(args.status(&report))
+    ended.map(|()| args.status(&report))
 }
 
 impl Args {
-    /// If the subject is a bundle, it gives the defaults.
-    fn adopt_bundle(&mut self) -> Result<Option<Replay>, Error> {
-        let Some(path) = self.experiment.named.path.clone().filter(|path| bundle::is_one(path))
-        else {
-            return if self.trust.is_empty() {
-                Ok(None)
-            } else {
-                Err(Error::Usage("--trust is for a bundle".into()))
-            };
-        };
-        let replay = Replay::adopt(&path, &self.trust, &mut self.experiment)?;
-        self.ranks.given.get_or_insert(replay.theirs.setting.ranks);
-        self.repeat.get_or_insert(replay.theirs.trials.len().max(1) as u32);
-        Ok(Some(replay))
+    pub fn spec(&self) -> RunSpec {
+        RunSpec { ranks: self.ranks.given, stack: self.stack.choice.clone(), ..self.run.spec() }
     }
 
-    fn adjust(&self, Request { subject, options, .. }: &mut Request) -> Result<(), Error> {
-        options.repeat = self.repeat.unwrap_or(options.repeat);
-        let shows_output = options.repeat == 1 && subject.is_program();
-        let ends_run = |outcome: &&Outcome| {
-            self.fail_fast && **outcome != Outcome::Pass && !self.wish.allow.contains(outcome)
+    fn request(&self) -> Result<Request, Error> {
+        let ends_run = |outcome: &Outcome| {
+            self.fail_fast && *outcome != Outcome::Pass && !self.expected.allow.contains(outcome)
         };
-        options.echo = shows_output.then_some(if self.json { Echo::Stderr } else { Echo::Stdout });
-        options.recording = self.trace.clone().map(Recording::new);
-        options.jobs = options.jobs.min(options.repeat);
-        options.stop_at = Outcome::VARIANTS.iter().filter(ends_run).copied().collect();
-        (options.hold, options.gdb, options.keep_data) = (self.hold, self.gdb, self.keep_data);
-        (options.gdb_extras, options.queries_stack) = (self.debugger.extras()?, true);
-        Ok(())
+        Ok(Request {
+            spec: self.spec(),
+            repeat: self.repeat,
+            jobs: self.jobs,
+            expect: self.expected.expectation(),
+            stop_at: Outcome::VARIANTS.iter().copied().filter(ends_run).collect(),
+            hold: self.hold,
+            trace: self.trace.clone(),
+            replaces_trace: self.force,
+            out: self.out.clone(),
+            gdb: self.gdb,
+            gdb_extras: self.debugger.extras()?,
+            keep_data: self.keep_data,
+            trust: self.trust.clone(),
+            echo: if self.json { Echo::Stderr } else { Echo::Stdout },
+        })
     }
 
     fn status(&self, report: &Run) -> ExitStatus {
@@ -203,7 +142,7 @@ impl Args {
         let Some(shortfall) = report.setting.expect.shortfall(&report.counts) else {
             return ExitStatus::Success;
         };
-        if self.wish.expect.is_some() {
+        if self.expected.expect.is_some() {
             complain(&shortfall);
         }
         match report.outcome {

@@ -6,10 +6,9 @@ use std::hash::Hash;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::evidence::{Ending, Evidence, Rank};
-use super::graph::{self, WaitsFor};
-use super::stall::{Liveness, WhyNotStalled};
-use crate::inspect::backtrace::{Backtrace, Frame};
+use super::graph;
+use crate::evidence::backtrace::{Backtrace, Frame};
+use crate::evidence::{Ending, Evidence, Liveness, Rank, WaitsFor, WhyNotStalled};
 
 /// Groups after so many have no stack and no long list of whom they wait for; every rank may be its own.
 const MAX_WHOLE: usize = 256;

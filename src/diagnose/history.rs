@@ -7,11 +7,9 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::evidence::Evidence;
 use super::groups::by_key;
-use crate::evidence::record::Record;
-use crate::evidence::record::{Channel, CollectiveEntry};
-use crate::protocol::shared_state::{ARGUMENTS, argument};
+use crate::evidence::Evidence;
+use crate::evidence::record::{ARGUMENTS, Channel, CollectiveEntry, Record, argument};
 use crate::util::text;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,7 +24,7 @@ pub struct Difference {
     /// `call`, `order`, or those of the arguments that differ.
     pub differs_in: Vec<String>,
     pub sides: Vec<Side>,
-    /// The step at which each rank made the last call that all agreed on.
+    /// For each rank, the sequence number of the last call that all agreed on.
     #[serde(skip)]
     pub agreed_until: BTreeMap<u32, u64>,
     /// How the sides seem to be related, if one made a call that the other lacks.
@@ -162,7 +160,7 @@ fn compare(evidence: &Evidence, histories: &[History]) -> Option<Difference> {
             };
             let firsts: Vec<_> = sides.iter().filter_map(|(_, ranks)| history(ranks)).collect();
             difference.differs_in =
-                argument_hashes(&firsts, number).into_iter().map(Into::into).collect();
+                what_differs(&firsts, number).into_iter().map(Into::into).collect();
             difference.extra = extra(&firsts, number);
             difference.sides = (sides.into_iter().zip(&firsts))
                 .map(|((_, ranks), first)| {
@@ -171,9 +169,9 @@ fn compare(evidence: &Evidence, histories: &[History]) -> Option<Difference> {
                 .collect();
             return Some(difference);
         }
-        let completed_calls =
+        let agreed =
             histories.iter().filter_map(|h| Some((h.rank, h.entries.get(&number)?.sequence)));
-        difference.agreed_until.extend(completed_calls);
+        difference.agreed_until.extend(agreed);
         difference.number = number + 2;
     }
     // Some rank is so far ahead that what it did at this point is gone.
@@ -192,7 +190,7 @@ fn side(evidence: &Evidence, ranks: Vec<u32>, entry: Option<&CollectiveEntry>) -
     }
 }
 
-fn argument_hashes(sides: &[&History], number: u64) -> Vec<&'static str> {
+fn what_differs(sides: &[&History], number: u64) -> Vec<&'static str> {
     let entries: Option<Vec<_>> = sides.iter().map(|side| side.entries.get(&number)).collect();
     let makes = |side: &&History, entry: &CollectiveEntry| {
         side.entries.range(number..).any(|(_, later)| identity(later) == identity(entry))

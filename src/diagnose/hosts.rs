@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Diagnosis, Ending, Evidence, Rank, groups};
-use crate::run::launch::BLIND;
-use crate::system::cluster::slurm;
+use super::verdict::Verdict;
+use super::{Cause, Diagnosis, groups};
+use crate::evidence::{Ending, Evidence, Rank};
 use crate::util::os::Exit;
 use crate::util::text;
 
@@ -28,22 +28,20 @@ pub fn having<'a>(hosts: &'a [Host], ranks: &[u32]) -> impl Iterator<Item = &'a 
 }
 
 /// Some host never got as far as starting its ranks.
-pub fn unready(evidence: &Evidence) -> Option<Diagnosis> {
+pub fn unready(evidence: &Evidence) -> Option<Verdict> {
     if let Ending::Unreachable(absent) = &evidence.ending {
         let hosts = text::few(absent.iter().map(|absence| &absence.host));
         let summary = format!("the launcher can start nothing on {hosts}");
         return Some(Diagnosis::unusable("unreachable host", summary).citing(&absent[0].complaint));
     }
-    let complaints =
-        evidence.launcher_output.lines().filter_map(|line| line.strip_prefix("error: "));
-    let complaint = complaints.into_iter().find(|line| line.starts_with(BLIND))?;
-    let remedy = "--out and --workdir must be on a file system that every host has, under one path";
-    let is_unstarted = evidence.ranks.iter().any(|rank| rank.status.is_none());
-    is_unstarted.then(|| Diagnosis::unusable("unshared directory", complaint.into()).citing(remedy))
+    let complaint = evidence.launcher.unshared_directory.clone()?;
+    let diagnosis = Diagnosis::unusable("unshared directory", complaint);
+    let is_unstarted = evidence.ranks.iter().any(|rank| rank.state.is_none());
+    is_unstarted.then(|| diagnosis.because(Some(Cause::UnsharedDirectory)))
 }
 
 /// What the other ranks did after losing a host says nothing about the subject, but may be all there is.
-pub fn lost(evidence: &Evidence) -> Option<Diagnosis> {
+pub fn lost(evidence: &Evidence) -> Option<Verdict> {
     let hosts = of(evidence);
     let (ranks, how) = match &evidence.ending {
         Ending::Lost(ranks) => (ranks.clone(), "stopped answering"),
@@ -60,23 +58,23 @@ pub fn lost(evidence: &Evidence) -> Option<Diagnosis> {
     groups.retain(|group| !group.ranks.is_empty());
     Some(
         Diagnosis { groups, ..Diagnosis::unusable("lost host", summary) }
-            .citing(&evidence.launcher_output),
+            .citing(&evidence.launcher.output),
     )
 }
 
-/// The ranks of the hosts whose end made the launcher end the job. Supervisors on the others have
-/// said their last; unless srun has killed them, and then it names the first.
+/// The ranks of the hosts whose end made the launcher end the job. Only the other hosts have sent
+/// a final status. If srun has killed those too, it names the first host that failed.
 fn vanished(evidence: &Evidence, hosts: &[Host]) -> Option<Vec<u32>> {
     let is_sound = |rank: &Rank| {
-        rank.status.is_some()
+        rank.state.is_some()
             && rank.true_exit().is_none_or(|exit| exit == Exit::Signal(libc::SIGKILL))
     };
     let has_ended =
-        |&rank: &u32| evidence.rank(rank).status.as_ref().is_some_and(|status| status.is_final());
+        |&rank: &u32| evidence.rank(rank).state.as_ref().is_some_and(|state| state.is_final());
     let mut mute: Vec<_> = hosts.iter().filter(|host| !host.ranks.iter().any(has_ended)).collect();
-    let by_srun = evidence.launcher_output.contains("srun: ");
+    let by_srun = evidence.launcher.has_srun_complained;
     if by_srun || mute.len() == hosts.len() {
-        let casualty = slurm::first_casualty(&evidence.launcher_output)?;
+        let casualty = evidence.launcher.first_failed_host.as_ref()?;
         mute.retain(|host| host.name.split('.').next() == casualty.split('.').next());
     }
     let has_left = |rank: &Rank| {

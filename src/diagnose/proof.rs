@@ -9,11 +9,9 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::graph::{self, Graph, WaitsFor};
-use crate::evidence::record::Kind;
-use crate::evidence::record::Record;
-use crate::protocol::shared_state::doubt;
-use crate::run::launch::{Effort, State, Status};
+use super::graph::{self, Graph};
+use crate::evidence::record::{Kind, Record, doubt};
+use crate::evidence::{Effort, RankState, ThreadState, WaitsFor};
 
 /// What a waiting thread must have had: the time, and in it either the CPU time outside the kernel
 /// or the turns. An MPI that yields when idle gets many turns and next to no time.
@@ -40,12 +38,12 @@ const YIELDED_TURN: Duration = Duration::from_micros(500);
 #[derive(Default)]
 pub struct Proof {
     /// The look at which the present suspicion arose, and the job's age then.
-    suspicion: Option<(Vec<Option<Status>>, Duration)>,
+    suspicion: Option<(Vec<Option<RankState>>, Duration)>,
     has_settled: bool,
 }
 
-pub fn records(statuses: &[Option<Status>]) -> Vec<Option<&Record>> {
-    statuses.iter().map(|status| status.as_ref()?.record.as_ref()).collect()
+pub fn records(states: &[Option<RankState>]) -> Vec<Option<&Record>> {
+    states.iter().map(|state| state.as_ref()?.record.as_ref()).collect()
 }
 
 impl Proof {
@@ -55,7 +53,11 @@ impl Proof {
 
     /// Takes in a look, and returns a deadlock once it is certain. Each rank was looked at somewhen
     /// between these ages of the job.
-    pub fn advance(&mut self, now: &[Option<Status>], ages: Range<Duration>) -> Option<WaitsFor> {
+    pub fn advance(
+        &mut self,
+        now: &[Option<RankState>],
+        ages: Range<Duration>,
+    ) -> Option<WaitsFor> {
         let records = records(now);
         let graph = Graph::new(&records);
         let suspects = graph.stuck(|_| true, true);
@@ -76,7 +78,7 @@ impl Proof {
                 let done = records.iter().flatten().filter(|record| graph::is_done(record)).count();
                 let is_whole = stuck.len() + done == now.len();
                 let watched = ages.start.saturating_sub(*began);
-                let least = match now.iter().flatten().any(Status::has_left) {
+                let least = match now.iter().flatten().any(RankState::has_left) {
                     true => OUTLIVING,
                     false if is_whole => chance.time,
                     false => chance.time.max(SETTLING),
@@ -97,7 +99,7 @@ impl Proof {
 
 /// Whether the job has one host, and these ranks have nothing of their own to copy: they are in no loose
 /// collective, and send nothing to themselves.
-fn are_nearby(statuses: &[Option<Status>], stuck: &WaitsFor) -> bool {
+fn are_nearby(states: &[Option<RankState>], stuck: &WaitsFor) -> bool {
     let may_copy = |record: &Record| {
         record.waits().flat_map(|(_, call)| &call.operations).any(|op| match op.kind {
             Kind::Send => op.peer == record.channel(op.channel).map(|channel| channel.rank),
@@ -105,13 +107,13 @@ fn are_nearby(statuses: &[Option<Status>], stuck: &WaitsFor) -> bool {
         })
     };
     let mut records =
-        stuck.keys().filter_map(|&rank| statuses[rank as usize].as_ref()?.record.as_ref());
-    statuses.iter().map(|status| Some(&status.as_ref()?.host)).all_equal() && !records.any(may_copy)
+        stuck.keys().filter_map(|&rank| states[rank as usize].as_ref()?.record.as_ref());
+    states.iter().map(|state| Some(&state.as_ref()?.host)).all_equal() && !records.any(may_copy)
 }
 
 /// The waits in a job that is known to be deadlocked.
-pub fn waits_for(statuses: &[Option<Status>]) -> WaitsFor {
-    let records = records(statuses);
+pub fn waits_for(states: &[Option<RankState>]) -> WaitsFor {
+    let records = records(states);
     let mut stuck = Graph::new(&records).stuck(|_| true, true);
     for (rank, _) in
         (0..).zip(&records).filter(|(_, record)| record.is_some_and(|r| r.waits().next().is_some()))
@@ -122,17 +124,18 @@ pub fn waits_for(statuses: &[Option<Status>]) -> WaitsFor {
 }
 
 /// Whether a rank is in the calls that it was in, has moved no data, and hasn't been held up.
-fn is_steady(then: &Status, now: &Status) -> bool {
-    let is_free =
-        |status: &Status| status.efforts.values().all(|effort| effort.state <= State::Running);
+fn is_steady(then: &RankState, now: &RankState) -> bool {
+    let is_free = |state: &RankState| {
+        state.efforts.values().all(|effort| effort.state <= ThreadState::Running)
+    };
     let has_same_threads = then.efforts.keys().eq(now.efforts.keys());
     !has_stirred(then, now) && has_same_threads && is_free(then) && is_free(now)
 }
 
 /// Whether a waiting rank has completed a call, or moved data in one.
-pub fn has_stirred(then: &Status, now: &Status) -> bool {
+pub fn has_stirred(then: &RankState, now: &RankState) -> bool {
     let completed_calls =
-        |status: &Status| status.record.as_ref().map(|record| record.completed_calls);
+        |state: &RankState| state.record.as_ref().map(|record| record.completed_calls);
     let has_moved_data = |(id, effort): (&i32, &Effort)| {
         then.efforts.get(id).is_some_and(|earlier| earlier.bytes != effort.bytes)
     };
@@ -140,7 +143,7 @@ pub fn has_stirred(then: &Status, now: &Status) -> bool {
 }
 
 impl Chance {
-    fn was_had(&self, then: &Status, now: &Status) -> bool {
+    fn was_had(&self, then: &RankState, now: &RankState) -> bool {
         let Some(record) = &now.record else { return false };
         record.waits().all(|(thread, call)| {
             // A thread that sleeps may be waiting for a file server, or be in a callback that has ended in a

@@ -2,19 +2,21 @@
 
 use itertools::Itertools;
 
-use super::stall::{Liveness, WhyNotStalled};
+use super::verdict::Verdict;
 use super::{
-    Diagnosis, End, Ending, Evidence, Group, Rank, explain, graph, groups, hosts, space, timeline,
+    Cause, Diagnosis, End, Group, explain, full_disk, graph, groups, hosts, replay, timeline,
 };
 use crate::evidence::event::{Damage, Event, Stage, Unit};
 use crate::evidence::fault::Effect;
 use crate::evidence::outcome::{HangKind, Outcome};
-use crate::system::stack::{Family, Libraries};
+use crate::evidence::{
+    Ending, Evidence, FailedHook, Hook, Libraries, Liveness, Rank, Sampling, WhyNotStalled,
+};
 use crate::util::os::Exit;
 use crate::util::text;
 
-/// `None` is a pass: each rule in turn has found nothing, and the last asks for proof of success.
-pub fn diagnose(evidence: &Evidence) -> Option<Diagnosis> {
+/// The verdict of the first rule that finds anything. `None` is a pass: the last rules ask for proof of success.
+pub fn apply(evidence: &Evidence) -> Option<Verdict> {
     let rules = [
         hosts::unready,
         unfit,
@@ -30,15 +32,42 @@ pub fn diagnose(evidence: &Evidence) -> Option<Diagnosis> {
         unfinished,
         without_mpi,
     ];
-    let mut diagnosis = rules.into_iter().find_map(|rule| rule(evidence))?;
-    space::blame(evidence, &mut diagnosis);
+    let Some(mut verdict) = rules.into_iter().find_map(|rule| rule(evidence)) else {
+        return evidence.failed_hook.as_ref().map(failed_hook);
+    };
+    if verdict.diagnosis.kind == Some(HangKind::Stall)
+        && let Some(diagnosis) = replay::short_trace(evidence)
+    {
+        return Some(diagnosis.because(None));
+    }
+    full_disk::blame(evidence, &mut verdict);
+    let diagnosis = &mut verdict.diagnosis;
     let ends =
         groups::by_key(evidence.numbered().filter_map(|(n, rank)| Some((n, rank.true_exit()?))));
     diagnosis.ends = ends.into_iter().map(|(exit, ranks)| End { ranks, exit }).collect();
     diagnosis.observed.extend(injections(evidence, |_| true));
+    if let Some(Sampling { unseen, .. }) =
+        evidence.sampling.as_ref().filter(|it| !it.unseen.is_empty())
+    {
+        diagnosis.observed.push(format!("{} couldn't be sampled", text::ranks(unseen)));
+    }
     diagnosis.hosts = hosts::of(evidence);
-    diagnosis.timeline = timeline::lanes(evidence, &diagnosis);
-    Some(diagnosis)
+    diagnosis.timeline = timeline::lanes(evidence, diagnosis);
+    Some(verdict)
+}
+
+/// The verdict on a failed `--setup` or `--verify` command. The data is corrupt only if `--verify` has run to its end.
+pub fn failed_hook(FailedHook { hook, exit, output }: &FailedHook) -> Verdict {
+    let outcome = match (hook, exit) {
+        (Hook::Setup, _)
+        | (_, None | Some(Exit::Code(126 | 127) | Exit::Signal(libc::SIGKILL | libc::SIGTERM))) => {
+            Outcome::Unusable
+        }
+        (Hook::Verify, Some(_)) => Outcome::Corrupt,
+    };
+    let how = exit.map_or("ran out of time".into(), |exit| exit.to_string());
+    Diagnosis::new(outcome, [hook.to_string()], format!("the --{hook} command {how}"))
+        .citing(output)
 }
 
 /// The faults that have struck with such an effect, in words.
@@ -49,9 +78,9 @@ fn injections(evidence: &Evidence, test: impl Fn(Effect) -> bool) -> impl Iterat
 }
 
 /// The job was not the one asked for.
-fn unfit(evidence: &Evidence) -> Option<Diagnosis> {
-    let unusable = |class, summary| Some(Diagnosis::unusable(class, summary));
-    let (asked, launcher) = (evidence.ranks.len() as u32, evidence.family.name);
+fn unfit(evidence: &Evidence) -> Option<Verdict> {
+    let unusable = |class, summary| Some(Diagnosis::unusable(class, summary).because(None));
+    let (asked, launcher) = (evidence.ranks.len() as u32, &evidence.launcher.family);
     let files = |libraries: &Libraries| {
         text::join(
             [&libraries.hdf5_library, &libraries.mpi_library]
@@ -63,7 +92,7 @@ fn unfit(evidence: &Evidence) -> Option<Diagnosis> {
     let is_spread = !evidence.ranks.iter().filter_map(Rank::host).all_equal();
     evidence.numbered().find_map(|(number, rank)| {
         let on = rank.host().filter(|_| is_spread).map(|host| format!(" on {host}")).unwrap_or_default();
-        if let Some(reason) = rank.status.as_ref().and_then(|status| status.unstartable.as_ref()) {
+        if let Some(reason) = rank.state.as_ref().and_then(|state| state.unstartable.as_ref()) {
             return unusable("no launch", format!("rank {number} can't be started{on}: {reason}"));
         }
         if let Some(Event::Unusable(reason)) = rank.events.iter().find(|e| matches!(e, Event::Unusable(_))) {
@@ -71,7 +100,7 @@ fn unfit(evidence: &Evidence) -> Option<Diagnosis> {
         }
         let record = rank.record()?;
         let mpi = &record.libraries.mpi;
-        if Family::of(mpi).is_some_and(|family| family != evidence.family) {
+        if evidence.launcher.foreign_mpis.contains(mpi) {
             let summary = format!("rank {number}{on} loaded {mpi}, but the launcher is {launcher}'s; choose with --stack");
             return unusable("wrong libraries", summary);
         }
@@ -85,25 +114,21 @@ fn unfit(evidence: &Evidence) -> Option<Diagnosis> {
 }
 
 /// Whatever the ranks did after losing their launcher says nothing about the subject.
-fn orphaned(evidence: &Evidence) -> Option<Diagnosis> {
+fn orphaned(evidence: &Evidence) -> Option<Verdict> {
     let Ending::Ended(exit @ Exit::Signal(signal)) = evidence.ending else { return None };
     // But Open MPI's can crash as it ends a job in which a rank has failed.
-    let mut statuses = evidence.ranks.iter().flat_map(|rank| &rank.status);
+    let mut states = evidence.ranks.iter().flat_map(|rank| &rank.state);
     if [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT].contains(&signal)
-        && statuses.any(|status| status.has_own_failure())
+        && states.any(|state| state.has_own_failure())
     {
         return None;
     }
     let diagnosis = Diagnosis::unusable("launcher killed", format!("the launcher {exit}"));
-    Some(diagnosis.citing(&evidence.launcher_output))
+    Some(diagnosis.citing(&evidence.launcher.output))
 }
 
 /// A diagnosis from where the ranks that `test` picks have ended.
-fn by_ends(
-    evidence: &Evidence,
-    outcome: Outcome,
-    test: impl Fn(&Rank) -> bool,
-) -> Option<Diagnosis> {
+fn by_ends(evidence: &Evidence, outcome: Outcome, test: impl Fn(&Rank) -> bool) -> Option<Verdict> {
     let first = evidence.ranks.iter().position(&test)? as u32;
     let groups = groups::by_backtrace(evidence);
     let ended: Vec<_> =
@@ -121,30 +146,31 @@ fn by_ends(
     let diagnosis =
         Diagnosis::new(outcome, ended.iter().map(Group::place), text::some_of(sentences));
     let cause = first_failures(evidence).or_else(|| last_failure(evidence, first));
-    Some(Diagnosis { cause, groups, ..diagnosis })
+    Some(Diagnosis { groups, ..diagnosis }.because(cause))
 }
 
-fn crash(evidence: &Evidence) -> Option<Diagnosis> {
-    let mut diagnosis = by_ends(evidence, Outcome::Crash, Rank::has_crashed)?;
-    let fatal = text::some_of(injections(evidence, |effect| {
-        matches!(effect, Effect::Abort | Effect::Kill)
-    }));
+fn crash(evidence: &Evidence) -> Option<Verdict> {
+    let mut verdict = by_ends(evidence, Outcome::Crash, Rank::has_crashed)?;
+    let fatal =
+        injections(evidence, |effect| matches!(effect, Effect::Abort | Effect::Kill)).collect_vec();
     if !fatal.is_empty() {
-        diagnosis.cause = Some(fatal);
+        verdict.cause = Some(Cause::Injected(fatal));
     } else if evidence.ranks.iter().any(|rank| rank.exit() == Some(Exit::Signal(libc::SIGKILL))) {
-        diagnosis.summary += ", which h5repro didn't send; the kernel does when memory runs out";
+        verdict.diagnosis.summary +=
+            ", which h5repro didn't send; the kernel does when memory runs out";
     }
-    Some(diagnosis)
+    Some(verdict)
 }
 
-fn failed_end(evidence: &Evidence) -> Option<Diagnosis> {
-    let diagnosis = by_ends(evidence, Outcome::Error, |rank| rank.failed_end().is_some())?;
+fn failed_end(evidence: &Evidence) -> Option<Verdict> {
+    let Verdict { diagnosis, cause } =
+        by_ends(evidence, Outcome::Error, |rank| rank.failed_end().is_some())?;
     let failed = evidence.ranks.iter().find(|rank| rank.failed_end().is_some())?;
-    Some(diagnosis.citing(&failed.output))
+    Some(diagnosis.because(cause.or(Cause::output(&failed.output))))
 }
 
 /// The job ended or stuck before its first step.
-fn unstarted(evidence: &Evidence) -> Option<Diagnosis> {
+fn unstarted(evidence: &Evidence) -> Option<Verdict> {
     let ending = match &evidence.ending {
         Ending::Ended(exit) => format!("the launcher {exit}"),
         Ending::Lingering => "the job ended".into(),
@@ -162,7 +188,7 @@ fn unstarted(evidence: &Evidence) -> Option<Diagnosis> {
                 || (rank.record().is_some() && rank.failed_end().is_some()))
     };
     let (unlaunched, unstarted) =
-        (evidence.ranks_where(|rank| rank.status.is_none()), evidence.ranks_where(failed_to_start));
+        (evidence.ranks_where(|rank| rank.state.is_none()), evidence.ranks_where(failed_to_start));
     // One rank's failure can end the job before another has said a word.
     let has_failed = |rank: &Rank| {
         rank.first_failure().is_some() || (rank.failed_end().is_some() && !failed_to_start(rank))
@@ -182,7 +208,7 @@ fn liveness(evidence: &Evidence) -> Option<&Liveness> {
     evidence.ranks.iter().any(|rank| rank.exit().is_none()).then_some(liveness)
 }
 
-fn hang(evidence: &Evidence) -> Option<Diagnosis> {
+fn hang(evidence: &Evidence) -> Option<Verdict> {
     let (kind, deadlock, lead) = match (&evidence.ending, liveness(evidence)) {
         (Ending::Deadlocked(waits_for), _) => (HangKind::Deadlock, Some(waits_for), String::new()),
         (_, Some(stalled @ Liveness::Stalled(_))) => {
@@ -204,19 +230,19 @@ fn hang(evidence: &Evidence) -> Option<Diagnosis> {
     let explanation = explain::explain(evidence, deadlock);
     let places = among(&is_core).into_iter().map(|group| group.place());
     let mut diagnosis = Diagnosis::new(Outcome::Hang, places, lead + &explain::waits(&involved));
-    let class = explanation.cause.as_ref().map(|cause| format!("; {}", cause.class));
+    let class = explanation.cause.as_ref().and_then(Cause::class).map(|class| format!("; {class}"));
     diagnosis.signature += &format!(" [{kind}{}]", class.unwrap_or_default());
-    Some(Diagnosis {
+    let diagnosis = Diagnosis {
         kind: Some(kind),
-        cause: explanation.cause.map(|cause| cause.words).or_else(|| first_failures(evidence)),
         observed: explanation.observed,
         first_difference: explanation.difference,
         groups,
         ..diagnosis
-    })
+    };
+    Some(diagnosis.because(explanation.cause.or_else(|| first_failures(evidence))))
 }
 
-fn timeout(evidence: &Evidence) -> Option<Diagnosis> {
+fn timeout(evidence: &Evidence) -> Option<Verdict> {
     let liveness = liveness(evidence)?;
     let class = match *liveness {
         Liveness::Uncertain(WhyNotStalled::LatelyMoved, _)
@@ -233,12 +259,20 @@ fn timeout(evidence: &Evidence) -> Option<Diagnosis> {
         _ if groups.iter().all(|group| group.mpi_call.is_none()) => String::new(),
         _ => format!(": {}", explain::waits_for_whom(&groups)),
     };
-    let diagnosis = Diagnosis::new(Outcome::Timeout, [class], format!("{lead} {liveness}{waits}"));
-    Some(Diagnosis { groups, ..diagnosis })
+    let summary = match (&evidence.sampling, liveness) {
+        (None, _) => format!("{lead} {liveness}{waits}"),
+        (Some(Sampling { moved, .. }), Liveness::Moving) => {
+            format!("{} moved or ended between the samples", text::ranks(moved))
+        }
+        (Some(_), _) => {
+            format!("no rank was seen to move, but {liveness}: {}", explain::waits(&groups))
+        }
+    };
+    Some(Diagnosis { groups, ..Diagnosis::new(Outcome::Timeout, [class], summary) }.because(None))
 }
 
 /// A job that ends well without having started MPI has tested nothing, as when a script hides a failure.
-fn without_mpi(evidence: &Evidence) -> Option<Diagnosis> {
+fn without_mpi(evidence: &Evidence) -> Option<Verdict> {
     let is_unseen = evidence.records().iter().all(Option::is_none);
     (is_unseen && !evidence.has_static_mpi).then(|| {
         Diagnosis::unusable("no MPI", "the job ended, and no rank had started MPI".into())
@@ -247,7 +281,7 @@ fn without_mpi(evidence: &Evidence) -> Option<Diagnosis> {
 }
 
 /// The call that failed just before a rank's end, if one did.
-fn last_failure(evidence: &Evidence, number: u32) -> Option<String> {
+fn last_failure(evidence: &Evidence, number: u32) -> Option<Cause> {
     const JUST_BEFORE: u64 = 20;
     let (rank, record) = (evidence.rank(number), evidence.rank(number).record()?);
     // One failure leads to others, as each call is handed the last one's bad result.
@@ -256,24 +290,24 @@ fn last_failure(evidence: &Evidence, number: u32) -> Option<String> {
         .failures
         .iter()
         .find(|failure| failure.sequence + JUST_BEFORE >= record.completed_calls)?;
-    let at = rank.lines.get(&failure.caller).map(|line| format!(", at {line}")).unwrap_or_default();
-    Some(format!("on rank {number}{at}, {failure}"))
+    let line = rank.lines.get(&failure.caller).cloned();
+    Some(Cause::LastFailure { rank: number, line, failure: failure.clone() })
 }
 
-/// The first failed call of each rank, in words.
-fn first_failures(evidence: &Evidence) -> Option<String> {
+/// The first failed step of each rank.
+fn first_failures(evidence: &Evidence) -> Option<Cause> {
     let failures = evidence.numbered().filter_map(|(n, rank)| Some((n, rank.first_failure()?)));
     let classes =
         groups::by_key(failures.map(|(rank, failure)| (rank, (&failure.call, &failure.class))));
-    let sentences = classes.iter().filter_map(|(_, ranks)| {
-        let failure = evidence.ranks[ranks[0] as usize].first_failure()?;
-        Some(format!("on {}, {failure}", text::ranks(ranks)))
+    let failures = classes.into_iter().filter_map(|(_, ranks)| {
+        let failure = evidence.rank(ranks[0]).first_failure()?.clone();
+        Some((ranks, failure))
     });
-    Some(text::join(sentences, "; ")).filter(|words| !words.is_empty())
+    Some(failures.collect_vec()).filter(|all| !all.is_empty()).map(Cause::FailedSteps)
 }
 
-fn failed_call(evidence: &Evidence) -> Option<Diagnosis> {
-    let summary = first_failures(evidence)?;
+fn failed_call(evidence: &Evidence) -> Option<Verdict> {
+    let summary = first_failures(evidence)?.to_string();
     let failures = || evidence.numbered().filter_map(|(n, rank)| Some((n, rank.first_failure()?)));
     let traits = failures().map(|(_, failure)| format!("{} ({})", failure.call, failure.class));
     let calls = groups::by_key(failures().map(|(rank, failure)| (rank, failure.call.clone())));
@@ -281,20 +315,19 @@ fn failed_call(evidence: &Evidence) -> Option<Diagnosis> {
         true => Group { ranks, mpi_call: Some(call), ..Group::default() },
         false => Group { ranks, hdf5_call: Some(call), ..Group::default() },
     };
-    Some(Diagnosis {
-        cause: failures().next().map(|(_, failure)| failure.reason.clone()),
-        groups: calls.into_iter().map(group).collect(),
-        ..Diagnosis::new(Outcome::Error, traits, summary)
-    })
+    let reason = failures().next().map(|(_, failure)| Cause::LibraryError(failure.reason.clone()));
+    let groups = calls.into_iter().map(group).collect();
+    let diagnosis = Diagnosis { groups, ..Diagnosis::new(Outcome::Error, traits, summary) };
+    Some(diagnosis.because(evidence.truncation.clone().map(Cause::Truncation).or(reason)))
 }
 
-fn corruption(evidence: &Evidence) -> Option<Diagnosis> {
+fn corruption(evidence: &Evidence) -> Option<Verdict> {
     let damage = evidence.damage();
     let unreadable = evidence.events().find_map(|event| match event {
         Event::Unreadable(failure) => Some(failure),
         _ => None,
     });
-    let (class, fault) = match (unreadable, damage.first()) {
+    let (class, problem) = match (unreadable, damage.first()) {
         (Some(failure), _) => ("unreadable", format!("the file can't be read back: {failure}")),
         (None, Some(first)) if first.stage == Stage::Received || first.unit == Unit::Bytes => {
             let class = match first.stage {
@@ -315,8 +348,8 @@ fn corruption(evidence: &Evidence) -> Option<Diagnosis> {
         }
         (None, None) => return None,
     };
-    let summary = format!("every call succeeded, but {fault}");
-    Some(Diagnosis { damage, ..Diagnosis::new(Outcome::Corrupt, [class], summary) })
+    let summary = format!("every call succeeded, but {problem}");
+    Some(Diagnosis { damage, ..Diagnosis::new(Outcome::Corrupt, [class], summary) }.because(None))
 }
 
 /// Where each rank's first wrong data is.
@@ -338,7 +371,7 @@ fn first_offsets(damage: &[Damage]) -> String {
 
 /// A pass needs every rank and the launcher to have exited 0; and a scenario's ranks to have
 /// finished and read the data back.
-fn unfinished(evidence: &Evidence) -> Option<Diagnosis> {
+fn unfinished(evidence: &Evidence) -> Option<Verdict> {
     let is_scenario = evidence.intent.is_some();
     let reads_back = evidence.intent.as_ref().is_some_and(|intent| intent.reads_back);
     let cut_short = |rank: &Rank| {
@@ -362,16 +395,14 @@ fn unfinished(evidence: &Evidence) -> Option<Diagnosis> {
     let has_left =
         |rank: &Rank| rank.exit().is_some() && rank.record().is_some_and(|r| !r.finalized);
     if let left @ [_, ..] = &evidence.ranks_where(has_left)[..] {
-        return Some(
-            diagnosis.citing(&format!("{} exited without calling MPI_Finalize", text::ranks(left))),
-        );
+        return Some(diagnosis.because(Some(Cause::NoFinalize(left.into()))));
     }
-    let launcher = Some(evidence.launcher_output.as_str()).filter(|output| !output.is_empty());
+    let launcher = Some(evidence.launcher.output.as_str()).filter(|output| !output.is_empty());
     Some(diagnosis.citing(launcher.unwrap_or(last_words(evidence, &cut_short))))
 }
 
 /// The output of the first of `ranks` that printed anything, or else the launcher's.
 fn last_words<'a>(evidence: &'a Evidence, ranks: &[u32]) -> &'a str {
     let mut outputs = ranks.iter().map(|&rank| &evidence.ranks[rank as usize].output);
-    outputs.find(|output| !output.is_empty()).unwrap_or(&evidence.launcher_output)
+    outputs.find(|output| !output.is_empty()).unwrap_or(&evidence.launcher.output)
 }

@@ -1,12 +1,9 @@
 //! Tells a job that has stalled from one that is only slow, once time has run out.
 
-use std::fmt;
 use std::time::Duration;
 
-use crate::evidence::record::{Kind, MpiCall};
-use crate::protocol::shared_state::doubt;
-use crate::run::launch::{Activity, State, Status};
-use crate::util::text;
+use crate::evidence::record::{Kind, MpiCall, doubt};
+use crate::evidence::{Activity, Liveness, RankState, ThreadState, WhyNotStalled};
 
 /// A spinning rank has had its chance to progress after this much CPU time, or this many turns.
 /// On overloaded cores a message can cost a turn, and one call can take hundreds of messages.
@@ -18,92 +15,25 @@ pub fn window(timeout: Duration) -> Duration {
     (timeout / 2).clamp(Duration::from_secs(2), Duration::from_secs(60))
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Liveness {
-    /// No rank has made progress for this long.
-    Stalled(Duration),
-    Moving,
-    /// The scheduler ended the job before that could be told.
-    Evicted,
-    /// Nothing moves, but these ranks may have a good reason.
-    Uncertain(WhyNotStalled, Vec<u32>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
-#[strum(serialize_all = "kebab-case")]
-pub enum WhyNotStalled {
-    Stopped,
-    InIo,
-    Unanswered,
-    Starved,
-    LatelyMoved,
-    /// Asleep outside MPI, in its only thread or in one that may yet call MPI.
-    Outside,
-    Polling,
-    /// In a call that may be with a job that it has spawned, or connected to.
-    OtherJob,
-    /// In an MPI call, but not by its stack.
-    Callback,
-    /// For a job that has been watched only briefly: all in one call.
-    Together,
-    /// For a job whose size is unknown.
-    Partial,
-}
-
-impl fmt::Display for Liveness {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (reason, ranks) = match self {
-            Self::Stalled(quiet) => {
-                return write!(f, "no rank made progress for {:.1} s", quiet.as_secs_f64());
-            }
-            Self::Moving => return f.write_str("the job was still making progress"),
-            Self::Evicted => {
-                return f.write_str("the scheduler ended the job before it could be judged");
-            }
-            Self::Uncertain(reason, ranks) => (reason, text::ranks(ranks)),
-        };
-        match reason {
-            WhyNotStalled::Stopped => write!(f, "a signal or a debugger had stopped {ranks}"),
-            WhyNotStalled::InIo => write!(f, "{ranks} may just be waiting for the file system"),
-            WhyNotStalled::Unanswered => write!(f, "nothing could be learnt about {ranks}"),
-            WhyNotStalled::Starved => write!(f, "{ranks} had too little CPU to show a hang"),
-            WhyNotStalled::Outside => {
-                write!(f, "{ranks} may just be waiting for something outside MPI")
-            }
-            WhyNotStalled::Polling => write!(f, "{ranks} may be at work, or asleep, between polls"),
-            WhyNotStalled::OtherJob => {
-                write!(f, "{ranks} may just be waiting for a process outside the job")
-            }
-            WhyNotStalled::Callback => {
-                write!(f, "{ranks} may be running a callback of the program's")
-            }
-            WhyNotStalled::Together => {
-                write!(f, "the call that {ranks} are all in may just be a long one")
-            }
-            WhyNotStalled::Partial => write!(f, "{ranks} may not be the whole job"),
-            WhyNotStalled::LatelyMoved => write!(f, "{ranks} had made progress shortly before"),
-        }
-    }
-}
-
-pub fn has_moved(before: &[Option<Status>], now: &[Option<Status>]) -> bool {
-    let position = |status: &Option<Status>| status.as_ref().map(|s| (s.activity.progress, s.gone));
+pub fn has_moved(before: &[Option<RankState>], now: &[Option<RankState>]) -> bool {
+    let position =
+        |state: &Option<RankState>| state.as_ref().map(|s| (s.activity.progress, s.gone));
     !before.iter().map(position).eq(now.iter().map(position))
 }
 
 /// Compares two reports from the supervisors of a job that is `age` old at the second.
 pub fn judge(
-    before: &[Option<Status>],
-    now: &[Option<Status>],
+    before: &[Option<RankState>],
+    now: &[Option<RankState>],
     age: Duration,
     window: Duration,
 ) -> Liveness {
     if has_moved(before, now) {
         return Liveness::Moving;
     }
-    let unlaunched = Activity { state: State::Asleep, quiet: age, ..Activity::default() };
-    let living = (0..).zip(now).filter_map(|(rank, status)| match status {
-        Some(status) => (!status.gone).then_some((rank, status.activity)),
+    let unlaunched = Activity { state: ThreadState::Asleep, quiet: age, ..Activity::default() };
+    let living = (0..).zip(now).filter_map(|(rank, state)| match state {
+        Some(state) => (!state.gone).then_some((rank, state.activity)),
         None => Some((rank, unlaunched)),
     });
     let living: Vec<(u32, Activity)> = living.collect();
@@ -114,10 +44,11 @@ pub fn judge(
 
 /// Why a job that has been still for long may be healthy even so. The ranks have just been asked for their
 /// stacks. This holds at a time limit, and not where the user has said how long a silence may be.
-pub fn benefit_of_the_doubt(statuses: &[Option<Status>]) -> Option<Liveness> {
-    let living = |status: &Status| !status.gone && status.exit.is_none();
-    let reason = |status: &Option<Status>| reason_to_wait(status.as_ref().filter(|it| living(it))?);
-    best((0..).zip(statuses.iter().map(reason)))
+pub fn benefit_of_the_doubt(states: &[Option<RankState>]) -> Option<Liveness> {
+    let living = |state: &RankState| !state.gone && state.exit.is_none();
+    let reason =
+        |state: &Option<RankState>| reason_to_wait(state.as_ref().filter(|it| living(it))?);
+    best((0..).zip(states.iter().map(reason)))
 }
 
 /// The first reason for doubt that any rank has, with all that have it.
@@ -127,10 +58,10 @@ fn best(reasons: impl Iterator<Item = (u32, Option<WhyNotStalled>)> + Clone) -> 
     Some(Liveness::Uncertain(best, uncertain.map(|(rank, _)| rank).collect()))
 }
 
-fn reason_to_wait(status: &Status) -> Option<WhyNotStalled> {
-    let Some(record) = &status.record else { return Some(WhyNotStalled::Outside) };
+fn reason_to_wait(state: &RankState) -> Option<WhyNotStalled> {
+    let Some(record) = &state.record else { return Some(WhyNotStalled::Outside) };
     let calls = || record.threads.iter().flat_map(|thread| &thread.mpi);
-    let is_asleep = |id| status.efforts.get(id).is_some_and(|it| it.state == State::Asleep);
+    let is_asleep = |id| state.efforts.get(id).is_some_and(|it| it.state == ThreadState::Asleep);
     let is_unknown = |call: &MpiCall| {
         call.operations.is_empty() || call.operations.iter().any(|op| op.kind == Kind::Unknown)
     };
@@ -162,18 +93,18 @@ fn reason_to_wait(status: &Status) -> Option<WhyNotStalled> {
     } else if record.has(doubt::OTHER_JOBS) && calls().any(is_unknown) {
         Some(WhyNotStalled::OtherJob)
     } else {
-        (!status.waits_in_mpi).then_some(WhyNotStalled::Callback)
+        (!state.waits_in_mpi).then_some(WhyNotStalled::Callback)
     }
 }
 
 fn reason(activity: &Activity, window: Duration) -> Option<WhyNotStalled> {
     let starved = activity.quiet_cpu < ENOUGH_CPU && activity.quiet_turns < ENOUGH_TURNS;
     match activity.state {
-        State::Stopped => Some(WhyNotStalled::Stopped),
-        State::InIo => Some(WhyNotStalled::InIo),
+        ThreadState::Stopped => Some(WhyNotStalled::Stopped),
+        ThreadState::InIo => Some(WhyNotStalled::InIo),
         _ if activity.quiet < window => Some(WhyNotStalled::LatelyMoved),
-        State::Running if starved => Some(WhyNotStalled::Starved),
-        State::Running | State::Asleep => None,
+        ThreadState::Running if starved => Some(WhyNotStalled::Starved),
+        ThreadState::Running | ThreadState::Asleep => None,
     }
 }
 
@@ -186,7 +117,7 @@ mod tests {
     const WINDOW: Duration = Duration::from_secs(2);
     const SPINNING: Activity = Activity {
         progress: 7,
-        state: State::Running,
+        state: ThreadState::Running,
         quiet: Duration::from_secs(3),
         quiet_cpu: Duration::from_secs(1),
         quiet_turns: 0,
@@ -194,20 +125,15 @@ mod tests {
 
     /// The verdict on a spinning rank 0, and a rank 1 that was spinning and is now `other`.
     fn beside_a_spinner(other: Activity) -> Liveness {
-        let status = |activity| Some(Status { activity, ..Status::default() });
-        judge(
-            &[status(SPINNING), status(SPINNING)],
-            &[status(SPINNING), status(other)],
-            WINDOW,
-            WINDOW,
-        )
+        let state = |activity| Some(RankState { activity, ..RankState::default() });
+        judge(&[state(SPINNING), state(SPINNING)], &[state(SPINNING), state(other)], WINDOW, WINDOW)
     }
 
     #[test]
     fn ranks_that_had_their_chance_have_stalled() {
         let idle = Activity { quiet_cpu: Duration::ZERO, ..SPINNING };
         let yielding = Activity { quiet_turns: ENOUGH_TURNS, ..idle };
-        for other in [SPINNING, yielding, Activity { state: State::Asleep, ..idle }] {
+        for other in [SPINNING, yielding, Activity { state: ThreadState::Asleep, ..idle }] {
             assert_eq!(beside_a_spinner(other), Liveness::Stalled(SPINNING.quiet));
         }
     }
@@ -219,10 +145,10 @@ mod tests {
             let mpi = Some(MpiCall { call: "MPI_Wait".into(), operations, ..MpiCall::default() });
             let threads = vec![Thread { mpi, ..Thread::default() }];
             let record = Some(Record { started: true, doubts, threads, ..Record::default() });
-            benefit_of_the_doubt(&[Some(Status {
+            benefit_of_the_doubt(&[Some(RankState {
                 record,
                 waits_in_mpi: true,
-                ..Status::default()
+                ..RankState::default()
             })])
         };
         let uncertain = |reason| Some(Liveness::Uncertain(reason, vec![0]));
@@ -239,8 +165,8 @@ mod tests {
     #[test]
     fn one_rank_with_an_excuse_is_enough() {
         for (other, reason) in [
-            (Activity { state: State::Stopped, ..SPINNING }, WhyNotStalled::Stopped),
-            (Activity { state: State::InIo, ..SPINNING }, WhyNotStalled::InIo),
+            (Activity { state: ThreadState::Stopped, ..SPINNING }, WhyNotStalled::Stopped),
+            (Activity { state: ThreadState::InIo, ..SPINNING }, WhyNotStalled::InIo),
             (Activity { quiet_cpu: Duration::from_millis(50), ..SPINNING }, WhyNotStalled::Starved),
             (Activity { quiet: WINDOW / 2, ..SPINNING }, WhyNotStalled::LatelyMoved),
         ] {

@@ -8,9 +8,10 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::Diagnosis;
 use super::groups::by_key;
 use super::history::Difference;
-use super::{Diagnosis, Evidence};
+use crate::evidence::Evidence;
 use crate::evidence::calls::counted_as;
 use crate::evidence::record::{CollectiveEntry, Record};
 

@@ -1,18 +1,9 @@
-//! Where a rank is: from gdb, or from the rank's own quick unwinding.
-
-pub mod gdb;
-pub mod listing;
-mod modules;
-mod parse;
-pub mod quick;
-pub mod witness;
+//! A thread's frames, and what they say about the calls that it is in.
 
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-
-pub use modules::{Mapping, build_id, maps};
 
 /// How glibc's own debug information spells its directories.
 const LIBC_SOURCES: [&str; 8] = [
@@ -26,6 +17,7 @@ const LIBC_SOURCES: [&str; 8] = [
     "./libio/",
 ];
 
+/// What has taken a backtrace: gdb, or the rank itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -34,8 +26,8 @@ pub enum Source {
     Quick,
 }
 
-/// The stack of the thread that matters, innermost frame first.
-#[derive(Clone, Debug, PartialEq)]
+/// The frames of the thread that matters, innermost frame first.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Backtrace {
     pub source: Source,
     /// Shared, since the ranks of a large job are in few places.
@@ -87,10 +79,6 @@ impl Frame {
         self.module_name().is_some_and(|name| name == "h5repro-worker")
     }
 
-    fn is_the_recorders(&self) -> bool {
-        self.module.as_deref().is_some_and(crate::inspect::recorder::is_library)
-    }
-
     fn is_libc(&self) -> bool {
         let line = self.line.as_deref().unwrap_or("");
         ["__GI_", "__libc_"].iter().any(|start| self.name().starts_with(start))
@@ -109,7 +97,7 @@ impl Frame {
     }
 
     /// The name of the MPI function that this frame is in, without the profiling prefix.
-    fn mpi_call(&self) -> Option<&str> {
+    pub fn mpi_call(&self) -> Option<&str> {
         let name = self.function.as_deref()?;
         let name = name.strip_prefix('P').unwrap_or(name);
         name.starts_with("MPI_").then_some(name)
@@ -117,12 +105,6 @@ impl Frame {
 }
 
 impl Backtrace {
-    /// Leaves out the recorder's frames, which are no part of the program.
-    fn new(source: Source, mut frames: Vec<Frame>) -> Self {
-        frames.retain(|frame| !frame.is_the_recorders());
-        Self { source, frames: frames.into() }
-    }
-
     /// The innermost line of the program's own source: outside HDF5, MPI and the C library.
     pub fn source_line(&self) -> Option<&str> {
         let frames = &self.frames[entry(&self.frames).map_or(0, |entry| entry + 1)..];
@@ -183,7 +165,7 @@ mod tests {
                 line: Some(line.into()),
                 ..Frame::default()
             };
-            Backtrace::new(Source::Gdb, frames.iter().map(frame).collect())
+            Backtrace { source: Source::Gdb, frames: frames.iter().map(frame).collect() }
                 .source_line()
                 .map(String::from)
         };

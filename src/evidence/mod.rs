@@ -1,7 +1,25 @@
-//! Plain data about ranks and trials.
+//! Plain data about ranks and trials. The supervisors, `attach` and SimGrid each produce it, and `diagnose`
+//! reads nothing else.
 
+mod activity;
+pub mod backtrace;
 pub mod calls;
 pub mod event;
 pub mod fault;
+mod libraries;
+mod liveness;
 pub mod outcome;
+mod rank;
 pub mod record;
+mod trial;
+mod trial_files;
+
+pub use activity::{Activity, Effort, ThreadState};
+pub use libraries::Libraries;
+pub use liveness::{Liveness, WhyNotStalled};
+pub use rank::{Rank, RankState, Termination};
+pub use trial::{
+    Ending, Evidence, FailedHook, Hook, Intent, LauncherReport, Replay, Sampling, UnreachableHost,
+    WaitsFor,
+};
+pub use trial_files::TrialFiles;

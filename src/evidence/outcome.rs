@@ -22,7 +22,7 @@ pub const REPEATS: RangeInclusive<u64> = 1..=1_000_000;
     Serialize,
     Deserialize,
     JsonSchema,
-    clap::ValueEnum,
+    strum::EnumMessage,
     strum::Display,
     VariantArray,
 )]

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::shared_state::ARGUMENTS;
-use crate::system::stack::Libraries;
+use super::libraries::Libraries;
+pub use crate::protocol::shared_state::{ARGUMENTS, TAG_CLASSES, argument, doubt};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -20,7 +20,7 @@ pub struct Record {
     /// The rank and the size of the world, by MPI's own account.
     pub world: Option<(u32, u32)>,
     pub libraries: Libraries,
-    /// Bits of [`crate::protocol::shared_state::doubt`].
+    /// Bits of [`doubt`].
     pub doubts: u32,
     /// The threads that are in a call.
     pub threads: Vec<Thread>,
@@ -226,8 +226,7 @@ impl Record {
 
     pub fn has_counted_all_receipts(&self) -> bool {
         let is_uncounted = |m: &Messages| m.received > 0 && (m.peer.is_none() || m.class.is_none());
-        !self.has(crate::protocol::shared_state::doubt::HIDDEN_RECEIVES)
-            && !self.messages.iter().any(is_uncounted)
+        !self.has(doubt::HIDDEN_RECEIVES) && !self.messages.iter().any(is_uncounted)
     }
 
     pub fn entries_on(&self, file: u64) -> impl Iterator<Item = &CollectiveEntry> {

@@ -1,22 +1,21 @@
-//! All that is known about one trial.
+//! The evidence of a whole trial.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
-use super::graph::WaitsFor;
-use super::stall::Liveness;
-use crate::evidence::event::{Damage, Event, FailedStep};
-use crate::evidence::fault::Fault;
-use crate::evidence::record::Record;
-use crate::inspect::backtrace::Backtrace;
-use crate::inspect::recorder::Termination;
-use crate::run::launch::Status;
-use crate::system::stack::{Family, Libraries};
+use serde::{Deserialize, Serialize};
+
+use super::event::{Damage, Event};
+use super::fault::Fault;
+use super::libraries::Libraries;
+use super::liveness::Liveness;
+use super::rank::Rank;
+use super::record::Record;
 use crate::util::os::Exit;
 
-#[derive(Clone, Debug)]
+/// All that is known about one trial.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Evidence {
-    /// The launcher's family of MPI.
-    pub family: &'static Family,
     /// `None` for a user's program, which may handle a failed call itself.
     pub intent: Option<Intent>,
     /// What the ranks had to load, as far as that was asked and known.
@@ -27,19 +26,77 @@ pub struct Evidence {
     pub is_interrupted: bool,
     /// Whether the program has an MPI linked into it, which the recorder can't see.
     pub has_static_mpi: bool,
-    /// The end of what the launcher printed.
-    pub launcher_output: String,
+    pub launcher: LauncherReport,
+    /// `None` unless the trial replays a trace.
+    pub replay: Option<Replay>,
+    /// The sizes of a message and of its receive, in words, if a step failed because the message was
+    /// too long. MPI itself tells neither size.
+    pub truncation: Option<String>,
+    /// `None` unless `attach` has sampled the job.
+    pub sampling: Option<Sampling>,
+    /// The `--verify` command, if it has failed.
+    pub failed_hook: Option<FailedHook>,
     pub ranks: Vec<Rank>,
 }
 
 /// What a scenario's ranks were meant to do.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Intent {
     pub reads_back: bool,
 }
 
+/// What the launcher is, and what it has said.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct LauncherReport {
+    /// The name of its family of MPI.
+    pub family: String,
+    /// The MPIs that ranks have loaded and that are of another family.
+    pub foreign_mpis: Vec<String>,
+    /// The end of what it printed.
+    pub output: String,
+    /// A host's complaint that it can't see the run directory.
+    pub unshared_directory: Option<String>,
+    /// Whether srun has complained, and the host that it names as the first to fail.
+    pub has_srun_complained: bool,
+    pub first_failed_host: Option<String>,
+}
+
+/// What the trace of a replay says about the job that it was recorded from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Replay {
+    /// The ranks that were hung when the trace ended, in order.
+    pub stuck: Vec<u32>,
+}
+
+/// What `attach` saw between its samples.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sampling {
+    pub moved: Vec<u32>,
+    pub unseen: Vec<u32>,
+}
+
+/// A shell command of the user's that runs before or after a trial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Hook {
+    Setup,
+    Verify,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FailedHook {
+    pub hook: Hook,
+    /// `None` if it ran out of time.
+    pub exit: Option<Exit>,
+    /// The end of what it printed.
+    pub output: String,
+}
+
+/// The stuck ranks, each with the ranks that it waits for. Ranks that wait for the same share one list.
+pub type WaitsFor = BTreeMap<u32, Rc<[u32]>>;
+
 /// Why the watch on a job ended.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Ending {
     /// The launcher ended, in this way.
     Ended(Exit),
@@ -53,31 +110,37 @@ pub enum Ending {
     OutOfTime(Liveness),
     /// The hosts of these ranks have stopped answering.
     Lost(Vec<u32>),
-    Unreachable(Vec<Absence>),
+    Unreachable(Vec<UnreachableHost>),
 }
 
 /// A host on which the launcher can start nothing.
-#[derive(Clone, Debug)]
-pub struct Absence {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UnreachableHost {
     pub host: String,
-    /// Those that were meant for it.
+    /// The ranks that were meant for it.
     pub ranks: Vec<u32>,
     pub complaint: String,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Rank {
-    /// `None` if the launcher never started the rank's supervisor.
-    pub status: Option<Status>,
-    pub events: Vec<Event>,
-    pub backtrace: Option<Backtrace>,
-    /// The source line of each caller in the record, where there is debug information.
-    pub lines: HashMap<u64, String>,
-    /// The end of what the rank printed.
-    pub output: String,
-}
-
 impl Evidence {
+    /// The evidence of a user's program, of which only its ranks and its ending are known.
+    pub fn new(ending: Ending, ranks: Vec<Rank>) -> Self {
+        Self {
+            intent: None,
+            wanted: Libraries::default(),
+            faults: Vec::new(),
+            ending,
+            is_interrupted: false,
+            has_static_mpi: false,
+            launcher: LauncherReport::default(),
+            replay: None,
+            truncation: None,
+            sampling: None,
+            failed_hook: None,
+            ranks,
+        }
+    }
+
     pub fn rank(&self, number: u32) -> &Rank {
         &self.ranks[number as usize]
     }
@@ -120,79 +183,6 @@ impl Evidence {
     pub fn verified(&self) -> Option<(u64, u64)> {
         self.events().find_map(|event| match *event {
             Event::Verified { elements, damaged_blocks } => Some((elements, damaged_blocks)),
-            _ => None,
-        })
-    }
-}
-
-impl Rank {
-    pub fn record(&self) -> Option<&Record> {
-        self.status.as_ref()?.record.as_ref()
-    }
-
-    pub fn host(&self) -> Option<&str> {
-        Some(&*self.status.as_ref()?.host).filter(|host| !host.is_empty())
-    }
-
-    pub fn exit(&self) -> Option<Exit> {
-        self.status.as_ref()?.exit
-    }
-
-    pub fn termination(&self) -> Option<Termination> {
-        self.status.as_ref()?.termination
-    }
-
-    /// An MPI may use a signal to carry out an abort.
-    pub fn has_crashed(&self) -> bool {
-        matches!(self.exit(), Some(Exit::Signal(_)))
-            && !matches!(self.termination(), Some(Termination::Abort(_)))
-    }
-
-    /// How the rank has failed, if it has. The launcher may not have let it get to its exit, or a
-    /// script may have hidden that.
-    pub fn true_exit(&self) -> Option<Exit> {
-        match (self.termination(), self.exit()) {
-            (Some(Termination::Abort(code)), _)
-            | (Some(Termination::Exit(code @ 1..)), None | Some(Exit::Code(0))) => {
-                Some(Exit::Code(code))
-            }
-            (_, exit) => exit.filter(|&exit| exit != Exit::Code(0)),
-        }
-    }
-
-    /// The same, in words.
-    pub fn failed_end(&self) -> Option<String> {
-        match self.termination() {
-            Some(Termination::Abort(code)) => Some(format!("called MPI_Abort with code {code}")),
-            _ => self.true_exit().map(|exit| exit.to_string()),
-        }
-    }
-
-    /// Whether `MPI_Init` returned.
-    pub fn started(&self) -> bool {
-        self.record().is_some_and(|record| record.started)
-    }
-
-    /// The HDF5 call and the MPI call that the rank is in: by the recorder, or else by its stack.
-    pub fn calls(&self) -> (Option<&str>, Option<&str>) {
-        let (thread, backtrace) =
-            (self.record().and_then(Record::foremost), self.backtrace.as_ref());
-        let hdf5 = thread.and_then(|thread| Some(thread.hdf5.as_ref()?.entry.call.as_str()));
-        let mpi = thread.and_then(|thread| Some(thread.mpi.as_ref()?.call.as_str()));
-        (
-            hdf5.or(backtrace.and_then(Backtrace::hdf5_call)),
-            mpi.or(backtrace.and_then(Backtrace::mpi_call)),
-        )
-    }
-
-    /// Also true while HDF5 closes files of its own accord, at the end.
-    pub fn is_in_hdf5(&self) -> bool {
-        self.calls().0.is_some() || self.backtrace.as_ref().is_some_and(Backtrace::is_in_hdf5)
-    }
-
-    pub fn first_failure(&self) -> Option<&FailedStep> {
-        self.events.iter().find_map(|event| match event {
-            Event::Failed(failure) => Some(failure),
             _ => None,
         })
     }

@@ -1,4 +1,5 @@
-//! Reads a live rank: its recorder, and its backtraces.
+//! Reads a live rank: its recorder, its backtraces, and what the kernel counts for it.
 
 pub mod backtrace;
 pub mod recorder;
+pub mod usage;

@@ -6,11 +6,12 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use crate::hash::mix;
 use crate::protocol::calls::{Call, NAMES};
 use crate::protocol::jitter;
 use crate::protocol::shared_state::{self, ControlBlock, Text, effect, injections};
 use crate::state::{Local, control};
-use crate::{mix, sys};
+use crate::sys;
 
 /// What is to become of a call.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -2,10 +2,11 @@
 
 use std::ffi::{c_int, c_uint};
 
-use super::role::Role;
+use crate::hash::mix;
+use crate::link;
 use crate::protocol::shared_state::{Identity, Text};
-use crate::sys::{self, invoke, invoke_wide, out};
-use crate::{Word, link, mix};
+use crate::role::hdf5::Role;
+use crate::sys::{self, Word, invoke, invoke_wide, out};
 
 const MAX_DIMENSIONS: usize = 32;
 // Values of `H5I_type_t` and `H5D_layout_t`.

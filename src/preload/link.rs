@@ -9,33 +9,33 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 
-use crate::{Word, hdf5, sys};
+use crate::sys::{self, Word};
 
 /// The real function, for the callers in one range of addresses.
-pub struct Binding {
+pub struct Binding<T: 'static = ()> {
     callers: Range<Word>,
     pub function: Word,
     /// Whether the symbol is one of MPI's `PMPI_` names.
     pub is_profiling: bool,
-    /// The HDF5 that these callers use.
-    pub hdf5: OnceLock<Option<hdf5::Library>>,
-    next: OnceLock<&'static Binding>,
+    /// What a wrapper keeps for these callers.
+    pub kept: T,
+    next: OnceLock<&'static Binding<T>>,
 }
 
 /// The bindings of one symbol: a list that only grows, by one for each calling library.
-pub struct Bindings {
+pub struct Bindings<T: 'static = ()> {
     symbol: &'static CStr,
-    first: OnceLock<&'static Binding>,
+    first: OnceLock<&'static Binding<T>>,
 }
 
-impl Bindings {
+impl<T: Default> Bindings<T> {
     pub const fn new(symbol: &'static str) -> Self {
         let Ok(symbol) = CStr::from_bytes_with_nul(symbol.as_bytes()) else { panic!() };
         Self { symbol, first: OnceLock::new() }
     }
 
     #[inline]
-    pub fn for_caller(&self, caller: Word) -> &'static Binding {
+    pub fn for_caller(&self, caller: Word) -> &'static Binding<T> {
         match self.first.get() {
             Some(binding) if binding.callers.contains(&caller) => binding,
             _ => self.search(caller),
@@ -43,7 +43,7 @@ impl Bindings {
     }
 
     #[inline(never)]
-    fn search(&self, caller: Word) -> &'static Binding {
+    fn search(&self, caller: Word) -> &'static Binding<T> {
         let mut link = &self.first;
         loop {
             // Bound outside the `OnceLock`, which must never be held while the loader's lock is
@@ -59,7 +59,7 @@ impl Bindings {
         }
     }
 
-    fn bind(&self, caller: Word) -> Binding {
+    fn bind(&self, caller: Word) -> Binding<T> {
         let Some(function) = sys::keeping_errno(|| find(self.symbol, caller)) else {
             let symbol = self.symbol.to_string_lossy();
             eprintln!("h5repro's recorder offers {symbol}, but no library in this process has it");
@@ -72,7 +72,7 @@ impl Bindings {
             None => caller..caller + 1,
         };
         let is_profiling = self.symbol.to_bytes().starts_with(b"PMPI");
-        Binding { callers, function, is_profiling, hdf5: OnceLock::new(), next: OnceLock::new() }
+        Binding { callers, function, is_profiling, kept: T::default(), next: OnceLock::new() }
     }
 }
 

@@ -7,16 +7,31 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, fence};
 
 use crate::protocol::calls::Call;
-use crate::protocol::shared_state::{self, Completed, ControlBlock, Operation, SharedState, doubt};
+use crate::protocol::shared_state::{
+    self, Channel, Completed, ControlBlock, Operation, SharedState, Text, doubt,
+};
 use crate::table::Table;
-use crate::{hdf5, sys};
+use crate::{libhdf5, sys};
 
+/// All that the recorder knows: what it shares with the supervisor, and what the program's handles stand for.
 pub struct Recorder {
     pub shared: &'static mut SharedState,
     /// By handle: the slot of each communicator, file and window; each request; each HDF5 object.
     pub channels: Table<u16, 1024>,
     pub requests: Table<Operation, 8192>,
-    pub objects: Table<hdf5::Object, 16384>,
+    pub objects: Table<Hdf5Object, 16384>,
+}
+
+/// What an open identifier of HDF5's stands for.
+#[derive(Clone, Copy)]
+pub struct Hdf5Object {
+    /// Its file's channel; 0 if that isn't shared with other ranks.
+    pub file: u64,
+    /// The hash of its whole path.
+    pub path: u64,
+    pub slot: u16,
+    pub references: u16,
+    pub name: Text<42>,
 }
 
 /// Null until this process has claimed the shared state, and again in a child that it forks.
@@ -51,9 +66,7 @@ pub fn claim() -> Option<&'static ControlBlock> {
         control.owner.compare_exchange(0, std::process::id() as i32, Relaxed, Relaxed).ok()?;
         (memory, &mut *memory.add(shared_state::STATE_OFFSET).cast())
     };
-    let recorder =
-        Recorder { shared, channels: Table::new(), requests: Table::new(), objects: Table::new() };
-    RECORDER.store(Box::into_raw(Box::new(recorder)), Release);
+    RECORDER.store(Box::into_raw(Box::new(Recorder::new(shared))), Release);
     CONTROL.store(memory.cast(), Release);
     sys::pthread_atfork(0, 0, disown);
     control()
@@ -70,7 +83,7 @@ pub struct Local {
     /// Whether each was made by its `PMPI_` name.
     pub by_profiling_name: [Cell<bool>; 2],
     /// The HDF5 call that it is in, by the library that can be asked for errors.
-    pub hdf5: Cell<Option<Option<&'static hdf5::Library>>>,
+    pub hdf5: Cell<Option<Option<&'static libhdf5::Library>>>,
 }
 
 thread_local! {
@@ -121,6 +134,17 @@ impl Local {
 }
 
 impl Recorder {
+    fn new(shared: &'static mut SharedState) -> Self {
+        Self { shared, channels: Table::new(), requests: Table::new(), objects: Table::new() }
+    }
+
+    /// A recorder that shares its state with nobody.
+    #[cfg(test)]
+    pub fn alone() -> Self {
+        // SAFETY: all zeros is the empty state.
+        Self::new(Box::leak(unsafe { Box::new_zeroed().assume_init() }))
+    }
+
     #[cold]
     fn admit_thread(&mut self) -> Option<usize> {
         let SharedState { counters, threads, .. } = &mut *self.shared;
@@ -134,6 +158,11 @@ impl Recorder {
         (thread.id, thread.depth, thread.inside, thread.hdf5.active) = (sys::thread_id(), 0, 0, 0);
         counters.threads_used = counters.threads_used.max(slot as u32 + 1);
         Some(slot)
+    }
+
+    /// The channel with this id, unless its slot has since gone to another.
+    pub fn channel(&mut self, id: u64, slot: u16) -> Option<&mut Channel> {
+        Some(&mut self.shared.channels[slot as usize]).filter(|channel| id != 0 && channel.id == id)
     }
 
     pub fn doubt(&mut self, doubt: u32) {

@@ -2,7 +2,8 @@
 
 use std::ffi::{CStr, c_char, c_int, c_long, c_void};
 
-use crate::Word;
+/// One argument or result. An `int` has its upper half undefined.
+pub type Word = usize;
 
 pub const RTLD_DEFAULT: Word = 0;
 pub const RTLD_NEXT: Word = Word::MAX;
@@ -164,4 +165,22 @@ pub unsafe fn invoke_wide<const N: usize>(function: Word, arguments: [Word; N]) 
 /// A place for a C function to write to.
 pub fn out<T>(place: &mut T) -> Word {
     std::ptr::from_mut(place) as Word
+}
+
+/// Makes a call; and if an exception passes through it, first runs `on_exception`.
+#[inline(always)]
+pub fn or_unwind(call: &dyn Fn() -> Word, on_exception: impl FnMut()) -> Word {
+    struct Guard<F: FnMut()>(F);
+
+    impl<F: FnMut()> Drop for Guard<F> {
+        #[cold]
+        #[inline(never)]
+        fn drop(&mut self) {
+            (self.0)();
+        }
+    }
+    let guard = Guard(on_exception);
+    let result = call();
+    std::mem::forget(guard);
+    result
 }

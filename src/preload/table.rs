@@ -77,3 +77,32 @@ impl<V: Copy, const SLOTS: usize> Table<V, SLOTS> {
         Some(value)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 24, ..crate::testing::seeded() })]
+
+        #[test]
+        fn the_table_agrees_with_a_hash_map(changes in vec((any::<bool>(), 1usize..24, any::<u8>()), 500)) {
+            let (mut table, mut model) = (Table::<u8, 16>::new(), HashMap::new());
+            for (inserts, key, value) in changes {
+                if !inserts {
+                    prop_assert_eq!(table.remove(key), model.remove(&key));
+                } else if table.insert(key, value) {
+                    model.insert(key, value);
+                } else {
+                    prop_assert_eq!(model.len(), 14);
+                }
+                prop_assert!((0..24).all(|key| table.get(key).copied() == model.get(&key).copied()));
+            }
+        }
+    }
+}

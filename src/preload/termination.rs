@@ -4,10 +4,10 @@ use std::ffi::c_int;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
+use crate::link;
 use crate::protocol::shared_state::{ControlBlock, STACK_SIGNAL, termination};
 use crate::state::control;
-use crate::sys::{self, SignalAction, SignalStack};
-use crate::{Word, link};
+use crate::sys::{self, SignalAction, SignalStack, Word};
 
 /// Libraries whose handlers only print a trace and die. Any other handler may be one that recovers,
 /// as Java's does, and is left in place.

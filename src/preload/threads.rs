@@ -9,9 +9,10 @@ use std::sync::Once;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 
+use crate::link;
 use crate::protocol::components;
 use crate::state::LOCAL;
-use crate::{Word, link, sys};
+use crate::sys::{self, Word};
 
 /// Like MPI's, their threads run only their own code. OpenMP's run the program's.
 const NUMERICAL_LIBRARIES: &[&str] = &["libopenblas", "libscipy_openblas", "libblis"];
@@ -31,7 +32,7 @@ pub fn publish_helpers() {
 }
 
 /// The program's own threads start exactly as they would have.
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn pthread_create(
     thread: Word,
     attributes: Word,

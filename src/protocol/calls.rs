@@ -1,8 +1,8 @@
 //! Every call that the recorder wraps, with its parameters and its role.
 //!
 //! This file is part of both h5repro and the preloaded library. To wrap another call, add a row:
-//! `+c` also wraps its large-count form, and the roles are in `preload/mpi/role.rs` and
-//! `preload/hdf5/role.rs`. An MPI call with parameters also needs its line in `engine/c/prototypes.h`.
+//! `+c` also wraps its large-count form, and the roles are in `preload/role/mpi.rs` and
+//! `preload/role/hdf5.rs`. An MPI call with parameters also needs its line in `scenario/c/prototypes.h`.
 //! Tests compile both against the real headers, and hold the table against what real libraries export.
 //! A trace names a call as unreplayable until `preload/mpi/trace` knows it.
 

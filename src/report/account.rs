@@ -3,7 +3,8 @@
 use super::prose::{Block, Prose};
 use super::{Finding, Run, State};
 use crate::diagnose::Diagnosis;
-use crate::inspect::backtrace::{self, Frame, listing};
+use crate::evidence::backtrace::{self, Frame};
+use crate::inspect::backtrace::listing;
 use crate::util::text;
 
 /// How much is told; `report.json` has all.
@@ -36,7 +37,7 @@ pub fn rest(all: usize, shown: usize, noun: &str) -> Option<String> {
 pub fn tally(run: &Run) -> String {
     let rate =
         run.failure_rate.map(|rate| format!(" Outcomes: {}. Failure rate: {rate}.", run.counts));
-    format!("{}.{}", run.ground(), rate.unwrap_or_default())
+    format!("{}.{}", run.stack_and_ranks(), rate.unwrap_or_default())
 }
 
 pub fn caveats(run: &Run) -> Prose {

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::State;
 use super::prose::Prose;
-use super::{FileSource, Report, State, html};
 use crate::evidence::outcome::{Counts, Outcome};
 use crate::search::Rate;
 use crate::system::stack::Version;
@@ -152,10 +152,8 @@ impl Bisection {
     }
 }
 
-impl Report for Bisection {
-    const COMMAND: &str = "bisect";
-
-    fn prose(&self) -> Prose {
+impl Bisection {
+    pub(super) fn in_words(&self) -> Prose {
         let rows = self.points.iter().map(|Point { label, counts, facts, .. }| {
             let [hdf5, mpi] =
                 [&facts.hdf5, &facts.mpi].map(|version| version.clone().unwrap_or_default());
@@ -180,9 +178,5 @@ impl Report for Bisection {
         }
         prose.notes(&self.notes).field("Files", &self.directory);
         prose
-    }
-
-    fn picture(&self, _: &dyn FileSource) -> html::Picture {
-        html::line(self)
     }
 }

@@ -2,19 +2,19 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::inquiry::Inquiry;
+use super::Finding;
 use super::prose::Prose;
-use super::{FileSource, Finding, Report, html};
+use super::search_summary::SearchSummary;
 use crate::diagnose::{Group, groups};
 use crate::evidence::outcome::Outcome;
-use crate::search::explore::{Blame, Probe};
+use crate::search::explore::{Blame, FaultToTry};
 use crate::util::text;
 
 #[derive(Serialize, Deserialize)]
 pub struct Exploration {
     summary: String,
     #[serde(flatten)]
-    pub inquiry: Inquiry,
+    pub search_summary: SearchSummary,
     #[serde(flatten)]
     pub found: Found,
 }
@@ -28,13 +28,13 @@ pub struct Found {
     /// The trials with random delays.
     pub perturbed: u32,
     pub findings: Vec<Discovery>,
-    probes: Vec<Probed>,
+    probes: Vec<TriedFault>,
     #[serde(skip)]
     pub notes: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Probed {
+struct TriedFault {
     fault: String,
     within: Option<String>,
     outcome: Outcome,
@@ -64,10 +64,10 @@ pub struct Repeats {
 }
 
 impl Found {
-    pub fn add_probe(&mut self, probe: &Probe, outcome: Outcome, fired: bool) {
-        self.probes.push(Probed {
-            fault: probe.fault.to_string(),
-            within: probe.within.clone(),
+    pub fn add_tried(&mut self, tried: &FaultToTry, outcome: Outcome, fired: bool) {
+        self.probes.push(TriedFault {
+            fault: tried.fault.to_string(),
+            within: tried.within.clone(),
             outcome,
             fired,
         });
@@ -78,12 +78,12 @@ impl Discovery {
     pub fn new(
         finding: Finding,
         blame: Option<Blame>,
-        probe: Option<&Probe>,
+        tried: Option<&FaultToTry>,
         seed: Option<u32>,
         repeat_with: String,
     ) -> Self {
-        let trigger = match (probe, seed) {
-            (Some(Probe { fault, within }), _) => {
+        let trigger = match (tried, seed) {
+            (Some(FaultToTry { fault, within }), _) => {
                 let (ranks, within) = (
                     text::join(&fault.ranks, ""),
                     within.as_ref().map(|call| format!(" inside {call}")),
@@ -93,7 +93,7 @@ impl Discovery {
             (None, Some(_)) => "calls are delayed at random".into(),
             (None, None) => "nothing is injected".into(),
         };
-        let fault = probe.map(|probe| probe.fault.to_string());
+        let fault = tried.map(|tried| tried.fault.to_string());
         Self {
             finding,
             blame,
@@ -159,26 +159,26 @@ impl Discovery {
 }
 
 impl Exploration {
-    pub fn new(mut inquiry: Inquiry, mut found: Found) -> Self {
+    pub fn new(mut search_summary: SearchSummary, mut found: Found) -> Self {
         found.findings.sort_by_key(Discovery::gravity);
-        inquiry.notes.append(&mut found.notes);
-        let idle = found.probes.iter().filter(|probe| !probe.fired).count();
-        inquiry.notes.extend((idle > 0).then(|| {
+        search_summary.notes.append(&mut found.notes);
+        let idle = found.probes.iter().filter(|tried| !tried.fired).count();
+        search_summary.notes.extend((idle > 0).then(|| {
             format!(
                 "{} never fired: the subject's calls vary between trials.",
                 text::count(idle, "fault")
             )
         }));
-        inquiry.notes.extend(
+        search_summary.notes.extend(
             (found.passes == Some(true) && found.sites == 0)
                 .then(|| "The recorder saw no MPI-IO call, so there was none to fail.".into()),
         );
         let count =
             |blame| found.findings.iter().filter(|finding| finding.blame == Some(blame)).count();
-        let (name, on) = (&inquiry.subject.name, inquiry.libraries());
+        let (name, on) = (&search_summary.subject.name, search_summary.libraries());
         let summary = match (found.passes, found.findings.len()) {
             (None, _) => format!("No trial of {name} finished."),
-            _ if inquiry.is_unusable => {
+            _ if search_summary.is_unusable => {
                 format!("{name} could not be tested; `h5repro run` says why.")
             }
             (Some(false), _) => format!(
@@ -196,7 +196,7 @@ impl Exploration {
                 count(Blame::Application),
             ),
         };
-        Self { summary, inquiry, found }
+        Self { summary, search_summary, found }
     }
 
     pub fn has_answer(&self) -> bool {
@@ -232,23 +232,17 @@ impl Exploration {
                 prose.heading(title).paragraph(words).code("sh", &commands);
             }
         }
-        prose.append(self.inquiry.footer());
+        prose.append(self.search_summary.footer());
         prose
     }
 }
 
-impl Report for Exploration {
-    const COMMAND: &str = "explore";
-
-    fn prose(&self) -> Prose {
+impl Exploration {
+    pub(super) fn in_words(&self) -> Prose {
         self.account(true)
     }
 
-    fn summary(&self) -> String {
+    pub(super) fn in_brief(&self) -> String {
         self.account(false).text()
-    }
-
-    fn picture(&self, files: &dyn FileSource) -> html::Picture {
-        html::discoveries(self, files)
     }
 }

@@ -5,6 +5,14 @@ use std::fs::File;
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
+/// A scenario's name in the run directory.
+pub const SCENARIO_FILE: &str = "scenario.yaml";
+/// The same for a C file, or a scenario's C.
+pub const C_FILE: &str = "program.c";
+/// And for a trace, whose replayer is then the C file.
+pub const TRACE_FILE: &str = "trace.txt";
+
+/// Where the files of a report can be read.
 pub trait FileSource {
     /// An [`excerpt`] of a file; `None` if it isn't there.
     fn excerpt(&self, path: &str, limit: usize) -> Option<Excerpt>;

@@ -4,13 +4,13 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::inquiry::{Inquiry, Original};
+use super::State;
 use super::prose::Prose;
-use super::{FileSource, Report, State, html};
+use super::search_summary::{Original, SearchSummary};
 use crate::evidence::outcome::{Counts, Outcome};
 use crate::scenario::edit::Edit;
 use crate::search::fix::work::Measure;
-use crate::search::fix::{Dodge, Standard, Verdict};
+use crate::search::fix::{Evasion, Standard, Verdict};
 use crate::search::remedy::Change;
 use crate::search::trials::{Pace, Tally};
 use crate::util::text;
@@ -22,7 +22,7 @@ const MAX_SHOWN: usize = 12;
 pub struct Fixes {
     pub summary: String,
     #[serde(flatten)]
-    pub inquiry: Inquiry,
+    pub search_summary: SearchSummary,
     pub original: Original,
     /// The failure rate that a fix has been shown to stay under, and how surely.
     max_rate: Option<f64>,
@@ -97,14 +97,14 @@ impl Trialled {
 
 impl Fixes {
     pub fn new(
-        inquiry: Inquiry,
+        search_summary: SearchSummary,
         original: &Tally,
         standard: Option<Standard>,
         confidence: f64,
     ) -> Self {
         Self {
             summary: String::new(),
-            inquiry,
+            search_summary,
             original: Original::of(original),
             max_rate: standard.as_ref().map(|standard| standard.bound),
             confidence,
@@ -196,9 +196,9 @@ impl Fixes {
         let is_treacherous =
             |rejection: &Rejection| only_hung && rejection.outcome == Outcome::Corrupt;
         self.rejected.sort_by_key(|rejection| !(rejection.notable && is_treacherous(rejection)));
-        let (name, tried) = (&self.inquiry.subject.name, self.rejected.len());
+        let (name, tried) = (&self.search_summary.subject.name, self.rejected.len());
         self.summary = self.original.obstacle(name).unwrap_or_else(|| match &self.fixes[..] {
-            [] if tried == 0 && self.inquiry.state == State::Finished => {
+            [] if tried == 0 && self.search_summary.state == State::Finished => {
                 format!("No fix was found for {name}: nothing is left to change.")
             }
             [] => format!("No fix was found for {name}, in {}.", text::count(tried, "candidate")),
@@ -223,11 +223,11 @@ impl Fixes {
         if !self.rejected.is_empty() {
             self.list_rejected(prose.heading("Rejected"), is_whole);
         }
-        prose.append(self.inquiry.footer());
+        prose.append(self.search_summary.footer());
         if let Some(scenario) = self.fixes.iter().find_map(|fix| fix.scenario.as_deref()) {
             prose.field(
                 "Next",
-                self.inquiry.suggestion(scenario, &["--perturb", "--repeat", "200"]),
+                self.search_summary.suggestion(scenario, &["--perturb", "--repeat", "200"]),
             );
         }
         prose
@@ -240,7 +240,10 @@ impl Fixes {
                 format!("{}, {} perturbed", fix.candidate.trials, fix.perturbed),
                 if fix.data_checked { "verified" } else { "not checked" }.into(),
                 fix.seconds.map(|seconds| format!("{seconds:.2} s")).unwrap_or_default(),
-                fix.scenario.as_ref().map(|path| self.inquiry.shown(path)).unwrap_or_default(),
+                fix.scenario
+                    .as_ref()
+                    .map(|path| self.search_summary.shown(path))
+                    .unwrap_or_default(),
             ]
         };
         let head = ["fix", "clean trials", "data", "run time", "scenario"];
@@ -259,8 +262,8 @@ impl Fixes {
             percent(self.max_rate.unwrap_or(1.0)),
             if self.rate_is_perturbed { "with" } else { "without" },
             percent(self.confidence),
-            self.inquiry.libraries(),
-            text::count(self.inquiry.ranks, "rank"),
+            self.search_summary.libraries(),
+            text::count(self.search_summary.ranks, "rank"),
         );
         prose.paragraph(words);
     }
@@ -288,12 +291,12 @@ impl Fixes {
 }
 
 /// Why a candidate is rejected though it passes.
-fn objection(dodge: Dodge) -> String {
+fn objection(dodge: Evasion) -> String {
     match dodge {
-        Dodge::FailedCall(call) => {
+        Evasion::FailedCall(call) => {
             format!("passes, but with a failure that the original wasn't seen to have ({call})")
         }
-        Dodge::LessWork { measure, done, original } => {
+        Evasion::LessWork { measure, done, original } => {
             let (verb, unit) = match measure {
                 Measure::DatasetWrites => ("writes", "calls of H5Dwrite"),
                 Measure::AttributeWrites => ("writes", "calls of H5Awrite"),
@@ -307,8 +310,8 @@ fn objection(dodge: Dodge) -> String {
             };
             format!("passes, but {verb} less than the original ({unit}: {done} against {original})")
         }
-        Dodge::NoFault => "passes only by never making the call that is to fail".into(),
-        Dodge::LostFailures => {
+        Evasion::NoFault => "passes only by never making the call that is to fail".into(),
+        Evasion::LostFailures => {
             "passes, but too many of its calls fail to tell whether any failure is new".into()
         }
     }
@@ -318,7 +321,7 @@ fn objection(dodge: Dodge) -> String {
 fn failed_calls(tally: &Tally) -> impl Iterator<Item = String> {
     let calls = tally.0.iter().flat_map(|seen| &seen.work.failed).unique_by(|(site, _)| *site);
     let (probes, others): (Vec<_>, Vec<_>) =
-        calls.map(|(_, call)| call).partition(|call| call.is_probe);
+        calls.map(|(_, call)| call).partition(|call| call.is_existence_check);
     let kinds = [
         (others, "Calls still fail under it, as in the original"),
         (probes, "Calls fail under it that look for something which isn't there"),
@@ -348,18 +351,12 @@ impl Fix {
     }
 }
 
-impl Report for Fixes {
-    const COMMAND: &str = "fix";
-
-    fn prose(&self) -> Prose {
+impl Fixes {
+    pub(super) fn in_words(&self) -> Prose {
         self.account(true)
     }
 
-    fn summary(&self) -> String {
+    pub(super) fn in_brief(&self) -> String {
         self.account(false).text()
-    }
-
-    fn picture(&self, _: &dyn FileSource) -> html::Picture {
-        html::candidates(self)
     }
 }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::prose::Prose;
-use super::{FileSource, Report, Run, Stack, State, html, junit};
+use super::{Run, Stack, State};
 use crate::evidence::outcome::{Counts, Expectation, Outcome};
 use crate::search::{Difference, Rate};
 use crate::util::{os, text};
@@ -125,10 +125,8 @@ pub fn assignments(axes: &Axes) -> String {
     text::join(axes.iter().map(|(name, value)| format!("{name}={value}")), ", ")
 }
 
-impl Report for Matrix {
-    const COMMAND: &str = "matrix";
-
-    fn prose(&self) -> Prose {
+impl Matrix {
+    pub(super) fn in_words(&self) -> Prose {
         let outcomes: Counts = self.cells.iter().map(|cell| cell.outcome).collect();
         let cells = text::count(self.cells.len(), "cell");
         let mut prose = Prose::titled(match outcomes.total() {
@@ -161,13 +159,5 @@ impl Report for Matrix {
         prose.paragraphs((self.state != State::Finished).then_some("The matrix was not finished."));
         prose.field("Files", &self.directory);
         prose
-    }
-
-    fn picture(&self, _: &dyn FileSource) -> html::Picture {
-        html::grid(self)
-    }
-
-    fn junit(&self) -> Option<quick_junit::TestSuite> {
-        Some(junit::matrix(self))
     }
 }

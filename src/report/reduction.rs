@@ -4,12 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::inquiry::{Inquiry, Original};
 use super::prose::Prose;
-use super::{FileSource, Report, html};
+use super::search_summary::{Original, SearchSummary};
 use crate::evidence::outcome::Counts;
-use crate::scenario::Scenario;
-use crate::scenario::plan;
+use crate::scenario::{Scenario, plan};
 use crate::search::trials::Tally;
 use crate::search::{Failure, Rate};
 use crate::util::text;
@@ -18,7 +16,7 @@ use crate::util::text;
 pub struct Reduced {
     summary: String,
     #[serde(flatten)]
-    pub inquiry: Inquiry,
+    pub search_summary: SearchSummary,
     pub original: Original,
     /// The files; `None` if there was no failure to follow.
     pub scenario: Option<String>,
@@ -60,7 +58,7 @@ impl fmt::Display for Size {
 }
 
 impl Reduced {
-    pub fn new(inquiry: Inquiry, trials: &Tally) -> Self {
+    pub fn new(search_summary: SearchSummary, trials: &Tally) -> Self {
         let original = Original::of(trials);
         let (
             scenario,
@@ -75,10 +73,10 @@ impl Reduced {
             candidates,
             text,
         ) = Default::default();
-        let summary = original.obstacle(&inquiry.subject.name).unwrap_or_default();
+        let summary = original.obstacle(&search_summary.subject.name).unwrap_or_default();
         Self {
             summary,
-            inquiry,
+            search_summary,
             original,
             scenario,
             c,
@@ -102,7 +100,7 @@ impl Reduced {
         [scenario, c]: [String; 2],
         text: &str,
     ) {
-        let (name, outcome) = (&self.inquiry.subject.name, failure.outcome);
+        let (name, outcome) = (&self.search_summary.subject.name, failure.outcome);
         self.summary = match self.cuts.len() {
             0 => format!(
                 "No smaller form of {name} was seen to have the same {outcome}; it has {after}."
@@ -121,18 +119,16 @@ impl Reduced {
     }
 }
 
-impl Report for Reduced {
-    const COMMAND: &str = "reduce";
-
-    fn prose(&self) -> Prose {
+impl Reduced {
+    pub(super) fn in_words(&self) -> Prose {
         let mut prose = Prose::titled(&self.summary);
         let (Some(scenario), Some(c)) = (&self.scenario, &self.c) else {
-            prose.append(self.inquiry.footer());
+            prose.append(self.search_summary.footer());
             return prose;
         };
         prose.code("yaml", &self.text).paragraphs(self.rate.map(|rate| {
             let noun = if self.perturbed { "perturbed trial" } else { "trial" };
-            let (trials, on) = (text::count(rate.trials, noun), self.inquiry.libraries());
+            let (trials, on) = (text::count(rate.trials, noun), self.search_summary.libraries());
             format!("It showed in {} of {trials} on {on}: {rate}.", rate.failures)
         }));
         prose.paragraphs(self.perturbed.then_some(
@@ -141,14 +137,12 @@ impl Report for Reduced {
         let mut cuts = Prose::default();
         cuts.list(self.cuts.iter().cloned());
         prose.fold(format!("The cuts that were kept, of {}", self.candidates), cuts);
-        prose.append(self.inquiry.footer());
-        prose.field("YAML", self.inquiry.shown(scenario)).field("C", self.inquiry.shown(c));
-        let flags = if self.perturbed { &["--perturb"][..] } else { &[] };
-        prose.field("Next", self.inquiry.suggestion(scenario, flags));
+        prose.append(self.search_summary.footer());
         prose
-    }
-
-    fn picture(&self, _: &dyn FileSource) -> html::Picture {
-        html::sizes(self)
+            .field("YAML", self.search_summary.shown(scenario))
+            .field("C", self.search_summary.shown(c));
+        let flags = if self.perturbed { &["--perturb"][..] } else { &[] };
+        prose.field("Next", self.search_summary.suggestion(scenario, flags));
+        prose
     }
 }

@@ -4,26 +4,16 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::prose::Prose;
 use super::time::Hdf5Time;
-use super::{FileSource, Report, SCENARIO_FILE, account, html, junit, terminal};
+use super::{Attachment, Finding, Setting, Stack};
 use crate::diagnose::Diagnosis;
 use crate::evidence::fault::Fault;
-use crate::evidence::outcome::{Counts, Expectation, HangKind, Outcome};
-use crate::inspect::backtrace::Source;
-use crate::scenario::Engine;
-use crate::scenario::Scenario;
+use crate::evidence::outcome::{Counts, HangKind, Outcome};
 use crate::search::Rate;
-use crate::system::platform::Platform;
-use crate::system::stack::Libraries;
 use crate::trace::Tallies;
 use crate::util::text;
 
-/// Stands for a version or a library that the ranks didn't reveal.
-const UNKNOWN: &str = "unknown";
-/// The other command whose report is a run's.
-pub(super) const ATTACH: &str = "attach";
-
+/// The report of `run` or `attach`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
     /// The version that made it, which heads the document.
@@ -38,6 +28,9 @@ pub struct Run {
     pub setting: Setting,
     /// What limited the run, such as a missing gdb.
     pub notes: Vec<String>,
+    /// Those of the notes that are about faults which didn't fire, and that more trials may outdate.
+    #[serde(skip)]
+    fault_notes: Vec<String>,
     pub faults: Vec<Injection>,
     pub findings: Vec<Finding>,
     pub hdf5_time: Hdf5Time,
@@ -86,16 +79,6 @@ fn from_text<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Fault,
     String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
 }
 
-/// How `attach` looked at a job.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Attachment {
-    pub samples: u32,
-    /// For how long every rank was watched.
-    pub seconds: f64,
-    pub moved: Vec<u32>,
-    pub unseen: Vec<u32>,
-}
-
 /// A hung job that has been left running.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Held {
@@ -122,102 +105,6 @@ pub enum State {
     OutOfTime,
 }
 
-/// What was run, how, and where.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Setting {
-    pub subject: Subject,
-    pub command_line: Vec<String>,
-    pub ranks: u32,
-    /// All that ranks have been on.
-    #[serde(default)]
-    pub hosts: BTreeSet<String>,
-    pub repeat: u32,
-    pub timeout_seconds: Option<f64>,
-    pub stall_seconds: Option<f64>,
-    /// What the scenario and `--env` gave the ranks. A later entry overrides an earlier one.
-    pub env: Vec<(String, String)>,
-    pub expect: Expectation,
-    /// `None` for a user's program.
-    pub engine: Option<Engine>,
-    pub stack: Option<Stack>,
-    pub platform: Option<Platform>,
-    /// The run directory. Other paths are relative to it, unless they lie outside.
-    pub directory: Option<String>,
-    /// For a job that h5repro didn't start.
-    #[serde(default)]
-    pub attached: Option<Attachment>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Subject {
-    pub name: String,
-    pub description: Option<String>,
-    pub source: Option<String>,
-    /// Its copy in the run directory.
-    pub file: Option<String>,
-    /// What `--set` changed in a scenario.
-    pub set: Vec<String>,
-    /// A C file's arguments, or a command's words.
-    pub arguments: Vec<String>,
-}
-
-impl Subject {
-    pub fn of(scenario: &Scenario, set: &[String]) -> Self {
-        let Scenario { name, description, source, .. } = scenario.clone();
-        let file = Some(SCENARIO_FILE.into());
-        Self { name, description, source, file, set: set.into(), arguments: Vec::new() }
-    }
-
-    pub fn is(&self, file: &str) -> bool {
-        self.file.as_deref() == Some(file)
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Stack {
-    /// As `--stack` takes it.
-    pub name: String,
-    #[serde(flatten)]
-    pub libraries: Libraries,
-    /// The launcher and its arguments.
-    pub launcher: Vec<String>,
-}
-
-impl Stack {
-    pub fn new(name: String, launcher: Vec<String>) -> Self {
-        let [hdf5, hdf5_library, mpi, mpi_library] = [UNKNOWN; 4].map(String::from);
-        Self { name, libraries: Libraries { hdf5, hdf5_library, mpi, mpi_library }, launcher }
-    }
-
-    /// Fills in what was unknown from what a rank has loaded.
-    pub fn learn(&mut self, loaded: &Libraries) {
-        let Libraries { hdf5, hdf5_library, mpi, mpi_library } = &mut self.libraries;
-        let pairs = [
-            (hdf5, &loaded.hdf5),
-            (hdf5_library, &loaded.hdf5_library),
-            (mpi, &loaded.mpi),
-            (mpi_library, &loaded.mpi_library),
-        ];
-        for (known, found) in
-            pairs.into_iter().filter(|(known, found)| *known == UNKNOWN && !found.is_empty())
-        {
-            known.clone_from(found);
-        }
-    }
-
-    /// The versions of HDF5 and MPI, as far as they are known.
-    pub fn known(&self) -> [Option<String>; 2] {
-        [&self.libraries.hdf5, &self.libraries.mpi]
-            .map(|version| (version != UNKNOWN).then(|| version.clone()))
-    }
-
-    /// Such as `HDF5 1.10.8` and `Open MPI 4.1.4`.
-    pub fn versions(&self) -> impl Iterator<Item = String> + use<> {
-        let [hdf5, mpi] = self.known();
-        hdf5.map(|version| format!("HDF5 {version}")).into_iter().chain(mpi)
-    }
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Trial {
     /// Counted from 1, in the order of starting.
@@ -235,27 +122,6 @@ pub struct Trial {
     pub data: Option<String>,
 }
 
-/// The failing trials that share a signature, explained through one of them.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Finding {
-    #[serde(flatten)]
-    pub diagnosis: Diagnosis,
-    pub count: u64,
-    /// The number of the trial that is described, and where its files are.
-    pub trial: u32,
-    pub directory: String,
-    pub backtraces: Vec<BacktraceFile>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct BacktraceFile {
-    pub rank: u32,
-    #[serde(default)]
-    pub host: Option<String>,
-    pub source: Source,
-    pub path: String,
-}
-
 impl Run {
     pub fn new(setting: Setting, faults: &[Fault]) -> Self {
         let injection =
@@ -269,6 +135,7 @@ impl Run {
             state: State::Running,
             setting,
             notes: Vec::new(),
+            fault_notes: Vec::new(),
             faults: faults.iter().map(injection).collect(),
             findings: Vec::new(),
             hdf5_time: Hdf5Time::default(),
@@ -353,11 +220,10 @@ impl Run {
         self.tally();
     }
 
-    /// A run in which a fault didn't fire hasn't tested what it seems to have.
+    /// Notes each fault that didn't always fire. A run in which a fault didn't fire hasn't tested what it seems to have.
     fn note_idle_faults(&mut self) {
         let (trials, ranks) = (self.counts.usable(), self.setting.ranks);
-        const LEAD: &str = "The fault ";
-        self.notes.retain(|note| !note.starts_with(LEAD));
+        self.notes.retain(|note| !self.fault_notes.contains(note));
         let note = |Injection { fault, trials: struck, ranks: hit }: &Injection| {
             let missed: Vec<_> =
                 (0..ranks).filter(|rank| fault.is_on(*rank) && !hit.contains(rank)).collect();
@@ -367,11 +233,10 @@ impl Run {
                 struck if struck < trials => format!("fired in only {struck} of {trials} trials"),
                 _ => return None,
             };
-            Some(format!("{LEAD}{fault} {how}."))
+            Some(format!("The fault {fault} {how}."))
         };
-        self.notes
-            .splice(..0, self.faults.iter().filter(|_| trials > 0).filter_map(note))
-            .for_each(drop);
+        self.fault_notes = self.faults.iter().filter(|_| trials > 0).filter_map(note).collect();
+        self.notes.splice(..0, self.fault_notes.clone()).for_each(drop);
     }
 
     /// The worst finding in a sentence or two, unless all passed.
@@ -399,7 +264,7 @@ impl Run {
     }
 
     /// Such as `HDF5 1.10.8, Open MPI 4.1.4, 4 ranks`.
-    pub fn ground(&self) -> String {
+    pub fn stack_and_ranks(&self) -> String {
         let versions = self.setting.stack.iter().flat_map(Stack::versions);
         let hosts = Some(self.setting.hosts.len()).filter(|&hosts| hosts > 1);
         let hosts = hosts.map(|hosts| format!(" on {hosts} hosts")).unwrap_or_default();
@@ -443,57 +308,6 @@ impl Run {
         };
         if self.outcome == Outcome::Hang && proved == 0 {
             self.summary += " No deadlock was proved.";
-        }
-    }
-}
-
-impl Report for Run {
-    const COMMAND: &str = "run";
-
-    fn command(&self) -> &'static str {
-        if self.setting.attached.is_some() { ATTACH } else { Self::COMMAND }
-    }
-
-    fn prose(&self) -> Prose {
-        account::of(self)
-    }
-
-    fn summary(&self) -> String {
-        terminal::render(self)
-    }
-
-    fn picture(&self, files: &dyn FileSource) -> html::Picture {
-        html::run(self, files)
-    }
-
-    fn junit(&self) -> Option<quick_junit::TestSuite> {
-        Some(junit::run(self))
-    }
-}
-
-impl Finding {
-    fn has_gdb(&self) -> bool {
-        self.backtraces.iter().any(|backtrace| backtrace.source == Source::Gdb)
-    }
-
-    /// Such as `hang (stall) in 19 trials`.
-    pub fn title(&self) -> String {
-        let Diagnosis { outcome, kind, .. } = self.diagnosis;
-        let kind = kind.map(|kind| format!(" ({kind})")).unwrap_or_default();
-        format!("{outcome}{kind} in {}", text::count(self.count, "trial"))
-    }
-
-    /// The cause, unless the summary has said it already.
-    pub fn further_cause(&self) -> Option<&str> {
-        self.diagnosis.cause.as_deref().filter(|cause| !self.diagnosis.summary.contains(cause))
-    }
-
-    /// What to call the cause. A hang's is never more than an inference, and may be unknown.
-    pub fn cause_heading(&self) -> Option<&'static str> {
-        match (self.diagnosis.outcome, self.further_cause()) {
-            (Outcome::Hang, Some(_)) => Some("cause (inferred):"),
-            (Outcome::Hang, None) => Some("cause unknown"),
-            (_, cause) => cause.map(|_| "cause:"),
         }
     }
 }

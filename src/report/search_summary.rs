@@ -12,7 +12,7 @@ use crate::search::trials::{Pace, Tally};
 use crate::util::{ExitStatus, text};
 
 #[derive(Serialize, Deserialize)]
-pub struct Inquiry {
+pub struct SearchSummary {
     pub state: State,
     pub subject: Subject,
     pub ranks: u32,
@@ -26,7 +26,7 @@ pub struct Inquiry {
     pub directory: String,
 }
 
-impl Inquiry {
+impl SearchSummary {
     pub fn status(&self, has_answer: bool) -> ExitStatus {
         match (has_answer, self.is_unusable) {
             (true, _) => ExitStatus::Success,

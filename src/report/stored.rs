@@ -6,9 +6,11 @@ use super::bisection::Bisection;
 use super::exploration::Exploration;
 use super::fixes::Fixes;
 use super::matrix::Matrix;
+use super::prose::Prose;
 use super::reduction::Reduced;
+use super::render::{ATTACH, SCHEMA};
 use super::suite::Suite;
-use super::{FileSource, Format, Report, Run, SCHEMA};
+use super::{FileSource, Format, Report, Run};
 
 pub enum Stored {
     Run(Box<Run>),
@@ -65,7 +67,7 @@ impl Stored {
             ));
         }
         let stored = match command.as_str() {
-            Run::COMMAND | super::run::ATTACH => serde_json::from_str(json).map(Self::Run),
+            Run::COMMAND | ATTACH => serde_json::from_str(json).map(Self::Run),
             Suite::COMMAND => serde_json::from_str(json).map(Self::Test),
             Matrix::COMMAND => serde_json::from_str(json).map(Self::Matrix),
             Bisection::COMMAND => serde_json::from_str(json).map(Self::Bisect),
@@ -88,7 +90,7 @@ impl Stored {
         with!(self, report => report.command())
     }
 
-    pub fn prose(&self) -> super::Prose {
+    pub fn prose(&self) -> Prose {
         with!(self, report => report.prose())
     }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::prose::Prose;
-use super::{FileSource, Report, Run, Stack, State, html, junit};
+use super::{Run, Stack, State};
 use crate::evidence::outcome::{Counts, Outcome};
 use crate::scenario::Scenario;
 use crate::scenario::expect::Case;
@@ -94,10 +94,8 @@ impl Suite {
     }
 }
 
-impl Report for Suite {
-    const COMMAND: &str = "test";
-
-    fn prose(&self) -> Prose {
+impl Suite {
+    pub(super) fn in_words(&self) -> Prose {
         let row = |verdict: &Verdict| {
             let expected = verdict.expected.map(|outcome| outcome.to_string()).unwrap_or_default();
             vec![verdict.mark().into(), verdict.name.clone(), expected, verdict.detail()]
@@ -116,18 +114,10 @@ impl Report for Suite {
         prose
     }
 
-    fn summary(&self) -> String {
+    pub(super) fn in_brief(&self) -> String {
         let width = self.scenarios.iter().map(|verdict| verdict.name.chars().count()).max();
         let rows = self.scenarios.iter().map(|verdict| verdict.row(width.unwrap_or(0)) + "\n");
         rows.collect::<String>() + &self.ending()
-    }
-
-    fn picture(&self, _: &dyn FileSource) -> html::Picture {
-        html::scenarios(self)
-    }
-
-    fn junit(&self) -> Option<quick_junit::TestSuite> {
-        Some(junit::test(self))
     }
 }
 

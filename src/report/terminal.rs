@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::{Finding, Format, Held, HeldRank, Run, State};
+use super::{Finding, Format, Held, HeldRank, Run, State, command_line};
 use crate::diagnose::groups;
 use crate::evidence::outcome::{HangKind, Outcome};
-use crate::util::{flags, text};
+use crate::util::text;
 
 const WIDTH: usize = 80;
 const HEIGHT: usize = 23;
@@ -20,7 +20,7 @@ pub fn render(run: &Run) -> String {
     if run.state == State::Interrupted {
         lines[0] += &format!(" The run of {} was interrupted.", setting.repeat);
     }
-    lines.extend(setting.stack.iter().map(|_| row("Stack", &run.ground())));
+    lines.extend(setting.stack.iter().map(|_| row("Stack", &run.stack_and_ranks())));
     lines.extend((setting.hosts.len() > 1).then(|| row("Hosts", &text::few(&setting.hosts))));
     if let Some(rate) = run.failure_rate {
         lines.extend([
@@ -187,7 +187,8 @@ fn files(run: &Run) -> Vec<String> {
     }
     let seed = finding.and_then(|finding| run.trial(finding.trial)?.seed);
     let line = &run.setting.command_line;
-    let again = |flag, value: String| flags::changed(line, &["--out", flag], &[flag, &value]);
+    let again =
+        |flag, value: String| command_line::changed(line, &["--out", flag], &[flag, &value]);
     let less = || text::shell_line(["less", &path(&Format::Markdown.file())]);
     let next = match (run.outcome, seed) {
         (Outcome::Timeout, _) if run.setting.attached.is_some() => {
@@ -202,7 +203,7 @@ fn files(run: &Run) -> Vec<String> {
         // A race that strikes one trial in twenty gets past fewer than 60 too often.
         (Outcome::Pass, _) if run.trials.len() < 60 => again("--repeat", "60".into()),
         (Outcome::Pass, _) if run.trials.iter().all(|trial| trial.seed.is_none()) => {
-            flags::changed(line, &["--out"], &["--perturb"])
+            command_line::changed(line, &["--out"], &["--perturb"])
         }
         (_, Some(seed)) if run.trials.iter().any(|trial| trial.seed != Some(seed)) => {
             again("--seed", seed.to_string())

@@ -3,8 +3,8 @@ use serde_json::{Value, json};
 use super::*;
 use crate::diagnose::tests::{libraries, split_hang};
 use crate::diagnose::{Diagnosis, Group};
+use crate::evidence::backtrace::{Frame, Source};
 use crate::evidence::outcome::Outcome;
-use crate::inspect::backtrace::{Frame, Source};
 
 pub fn run(name: &str, trials: impl IntoIterator<Item = Option<Diagnosis>>) -> Run {
     let mut run = Run::new(

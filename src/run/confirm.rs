@@ -7,9 +7,10 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::watch::{Owner, Statuses};
-use crate::diagnose::{WaitsFor, has_stirred};
-use crate::run::launch::{Action, Halt, Job, Status};
+use super::watch::{Owner, States};
+use crate::diagnose::has_stirred;
+use crate::evidence::{RankState, WaitsFor};
+use crate::run::launch::{Action, Halt, Job};
 use crate::util::os::lock;
 use crate::util::text;
 
@@ -20,7 +21,7 @@ const LONGEST: Duration = Duration::from_secs(60);
 static CONFIRMED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 /// What the second witness comes to.
-pub enum Testimony {
+pub enum WitnessResult {
     /// Some rank isn't seen to wait in MPI.
     Refuted,
     /// The ranks can call this function of MPI's unrecorded, so their counts mean nothing.
@@ -33,37 +34,38 @@ pub enum Testimony {
 pub struct Confirmation {
     stuck: WaitsFor,
     signature: String,
-    then: Statuses,
+    then: States,
     /// The job's age then.
     began: Duration,
 }
 
-/// Asks the `stuck` ranks for their stacks. They were as in `counted` when the cycle was seen.
+/// Asks the `stuck` ranks for their backtraces. They were as in `counted` when the cycle was seen.
 pub fn examine(
     job: &mut Job,
     owner: &dyn Owner,
     stuck: WaitsFor,
-    counted: &[Option<Status>],
-) -> Result<Testimony, Halt> {
+    counted: &[Option<RankState>],
+) -> Result<WitnessResult, Halt> {
     let silent = job.order(Action::Witness(stuck.keys().copied().collect()))?;
-    let (then, began) = (job.statuses(), job.age());
+    let (statuses, began) = (job.statuses(), job.age());
+    let then: States = statuses.iter().map(|status| Some(status.as_ref()?.state.clone())).collect();
     let agrees = |&rank: &u32| {
-        let is_waiting = then[rank as usize].as_ref().is_some_and(|status| status.waits_in_mpi);
+        let is_waiting = then[rank as usize].as_ref().is_some_and(|state| state.waits_in_mpi);
         is_waiting && silent.binary_search(&rank).is_err()
     };
     if !stuck.keys().all(agrees) || !movers(&stuck, counted, &then).is_empty() {
-        return Ok(Testimony::Refuted);
-    } else if let Some(function) = owner.gap(&then) {
-        return Ok(Testimony::Gap(function));
+        return Ok(WitnessResult::Refuted);
+    } else if let Some(function) = owner.gap(&statuses) {
+        return Ok(WitnessResult::Gap(function));
     }
-    let signature = owner.signature(then.clone(), &stuck);
+    let signature = owner.signature(statuses, &stuck);
     Ok(match lock(&CONFIRMED).contains(&signature) {
-        true => Testimony::Known(stuck),
-        false => Testimony::New(Confirmation { stuck, signature, then, began }),
+        true => WitnessResult::Known(stuck),
+        false => WitnessResult::New(Confirmation { stuck, signature, then, began }),
     })
 }
 
-fn movers(stuck: &WaitsFor, then: &[Option<Status>], now: &[Option<Status>]) -> Vec<u32> {
+fn movers(stuck: &WaitsFor, then: &[Option<RankState>], now: &[Option<RankState>]) -> Vec<u32> {
     let has_moved = |&rank: &u32| {
         let pair = then[rank as usize].as_ref().zip(now[rank as usize].as_ref());
         pair.is_some_and(|(then, now)| has_stirred(then, now))
@@ -78,7 +80,7 @@ fn length(age: Duration) -> Duration {
 
 impl Confirmation {
     /// A note that withdraws the verdict, if a stuck rank has moved.
-    pub fn withdrawal(&self, now: &[Option<Status>]) -> Option<String> {
+    pub fn withdrawal(&self, now: &[Option<RankState>]) -> Option<String> {
         let movers = Some(movers(&self.stuck, &self.then, now)).filter(|all| !all.is_empty())?;
         Some(format!(
             "A deadlock seemed proved, but then {} moved, so the job went on. Please report this as a bug in \

@@ -7,7 +7,8 @@ use std::time::SystemTime;
 
 use anyhow::Context;
 
-use crate::diagnose::{Diagnosis, Evidence};
+use crate::diagnose::Diagnosis;
+use crate::evidence::Evidence;
 use crate::report::{BacktraceFile, Finding, Format, Report, Run, Trial};
 use crate::run::launch::Mailbox;
 use crate::system::privacy::Private;
@@ -17,6 +18,7 @@ const DEFAULT_PARENT: &str = "h5repro-runs";
 const TRIALS: &str = "trials";
 pub const RUNS: &str = "runs";
 
+#[derive(Clone)]
 pub struct RunDirectory {
     /// As the user would type it.
     pub shown: PathBuf,
@@ -117,7 +119,8 @@ impl RunDirectory {
             evidence.into_iter().flat_map(Evidence::numbered).filter_map(|(rank, seen)| {
                 let (source, host) =
                     (seen.backtrace.as_ref()?.source, seen.host().map(String::from));
-                let path = Some(mailbox.backtrace(rank, source)).filter(|path| path.exists())?;
+                let path =
+                    Some(mailbox.files().backtrace(rank, source)).filter(|path| path.exists())?;
                 Some(BacktraceFile { rank, host, source, path: self.relative(&path) })
             });
         let (directory, backtraces) = (trial.directory.clone(), backtraces.collect());

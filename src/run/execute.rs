@@ -8,32 +8,31 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
+use super::launch::{Cues, GuardSpec, Halt, Invocation, Job, Mailbox, Outlet, RankSpec, resources};
 use super::subject::{self, Planned, Program, Subject};
-use super::trial::{Place, Seen};
-use super::watch::{Owner, Statuses, watch};
-use super::{Runner, gather, input, linkage, reachability};
-use crate::diagnose::stall::Liveness;
-use crate::diagnose::{
-    self, Absence, Diagnosis, Ending, Evidence, Intent, Rank, WaitsFor, diagnose,
-};
+use super::trial::{TrialResult, TrialSetup};
+use super::watch::{Owner, States, Statuses, watch};
+use super::{Runner, gather, input, linkage, reachability, save, truncation};
+use crate::diagnose::{self, Assessment, Diagnosis};
 use crate::evidence::outcome::Outcome;
+use crate::evidence::{
+    Ending, Evidence, Intent, Liveness, Rank, Replay, UnreachableHost, WaitsFor,
+};
 use crate::inspect::backtrace::quick::Namer;
 use crate::inspect::recorder::Injections;
 use crate::report::{Held, HeldRank};
-use crate::run::launch::{
-    Cues, GuardSpec, Halt, Invocation, Job, Mailbox, Outlet, RankSpec, Status, resources,
-};
 use crate::scenario::Engine;
 use crate::system::cluster::slurm;
+use crate::trace;
 
 impl Runner<'_> {
     pub(super) fn launch(
         &self,
-        place: &Place,
+        setup: &TrialSetup,
         namer: &Namer,
         outlet: Option<Outlet>,
-    ) -> Result<Seen, Halt> {
-        let (mailbox, options, has_outlet) = (place.mailbox, self.options, outlet.is_some());
+    ) -> Result<TrialResult, Halt> {
+        let (mailbox, options, has_outlet) = (setup.mailbox, self.options, outlet.is_some());
         let launch = Launch { runner: self, mailbox, namer };
         let is_users = self.is_users_program();
         let input = if is_users { input::for_trial(has_outlet)? } else { Stdio::null() };
@@ -44,7 +43,7 @@ impl Runner<'_> {
             interrupted: self.interrupted,
             warned: options.warned.as_deref().unwrap_or(self.interrupted),
         };
-        let mut job = Job::start(mailbox, guard_spec, &self.spec(place, outlet)?, input, cues)?;
+        let mut job = Job::start(mailbox, guard_spec, &self.spec(setup, outlet)?, input, cues)?;
         job.grace = is_users.then_some(options.grace);
         let (ending, mut notes) = watch(&mut job, options.limits, &launch)?;
         let took = job.age();
@@ -55,11 +54,14 @@ impl Runner<'_> {
         }
         mailbox.check_writable()?;
 
-        let mut evidence = launch.evidence(job.statuses(), ending);
-        let mut diagnosis = diagnose(&evidence);
-        let mut is_short_of_room = resources::is_full(mailbox.trial());
-        if let Some(found) = &diagnosis {
-            is_short_of_room |= gather::save(&evidence, &found.groups, mailbox).is_err();
+        let statuses = job.statuses();
+        let mut is_short_of_room = resources::is_full(mailbox.trial())
+            || statuses.iter().flatten().any(|status| status.was_short_of_room);
+        let mut evidence = launch.evidence(statuses, ending);
+        let mut assessment = Assessment::of(&evidence);
+        if let Some(found) = &assessment.diagnosis {
+            is_short_of_room |=
+                save::backtraces_and_calls(&evidence, &found.groups, mailbox).is_err();
             if self.wants_gdb(found, &evidence.ending) {
                 let (groups, extras) = (&found.groups, &options.gdb_extras);
                 notes.extend(gather::attach_gdb(
@@ -70,13 +72,11 @@ impl Runner<'_> {
                     extras,
                     namer,
                 )?);
-                diagnosis = diagnose(&evidence);
-                self.debugged
-                    .insert(diagnosis.as_ref().map(|diagnosis| diagnosis.signature.clone()));
+                assessment = Assessment::of(&evidence);
+                self.debugged.insert(assessment.signature());
             }
         }
-        let mut statuses = evidence.ranks.iter().flat_map(|rank| &rank.status);
-        if is_short_of_room || statuses.any(|status| status.was_short_of_room) {
+        if is_short_of_room {
             notes.push(
                 "The run directory's disk was full, so logs and backtraces may be cut short."
                     .into(),
@@ -88,23 +88,28 @@ impl Runner<'_> {
         if matches!(evidence.ending, Ending::Lingering) {
             notes.push("The launcher didn't end when its job had, so h5repro ended it.".into());
         }
-        let outcome = diagnosis.as_ref().map(|diagnosis| diagnosis.outcome);
-        if outcome != Some(Outcome::Unusable) {
-            notes.extend(diagnose::blind_spot(&evidence).map(String::from));
-            if place.seed.is_some() && evidence.records().iter().all(Option::is_none) {
-                notes.push(
-                    "The recorder saw no call to delay, so no trial was really perturbed.".into(),
-                );
-            }
+        let is_unrecorded = evidence.records().iter().all(Option::is_none);
+        if assessment.outcome() != Outcome::Unusable && setup.seed.is_some() && is_unrecorded {
+            notes.push(
+                "The recorder saw no call to delay, so no trial was really perturbed.".into(),
+            );
         }
-        let held = match outcome {
-            Some(Outcome::Hang) if options.hold && !was_cut_short => {
+        let held = match assessment.outcome() {
+            Outcome::Hang if options.hold && !was_cut_short => {
                 Some(Held { guard: job.abandon()?, ranks: living(&evidence) })
             }
             _ => None,
         };
         let evidence = Some(evidence);
-        Ok(Seen { diagnosis, evidence, took, was_cut_short, notes, held, ..Seen::default() })
+        Ok(TrialResult {
+            assessment,
+            evidence,
+            took,
+            was_cut_short,
+            notes,
+            held,
+            ..TrialResult::default()
+        })
     }
 
     fn is_users_program(&self) -> bool {
@@ -121,7 +126,7 @@ impl Runner<'_> {
     }
 
     /// Whether the recorder has seen nothing, and the command names or has run a program with its own MPI.
-    fn has_static_mpi(&self, ranks: &[Rank]) -> bool {
+    fn has_static_mpi(&self, statuses: &Statuses) -> bool {
         let Subject::Program(Program { words, directory, .. }) = &self.prepared.subject else {
             return false;
         };
@@ -130,9 +135,9 @@ impl Runner<'_> {
         let named = words
             .iter()
             .flat_map(|word| which::which_in(word, std::env::var_os("PATH"), directory));
-        let seen = ranks.iter().flat_map(|rank| &rank.status).flat_map(|status| &status.programs);
-        ranks.iter().all(|rank| rank.record().is_none())
-            && named.chain(seen.map(Into::into)).unique().any(|file| linkage::has_own_mpi(&file))
+        let result = statuses.iter().flatten().flat_map(|status| &status.programs);
+        statuses.iter().flatten().all(|status| status.state.record.is_none())
+            && named.chain(result.map(Into::into)).unique().any(|file| linkage::has_own_mpi(&file))
     }
 
     pub(super) fn evidence(
@@ -143,30 +148,34 @@ impl Runner<'_> {
     ) -> Evidence {
         let intent = |planned: &Planned| Intent { reads_back: !planned.plan.audits.is_empty() };
         Evidence {
-            family: self.prepared.launcher.family,
             intent: self.prepared.subject.planned().map(intent),
             wanted: self.prepared.wanted.clone(),
             faults: self.options.faults.clone(),
-            ending,
             is_interrupted: self.is_interrupted(),
-            has_static_mpi: self.has_static_mpi(&ranks),
-            launcher_output,
-            ranks,
+            launcher: gather::launcher_report(
+                self.prepared.launcher.family,
+                launcher_output,
+                &ranks,
+            ),
+            replay: (self.prepared.trace.as_ref())
+                .map(|trace| Replay { stuck: trace.ranks_ending(trace::Ending::Stuck) }),
+            truncation: truncation::sizes(self.prepared, &ranks),
+            ..Evidence::new(ending, ranks)
         }
     }
 
-    fn spec(&self, place: &Place, outlet: Option<Outlet>) -> io::Result<RankSpec> {
+    fn spec(&self, setup: &TrialSetup, outlet: Option<Outlet>) -> io::Result<RankSpec> {
         let (mut words, directory) = match &self.prepared.subject {
             Subject::Scenario(Planned { engine, program, plan, .. }) => {
                 let mut words = vec![program.into()];
                 if *engine == Engine::Native {
-                    words.extend(["run".into(), place.mailbox.post("plan", plan)?.into()]);
+                    words.extend(["run".into(), setup.mailbox.post("plan", plan)?.into()]);
                 }
-                (words, place.data)
+                (words, setup.data)
             }
             Subject::Program(Program { words, directory, .. }) => (
-                words.iter().map(|word| subject::fill(word, place.data)).collect(),
-                directory.as_deref().unwrap_or(place.data),
+                words.iter().map(|word| subject::fill(word, setup.data)).collect(),
+                directory.as_deref().unwrap_or(setup.data),
             ),
         };
         let (arguments, launcher) = (words.split_off(1), &self.prepared.launcher);
@@ -195,7 +204,7 @@ impl Runner<'_> {
                 } else {
                     self.options.faults.clone()
                 },
-                seed: place.seed,
+                seed: setup.seed,
                 census: self.options.census,
                 amounts: self.options.measures_files,
             },
@@ -231,7 +240,9 @@ impl Launch<'_> {
         let rank = |(number, status)| {
             gather::rank(number, status, mailbox, self.namer, prepared.subject.engine())
         };
-        self.runner.evidence(ending, launcher_output, (0..).zip(statuses).map(rank).collect())
+        let has_static_mpi = self.runner.has_static_mpi(&statuses);
+        let ranks = (0..).zip(statuses).map(rank).collect();
+        Evidence { has_static_mpi, ..self.runner.evidence(ending, launcher_output, ranks) }
     }
 }
 
@@ -255,34 +266,36 @@ impl Owner for Launch<'_> {
 
     fn gap(&self, statuses: &Statuses) -> Option<String> {
         let statuses = statuses.iter().flatten();
-        let libraries = statuses.clone().flat_map(|status| &status.record);
-        let files =
-            statuses.flat_map(|status: &Status| &status.maps).map(|map| &*map.file).unique();
+        let libraries = statuses.clone().flat_map(|status| &status.state.record);
+        let files = statuses.flat_map(|status| &status.maps).map(|map| &*map.file).unique();
         let mut libraries = libraries.map(|record| &record.libraries.mpi_library).unique();
         libraries.find_map(|library| self.runner.prepared.wrappers.gap(library, files.clone()))
     }
 
     fn signature(&self, statuses: Statuses, stuck: &WaitsFor) -> String {
         let evidence = self.evidence(statuses, Ending::Deadlocked(stuck.clone()));
-        diagnose(&evidence).map(|diagnosis| diagnosis.signature).unwrap_or_default()
+        Assessment::of(&evidence).signature().unwrap_or_default()
     }
 
     fn is_replay(&self) -> bool {
         self.runner.prepared.trace.is_some()
     }
 
-    fn check_reachability(&self, statuses: &Statuses) -> Result<Vec<Absence>, Halt> {
-        reachability::call(&self.runner.prepared.launcher, statuses, self.mailbox, &|| {
-            self.runner.is_cancelled()
-        })
+    fn check_reachability(&self, states: &States) -> Result<Vec<UnreachableHost>, Halt> {
+        reachability::find_unreachable(
+            &self.runner.prepared.launcher,
+            states,
+            self.mailbox,
+            &|| self.runner.is_cancelled(),
+        )
     }
 }
 
 fn living(evidence: &Evidence) -> Vec<HeldRank> {
-    let statuses =
-        evidence.numbered().filter_map(|(rank, evidence)| Some((rank, evidence.status.as_ref()?)));
-    let living = statuses.filter(|(_, status)| !status.gone);
+    let states =
+        evidence.numbered().filter_map(|(rank, evidence)| Some((rank, evidence.state.as_ref()?)));
+    let living = states.filter(|(_, state)| !state.gone);
     living
-        .map(|(rank, status)| HeldRank { rank, host: status.host.clone(), pid: status.pid })
+        .map(|(rank, state)| HeldRank { rank, host: state.host.clone(), pid: state.pid })
         .collect()
 }

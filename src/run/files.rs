@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use walkdir::{DirEntry, WalkDir};
 
 use super::RunDirectory;
-use crate::diagnose::Evidence;
+use crate::evidence::Evidence;
 use crate::search::fix::work::{self, Files};
 use crate::util::os;
 

@@ -1,24 +1,27 @@
-//! Collects a job's evidence, and saves what is worth reading in the trial's directory.
+//! Collects a job's evidence.
 
 use std::collections::HashMap;
-use std::fs;
-use std::io;
+use std::{fs, io};
 
-use crate::diagnose::stall::Liveness;
-use crate::diagnose::{Ending, Evidence, Group, Rank, groups};
+use itertools::Itertools;
+
+use crate::diagnose::{Group, groups};
+use crate::evidence::backtrace::{Backtrace, Source};
 use crate::evidence::event::{Event, FailedStep};
-use crate::evidence::record::CollectiveEntry;
 use crate::evidence::record::Record;
+use crate::evidence::{Ending, Evidence, LauncherReport, Liveness, Rank};
+use crate::inspect::backtrace::gdb;
 use crate::inspect::backtrace::quick::Namer;
-use crate::inspect::backtrace::{Backtrace, Source, gdb, listing};
 use crate::protocol::shared_state::INJECTED;
-use crate::run::launch::{Action, BLIND, Halt, Job, Mailbox, Status};
+use crate::run::launch::{Action, Halt, Job, Mailbox, Status, unshared_directory};
 use crate::scenario::Engine;
 use crate::scenario::c::transcript;
+use crate::system::cluster::slurm;
+use crate::system::stack::Family;
 use crate::util::os::{self, Exit};
 use crate::util::text;
 
-/// `engine` is `None` for a user's program. Only there are callers looked up; in a scenario their
+/// A rank's evidence, from its status and its files. `engine` is `None` for a user's program. Only there are callers looked up; in a scenario their
 /// lines would be noise.
 pub fn rank(
     number: u32,
@@ -29,13 +32,13 @@ pub fn rank(
 ) -> Rank {
     let mut rank = Rank {
         events: mailbox.events(number),
-        output: os::tail(&mailbox.output(number)),
+        output: os::tail(&mailbox.files().output(number)),
         ..Rank::default()
     };
-    let has_passed = status.as_ref().is_some_and(|status| status.exit == Some(Exit::Code(0)));
+    let has_passed = status.as_ref().is_some_and(|status| status.state.exit == Some(Exit::Code(0)));
     let is_export = engine.is_none() && !has_passed && transcript::owns_up(number, &rank.output);
     if (is_export || engine == Some(Engine::C))
-        && let Ok(log) = fs::File::open(mailbox.output(number))
+        && let Ok(log) = fs::File::open(mailbox.files().output(number))
     {
         let events = transcript::events(number, io::BufReader::new(log)).into_iter();
         // The faults in a user's file are not those of this run.
@@ -49,9 +52,11 @@ pub fn rank(
             failure.reason = INJECTED.into();
         }
     }
-    if let Some(Status { stack, maps, record, .. }) = &status {
-        rank.backtrace = (!stack.is_empty()).then(|| namer.backtrace(stack, maps));
-        let past = record
+    if let Some(Status { return_addresses, maps, state, .. }) = &status {
+        rank.backtrace =
+            (!return_addresses.is_empty()).then(|| namer.backtrace(return_addresses, maps));
+        let past = state
+            .record
             .iter()
             .filter(|_| engine.is_none() && !maps.is_empty())
             .map(|record| &record.past);
@@ -64,120 +69,53 @@ pub fn rank(
         }
         rank.lines = lines.into_iter().filter_map(|(caller, line)| Some((caller, line?))).collect();
     }
-    Rank { status, ..rank }
+    Rank { state: status.map(|status| status.state), ..rank }
 }
 
 /// The end of what the launcher printed, after the first lines that tell of a host; a launcher follows
 /// those with pages of advice.
 pub fn launcher_output(mailbox: &Mailbox) -> String {
-    let (head, tail) =
-        (os::head(&mailbox.launcher_output(), 200), os::tail(&mailbox.launcher_output()));
+    let (head, tail) = (
+        os::head(&mailbox.files().launcher_output(), 200),
+        os::tail(&mailbox.files().launcher_output()),
+    );
     let is_telling = |line: &&str| {
         line.starts_with("srun: ")
             || line.contains("CANCELLED")
-            || line.starts_with(&format!("error: {BLIND}"))
+            || unshared_directory(line).is_some()
     };
     let first = head.lines().filter(is_telling).take(3).filter(|line| !tail.contains(line));
     text::join(first.chain(tail.lines()), "\n")
 }
 
-/// A scheduler signals each process of a job by itself, so a supervisor may outlive its rank by long
+/// What a launcher of this family has said in its `output`, and which of the ranks' MPIs don't belong to it.
+pub fn launcher_report(family: &Family, output: String, ranks: &[Rank]) -> LauncherReport {
+    let mpis = ranks.iter().filter_map(Rank::record).map(|record| &record.libraries.mpi).unique();
+    let is_foreign = |mpi: &&String| Family::of(mpi).is_some_and(|other| other != family);
+    LauncherReport {
+        family: family.name.into(),
+        foreign_mpis: mpis.filter(is_foreign).cloned().collect(),
+        unshared_directory: output.lines().find_map(unshared_directory).map(Into::into),
+        has_srun_complained: output.contains("srun: "),
+        first_failed_host: slurm::first_casualty(&output).map(Into::into),
+        output,
+    }
+}
+
+/// Forgets deaths by signal that only followed from another failure. A scheduler signals each process of a job by itself, so a supervisor may outlive its rank by long
 /// enough to report a crash.
 pub fn discount_kills(statuses: &mut [Option<Status>], ending: &Ending) {
     let has_reason = match ending {
         Ending::Ended(_) | Ending::Lingering | Ending::Alarm => {
-            statuses.iter().flatten().any(Status::has_own_failure)
+            statuses.iter().flatten().any(|status| status.state.has_own_failure())
         }
         ending => matches!(ending, Ending::OutOfTime(Liveness::Evicted)),
     };
     statuses
         .iter_mut()
         .flatten()
-        .filter(|status| has_reason && status.was_killed())
-        .for_each(|status| status.exit = None);
-}
-
-/// The ranks whose evidence is written out: all, or in a large job some of each group.
-fn worth_saving<'a>(
-    evidence: &'a Evidence,
-    groups: &[Group],
-) -> impl Iterator<Item = (u32, &'a Rank)> {
-    const MAX_RANKS: usize = 1024;
-    let ranks = match evidence.ranks.len() {
-        all if all <= MAX_RANKS || groups.is_empty() => (0..all.min(MAX_RANKS) as u32).collect(),
-        _ => groups::sample(evidence, groups, usize::MAX, MAX_RANKS),
-    };
-    ranks.into_iter().map(|rank| (rank, evidence.rank(rank)))
-}
-
-/// Writes the ranks' quick backtraces and last calls.
-pub fn save(evidence: &Evidence, groups: &[Group], mailbox: &Mailbox) -> io::Result<()> {
-    for (number, rank) in worth_saving(evidence, groups) {
-        if let Some(Backtrace { frames, .. }) = &rank.backtrace {
-            let text = listing::numbered(frames) + &listing::footer(&**frames);
-            fs::write(mailbox.backtrace(number, Source::Quick), text)?;
-        }
-        if let Some(record) = rank.record() {
-            fs::write(mailbox.calls(number), calls(record))?;
-        }
-    }
-    Ok(())
-}
-
-/// Writes each rank's collective HDF5 calls, so that `diff` shows where two ranks or two runs part.
-pub fn save_collectives(
-    evidence: &Evidence,
-    groups: &[Group],
-    mailbox: &Mailbox,
-) -> io::Result<()> {
-    let line = |entry: &CollectiveEntry| {
-        let arguments = entry
-            .argument_hashes
-            .iter()
-            .fold(0, |hash: u64, argument| hash.rotate_left(7) ^ argument);
-        let shape = entry.shape.as_deref().unwrap_or_default();
-        format!(
-            "{:6}  {:08x}  {} {} {shape}",
-            entry.number + 1,
-            arguments >> 32,
-            entry.call,
-            entry.object
-        )
-        .trim_end()
-        .to_owned()
-            + "\n"
-    };
-    for (number, rank) in worth_saving(evidence, groups) {
-        if let Some(record) = rank.record().filter(|record| !record.past.entries.is_empty()) {
-            let lines: String = record.past.entries.iter().map(line).collect();
-            fs::write(mailbox.collectives(number), crate::util::text::printable(&lines))?;
-        }
-    }
-    Ok(())
-}
-
-/// A call is listed when it ends, so the MPI calls that an HDF5 call made are indented above it.
-fn calls(record: &Record) -> String {
-    let mut lines = vec![format!("{:>12} {:>12}  call", "began (s)", "took (s)")];
-    for call in &record.past.recent {
-        let (indent, failed) =
-            (if call.nested { "  " } else { "" }, if call.failed { "  FAILED" } else { "" });
-        lines.push(format!(
-            "{:12.6} {:12.6}  {indent}{} {}{failed}",
-            call.at, call.seconds, call.call, call.object
-        ));
-    }
-    for thread in &record.threads {
-        let indent = if thread.hdf5.is_some() { "  " } else { "" };
-        let mpi = thread
-            .mpi
-            .iter()
-            .map(|mpi| format!("{indent}{} {}", mpi.call, record.object_of(mpi).unwrap_or("")));
-        let hdf5 =
-            thread.hdf5.iter().map(|hdf5| format!("{} {}", hdf5.entry.call, hdf5.entry.object));
-        lines.extend(mpi.chain(hdf5).map(|call| format!("{:>25}  {call}", "under way")));
-    }
-    crate::util::text::printable(&(lines.join("\n") + "\n"))
+        .filter(|status| has_reason && status.state.was_killed())
+        .for_each(|status| status.state.exit = None);
 }
 
 /// Replaces quick backtraces by gdb's, and returns notes on where it didn't.
@@ -202,7 +140,7 @@ pub fn attach_gdb(
     let mut failure = None;
     for &number in &chosen {
         let (rank, output) =
-            (&mut evidence.ranks[number as usize], mailbox.backtrace(number, Source::Gdb));
+            (&mut evidence.ranks[number as usize], mailbox.files().backtrace(number, Source::Gdb));
         let thread = rank.record().and_then(Record::foremost).map(|thread| thread.id);
         let maps = mailbox.status(number).unwrap_or_default().maps;
         match gdb::read(&output, thread, namer, &maps) {

@@ -9,181 +9,64 @@ mod gather;
 mod input;
 pub mod launch;
 mod linkage;
-mod matched;
+mod options;
 mod prepared;
 mod private;
 mod reachability;
 mod recording;
+mod save;
 mod simulate;
 mod simulated_ranks;
 pub mod subject;
 mod trial;
+mod truncation;
 mod watch;
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use anyhow::Context;
 use itertools::Itertools;
 
-use crate::diagnose::{Diagnosis, Evidence};
-use crate::evidence::fault::Fault;
+use crate::diagnose::Assessment;
+use crate::evidence::Evidence;
 use crate::evidence::outcome::Outcome;
-use crate::inspect::backtrace::gdb;
 use crate::inspect::backtrace::quick::Namer;
-use crate::report::{self, Run, Setting, State, Trial};
+use crate::report::{self, Run, State, Trial};
 use crate::run::launch::{Halt, guard, sweep};
 use crate::scenario::Engine;
-use crate::scenario::Scenario;
 use crate::search::fix::work::Files;
-use crate::system::cluster::Placement;
 use crate::system::platform::{Platform, Scene};
 use crate::system::privacy::Private;
 use crate::util::os::{self, lock};
 pub use directory::{RUNS, RunDirectory};
 pub use echo::Echo;
+pub use options::{Options, Perturbation, When};
 pub use prepared::Prepared;
 pub use recording::Recording;
-use trial::{Finished, Seen};
+use trial::{FinishedTrial, TrialResult};
 pub use watch::Limits;
 
-/// For which trials something costly is done.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum When {
-    /// For the first trial that ends in each distinct way
-    First,
-    Always,
-    Never,
+/// All that a trial has shown, of which the run keeps only a part.
+pub struct Examined<'a> {
+    pub trial: &'a Trial,
+    pub assessment: &'a Assessment,
+    /// `None` if there was no launch.
+    pub evidence: Option<&'a Evidence>,
+    pub files: &'a Files,
 }
 
-impl When {
-    fn applies(self, is_first: bool) -> bool {
-        self == Self::Always || (self == Self::First && is_first)
-    }
-}
-
-/// Whether trials have their calls delayed, and by which seed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Perturbation {
-    None,
-    /// Each trial draws its own.
-    Fresh,
-    Seed(u32),
-}
-
-impl Perturbation {
-    fn seed(self) -> Option<u32> {
-        match self {
-            Self::None => None,
-            Self::Fresh => Some(fastrand::u32(..)),
-            Self::Seed(seed) => Some(seed),
-        }
-    }
-}
-
-pub struct Options {
-    pub ranks: u32,
-    pub repeat: u32,
-    pub limits: Limits,
-    /// What a program gets between SIGTERM and SIGKILL.
-    pub grace: Duration,
-    pub jobs: u32,
-    /// The outcomes that end the run at once.
-    pub stop_at: Vec<Outcome>,
-    pub gdb: When,
-    pub gdb_extras: gdb::Extras,
-    pub keep_data: When,
-    pub workdir: Option<PathBuf>,
-    pub env: Vec<(String, String)>,
-    pub faults: Vec<Fault>,
-    /// Whether a run is `unusable` if one of those fires in no trial. A search judges that for itself.
-    pub requires_faults: bool,
-    pub perturbation: Perturbation,
-    /// Whether ranks announce each distinct MPI-IO call.
-    pub census: bool,
-    /// Whether a program's writes and its files are measured, for the listener.
-    pub measures_files: bool,
-    /// Whether a run that fails asks the libraries how they were built, which takes a moment.
-    pub queries_stack: bool,
-    pub echo: Option<Echo>,
-    /// Whether the first job that hangs is left running.
-    pub hold: bool,
-    pub placement: Placement,
-    pub recording: Option<Recording>,
-    /// Set when the scheduler warns that time is short, which ends a trial with what it has shown so far.
-    /// Without it, a warning is an interrupt, and a trial that is cut short is never counted.
-    pub warned: Option<Arc<AtomicBool>>,
-}
-
-impl Options {
-    /// One quiet trial, with no time limit and no gdb.
-    pub fn new(ranks: u32) -> Self {
-        Self {
-            ranks,
-            repeat: 1,
-            limits: Limits::default(),
-            grace: Duration::from_secs(10),
-            jobs: 1,
-            stop_at: Vec::new(),
-            gdb: When::Never,
-            gdb_extras: gdb::Extras::default(),
-            keep_data: When::First,
-            workdir: None,
-            env: Vec::new(),
-            faults: Vec::new(),
-            requires_faults: true,
-            perturbation: Perturbation::None,
-            census: false,
-            measures_files: false,
-            queries_stack: false,
-            echo: None,
-            hold: false,
-            placement: Placement::default(),
-            recording: None,
-            warned: None,
-        }
-    }
-
-    /// The same, but for what the scenario says.
-    pub fn for_scenario(scenario: &Scenario) -> Self {
-        Self {
-            repeat: scenario.repeat,
-            limits: Limits { timeout: Some(scenario.timeout), ..Limits::default() },
-            env: scenario.env.clone(),
-            faults: scenario.faults.clone(),
-            ..Self::new(scenario.plan.ranks)
-        }
-    }
-
-    /// The report of a run that has yet to start.
-    pub fn blank_report(&self, subject: report::Subject) -> Run {
-        let setting = Setting {
-            subject,
-            command_line: os::command_line(),
-            ranks: self.ranks,
-            repeat: self.repeat,
-            timeout_seconds: self.limits.timeout.map(|timeout| timeout.as_secs_f64()),
-            stall_seconds: self.limits.stall.map(|stall| stall.as_secs_f64()),
-            env: self.env.clone(),
-            ..Setting::default()
-        };
-        Run::new(setting, &self.faults)
-    }
-}
-
-/// Hears of a run as it goes.
+/// Whoever follows a run as it goes.
 pub trait Listener: Sync {
-    /// All that a trial has shown, of which the run keeps only a part.
-    fn examined(&self, _: &Trial, _: Option<&Diagnosis>, _: Option<&Evidence>, _: &Files) {}
+    fn examined(&self, _: &Examined) {}
     fn trial_ended(&self, _run: &Run, _trial: &Trial) {}
     fn notice(&self, _words: &str) {}
 }
 
 impl Listener for () {}
 
+/// Adds trials of one prepared subject to its report.
 pub struct Runner<'a> {
     prepared: &'a Prepared,
     options: &'a Options,
@@ -244,7 +127,7 @@ impl<'a> Runner<'a> {
         self.sweep();
 
         let shared = Mutex::new(&mut *report);
-        let record = |finished: Finished| {
+        let record = |finished: FinishedTrial| {
             let report = &mut **lock(&shared);
             let trial = finished.trial.clone();
             self.record(report, finished);
@@ -318,7 +201,7 @@ impl<'a> Runner<'a> {
 
     fn work(
         &self,
-        record: &dyn Fn(Finished) -> anyhow::Result<()>,
+        record: &dyn Fn(FinishedTrial) -> anyhow::Result<()>,
         note: &dyn Fn(String),
     ) -> anyhow::Result<()> {
         let namer = Namer::new();
@@ -341,23 +224,27 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// That one of many trials was cut short says nothing about the subject, and nothing to a search.
-    fn counts(&self, Finished { trial, seen, .. }: &Finished) -> bool {
+    /// Whether a trial goes into the report. That one of many was cut short says nothing about the subject, and nothing to a search.
+    fn counts(&self, FinishedTrial { trial, result, .. }: &FinishedTrial) -> bool {
         let is_telling = trial.number == 1 || trial.outcome == Outcome::Hang;
-        !seen.was_cut_short || (self.options.warned.is_some() && is_telling)
+        !result.was_cut_short || (self.options.warned.is_some() && is_telling)
     }
 
-    fn record(&self, report: &mut Run, Finished { trial, finding, seen }: Finished) {
-        let Seen { evidence, notes, held, files, .. } = seen;
-        let diagnosis = finding.as_ref().map(|finding| &finding.diagnosis);
-        self.listener.examined(&trial, diagnosis, evidence.as_ref(), &files);
+    fn record(&self, report: &mut Run, FinishedTrial { trial, finding, result }: FinishedTrial) {
+        let TrialResult { assessment, evidence, notes, held, files, .. } = result;
+        self.listener.examined(&Examined {
+            trial: &trial,
+            assessment: &assessment,
+            evidence: evidence.as_ref(),
+            files: &files,
+        });
         for record in evidence.iter().flat_map(|evidence| evidence.records()).flatten() {
             report.hdf5_time.add(&record.past);
             report.setting.stack.iter_mut().for_each(|stack| stack.learn(&record.libraries));
         }
-        let statuses =
-            evidence.iter().flat_map(|evidence| &evidence.ranks).flat_map(|rank| &rank.status);
-        let hosts = statuses.map(|status| &status.host).filter(|host| !host.is_empty());
+        let states =
+            evidence.iter().flat_map(|evidence| &evidence.ranks).flat_map(|rank| &rank.state);
+        let hosts = states.map(|state| &state.host).filter(|host| !host.is_empty());
         report.setting.hosts.extend(hosts.cloned());
         evidence.iter().for_each(|evidence| report.count_strikes(&evidence.strikes()));
         notes.into_iter().for_each(|note| report.note(note));

@@ -9,13 +9,13 @@ use anyhow::Context;
 use super::RunDirectory;
 use super::linkage::has_own_hdf5;
 use super::subject::{Planned, Program, Subject};
+use crate::evidence::Libraries;
 use crate::inspect::recorder::Wrappers;
 use crate::report::{self, C_FILE, TRACE_FILE};
-use crate::scenario::Engine;
 use crate::scenario::c::{self, Recipe};
-use crate::scenario::{Scenario, Source};
+use crate::scenario::{Engine, Scenario, Source};
 use crate::system::cluster::Placement;
-use crate::system::stack::{Launcher, Libraries, NoWorker, Stack, Toolchain, Worker, smpi};
+use crate::system::stack::{Launcher, NoWorker, Stack, Toolchain, Worker, smpi};
 use crate::trace::{REPLAYER, Trace};
 use crate::util::os::Scratch;
 use crate::util::{Error, MissingRequirement, os, text};
@@ -43,6 +43,14 @@ pub struct Prepared {
     build: Option<Build>,
 }
 
+/// C that h5repro has written, with what an error says about it.
+struct OwnC<'a> {
+    text: &'a str,
+    name: &'a str,
+    needs: &'a str,
+}
+
+/// A C file, and the temporary directory that it is compiled in.
 struct Build {
     source: PathBuf,
     directory: Scratch,
@@ -115,30 +123,39 @@ impl Prepared {
         toolchain: &Toolchain,
         placement: &Placement,
     ) -> Result<Self, Error> {
-        let (build, names) = (Build::new(None)?, [C_FILE, EXECUTABLE].map(String::from));
-        let recipe = Recipe::new(
-            names,
-            stack.wrapper(),
-            stack.launcher().ok().as_ref(),
-            scenario.plan.ranks,
-        );
-        fs::write(&build.source, c::export(scenario, &recipe))
-            .context("can't write the scenario's C")?;
+        let (names, launcher) = ([C_FILE, EXECUTABLE].map(String::from), stack.launcher().ok());
+        let recipe = Recipe::new(names, stack.wrapper(), launcher.as_ref(), scenario.plan.ranks);
+        let source = OwnC {
+            text: &c::export(scenario, &recipe),
+            name: "the scenario",
+            needs: "a parallel HDF5, of 1.10.5 or later",
+        };
+        let subject = |executable| Subject::Scenario(Planned::new(scenario, Engine::C, executable));
+        Self::compiled(&source, subject, stack, toolchain, placement)
+    }
+
+    /// Compiles h5repro's own C, and makes a `subject` of the executable.
+    fn compiled(
+        OwnC { text, name, needs }: &OwnC,
+        subject: impl FnOnce(PathBuf) -> Subject,
+        stack: &Stack,
+        toolchain: &Toolchain,
+        placement: &Placement,
+    ) -> Result<Self, Error> {
+        let (build, compiler) = (Build::new(None)?, &toolchain.compiler);
+        fs::write(&build.source, text).with_context(|| format!("can't write {name}'s C"))?;
         let executable = build.executable();
         toolchain.compile(&build.source, &executable).map_err(|complaint| MissingRequirement {
-            problem: format!(
-                "{} can't compile the scenario: {}",
-                toolchain.compiler,
-                c::objection(&complaint)
-            ),
-            remedy: "It needs a parallel HDF5, of 1.10.5 or later; see `h5repro doctor`.".into(),
+            problem: format!("{compiler} can't compile {name}: {}", c::objection(&complaint)),
+            remedy: format!("It needs {needs}; see `h5repro doctor`."),
         })?;
-        let (launcher, wanted) = (
-            stack.launcher_for(&executable, &[], placement)?,
-            toolchain.libraries(Some(&executable)),
-        );
-        let subject = Subject::Scenario(Planned::new(scenario, Engine::C, executable));
-        Ok(Self { build: Some(build), ..Self::new(subject, launcher, wanted, stack) })
+        let launcher = stack.launcher_for(&executable, &[], placement)?;
+        let wanted = toolchain.libraries(Some(&executable));
+        Ok(Self {
+            build: Some(build),
+            compiler: Some(compiler.clone()),
+            ..Self::new(subject(executable), launcher, wanted, stack)
+        })
     }
 
     /// `program` has the file's arguments for its words.
@@ -174,29 +191,13 @@ impl Prepared {
                 remedy: "Without those lines, which `grep -v unreplayable` drops, the rest may hang where the program doesn't.".into(),
             }));
         }
-        let (toolchain, build) = (stack.toolchain()?, Build::new(None)?);
-        fs::write(&build.source, REPLAYER).context("can't write the replayer's C")?;
-        let executable = build.executable();
-        toolchain.compile(&build.source, &executable).map_err(|complaint| MissingRequirement {
-            problem: format!(
-                "{} can't compile the replayer: {}",
-                toolchain.compiler,
-                c::objection(&complaint)
-            ),
-            remedy: "It needs MPI 3; see `h5repro doctor`.".into(),
-        })?;
-        let (launcher, wanted) = (
-            stack.launcher_for(&executable, &[], placement)?,
-            toolchain.libraries(Some(&executable)),
-        );
-        let program =
-            Program { words: vec![executable.into()], directory: None, setup: None, verify: None };
-        Ok(Self {
-            trace: Some(Arc::clone(trace)),
-            build: Some(build),
-            compiler: Some(toolchain.compiler),
-            ..Self::new(Subject::Program(program), launcher, wanted, stack)
-        })
+        let source = OwnC { text: REPLAYER, name: "the replayer", needs: "MPI 3" };
+        let subject = |executable: PathBuf| {
+            let words = vec![executable.into()];
+            Subject::Program(Program { words, directory: None, setup: None, verify: None })
+        };
+        let prepared = Self::compiled(&source, subject, stack, &stack.toolchain()?, placement)?;
+        Ok(Self { trace: Some(Arc::clone(trace)), ..prepared })
     }
 
     pub fn command(

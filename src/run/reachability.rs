@@ -4,8 +4,9 @@ use std::fs;
 use std::process::Stdio;
 use std::time::Duration;
 
-use super::watch::Statuses;
-use crate::diagnose::{Absence, groups};
+use super::watch::States;
+use crate::diagnose::groups;
+use crate::evidence::UnreachableHost;
 use crate::run::launch::{GuardSpec, Guarded, Halt, Mailbox};
 use crate::system::cluster::slurm;
 use crate::system::stack::Launcher;
@@ -31,53 +32,52 @@ const HARMLESS: &str = "Warning: setpgid(";
 /// The most that are tried, all at once.
 const MAX_HOSTS: usize = 32;
 
-pub fn call(
+pub fn find_unreachable(
     launcher: &Launcher,
-    statuses: &Statuses,
+    states: &States,
     mailbox: &Mailbox,
     cancelled: &dyn Fn() -> bool,
-) -> Result<Vec<Absence>, Halt> {
-    let mut hosts =
-        groups::by_key((0..).zip(launcher.placement.host_of_each(statuses.len() as u32)));
-    hosts.retain(|(_, ranks)| ranks.iter().all(|&rank| statuses[rank as usize].is_none()));
+) -> Result<Vec<UnreachableHost>, Halt> {
+    let mut hosts = groups::by_key((0..).zip(launcher.placement.host_of_each(states.len() as u32)));
+    hosts.retain(|(_, ranks)| ranks.iter().all(|&rank| states[rank as usize].is_none()));
     // Open MPI starts no rank until it has reached every host, but may have named the culprit.
-    let said = os::tail(&mailbox.launcher_output());
+    let said = os::tail(&mailbox.files().launcher_output());
     if slurm::is_queued(&said) {
         return Ok(Vec::new());
     }
     hosts.sort_by_key(|(host, _)| !said.contains(host));
-    let mut calls = Vec::new();
+    let mut attempts = Vec::new();
     for (index, (host, ranks)) in hosts.into_iter().take(MAX_HOSTS).enumerate() {
         let directory = mailbox.control().join(format!("host-{index}"));
         let own = fs::create_dir(&directory).and_then(|()| Mailbox::create(&directory))?;
         let mut guard_spec = GuardSpec::of(&launcher.on(host), 1, false, &own)?;
         guard_spec.command.give(["true".into()]);
-        let call = Guarded::start(
+        let attempt = Guarded::start(
             &own,
             &GuardSpec { is_gentle: false, ..guard_spec },
             Stdio::null(),
-            &own.launcher_output(),
+            &own.files().launcher_output(),
             cancelled,
         )?;
-        calls.push((host, ranks, own, call));
+        attempts.push((host, ranks, own, attempt));
     }
-    let (mut absent, tried) = (Vec::new(), calls.len());
-    for (host, ranks, own, mut call) in calls {
+    let (mut absent, tried) = (Vec::new(), attempts.len());
+    for (host, ranks, own, mut attempt) in attempts {
         let complaint = loop {
-            let exit = call.sleep(Duration::from_millis(50))?;
-            let said = gist(&os::head(&own.launcher_output(), 200));
+            let exit = attempt.sleep(Duration::from_millis(50))?;
+            let said = gist(&os::head(&own.files().launcher_output(), 200));
             match exit {
                 Some(Exit::Code(0)) => break None,
                 None if slurm::is_queued(&said) => break None,
                 Some(_) => break Some(said),
                 None if is_refusal(&said) => break Some(said),
-                None if call.started.elapsed() > LIMIT => {
+                None if attempt.started.elapsed() > LIMIT => {
                     break Some(format!("no answer within {} s\n{said}", LIMIT.as_secs()));
                 }
                 None => {}
             }
         };
-        absent.extend(complaint.map(|complaint| Absence {
+        absent.extend(complaint.map(|complaint| UnreachableHost {
             host: host.into(),
             ranks,
             complaint: complaint.trim().into(),

@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use super::lock;
-use crate::diagnose::{self, Evidence, Rank};
 use crate::evidence::outcome::Outcome;
-use crate::inspect::recorder::Termination;
+use crate::evidence::{Evidence, Rank, Termination};
 use crate::protocol::shared_state::doubt;
 use crate::report::Recorded;
 use crate::run::launch::Mailbox;
@@ -111,7 +110,7 @@ impl Take<'_> {
         let Some(evidence) = self.evidence else { return Ending::Stopped };
         let rank = evidence.rank(number);
         let is_stuck = match &evidence.ending {
-            diagnose::Ending::Deadlocked(stuck) => stuck.contains_key(&number),
+            crate::evidence::Ending::Deadlocked(stuck) => stuck.contains_key(&number),
             _ => self.outcome == Outcome::Hang,
         };
         match (rank.termination(), rank.exit()) {

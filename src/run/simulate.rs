@@ -8,16 +8,16 @@ use std::time::Duration;
 
 use super::subject::Planned;
 use super::{Runner, simulated_ranks};
-use crate::diagnose::stall::Liveness;
-use crate::diagnose::{self, Ending, Evidence, Rank};
+use crate::diagnose;
 use crate::evidence::event::Event;
+use crate::evidence::{Ending, Evidence, Liveness, Rank};
 use crate::run::launch::{GuardSpec, Guarded, Halt, Invocation, Mailbox, resources};
 use crate::scenario::MemoryNeed;
 use crate::scenario::c::transcript;
 use crate::system::stack::smpi;
 use crate::util::os::{self, Exit};
 
-/// After which it exits with 0.
+/// What SimGrid prints at a deadlock, after which it exits with 0.
 const DEADLOCK: &str = "Deadlock detected";
 
 impl Runner<'_> {
@@ -27,7 +27,7 @@ impl Runner<'_> {
         mailbox: &Mailbox,
     ) -> Result<(Evidence, Duration), Halt> {
         let (ranks, directory, log) =
-            (self.options.ranks, mailbox.control(), mailbox.launcher_output());
+            (self.options.ranks, mailbox.control(), mailbox.files().launcher_output());
         let all_ranks = planned.memory_need.all_ranks.saturating_add(smpi::overhead(ranks));
         if let Err(reason) =
             resources::check_memory(MemoryNeed { one_rank: all_ranks, all_ranks }, 1)
@@ -45,12 +45,7 @@ impl Runner<'_> {
             directory: directory.clone().into(),
         };
         command.give([smpi::PROGRAM.into()]);
-        let guard_spec = GuardSpec {
-            command,
-            session_variables: Vec::new(),
-            is_gentle: false,
-            grace: Duration::ZERO,
-        };
+        let guard_spec = GuardSpec::local(command);
         let cancelled = || self.is_cancelled();
         let simulation = Guarded::start(mailbox, &guard_spec, Stdio::null(), &log, &cancelled)?;
         let started = simulation.started;
@@ -58,23 +53,23 @@ impl Runner<'_> {
         let took = started.elapsed();
 
         let (outputs, is_deadlocked) = sort_out(BufReader::new(File::open(&log)?), ranks)?;
-        let mut statuses = simulated_ranks::read(&directory, ranks)?;
+        let mut states = simulated_ranks::read(&directory, ranks)?;
         let ending = match exit {
-            _ if statuses.iter().flatten().any(|status| status.has_failed()) => Ending::Alarm,
-            _ if is_deadlocked => Ending::Deadlocked(diagnose::waits_for(&statuses)),
+            _ if states.iter().flatten().any(|state| state.has_failed()) => Ending::Alarm,
+            _ if is_deadlocked => Ending::Deadlocked(diagnose::waits_for(&states)),
             Some(exit) => Ending::Ended(exit),
             None => Ending::OutOfTime(Liveness::Moving),
         };
-        for status in statuses.iter_mut().flatten() {
-            if status.record.as_ref().is_some_and(|record| record.finalized) {
-                status.exit = Some(Exit::Code(0));
+        for state in states.iter_mut().flatten() {
+            if state.record.as_ref().is_some_and(|record| record.finalized) {
+                state.exit = Some(Exit::Code(0));
             }
         }
-        let rank = |(number, (status, output)): (u32, (_, String))| {
+        let rank = |(number, (state, output)): (u32, (_, String))| {
             let events = transcript::events(number, output.as_bytes());
-            Rank { status, events, ..Rank::default() }
+            Rank { state, events, ..Rank::default() }
         };
-        let ranks = (0..).zip(statuses.into_iter().zip(outputs)).map(rank).collect();
+        let ranks = (0..).zip(states.into_iter().zip(outputs)).map(rank).collect();
         Ok((self.evidence(ending, os::tail(&log), ranks), took))
     }
 }

@@ -1,13 +1,11 @@
-//! What `stack/smpi/watch.c` says of each simulated rank, in the terms of a supervisor and its recorder.
+//! What `system/stack/smpi/watch.c` says of each simulated rank, in the terms of a supervisor and its recorder.
 
 use std::io::{self, Read};
 use std::path::Path;
 
-use crate::evidence::record::Record;
-use crate::evidence::record::{Channel, Kind, Messages, MpiCall, Operation, Thread};
-use crate::inspect::recorder::Termination;
+use crate::evidence::record::{Channel, Kind, Messages, MpiCall, Operation, Record, Thread};
+use crate::evidence::{RankState, Termination};
 use crate::protocol::shared_state::TAG_CLASSES;
-use crate::run::launch::Status;
 use crate::util::os::Exit;
 
 const FILE: &str = "rank-states";
@@ -18,17 +16,17 @@ pub fn create(directory: &Path, ranks: u32) -> io::Result<()> {
 }
 
 /// `None` for a rank that never got through `MPI_Init`. One that has finalized has no exit yet.
-pub fn read(directory: &Path, ranks: u32) -> io::Result<Vec<Option<Status>>> {
+pub fn read(directory: &Path, ranks: u32) -> io::Result<Vec<Option<RankState>>> {
     let (mut file, mut slot) = (std::fs::File::open(directory.join(FILE))?, vec![0; SLOT]);
     let mut next = |rank| {
         file.read_exact(&mut slot)?;
         let text = slot.split(|&byte| byte == 0).next().unwrap_or_default();
-        Ok(status(&String::from_utf8_lossy(text), (rank, ranks)))
+        Ok(state(&String::from_utf8_lossy(text), (rank, ranks)))
     };
     (0..ranks).map(&mut next).collect()
 }
 
-fn status(slot: &str, world: (u32, u32)) -> Option<Status> {
+fn state(slot: &str, world: (u32, u32)) -> Option<RankState> {
     let (state, rest) = slot.split_at_checked(1)?;
     let (code, call) = rest.lines().next()?.split_once(' ')?;
     let mut record = Record { started: true, world: Some(world), ..Record::default() };
@@ -57,7 +55,7 @@ fn status(slot: &str, world: (u32, u32)) -> Option<Status> {
         }));
         record.threads.push(Thread { mpi: Some(call), ..Thread::default() });
     }
-    Some(Status { termination, exit, record: Some(record), ..Status::default() })
+    Some(RankState { termination, exit, record: Some(record), ..RankState::default() })
 }
 
 fn note(line: &str, record: &mut Record, call: &mut MpiCall) -> Option<()> {

@@ -4,9 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use crate::scenario::Engine;
 use crate::scenario::plan::Plan;
-use crate::scenario::{MemoryNeed, Scenario};
+use crate::scenario::{Engine, MemoryNeed, Scenario};
 
 /// Stands for the trial's own directory, in a program's arguments and in its hooks.
 pub const PLACEHOLDER: &str = "{trial_dir}";

@@ -8,31 +8,33 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use super::files::Watched;
+use super::launch::{GuardSpec, Guarded, Halt, Invocation, Mailbox};
 use super::recording::Take;
 use super::subject::{self, HOOK_VARIABLE, Program, Subject};
-use super::{Runner, When, echo, gather, matched};
-use crate::diagnose::{Diagnosis, Evidence, diagnose};
+use super::{Runner, When, echo, save};
+use crate::diagnose::Assessment;
 use crate::evidence::outcome::Outcome;
+use crate::evidence::{Evidence, FailedHook, Hook};
 use crate::inspect::backtrace::quick::Namer;
 use crate::report::{Finding, Held, Trial};
-use crate::run::launch::{GuardSpec, Guarded, Halt, Invocation, Mailbox};
 use crate::search::fix::work::Files;
 use crate::util::os::{self, Exit};
-use crate::util::text;
+use crate::util::{logging, text};
 
 /// The least time that a hook gets, where trials have a limit.
 const MIN_HOOK_LIMIT: Duration = Duration::from_secs(60);
 
-pub struct Finished {
+/// A trial that is ready for the report.
+pub struct FinishedTrial {
     pub trial: Trial,
     pub finding: Option<Finding>,
-    pub seen: Seen,
+    pub result: TrialResult,
 }
 
 /// What a trial showed.
 #[derive(Default)]
-pub struct Seen {
-    pub diagnosis: Option<Diagnosis>,
+pub struct TrialResult {
+    pub assessment: Assessment,
     /// `None` if there was no launch.
     pub evidence: Option<Evidence>,
     pub took: Duration,
@@ -44,7 +46,7 @@ pub struct Seen {
 }
 
 /// What is a trial's own: where its files go, and its seed.
-pub struct Place<'a> {
+pub struct TrialSetup<'a> {
     pub mailbox: &'a Mailbox,
     /// The fresh directory for the subject's own files.
     pub data: &'a Path,
@@ -52,53 +54,56 @@ pub struct Place<'a> {
 }
 
 impl Runner<'_> {
-    /// A trial whose result is no longer wanted leaves no files. One that is interrupted keeps them all.
-    pub(super) fn trial(&self, number: u32, namer: &Namer) -> Result<Finished, Halt> {
+    /// Runs one trial. One whose result is no longer wanted leaves no files; one that is interrupted keeps all.
+    pub(super) fn trial(&self, number: u32, namer: &Namer) -> Result<FinishedTrial, Halt> {
         let directory = self.directory.create_trial(number, self.options.repeat)?;
         let mailbox = Mailbox::create(&directory)?;
         let data = self.options.workdir.as_deref().map(fresh_data_directory).transpose()?;
         let data = data.unwrap_or(directory.join("data"));
         fs::create_dir_all(&data)?;
         let seed = self.options.perturbation.seed();
-        let seen = self.carry_out(&Place { mailbox: &mailbox, data: &data, seed }, namer);
-        let recorded = self.keep_trace(number, &mailbox, seen.as_ref().ok());
+        let result = self.carry_out(&TrialSetup { mailbox: &mailbox, data: &data, seed }, namer);
+        logging::pass_on(&mailbox.files().own_log());
+        let recorded = self.keep_trace(number, &mailbox, result.as_ref().ok());
         let _ = fs::remove_dir_all(mailbox.control());
-        let mut seen = match seen {
+        let mut result = match result {
             Err(Halt::Cancelled) if !self.is_interrupted() => {
                 let _ = [&data, &directory].map(fs::remove_dir_all);
                 return Err(Halt::Cancelled);
             }
-            seen => seen.inspect_err(|_| _ = fs::remove_dir(&data))?,
+            result => result.inspect_err(|_| _ = fs::remove_dir(&data))?,
         };
-        seen.notes.extend(recorded.err().map(|error| text::sentence(&error.to_string())));
-        if let Some(evidence) = &seen.evidence {
-            seen.notes.extend(matched::amend(self.prepared, evidence, &mut seen.diagnosis));
-        }
+        result.notes.extend(recorded.err().map(|error| text::sentence(&error.to_string())));
+        result.notes.extend(result.assessment.notes.clone());
+        let guesses = self.prepared.trace.iter().flat_map(|trace| trace.guesses.described());
+        result.notes.extend(guesses.map(|guess| text::sentence(&guess)));
 
-        let (diagnosis, evidence) = (seen.diagnosis.take(), seen.evidence.as_ref());
-        let signature = diagnosis.as_ref().map(|diagnosis| diagnosis.signature.clone());
+        let (diagnosis, evidence) = (result.assessment.diagnosis.clone(), result.evidence.as_ref());
+        let signature = result.assessment.signature();
+        log::info!("trial {number}: {}", signature.as_deref().unwrap_or("pass"));
+        log::trace!(target: "evidence", "{}", serde_json::to_string(&evidence).unwrap_or_default());
         let is_wanted =
             self.prepared.subject.planned().is_none() || self.options.keep_data != When::Never;
         let keep = self.options.keep_data.applies(self.kept.insert(signature.clone()))
-            || (seen.was_cut_short && is_wanted);
+            || (result.was_cut_short && is_wanted);
         if let Some(evidence) = evidence.filter(|_| keep) {
             let groups = diagnosis.as_ref().map_or(&[][..], |diagnosis| &diagnosis.groups);
-            let saved = gather::save_collectives(evidence, groups, &mailbox);
-            seen.notes.extend(
+            let saved = save::collectives(evidence, groups, &mailbox);
+            result.notes.extend(
                 saved
                     .err()
                     .map(|error| format!("The lists of collective calls can't be saved: {error}.")),
             );
         }
         // An empty directory is not worth keeping.
-        let kept = seen.held.is_some()
+        let kept = result.held.is_some()
             || (fs::remove_dir(&data).is_err() && (keep || fs::remove_dir_all(&data).is_err()));
         let world = evidence
             .and_then(|evidence| evidence.ranks.iter().find_map(|rank| rank.record()?.world));
         let trial = Trial {
             number,
-            outcome: diagnosis.as_ref().map_or(Outcome::Pass, |diagnosis| diagnosis.outcome),
-            seconds: seen.took.as_millis() as f64 / 1000.0,
+            outcome: result.assessment.outcome(),
+            seconds: result.took.as_millis() as f64 / 1000.0,
             signature,
             seed,
             world_size: world.map(|(_, size)| size),
@@ -107,106 +112,103 @@ impl Runner<'_> {
             data: kept.then(|| self.directory.relative(&data)),
         };
         let finding = diagnosis.map(|found| self.directory.finding(found, &trial, evidence));
-        Ok(Finished { trial, finding, seen })
+        Ok(FinishedTrial { trial, finding, result })
     }
 
-    fn keep_trace(&self, trial: u32, mailbox: &Mailbox, seen: Option<&Seen>) -> io::Result<()> {
+    fn keep_trace(
+        &self,
+        trial: u32,
+        mailbox: &Mailbox,
+        result: Option<&TrialResult>,
+    ) -> io::Result<()> {
         let Some(recording) = &self.options.recording else { return Ok(()) };
-        let outcome = |seen: &Seen| seen.diagnosis.as_ref().map_or(Outcome::Pass, |it| it.outcome);
         recording.offer(&Take {
             trial,
             ranks: self.options.ranks,
             mailbox,
-            outcome: seen.map_or(Outcome::Unusable, outcome),
-            evidence: seen.and_then(|seen| seen.evidence.as_ref()),
+            outcome: result.map_or(Outcome::Unusable, |result| result.assessment.outcome()),
+            evidence: result.and_then(|result| result.evidence.as_ref()),
         })
     }
 
-    fn carry_out(&self, place: &Place, namer: &Namer) -> Result<Seen, Halt> {
+    fn carry_out(&self, setup: &TrialSetup, namer: &Namer) -> Result<TrialResult, Halt> {
         let program = match &self.prepared.subject {
             Subject::Scenario(planned) if self.is_simulated() => {
-                let (evidence, took) = self.simulate(planned, place.mailbox)?;
-                let diagnosis = diagnose(&evidence);
-                let unperturbed = place.seed.map(|_| "SimGrid's calls can't be delayed.".into());
+                let (evidence, took) = self.simulate(planned, setup.mailbox)?;
+                let assessment = Assessment::of(&evidence);
+                let unperturbed = setup.seed.map(|_| "SimGrid's calls can't be delayed.".into());
                 let notes = unperturbed.into_iter().collect();
-                return Ok(Seen {
-                    diagnosis,
+                return Ok(TrialResult {
+                    assessment,
                     evidence: Some(evidence),
                     took,
                     notes,
-                    ..Seen::default()
+                    ..TrialResult::default()
                 });
             }
-            Subject::Scenario(_) => return self.launch(place, namer, None),
+            Subject::Scenario(_) => return self.launch(setup, namer, None),
             Subject::Program(program) => program,
         };
-        if let Some(diagnosis) =
-            self.hook("setup", &program.setup, Outcome::Unusable, program, place)?
-        {
-            return Ok(Seen { diagnosis: Some(diagnosis), ..Seen::default() });
+        if let Some(failure) = self.hook(Hook::Setup, program, setup)? {
+            return Ok(TrialResult {
+                assessment: Assessment::without_launch(&failure),
+                ..TrialResult::default()
+            });
         }
-        let working = program.directory.as_deref().unwrap_or(place.data);
-        let watched = self.options.measures_files.then(|| Watched::new(place.data, working));
-        let mut seen = match self.options.echo {
-            None => self.launch(place, namer, None)?,
+        let working = program.directory.as_deref().unwrap_or(setup.data);
+        let watched = self.options.measures_files.then(|| Watched::new(setup.data, working));
+        let mut result = match self.options.echo {
+            None => self.launch(setup, namer, None)?,
             Some(echo) => {
-                let launch = |outlet| self.launch(place, namer, Some(outlet));
-                let (seen, error) =
-                    echo::during(echo, (place.mailbox, self.options.ranks), launch)?;
-                let mut seen = seen?;
-                seen.notes.extend(
+                let launch = |outlet| self.launch(setup, namer, Some(outlet));
+                let (result, error) =
+                    echo::during(echo, (setup.mailbox, self.options.ranks), launch)?;
+                let mut result = result?;
+                result.notes.extend(
                     error.map(|error| format!("Some output couldn't be passed on: {error}.")),
                 );
-                seen
+                result
             }
         };
-        if let (Some(watched), Some(evidence)) = (watched, &seen.evidence) {
-            seen.files = watched?.files(evidence);
+        if let (Some(watched), Some(evidence)) = (watched, &result.evidence) {
+            result.files = watched?.files(evidence);
         }
-        if seen.diagnosis.is_none() {
-            seen.diagnosis =
-                self.hook("verify", &program.verify, Outcome::Corrupt, program, place)?;
+        if result.assessment.outcome() == Outcome::Pass
+            && let Some(evidence) = &mut result.evidence
+            && let Some(failure) = self.hook(Hook::Verify, program, setup)?
+        {
+            evidence.failed_hook = Some(failure);
+            result.assessment = Assessment::of(evidence);
         }
-        Ok(seen)
+        Ok(result)
     }
 
-    /// Runs a user's shell command, if there is one. Its failure has the outcome given, unless it
-    /// couldn't run at all or to its end.
+    /// Runs a user's shell command, if there is one, and returns its failure.
     fn hook(
         &self,
-        name: &str,
-        script: &Option<String>,
-        failure: Outcome,
+        hook: Hook,
         program: &Program,
-        place: &Place,
-    ) -> Result<Option<Diagnosis>, Halt> {
+        setup: &TrialSetup,
+    ) -> Result<Option<FailedHook>, Halt> {
+        let script = match hook {
+            Hook::Setup => &program.setup,
+            Hook::Verify => &program.verify,
+        };
         let Some(script) = script else { return Ok(None) };
         let command = Invocation {
             program: "/bin/sh".into(),
             arguments: vec!["-c".into(), subject::fill_script(script).into()],
-            env: [&self.prepared.env[..], &[(HOOK_VARIABLE.into(), os::lossy(place.data))]]
+            env: [&self.prepared.env[..], &[(HOOK_VARIABLE.into(), os::lossy(setup.data))]]
                 .concat(),
-            directory: program.directory.as_deref().unwrap_or(place.data).into(),
+            directory: program.directory.as_deref().unwrap_or(setup.data).into(),
         };
-        let (log, cancelled) = (place.mailbox.hook_output(name), || self.is_cancelled());
-        let guard_spec = GuardSpec {
-            command,
-            session_variables: Vec::new(),
-            is_gentle: false,
-            grace: Duration::ZERO,
-        };
-        let hook = Guarded::start(place.mailbox, &guard_spec, Stdio::null(), &log, &cancelled)?;
-        let (outcome, how) =
-            match hook.wait(self.options.limits.timeout.map(|limit| limit.max(MIN_HOOK_LIMIT)))? {
-                Some(Exit::Code(0)) => return Ok(None),
-                Some(
-                    exit @ (Exit::Code(126 | 127) | Exit::Signal(libc::SIGKILL | libc::SIGTERM)),
-                ) => (Outcome::Unusable, exit.to_string()),
-                Some(exit) => (failure, exit.to_string()),
-                None => (Outcome::Unusable, "ran out of time".into()),
-            };
-        let diagnosis = Diagnosis::new(outcome, [name], format!("the --{name} command {how}"));
-        Ok(Some(diagnosis.citing(&os::tail(&log))))
+        let (log, cancelled) =
+            (setup.mailbox.files().hook_output(&hook.to_string()), || self.is_cancelled());
+        let spec = GuardSpec::local(command);
+        let shell = Guarded::start(setup.mailbox, &spec, Stdio::null(), &log, &cancelled)?;
+        let exit =
+            shell.wait(self.options.limits.timeout.map(|limit| limit.max(MIN_HOOK_LIMIT)))?;
+        Ok((exit != Some(Exit::Code(0))).then(|| FailedHook { hook, exit, output: os::tail(&log) }))
     }
 }
 

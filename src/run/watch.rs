@@ -7,9 +7,10 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::confirm::{self, Confirmation, Testimony};
-use crate::diagnose::stall::{self, Liveness, WhyNotStalled};
-use crate::diagnose::{Absence, Ending, Exhaustion, Proof, WaitsFor};
+use super::confirm::{self, Confirmation, WitnessResult};
+use crate::diagnose::stall;
+use crate::diagnose::{Exhaustion, Proof};
+use crate::evidence::{Ending, Liveness, RankState, UnreachableHost, WaitsFor, WhyNotStalled};
 use crate::run::launch::{Action, Halt, Job, News, Status};
 use crate::util::os::Exit;
 
@@ -41,6 +42,8 @@ pub struct Limits {
     pub is_stall_assumed: bool,
 }
 
+/// By rank; `None` for one whose supervisor hasn't started.
+pub type States = Vec<Option<RankState>>;
 pub type Statuses = Vec<Option<Status>>;
 
 /// What a watch needs of whoever has started the job.
@@ -56,11 +59,11 @@ pub trait Owner {
     /// Whether the job replays a trace.
     fn is_replay(&self) -> bool;
     /// Tries the hosts of the ranks that haven't started, and tells of those that can't be reached.
-    fn check_reachability(&self, statuses: &Statuses) -> Result<Vec<Absence>, Halt>;
+    fn check_reachability(&self, states: &States) -> Result<Vec<UnreachableHost>, Halt>;
 }
 
-/// Also returns notes for the report. Unless the job ended, each rank that is still there has been asked
-/// for its past and its stack.
+/// Watches a job to its ending, and returns that with notes for the report. Unless the job ended, each rank that is still there has been asked
+/// for its past and its backtrace.
 pub fn watch(
     job: &mut Job,
     limits: Limits,
@@ -68,18 +71,18 @@ pub fn watch(
 ) -> Result<(Ending, Vec<String>), Halt> {
     let mut watch = Watch { limits, ..Watch::default() };
     let mut ending = watch.until_verdict(job, owner)?;
-    if !matches!(ending, Ending::Ended(_) | Ending::Unreachable(_)) && !watch.has_all_stacks {
-        let before = job.statuses();
+    if !matches!(ending, Ending::Ended(_) | Ending::Unreachable(_)) && !watch.has_all_backtraces {
+        let before = job.states();
         job.order(Action::Unwind { last: true })?;
         if let Ending::OutOfTime(liveness @ Liveness::Stalled(_)) = &mut ending
-            && stall::has_moved(&before, &job.statuses())
+            && stall::has_moved(&before, &job.states())
         {
             *liveness = Liveness::Moving;
         }
     }
     job.settle(if let Ending::Ended(exit) = ending { Some(exit) } else { None });
     let (lost, has_failed) = (job.lost(), !matches!(ending, Ending::Ended(Exit::Code(0))));
-    watch.notes.extend(watch.confirmation.take().and_then(|it| it.withdrawal(&job.statuses())));
+    watch.notes.extend(watch.confirmation.take().and_then(|it| it.withdrawal(&job.states())));
     let ending = match ending {
         Ending::Ended(_) | Ending::Lingering | Ending::Alarm
             if has_failed && job.is_warned() && !has_own_failure(job) =>
@@ -96,6 +99,7 @@ pub fn watch(
         }
         ending => ending,
     };
+    log::debug!("the watch is over after {:?}: {ending:?}", job.age());
     Ok((ending, watch.notes))
 }
 
@@ -103,27 +107,27 @@ pub fn watch(
 fn at_time_limit(job: &mut Job, liveness: Liveness) -> Result<Ending, Halt> {
     let Liveness::Stalled(_) = liveness else { return Ok(Ending::OutOfTime(liveness)) };
     job.order(Action::Witness((0..job.ranks()).collect()))?;
-    Ok(Ending::OutOfTime(stall::benefit_of_the_doubt(&job.statuses()).unwrap_or(liveness)))
+    Ok(Ending::OutOfTime(stall::benefit_of_the_doubt(&job.states()).unwrap_or(liveness)))
 }
 
 fn has_own_failure(job: &mut Job) -> bool {
-    job.statuses().iter().flatten().any(Status::has_own_failure)
+    job.states().iter().flatten().any(RankState::has_own_failure)
 }
 
 /// The ending of a job that is over, should its launcher go on. Hydra can end one host's ranks and
 /// forget the others. Open MPI 4.1's can end all after an abort, then hang in `PMIx_server_finalize`.
-fn unless_the_launcher_ends(job: &Job, statuses: &Statuses) -> Option<Ending> {
-    let said = || (0..).zip(statuses).filter_map(|(rank, status)| Some((rank, status.as_ref()?)));
+fn unless_the_launcher_ends(job: &Job, states: &States) -> Option<Ending> {
+    let said = || (0..).zip(states).filter_map(|(rank, state)| Some((rank, state.as_ref()?)));
     let dismissed: Vec<_> =
-        said().filter(|(_, status)| status.dismissed).map(|(rank, _)| rank).collect();
-    if said().filter(|(_, status)| status.gone).count() == statuses.len() {
+        said().filter(|(_, state)| state.dismissed).map(|(rank, _)| rank).collect();
+    if said().filter(|(_, state)| state.gone).count() == states.len() {
         return Some(Ending::Lingering);
     }
     (!dismissed.is_empty()).then(|| match job.lost() {
         _ if job.is_warned() => Ending::OutOfTime(Liveness::Evicted),
         _ if !job.is_spread() => Ending::Lingering,
         lost if !lost.is_empty() => Ending::Lost(lost),
-        _ if said().any(|(_, status)| status.has_left()) => Ending::Alarm,
+        _ if said().any(|(_, state)| state.has_left()) => Ending::Alarm,
         _ => Ending::Lost(dismissed),
     })
 }
@@ -135,11 +139,11 @@ struct Watch {
     confirmation: Option<Confirmation>,
     /// Whether no proof can be had of this job; and whether the second witness has seen all its ranks.
     is_unprovable: bool,
-    has_all_stacks: bool,
+    has_all_backtraces: bool,
     notes: Vec<String>,
     exhaustion: Exhaustion,
     /// The last look, and the job's age then.
-    last: (Statuses, Duration),
+    last: (States, Duration),
     /// The age at which the job was last seen to have moved, and whether the user has been told.
     still_since: (Duration, bool),
     /// The age by which a job that is out of time gets its verdict.
@@ -209,24 +213,23 @@ impl Watch {
         owner: &dyn Owner,
     ) -> Result<Option<Ending>, Halt> {
         self.has_checked_reachability = true;
-        let mut absent = owner.check_reachability(&job.statuses())?;
+        let mut absent = owner.check_reachability(&job.states())?;
         // A host that was only slow has started its ranks by now.
-        let statuses = if absent.is_empty() { Vec::new() } else { job.statuses() };
-        absent
-            .retain(|absence| absence.ranks.iter().all(|&rank| statuses[rank as usize].is_none()));
+        let states = if absent.is_empty() { Vec::new() } else { job.states() };
+        absent.retain(|absence| absence.ranks.iter().all(|&rank| states[rank as usize].is_none()));
         Ok((!absent.is_empty()).then_some(Ending::Unreachable(absent)))
     }
 
     /// A rank that exits or aborts isn't: the job may outlive it, and hang.
     fn is_fatal(&mut self, job: &mut Job) -> Result<bool, Halt> {
-        let statuses = job.statuses();
-        let is_fatal = |(rank, status): (u32, &Option<Status>)| {
-            let world = status.as_ref().and_then(|status| status.record.as_ref()?.world);
+        let states = job.states();
+        let is_fatal = |(rank, state): (u32, &Option<RankState>)| {
+            let world = state.as_ref().and_then(|state| state.record.as_ref()?.world);
             let has_crashed =
-                status.as_ref().is_some_and(|status| matches!(status.exit, Some(Exit::Signal(_))));
-            has_crashed || world.is_some_and(|world| world != (rank, statuses.len() as u32))
+                state.as_ref().is_some_and(|state| matches!(state.exit, Some(Exit::Signal(_))));
+            has_crashed || world.is_some_and(|world| world != (rank, states.len() as u32))
         };
-        if (0..).zip(&statuses).any(is_fatal) {
+        if (0..).zip(&states).any(is_fatal) {
             return Ok(true);
         }
         if !std::mem::replace(&mut self.has_seen_failure, true) {
@@ -237,7 +240,7 @@ impl Watch {
     }
 
     /// After a job that has succeeded it may have work of its own, which only the user's limits cut short.
-    fn launchers_grace(&self, ending: &Ending, now: &Statuses, age: Duration) -> Option<Duration> {
+    fn launchers_grace(&self, ending: &Ending, now: &States, age: Duration) -> Option<Duration> {
         let Limits { timeout, stall, .. } = self.limits;
         match ending {
             Ending::Lingering if now.iter().flatten().all(|it| it.gone && !it.has_failed()) => {
@@ -253,7 +256,7 @@ impl Watch {
     fn look(&mut self, job: &mut Job, owner: &dyn Owner) -> Result<Option<Ending>, Halt> {
         let asked = job.age();
         let silent = job.order(Action::Report)?;
-        let (now, age) = (job.statuses(), job.age());
+        let (now, age) = (job.states(), job.age());
         if let Some(ending) = unless_the_launcher_ends(job, &now)
             && let Some(grace) = self.launchers_grace(&ending, &now, age)
         {
@@ -292,14 +295,14 @@ impl Watch {
         }
 
         if has_moved {
-            let quiet = now.iter().flatten().map(|status| status.activity.quiet).min();
+            let quiet = now.iter().flatten().map(|state| state.activity.quiet).min();
             self.still_since = (age.saturating_sub(quiet.unwrap_or(age)), false);
         } else if let (since, false) = self.still_since
             && age - since >= LONG_SILENCE
             && self.limits.stall.is_none_or(|stall| stall > LONG_SILENCE)
         {
             self.still_since.1 = true;
-            owner.on_silence(now.clone(), age - since);
+            owner.on_silence(job.statuses(), age - since);
         }
         // A proof that is under way gets a little longer, since it says more.
         let grace = if self.proof.is_under_way() { MIN_GRACE } else { Duration::ZERO };
@@ -345,7 +348,7 @@ impl Watch {
         &mut self,
         job: &mut Job,
         owner: &dyn Owner,
-        now: &[Option<Status>],
+        now: &[Option<RankState>],
         silent: &[u32],
         ages: Range<Duration>,
     ) -> Result<Option<WaitsFor>, Halt> {
@@ -360,21 +363,22 @@ impl Watch {
         } else if !self.is_unprovable
             && let Some(stuck) = self.proof.advance(now, ages)
         {
+            log::debug!("a cycle has held among ranks {:?}", stuck.keys());
             self.proof = Proof::default();
             match confirm::examine(job, owner, stuck, now)? {
-                Testimony::Refuted => {}
-                Testimony::Gap(function) => {
+                WitnessResult::Refuted => {}
+                WitnessResult::Gap(function) => {
                     self.is_unprovable = true;
                     self.notes.push(format!(
                         "No deadlock can be proved: the program can call {function}, which the recorder \
                          doesn't wrap in this MPI."
                     ));
                 }
-                Testimony::Known(stuck) => {
-                    self.has_all_stacks = stuck.len() == now.len();
+                WitnessResult::Known(stuck) => {
+                    self.has_all_backtraces = stuck.len() == now.len();
                     return Ok(Some(stuck));
                 }
-                Testimony::New(confirmation) => self.confirmation = Some(confirmation),
+                WitnessResult::New(confirmation) => self.confirmation = Some(confirmation),
             }
         }
         Ok(None)

@@ -5,8 +5,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::decode::Many;
+use crate::evidence::Libraries;
 use crate::evidence::outcome::Outcome;
-use crate::system::stack::{Libraries, MpiVersions, Versions};
+use crate::system::stack::{MpiVersions, Versions};
 use crate::util::text;
 
 /// What is expected, on the stacks that `hdf5` and `mpi` name.

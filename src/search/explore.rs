@@ -6,18 +6,18 @@ use std::time::Duration;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::diagnose::{Diagnosis, Evidence};
-use crate::evidence::calls;
+use crate::diagnose::Diagnosis;
 use crate::evidence::event::{Event, Site};
 use crate::evidence::fault::{Effect, Fault};
 use crate::evidence::outcome::HangKind;
+use crate::evidence::{Evidence, calls};
 
 /// Long enough for the other ranks to get as far as they can without this one.
 const DELAY: Duration = Duration::from_millis(100);
 
 /// A fault, and the HDF5 call in which it strikes.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Probe {
+pub struct FaultToTry {
     pub fault: Fault,
     pub within: Option<String>,
 }
@@ -33,7 +33,7 @@ pub fn sites(evidence: &Evidence) -> Vec<Vec<Site>> {
 
 /// The failures and the delays to try: at each site of the first and the last rank, and of another
 /// where it makes a call that the last doesn't.
-pub fn probes(sites: &[Vec<Site>]) -> [Vec<Probe>; 2] {
+pub fn faults_to_try(sites: &[Vec<Site>]) -> [Vec<FaultToTry>; 2] {
     let (mut chosen, mut covered) = (Vec::new(), HashSet::new());
     let last = sites.len().saturating_sub(1);
     for rank in [0, last].into_iter().chain(1..last).unique().take(sites.len()) {
@@ -42,7 +42,7 @@ pub fn probes(sites: &[Vec<Site>]) -> [Vec<Probe>; 2] {
             chosen.extend((is_new || rank == last).then_some((rank as u32, site)));
         }
     }
-    let probe = |&(rank, site): &(u32, &Site), effect| Probe {
+    let to_try = |&(rank, site): &(u32, &Site), effect| FaultToTry {
         fault: Fault {
             call: site.call.clone(),
             ranks: Some([rank].into_iter().collect()),
@@ -58,8 +58,8 @@ pub fn probes(sites: &[Vec<Site>]) -> [Vec<Probe>; 2] {
         false => Effect::Fail,
     };
     [
-        chosen.iter().map(|place| probe(place, failure(place.1))).collect(),
-        chosen.iter().map(|place| probe(place, Effect::Delay(DELAY))).collect(),
+        chosen.iter().map(|place| to_try(place, failure(place.1))).collect(),
+        chosen.iter().map(|place| to_try(place, Effect::Delay(DELAY))).collect(),
     ]
 }
 
@@ -132,7 +132,7 @@ mod tests {
             vec![open],
         ];
         let [failures, delays] =
-            probes(&sites).map(|all| all.iter().map(|p| p.fault.to_string()).collect_vec());
+            faults_to_try(&sites).map(|all| all.iter().map(|p| p.fault.to_string()).collect_vec());
         assert_eq!(
             failures,
             [
@@ -143,6 +143,6 @@ mod tests {
             ]
         );
         assert_eq!(delays[3], "MPI_File_write_at@rank=1,nth=3,do=delay:100ms");
-        assert_eq!(probes(&[]), [[], []]);
+        assert_eq!(faults_to_try(&[]), [[], []]);
     }
 }

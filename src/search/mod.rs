@@ -13,5 +13,5 @@ mod testing;
 pub mod trials;
 
 pub use difference::Difference;
-pub use failure::{Clue, Failure};
+pub use failure::Failure;
 pub use rate::Rate;

@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 
 use super::Failure;
-use super::trials::{Bench, Pace, Tally, enough};
+use super::trials::{Pace, RunsTrials, Tally, enough};
 
 const HITS: usize = 2;
 const LEAST_SHARE: f64 = 1.0 / 3.0;
@@ -79,14 +79,14 @@ impl<S: Reducible> Reduction<S> {
     }
 
     /// If it is stopped, the best so far still shows the failure.
-    pub fn run<B: Bench<S>>(&mut self, bench: &mut B) -> Result<(), B::Stop> {
-        while self.round(bench, false)? || self.round(bench, true)? {}
+    pub fn run<B: RunsTrials<S>>(&mut self, runner: &mut B) -> Result<(), B::Stop> {
+        while self.round(runner, false)? || self.round(runner, true)? {}
         loop {
             let limit = FRESH_TRIALS.max(3 * self.patience(true));
             while self.fresh.0.len()
                 < if self.fresh.hits(&self.failure) == 0 { limit } else { FRESH_TRIALS }
             {
-                let seen = bench.trials(self.best(), self.pace)?;
+                let seen = runner.trials(self.best(), self.pace)?;
                 self.fresh.0.extend(seen);
             }
             if self.fresh.hits(&self.failure) > 0 || self.kept.len() == 1 {
@@ -107,12 +107,16 @@ impl<S: Reducible> Reduction<S> {
     }
 
     /// Tries each cut once, and returns whether any was kept. A careful round ends at the first.
-    fn round<B: Bench<S>>(&mut self, bench: &mut B, is_careful: bool) -> Result<bool, B::Stop> {
+    fn round<B: RunsTrials<S>>(
+        &mut self,
+        runner: &mut B,
+        is_careful: bool,
+    ) -> Result<bool, B::Stop> {
         let (before, mut cuts, mut at) = (self.kept.len(), self.best().cuts(is_careful), 0);
         while let Some(cut) = cuts.get(at) {
             let patience = self.patience(is_careful) * if S::thins_a_race(cut) { 3 } else { 1 };
             match self.best().cut(cut, &self.failure) {
-                Some(smaller) if self.still_fails(bench, &smaller, patience)? => {
+                Some(smaller) if self.still_fails(runner, &smaller, patience)? => {
                     self.kept.push(smaller);
                     cuts = if is_careful { Vec::new() } else { self.best().cuts(false) };
                 }
@@ -122,9 +126,9 @@ impl<S: Reducible> Reduction<S> {
         Ok(self.kept.len() > before)
     }
 
-    fn still_fails<B: Bench<S>>(
+    fn still_fails<B: RunsTrials<S>>(
         &mut self,
-        bench: &mut B,
+        runner: &mut B,
         subject: &S,
         patience: usize,
     ) -> Result<bool, B::Stop> {
@@ -137,7 +141,7 @@ impl<S: Reducible> Reduction<S> {
             if hits >= HITS || tally.misses(&self.failure) >= patience * (hits + 1) {
                 return Ok(hits >= HITS);
             }
-            tally.0.extend(bench.trials(subject, self.pace)?);
+            tally.0.extend(runner.trials(subject, self.pace)?);
         }
     }
 }
@@ -167,7 +171,7 @@ mod tests {
 
     /// It hangs at this rate while it has `c` and `f`; without `c` it always hangs, but elsewhere.
     fn reduce(rate: f64, seed: u64, budget: usize) -> String {
-        let mut bench = Simulation::new(seed, budget, |steps: &String, _| {
+        let mut runner = Simulation::new(seed, budget, |steps: &String, _| {
             match (steps.contains('c'), steps.contains('f')) {
                 (true, true) => vec![(rate, failure(Outcome::Hang, "wanted", &[]))],
                 (true, false) => Vec::new(),
@@ -175,9 +179,9 @@ mod tests {
             }
         });
         let (original, mut trials) = ("abcdefgh".to_owned(), Tally::default());
-        trials.measure(&mut bench, &original, 200).unwrap();
+        trials.measure(&mut runner, &original, 200).unwrap();
         let mut reduction = Reduction::new(original, &trials).unwrap();
-        let _ = reduction.run(&mut bench);
+        let _ = reduction.run(&mut runner);
         reduction.best().clone()
     }
 

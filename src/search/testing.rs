@@ -1,8 +1,9 @@
-//! A bench on which failures are drawn by lot.
+//! A runner whose failures are drawn by lot.
 
+use super::Failure;
 use super::fix::work::Work;
-use super::trials::{Bench, Pace, Seen};
-use super::{Clue, Failure};
+use super::trials::{Pace, RunsTrials, TrialSummary};
+use crate::diagnose::Clue;
 use crate::evidence::outcome::Outcome;
 
 pub fn failure(outcome: Outcome, key: &str, clues: &[Clue]) -> Failure {
@@ -27,10 +28,10 @@ impl<M> Simulation<M> {
     }
 }
 
-impl<S, M: Fn(&S, Pace) -> Vec<(f64, Failure)>> Bench<S> for Simulation<M> {
+impl<S, M: Fn(&S, Pace) -> Vec<(f64, Failure)>> RunsTrials<S> for Simulation<M> {
     type Stop = ();
 
-    fn trials(&mut self, subject: &S, pace: Pace) -> Result<Vec<Seen>, ()> {
+    fn trials(&mut self, subject: &S, pace: Pace) -> Result<Vec<TrialSummary>, ()> {
         if self.launches == self.budget {
             return Err(());
         }
@@ -38,7 +39,7 @@ impl<S, M: Fn(&S, Pace) -> Vec<(f64, Failure)>> Bench<S> for Simulation<M> {
         let struck =
             (self.model)(subject, pace).into_iter().find(|(chance, _)| self.dice.f64() < *chance);
         let failure = struck.map(|(_, failure)| failure);
-        Ok(vec![Seen {
+        Ok(vec![TrialSummary {
             pace,
             seconds: 1.0,
             seed: None,

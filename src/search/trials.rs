@@ -21,16 +21,16 @@ pub enum Pace {
 }
 
 /// Runs subjects of type `S`.
-pub trait Bench<S: ?Sized> {
+pub trait RunsTrials<S: ?Sized> {
     /// Why a search has to stop, such as that its time is up.
     type Stop;
 
     /// One trial, or several side by side.
-    fn trials(&mut self, subject: &S, pace: Pace) -> Result<Vec<Seen>, Self::Stop>;
+    fn trials(&mut self, subject: &S, pace: Pace) -> Result<Vec<TrialSummary>, Self::Stop>;
 }
 
 #[derive(Clone, Debug)]
-pub struct Seen {
+pub struct TrialSummary {
     pub pace: Pace,
     pub seconds: f64,
     pub seed: Option<u32>,
@@ -42,15 +42,16 @@ pub struct Seen {
 
 /// The trials of one subject.
 #[derive(Clone, Debug, Default)]
-pub struct Tally(pub Vec<Seen>);
+pub struct Tally(pub Vec<TrialSummary>);
 
 impl Tally {
-    pub fn at(&self, pace: Pace) -> impl Iterator<Item = &Seen> {
+    pub fn at(&self, pace: Pace) -> impl Iterator<Item = &TrialSummary> {
         self.0.iter().filter(move |seen| seen.pace == pace)
     }
 
     pub fn counts(&self) -> Counts {
-        let outcome = |seen: &Seen| seen.failure.as_ref().map_or(Outcome::Pass, |f| f.outcome);
+        let outcome =
+            |seen: &TrialSummary| seen.failure.as_ref().map_or(Outcome::Pass, |f| f.outcome);
         self.0.iter().map(outcome).collect()
     }
 
@@ -74,7 +75,7 @@ impl Tally {
     }
 
     /// The share of the trials at this pace that pass `test`.
-    pub fn share(&self, pace: Pace, test: impl Fn(&Seen) -> bool) -> f64 {
+    pub fn share(&self, pace: Pace, test: impl Fn(&TrialSummary) -> bool) -> f64 {
         self.at(pace).filter(|seen| test(seen)).count() as f64 / self.at(pace).count().max(1) as f64
     }
 
@@ -93,9 +94,9 @@ impl Tally {
 
     /// Learns how a subject fails, and about how often. It gives up after `patience` trials without
     /// a failure, of which two in three are perturbed.
-    pub fn measure<S: ?Sized, B: Bench<S>>(
+    pub fn measure<S: ?Sized, B: RunsTrials<S>>(
         &mut self,
-        bench: &mut B,
+        runner: &mut B,
         subject: &S,
         patience: usize,
     ) -> Result<(), B::Stop> {
@@ -108,7 +109,7 @@ impl Tally {
                 .next(Quota { plain: limit.div_ceil(3), perturbed: limit - limit.div_ceil(3) })
             {
                 Some(pace) if most < ENOUGH_FAILURES && !is_unusable => {
-                    self.0.extend(bench.trials(subject, pace)?)
+                    self.0.extend(runner.trials(subject, pace)?)
                 }
                 _ => return Ok(()),
             }
@@ -116,7 +117,7 @@ impl Tally {
     }
 }
 
-impl Seen {
+impl TrialSummary {
     /// An unusable trial has neither failed nor passed.
     pub fn has_failed(&self) -> bool {
         self.failure.as_ref().is_some_and(|failure| failure.outcome != Outcome::Unusable)

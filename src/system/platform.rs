@@ -9,9 +9,10 @@ use itertools::Itertools;
 use procfs::Current;
 use serde::{Deserialize, Serialize};
 
+use crate::evidence::Libraries;
 use crate::inspect::backtrace;
 use crate::system::privacy;
-use crate::system::stack::{Family, Libraries, QUERY_LIMIT, prefix, settings};
+use crate::system::stack::{Family, QUERY_LIMIT, prefix, settings};
 use crate::util::{os, text};
 
 /// In the run directory.

@@ -1,7 +1,7 @@
-//! What every other module may use: errors, Linux, sets of ranks, and wording.
+//! What every other module may use: errors, the log, Linux, sets of ranks, and wording.
 
 mod error;
-pub mod flags;
+pub mod logging;
 pub mod os;
 pub mod ranks;
 #[cfg(test)]

@@ -1,126 +1,95 @@
-//! What `fix`, `reduce` and `explore` share: their flags, their time budget, and their trials.
+//! What `fix`, `reduce` and `explore` share: their trials, within a time budget.
 
 use std::collections::HashMap;
-use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-use super::experiment::{Experiment, Request, Requested};
-use super::lab::{Lab, LabArgs, Point, Station};
-use super::progress::Ticker;
-use super::subject::{Changes, OneStack, RankCount, count};
-use super::{catch_interrupts, requester};
-use crate::diagnose::{Diagnosis, Evidence};
+use super::frontend::requester;
+use super::run_set::{Obstacle, RunId, RunSet, TrialRunner};
+use super::spec::{CheckedRun, LoadedSubject};
+use super::{Frontend, RunSetRequest, RunSpec, Stopped, signals};
+use crate::evidence::Evidence;
 use crate::evidence::fault::Effect;
-use crate::evidence::outcome::{Outcome, REPEATS};
-use crate::report::inquiry::Inquiry;
+use crate::evidence::outcome::Outcome;
+use crate::report::search_summary::SearchSummary;
 use crate::report::{self, Report, Run, State, Trial};
-use crate::run::{Listener, Perturbation, RunDirectory};
-use crate::scenario::Overrides;
+use crate::run::{Examined, Listener, Options, Perturbation, RunDirectory};
 use crate::scenario::edit::{Edit, Editable};
 use crate::search::Failure;
-use crate::search::fix::work::{Files, Work};
-use crate::search::trials::{Pace, Seen};
-use crate::system::stack::{Requester, Stack};
-use crate::util::os::lock;
-use crate::util::{Error, os, text};
+use crate::search::fix::work::Work;
+use crate::search::trials::{Pace, TrialSummary};
+use crate::system::stack::{Family, Stack};
+use crate::util::Error;
+use crate::util::os::{self, lock};
 
+/// The label of the run of the subject as it was given.
+pub const ORIGINAL: &str = "original";
 /// For a command with no limit of its own, which one trial could otherwise use the budget up on.
 const STALL: Duration = Duration::from_secs(60);
 
-#[derive(clap::Args)]
-pub struct SearchArgs {
-    #[command(flatten)]
-    pub experiment: Experiment,
-
-    #[command(flatten)]
-    ranks: RankCount,
-
-    #[command(flatten)]
-    stack: OneStack,
-
-    /// Stop after this long, and report the best so far
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = text::parse_duration)]
-    budget: Duration,
-
-    /// The number of a candidate's trials to run at a time
-    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = count(1..=1024))]
+/// What every search with a budget is asked.
+pub struct SearchRequest {
+    pub spec: RunSpec,
+    pub budget: Duration,
+    /// How many of a candidate's trials run at a time.
     pub jobs: u32,
-
-    #[command(flatten)]
-    lab: LabArgs,
+    pub runs: RunSetRequest,
 }
 
-#[derive(clap::Args)]
-pub struct Patience {
-    /// How often to try the subject before saying that it doesn't fail
-    #[arg(long, value_name = "N", default_value_t = 90, value_parser = count(REPEATS))]
-    pub repeat: u32,
-}
-
-impl SearchArgs {
-    pub fn request(&self) -> Result<Request, Error> {
-        self.experiment.request(self.ranks.given, self.jobs)
-    }
-
-    /// The scenario with all that the command line adds to it; `None` for a program.
-    pub fn editable(&self, request: &Request) -> Result<Option<Editable>, Error> {
-        let Requested::Scenario(source, _) = &request.subject else { return Ok(None) };
-        let Experiment { named, conditions, .. } = &self.experiment;
-        let overrides = Overrides { ranks: self.ranks.given, set: named.changes.set.clone() };
-        let env = conditions
-            .variables()?
-            .into_iter()
-            .map(|(name, value)| Edit::new(format!("env.{name}"), value));
+impl SearchRequest {
+    /// The scenario with all that the request adds to it; `None` for a program.
+    pub(super) fn editable(&self, checked: &CheckedRun) -> Result<Option<Editable>, Error> {
+        let LoadedSubject::Scenario(source, _) = &checked.subject else { return Ok(None) };
+        let variable = |(name, value)| Edit::new(format!("env.{name}"), value);
+        let env = self.spec.variables()?.into_iter().map(variable);
         let timeout =
-            conditions.timeout.map(|limit| Edit::new("timeout", humantime::format_duration(limit)));
-        let editable = Editable::open(source, &overrides)?.with_faults(&named.changes.faults)?;
+            self.spec.timeout.map(|limit| Edit::new("timeout", humantime::format_duration(limit)));
+        let editable =
+            Editable::open(source, &self.spec.overrides())?.with_faults(&self.spec.faults)?;
         Ok(Some(editable.edited(&env.chain(timeout).collect::<Vec<_>>())?))
     }
 
-    /// The subject as it was given, or this draft in its place.
-    pub fn point(&self, label: String, editable: Option<&Editable>) -> Point {
-        let (experiment, stack) = (self.experiment.clone(), self.stack.choice.clone());
-        let mut point = Point { label, experiment, ranks: self.ranks.given, stack };
-        if let Some(editable) = editable {
-            point.ranks = None;
-            point.experiment.conditions.env.clear();
-            point.experiment.named.changes = Changes::default();
-            point.experiment.named.source = Some(editable.source.clone());
+    /// The run as it was asked for, or with this scenario in place of its subject.
+    pub(super) fn spec_for(&self, editable: Option<&Editable>) -> RunSpec {
+        let Some(editable) = editable else { return self.spec.clone() };
+        let (ranks, env, set, faults) = Default::default();
+        RunSpec {
+            source: Some(editable.source.clone()),
+            ranks,
+            env,
+            set,
+            faults,
+            ..self.spec.clone()
         }
-        point
     }
 
-    /// Gives `search` a bench on which the `original` is ready, and starts the clock.
-    pub fn search<T>(
+    /// Prepares the `original`, starts the clock, lets `work` search, and saves its report.
+    pub(super) fn carry_out<R: Report>(
         &self,
-        verb: &str,
-        request: &Request,
-        original: &Point,
-        search: impl FnOnce(&mut Bench) -> Result<T, Error>,
-    ) -> Result<T, Error> {
-        self.stack.choice.check()?;
-        let (stopped, is_out_of_time) = (catch_interrupts()?, AtomicBool::new(false));
-        let requester = requester(&stopped);
-        let directory = RunDirectory::create_for_runs(self.lab.out.as_deref(), verb)?;
-        let mut lab = Lab::new(&self.lab, &directory, &requester);
-        let (stack, station) = (lab.stack(&original.stack)?, lab.insist(original, self.jobs)?);
-        let mut bench = Bench {
-            args: self,
+        checked: &CheckedRun,
+        original: &RunSpec,
+        frontend: &dyn Frontend,
+        work: impl FnOnce(&mut BudgetedRuns) -> Result<Stopped<R>, Error>,
+    ) -> Result<Stopped<R>, Error> {
+        self.spec.stack.check()?;
+        let (stopped, is_out_of_time) = (signals::catch_interrupts()?, AtomicBool::new(false));
+        let requester = requester(frontend, &stopped);
+        let directory = RunDirectory::create_for_runs(self.runs.out.as_deref(), R::COMMAND)?;
+        let mut runner = RunSet::new(&self.runs, &directory, &requester);
+        let (stack, run) =
+            (runner.stack(&original.stack)?, runner.prepare(ORIGINAL, original, self.jobs)?);
+        let (family, run) = (run.prepared.launcher.family, runner.add(run));
+        let surroundings = Surroundings {
             directory: &directory,
-            requester: &requester,
+            stack: &stack,
+            family,
+            frontend,
+            stopped: &stopped,
             is_out_of_time: &is_out_of_time,
-            lab,
-            stack,
-            subject: request.describe(),
-            original: original.label.clone(),
-            stations: HashMap::from([(original.label.clone(), station)]),
-            ticker: Ticker::new(),
-            started: Instant::now(),
-            is_cut_short: false,
         };
-        std::thread::scope(|scope| {
+        let mut runs = BudgetedRuns::new(surroundings, &mut runner, run, checked.describe());
+        let Stopped { report, ended } = std::thread::scope(|scope| {
             let (_searching, ended) = mpsc::channel::<()>();
             let (stopped, is_out_of_time, budget) = (&stopped, &is_out_of_time, self.budget);
             scope.spawn(move || {
@@ -129,116 +98,139 @@ impl SearchArgs {
                     stopped.store(true, Relaxed);
                 }
             });
-            search(&mut bench)
-        })
+            work(&mut runs)
+        })?;
+        let saved = directory.publish(&report).map_err(Error::from);
+        Ok(Stopped { report, ended: saved.and(ended) })
     }
 }
 
-pub struct Bench<'a> {
-    args: &'a SearchArgs,
+/// Where a search takes place, and what stops it.
+#[derive(Clone, Copy)]
+pub struct Surroundings<'a> {
     pub directory: &'a RunDirectory,
-    /// It counts as interrupted when the time is up.
-    pub requester: &'a Requester<'a>,
-    is_out_of_time: &'a AtomicBool,
-    lab: Lab<'a>,
-    pub stack: Rc<Stack>,
+    pub stack: &'a Stack,
+    /// The launcher's family of MPI.
+    pub family: &'static Family,
+    pub frontend: &'a dyn Frontend,
+    /// Set by an interrupt, or when the time is up; and then the second is set too.
+    pub stopped: &'a AtomicBool,
+    pub is_out_of_time: &'a AtomicBool,
+}
+
+/// The runs of one search, by their labels.
+pub struct BudgetedRuns<'a> {
+    pub surroundings: Surroundings<'a>,
+    runner: &'a mut dyn TrialRunner,
     subject: report::Subject,
-    original: String,
-    /// By their labels.
-    stations: HashMap<String, Station>,
-    ticker: Ticker,
+    runs: HashMap<String, RunId>,
+    jobs: u32,
     started: Instant,
     is_cut_short: bool,
 }
 
-type Examine<'e, T> = &'e (dyn Fn(&Trial, Option<&Diagnosis>, Option<&Evidence>) -> T + Sync);
-type ExamineWithFiles<'e, T> =
-    &'e (dyn Fn(&Trial, Option<&Diagnosis>, Option<&Evidence>, &Files) -> T + Sync);
+/// Some trials of one run.
+pub struct Batch<'a> {
+    pub label: &'a str,
+    pub spec: &'a RunSpec,
+    pub pace: Pace,
+    pub trials: u32,
+    /// Whether a program's writes and its files are measured.
+    pub measures_files: bool,
+}
 
+type Examine<'e, T> = &'e (dyn Fn(&Examined) -> T + Sync);
+
+/// Keeps what a search makes of each trial, and shows the progress.
 struct Examiner<'e, T> {
-    examine: ExamineWithFiles<'e, T>,
+    examine: Examine<'e, T>,
     results: Mutex<Vec<T>>,
-    ticker: &'e Ticker,
+    frontend: &'e dyn Frontend,
     label: &'e str,
 }
 
 impl<T: Send> Listener for Examiner<'_, T> {
-    fn examined(
-        &self,
-        trial: &Trial,
-        diagnosis: Option<&Diagnosis>,
-        evidence: Option<&Evidence>,
-        files: &Files,
-    ) {
-        let result = (self.examine)(trial, diagnosis, evidence, files);
+    fn examined(&self, examined: &Examined) {
+        let result = (self.examine)(examined);
         lock(&self.results).push(result);
     }
 
     fn trial_ended(&self, run: &Run, trial: &Trial) {
-        self.ticker.tick(self.label, &run.counts, trial.outcome);
+        self.frontend.tick(self.label, &run.counts, trial.outcome);
     }
 
     fn notice(&self, words: &str) {
-        self.ticker.say(&format!("h5repro: {words}"));
+        self.frontend.notice(words);
     }
 }
 
-impl Bench<'_> {
-    pub fn original(&mut self) -> &mut Station {
-        self.stations.get_mut(&self.original).expect("it was opened first")
+impl<'a> BudgetedRuns<'a> {
+    /// The runner has the `original` ready.
+    pub fn new(
+        surroundings: Surroundings<'a>,
+        runner: &'a mut dyn TrialRunner,
+        original: RunId,
+        subject: report::Subject,
+    ) -> Self {
+        let (jobs, runs) = (runner.options(original).jobs, [(ORIGINAL.into(), original)].into());
+        Self {
+            surroundings,
+            runner,
+            subject,
+            runs,
+            jobs,
+            started: Instant::now(),
+            is_cut_short: false,
+        }
+    }
+
+    /// The options of the original's next trials.
+    pub fn original_options(&mut self) -> &mut Options {
+        self.runner.options(self.runs[ORIGINAL])
     }
 
     pub fn report_of(&self, label: &str) -> Option<&Run> {
-        self.stations.get(label).map(|station| &station.report)
+        self.runs.get(label).map(|&run| self.runner.report(run))
     }
 
-    /// Runs `count` trials, and returns what `examine` makes of each; or else why there can be none.
+    pub fn say(&self, line: &str) {
+        self.surroundings.frontend.say(line);
+    }
+
+    /// Fails if the search has to stop.
+    pub fn check(&self) -> Result<(), Error> {
+        if self.surroundings.stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    /// Runs the trials, and returns what `examine` makes of each; or else why there can be none.
     pub fn examine<T: Send>(
         &mut self,
-        point: &Point,
-        trials: (Pace, u32),
+        Batch { label, spec, pace, trials, measures_files }: Batch,
         examine: Examine<T>,
-    ) -> Result<Result<Vec<T>, String>, Error> {
-        self.run(point, trials, false, &|trial, diagnosis, evidence, _| {
-            examine(trial, diagnosis, evidence)
-        })
-    }
-
-    fn run<T: Send>(
-        &mut self,
-        point: &Point,
-        (pace, count): (Pace, u32),
-        measures_files: bool,
-        examine: ExamineWithFiles<T>,
-    ) -> Result<Result<Vec<T>, String>, Error> {
-        self.requester.check()?;
-        if !self.stations.contains_key(&point.label) {
-            let station = self.lab.open(point, self.args.jobs);
+    ) -> Result<Result<Vec<T>, Obstacle>, Error> {
+        self.check()?;
+        if !self.runs.contains_key(label) {
+            let opened = self.runner.open(label, spec, self.jobs);
             // Ctrl-C also reaches a compiler.
-            self.requester.check()?;
-            match station? {
-                Ok(station) => self.stations.insert(point.label.clone(), station),
+            self.check()?;
+            match opened? {
+                Ok(run) => self.runs.insert(label.into(), run),
                 Err(obstacle) => return Ok(Err(obstacle)),
             };
         }
-        let station = self.stations.get_mut(&point.label).expect("it is open");
-        let options = &mut station.options;
+        let options = self.runner.options(self.runs[label]);
         if options.limits.timeout.or(options.limits.stall).is_none() {
             (options.limits.stall, options.limits.is_stall_assumed) = (Some(STALL), true);
         }
         options.requires_faults = false;
         options.measures_files = measures_files;
         options.perturbation = match pace {
-            Pace::Plain => point.experiment.conditions.perturbation(),
+            Pace::Plain => spec.perturbation(),
             Pace::Perturbed => Perturbation::Fresh,
         };
-        let examiner = Examiner {
-            examine,
-            results: Mutex::default(),
-            ticker: &self.ticker,
-            label: &point.label,
-        };
-        let ran = self.lab.run(station, count, &examiner);
+        let frontend = self.surroundings.frontend;
+        let examiner = Examiner { examine, results: Mutex::default(), frontend, label };
+        let ran = self.runner.add_trials(self.runs[label], trials, &examiner);
         let results = examiner.results.into_inner().expect("a panic ends the program");
         match ran {
             // What has finished counts, and the search stops at its next trial.
@@ -250,8 +242,14 @@ impl Bench<'_> {
         }
     }
 
-    pub fn trials(&mut self, point: &Point, pace: Pace) -> Result<Vec<Seen>, Error> {
-        let seen = |failure| Seen {
+    /// Runs as many trials as may run at a time, for `fix` or `reduce`.
+    pub fn trials(
+        &mut self,
+        label: &str,
+        spec: &RunSpec,
+        pace: Pace,
+    ) -> Result<Vec<TrialSummary>, Error> {
+        let seen = |failure| TrialSummary {
             pace,
             seconds: 0.0,
             seed: None,
@@ -259,56 +257,46 @@ impl Bench<'_> {
             work: Work::default(),
             strikes: 0,
         };
-        let examine = |trial: &Trial,
-                       diagnosis: Option<&Diagnosis>,
-                       evidence: Option<&Evidence>,
-                       files: &Files| Seen {
+        let examine = |&Examined { trial, assessment, evidence, files }: &Examined| TrialSummary {
             seconds: trial.seconds,
             seed: trial.seed,
             work: evidence.map(|evidence| Work::of(evidence, files)).unwrap_or_default(),
             strikes: evidence.map_or(0, strikes),
-            ..seen(diagnosis.map(Failure::of))
+            ..seen(assessment.diagnosis.as_ref().map(|found| Failure::of(found, &assessment.clues)))
         };
-        let trials = self.run(point, (pace, self.args.jobs), true, &examine)?;
+        let batch = Batch { label, spec, pace, trials: self.jobs, measures_files: true };
+        let trials = self.examine(batch, &examine)?;
         Ok(trials.unwrap_or_else(|obstacle| vec![seen(Some(Failure::unusable(obstacle)))]))
     }
 
-    pub fn say(&self, words: &str) {
-        self.ticker.say(words);
-    }
-
     /// How the search has gone, given how it `ended`. Running out of time is no error.
-    pub fn inquiry(&mut self, ended: Result<(), Error>) -> (Inquiry, Result<(), Error>) {
+    pub fn search_summary(&self, ended: Result<(), Error>) -> (SearchSummary, Result<(), Error>) {
         let ended = ended.and(if self.is_cut_short { Err(Error::Interrupted) } else { Ok(()) });
         let (state, ended) = match ended {
             Ok(()) => (State::Finished, Ok(())),
-            Err(Error::Interrupted) if self.is_out_of_time.load(Relaxed) => {
+            Err(Error::Interrupted) if self.surroundings.is_out_of_time.load(Relaxed) => {
                 (State::OutOfTime, Ok(()))
             }
             error => (State::Interrupted, error),
         };
-        let original = self.original().report.clone();
-        let inquiry = Inquiry {
+        let original = self.runner.report(self.runs[ORIGINAL]).clone();
+        let search_summary = SearchSummary {
             state,
             subject: report::Subject { file: None, ..self.subject.clone() },
             ranks: original.setting.ranks,
             is_unusable: original.counts.usable() == 0 && original.counts.of(Outcome::Unusable) > 0,
-            launches: self.stations.values().map(|station| station.report.counts.total()).sum(),
+            launches: self.runs.values().map(|&run| self.runner.report(run).counts.total()).sum(),
             seconds: self.started.elapsed().as_millis() as f64 / 1000.0,
             stack: original.setting.stack,
             notes: original.notes,
-            directory: os::lossy(&self.directory.shown),
+            directory: os::lossy(&self.surroundings.directory.shown),
         };
-        (inquiry, ended)
-    }
-
-    pub fn publish(&self, report: &impl Report) -> Result<(), Error> {
-        self.ticker.clear();
-        Ok(self.args.lab.publish(report, self.directory)?)
+        (search_summary, ended)
     }
 }
 
-/// A delay only provokes a race, and a fix may well do without the call that it is in.
+/// How many faults have fired. A delay only provokes a race, and a fix
+/// may well do without the call that it is in.
 fn strikes(evidence: &Evidence) -> usize {
     let faults = evidence.faults.iter().zip(evidence.strikes());
     faults

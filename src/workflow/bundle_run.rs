@@ -8,16 +8,17 @@ use std::time::Duration;
 use anyhow::Context;
 use itertools::Itertools;
 
-use super::complain;
-use super::experiment::Experiment;
+use super::{Frontend, RunSpec};
 use crate::diagnose;
 use crate::report::{self, C_FILE, Run, TRACE_FILE};
-use crate::scenario::{self, Source};
+use crate::scenario;
 use crate::util::os::Scratch;
 use crate::util::{Error, text};
-use crate::workflow::bundle::Bundle;
+use crate::workflow::bundle::{self, Bundle};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+/// What a bundle may bring besides its scenario.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumMessage, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum Trust {
     /// The variables that it gives the ranks
     Variables,
@@ -25,19 +26,21 @@ pub enum Trust {
     C,
 }
 
-pub struct Replay {
+/// A bundle that is being run again.
+pub struct BundleRun {
     pub theirs: Run,
     pub note: Option<String>,
     /// Where its C or its trace is.
     _source: Option<Scratch>,
 }
 
-impl Replay {
-    /// Makes the bundle's subject the experiment's, with its conditions where none are given.
+impl BundleRun {
+    /// Makes the bundle's subject the request's, with its conditions where none are given.
     pub fn adopt(
         path: &Path,
         trusted: &[Trust],
-        experiment: &mut Experiment,
+        spec: &mut RunSpec,
+        frontend: &dyn Frontend,
     ) -> Result<Self, Error> {
         let bundle = Bundle::open(path)?;
         let (run, setting) = (&bundle.run, &bundle.run.setting);
@@ -48,49 +51,54 @@ impl Replay {
                 setting.ranks
             )));
         }
-        complain(&format!("From {}: {} ({})", path.display(), run.summary, run.ground()));
+        frontend.say(&format!(
+            "From {}: {} ({})",
+            path.display(),
+            run.summary,
+            run.stack_and_ranks()
+        ));
         let scenario = bundle.scenario()?;
         let variables = scenario.as_ref().map_or(&setting.env, |(_, variables)| variables).clone();
         let is_trusted = trusted.contains(&Trust::Variables);
-        show("It brings these variables", &variables);
+        show(frontend, "It brings these variables", &variables);
         show(
+            frontend,
             "Its reporter's shell also had these, which are never used",
             setting.platform.as_ref().map_or(&[], |p| &p.variables),
         );
         let source = match scenario {
             Some((source, _)) => {
-                experiment.named.source = Some(source);
+                spec.source = Some(source);
                 None
             }
             // Its copy of the replayer is not used.
             None if setting.subject.is(TRACE_FILE)
                 && let Some(trace) = bundle.file(TRACE_FILE) =>
             {
-                Some(adopt_file(&bundle, TRACE_FILE, &trace, experiment)?)
+                Some(adopt_file(&bundle, TRACE_FILE, &trace, spec)?)
             }
-            None => Some(adopt_c(&bundle, trusted, experiment)?),
+            None => Some(adopt_c(&bundle, trusted, spec, frontend)?),
         };
 
-        let conditions = &mut experiment.conditions;
         let duration = |seconds: Option<f64>| -> Option<Duration> {
             text::parse_duration(&seconds?.to_string()).ok()
         };
-        conditions.timeout = conditions.timeout.or(duration(setting.timeout_seconds));
-        conditions.stall = conditions.stall.or(duration(setting.stall_seconds));
+        spec.timeout = spec.timeout.or(duration(setting.timeout_seconds));
+        spec.stall = spec.stall.or(duration(setting.stall_seconds));
         let mut seeds = run.trials.iter().filter_map(|trial| trial.seed).peekable();
-        conditions.perturb |= seeds.peek().is_some();
+        spec.perturb |= seeds.peek().is_some();
         if run.trials.len() > 1 {
-            conditions.seed = conditions.seed.or(seeds.all_equal_value().ok());
+            spec.seed = spec.seed.or(seeds.all_equal_value().ok());
         }
         if is_trusted {
-            conditions.env.splice(
+            spec.env.splice(
                 ..0,
                 variables.iter().map(|(name, value)| (name.clone(), Some(value.clone()))),
             );
         }
         let note = (!is_trusted && !variables.is_empty())
             .then(|| "The bundle's variables are not set; --trust variables sets them.".to_owned());
-        note.iter().for_each(|note| complain(note));
+        note.iter().for_each(|note| frontend.say(note));
         Ok(Self { theirs: bundle.run, note, _source: source })
     }
 
@@ -98,7 +106,8 @@ impl Replay {
         let signature =
             self.theirs.findings.first().map(|finding| finding.diagnosis.signature.clone());
         let same = ours.trials.iter().filter(|trial| trial.signature == signature).count();
-        let (there, trials) = (self.theirs.ground(), text::count(ours.counts.usable(), "trial"));
+        let (there, trials) =
+            (self.theirs.stack_and_ranks(), text::count(ours.counts.usable(), "trial"));
         let (matches, summary) = match &signature {
             _ if ours.counts.usable() == 0 => {
                 (None, "No trial could be compared with the bundle's.".into())
@@ -129,19 +138,20 @@ impl Replay {
     }
 }
 
-fn show(lead: &str, variables: &[(String, String)]) {
+fn show(frontend: &dyn Frontend, lead: &str, variables: &[(String, String)]) {
     if !variables.is_empty() {
         let lines = variables.iter().map(|(name, value)| {
             format!("\n    {}", text::shell_line([format!("{name}={value}")]))
         });
-        complain(&format!("{lead}:{}", lines.collect::<String>()));
+        frontend.say(&format!("{lead}:{}", lines.collect::<String>()));
     }
 }
 
 fn adopt_c(
     bundle: &Bundle,
     trusted: &[Trust],
-    experiment: &mut Experiment,
+    spec: &mut RunSpec,
+    frontend: &dyn Frontend,
 ) -> Result<Scratch, Error> {
     let subject = &bundle.run.setting.subject;
     let Some(c) = bundle.file(C_FILE).filter(|_| subject.is(C_FILE)) else {
@@ -151,7 +161,7 @@ fn adopt_c(
         )));
     };
     let arguments = text::shell_line(&subject.arguments);
-    complain(&format!(
+    frontend.say(&format!(
         "It brings this C, with the arguments [{arguments}]:\n{}",
         textwrap::indent(&c, "    ")
     ));
@@ -160,41 +170,35 @@ fn adopt_c(
             "nothing was run; if you trust the C above, add --trust c".into(),
         ));
     }
-    if experiment.words.is_empty() {
-        experiment.words = subject.arguments.iter().map(Into::into).collect();
+    if spec.words.is_empty() {
+        spec.words = subject.arguments.iter().map(Into::into).collect();
     }
-    adopt_file(bundle, C_FILE, &c, experiment)
+    adopt_file(bundle, C_FILE, &c, spec)
 }
 
 fn adopt_file(
     bundle: &Bundle,
     name: &str,
     content: &str,
-    experiment: &mut Experiment,
+    spec: &mut RunSpec,
 ) -> Result<Scratch, Error> {
     let directory = Scratch::new().with_context(|| format!("can't make a directory for {name}"))?;
     let file = directory.path().join(name);
     fs::write(&file, content).with_context(|| format!("can't write {}", file.display()))?;
-    experiment.named.path = Some(file);
-    experiment
-        .named
-        .changes
-        .faults
-        .splice(..0, bundle.run.faults.iter().map(|injection| injection.fault.clone()));
+    spec.path = Some(file);
+    spec.faults.splice(..0, bundle.run.faults.iter().map(|injection| injection.fault.clone()));
     Ok(directory)
 }
 
-/// For every command but `run`.
-pub fn scenario(path: &Path) -> Result<Source, Error> {
-    static SHOWN: std::sync::Once = std::sync::Once::new();
-    let (source, variables) = Bundle::open(path)?.scenario()?.ok_or_else(|| {
-        Error::Usage(format!(
-            "{} has no scenario; `h5repro run` and `h5repro report` take it",
-            path.display()
-        ))
-    })?;
-    SHOWN.call_once(|| {
-        show("The bundle's variables are not set, unless you give them with --env", &variables)
-    });
-    Ok(source)
+/// If the subject is a bundle, says that its variables are not set. `run` has its own way to do so.
+pub fn announce_bundle(path: &Path, frontend: &dyn Frontend) {
+    if bundle::is_one(path)
+        && let Ok(Some((_, variables))) = Bundle::open(path).and_then(|bundle| bundle.scenario())
+    {
+        show(
+            frontend,
+            "The bundle's variables are not set, unless you give them with --env",
+            &variables,
+        );
+    }
 }

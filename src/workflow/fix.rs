@@ -1,98 +1,92 @@
-//! `h5repro fix`
+//! `fix`: finds the smallest change that makes a subject pass.
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::bench::{Bench, Patience, SearchArgs};
-use super::experiment::Request;
-use super::lab::Point;
-use super::subject::{count, share};
+use super::budget::{BudgetedRuns, ORIGINAL, Surroundings};
+use super::spec::CheckedRun;
+use super::{Frontend, RunSpec, SearchRequest, Stopped};
 use crate::report::fixes::{Fixes, Trialled};
 use crate::scenario::edit::{Edit, Editable};
-use crate::search::fix::{Attempt, Candidate, Search, Standard, Verdict, Workshop};
-use crate::search::remedy::{self, Change, Ground, Keep, Variant};
-use crate::search::trials::{self, Pace, Seen, Tally};
-use crate::util::{Error, ExitStatus, os, text};
+use crate::search::fix::{Attempt, Candidate, CandidateFilter, Search, Standard, Verdict};
+use crate::search::remedy::{self, Change, Changeable, Keep, Variant};
+use crate::search::trials::{Pace, RunsTrials, Tally, TrialSummary};
+use crate::util::{Error, os, text};
 
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  h5repro fix split-meta.yaml
-  h5repro fix split-meta.yaml --keep driver
-  h5repro fix -n 4 --verify './check {trial_dir}/out.h5' -- ./app {trial_dir}/out.h5")]
-pub struct Args {
-    #[command(flatten)]
-    search: SearchArgs,
-
-    /// Don't change this, such as driver, fill.transfer, env or repairs; may be repeated
-    #[arg(long, value_name = "KNOB")]
-    keep: Vec<String>,
-
-    /// Go on until there are this many fixes [default: up to 3, none larger than the first]
-    #[arg(long, value_name = "N", value_parser = count(1..=100))]
-    fixes: Option<u32>,
-
-    /// The failure rate that a fix must be shown to stay under; less, if the subject fails rarely
-    #[arg(long, value_name = "RATE", default_value_t = 0.05, value_parser = share(0.000_01..=0.5))]
-    max_rate: f64,
-
-    /// How sure that is to be
-    #[arg(long, value_name = "P", default_value_t = 0.95, value_parser = share(0.5..=0.999_999))]
-    confidence: f64,
-
-    #[command(flatten)]
-    patience: Patience,
+pub struct Request {
+    pub search: SearchRequest,
+    /// The knobs that must not be changed.
+    pub keep: Vec<String>,
+    /// How many fixes to find, if not the default.
+    pub fixes: Option<u32>,
+    /// The failure rate that a fix must be shown to stay under, and how sure that is to be.
+    pub max_rate: f64,
+    pub confidence: f64,
+    /// How often to try the subject before saying that it doesn't fail.
+    pub patience: u32,
 }
 
-pub fn run(args: Args) -> Result<ExitStatus, Error> {
-    let request = args.search.request()?;
-    let editable = args.search.editable(&request)?;
-    let keep = Keep::new(&args.keep, editable.as_ref()).map_err(Error::Usage)?;
-    let original = args.search.point("original".into(), editable.as_ref());
-    args.search.search("fix", &request, &original, |bench| {
-        let changes = changes(bench, &request, editable.as_ref())?;
-        let variant = Variant { editable: editable.clone(), edits: Vec::new() };
-        let mut shop = Shop {
-            args: &args,
-            bench,
-            changes: &changes,
-            keep,
-            identities: HashSet::from([identity(&variant)]),
-            admitted: BTreeMap::from([(Candidate::new(), (variant, original.clone()))]),
-        };
-        let (mut tally, mut attempts) = (Tally::default(), Vec::new());
-        let ended = shop.search(&mut tally, &mut attempts);
-        let (inquiry, ended) = shop.bench.inquiry(ended);
-        let mut report = Fixes::new(inquiry, &tally, shop.standard(&tally), args.confidence);
-        let saved = attempts.iter().try_for_each(|attempt| shop.describe(attempt, &mut report));
-        report.conclude();
-        shop.bench.publish(&report)?;
-        ended.and(saved).map(|()| report.inquiry.status(!report.fixes.is_empty()))
+pub fn fix(request: &Request, frontend: &dyn Frontend) -> Result<Stopped<Fixes>, Error> {
+    let checked = request.search.spec.check(request.search.jobs)?;
+    let editable = request.search.editable(&checked)?;
+    let keep = Keep::new(&request.keep, editable.as_ref()).map_err(Error::Usage)?;
+    let original = request.search.spec_for(editable.as_ref());
+    request.search.carry_out(&checked, &original, frontend, |runs| {
+        search(request, &checked, editable, keep, runs)
     })
 }
 
-fn changes(
-    bench: &mut Bench,
+fn search(
     request: &Request,
+    checked: &CheckedRun,
+    editable: Option<Editable>,
+    keep: Keep,
+    runs: &mut BudgetedRuns,
+) -> Result<Stopped<Fixes>, Error> {
+    let changes = changes(runs, checked, editable.as_ref())?;
+    let spec = request.search.spec_for(editable.as_ref());
+    let variant = Variant { editable, edits: Vec::new() };
+    let mut runner = FixRunner {
+        request,
+        runs,
+        changes: &changes,
+        keep,
+        identities: HashSet::from([identity(&variant)]),
+        admitted: [(Candidate::new(), Admitted { variant, label: ORIGINAL.into(), spec })].into(),
+    };
+    let (mut tally, mut attempts) = (Tally::default(), Vec::new());
+    let ended = runner.search(&mut tally, &mut attempts);
+    let (search_summary, ended) = runner.runs.search_summary(ended);
+    let mut report =
+        Fixes::new(search_summary, &tally, runner.standard(&tally), request.confidence);
+    let saved = attempts.iter().try_for_each(|attempt| runner.describe(attempt, &mut report));
+    report.conclude();
+    Ok(Stopped { report, ended: ended.and(saved) })
+}
+
+/// The changes that apply to the subject on its stack.
+fn changes(
+    runs: &BudgetedRuns,
+    checked: &CheckedRun,
     editable: Option<&Editable>,
 ) -> Result<Vec<Change>, Error> {
+    let Surroundings { directory, stack, family, .. } = runs.surroundings;
     if editable.is_none() {
-        remedy::hint_files().try_for_each(|(name, text)| bench.directory.write(&name, &text))?;
+        remedy::hint_files().try_for_each(|(name, text)| directory.write(&name, &text))?;
     }
-    let family = bench.original().prepared.launcher.family;
     let variable = |name: &str| {
-        let given = request.options.env.iter().rfind(|(own, _)| own == name);
-        given.map(|(_, value)| value.clone()).or_else(|| bench.stack.variable(name))
+        let given = checked.options.env.iter().rfind(|(own, _)| own == name);
+        given.map(|(_, value)| value.clone()).or_else(|| stack.variable(name))
     };
-    let should_stop = || bench.requester.check().is_err();
-    let hints = &bench.directory.root;
-    Ok(remedy::changes(&Ground {
+    Ok(remedy::changes(&Changeable {
         editable,
         family,
         variable: &variable,
-        hints,
-        should_stop: &should_stop,
+        hints: &directory.root,
+        should_stop: &|| runs.check().is_err(),
     }))
 }
 
+/// What tells a variant from those that other changes come to.
 fn identity(variant: &Variant) -> String {
     variant
         .editable
@@ -100,34 +94,42 @@ fn identity(variant: &Variant) -> String {
         .map_or_else(|| format!("{:?}", variant.edits), |editable| editable.source.text.clone())
 }
 
-struct Shop<'a, 'b> {
-    args: &'a Args,
-    bench: &'a mut Bench<'b>,
+/// A candidate that is worth trials.
+struct Admitted {
+    variant: Variant,
+    label: String,
+    spec: RunSpec,
+}
+
+/// Turns the search's candidates into runs.
+struct FixRunner<'a, 'b> {
+    request: &'a Request,
+    runs: &'a mut BudgetedRuns<'b>,
     changes: &'a [Change],
     keep: Keep,
     identities: HashSet<String>,
-    admitted: BTreeMap<Candidate, (Variant, Point)>,
+    admitted: BTreeMap<Candidate, Admitted>,
 }
 
-impl<'a> Shop<'a, '_> {
-    /// Whatever stops it, its arguments have all that it has learnt.
+impl<'a> FixRunner<'a, '_> {
+    /// Measures the original, and tries candidates. Whatever stops it, its arguments have all that it has learnt.
     fn search(&mut self, original: &mut Tally, attempts: &mut Vec<Attempt>) -> Result<(), Error> {
-        original.measure(self, &Candidate::new(), self.args.patience.repeat as usize)?;
+        original.measure(self, &Candidate::new(), self.request.patience as usize)?;
         let Some(standard) = self.standard(original) else { return Ok(()) };
         let needed = standard.quota.plain + standard.quota.perturbed;
-        self.bench
+        self.runs
             .say(&format!("original: {}; a fix needs {needed} clean trials", original.counts()));
         let levers: Vec<_> = self.changes.iter().map(|change| change.lever).collect();
         let mut search =
-            Search::new(&levers, original, standard, self.args.fixes.map(|n| n as usize));
+            Search::new(&levers, original, standard, self.request.fixes.map(|n| n as usize));
         let ended = search.run(self);
         *attempts = search.attempts;
         ended
     }
 
     fn standard(&self, original: &Tally) -> Option<Standard> {
-        let has_failed = original.0.iter().any(Seen::has_failed);
-        has_failed.then(|| Standard::new(original, self.args.max_rate, self.args.confidence))
+        let has_failed = original.0.iter().any(TrialSummary::has_failed);
+        has_failed.then(|| Standard::new(original, self.request.max_rate, self.request.confidence))
     }
 
     fn changes(&self, candidate: &Candidate) -> Vec<&'a Change> {
@@ -135,13 +137,14 @@ impl<'a> Shop<'a, '_> {
     }
 
     fn original(&self) -> Option<&Editable> {
-        self.admitted[&Candidate::new()].0.editable.as_ref()
+        self.admitted[&Candidate::new()].variant.editable.as_ref()
     }
 
     /// Adds the attempt to the report, and writes its scenario if it is a fix.
     fn describe(&self, attempt: &Attempt, report: &mut Fixes) -> Result<(), Error> {
-        let (Variant { editable, edits }, Point { label, .. }) = &self.admitted[&attempt.candidate];
-        let directory = self.bench.report_of(label).and_then(|run| run.setting.directory.clone());
+        let Admitted { variant: Variant { editable, edits }, label, .. } =
+            &self.admitted[&attempt.candidate];
+        let directory = self.runs.report_of(label).and_then(|run| run.setting.directory.clone());
         let trialled = Trialled::new(label, edits, &attempt.tally, directory);
         let fix = match attempt.verdict {
             Verdict::Fix => {
@@ -153,7 +156,7 @@ impl<'a> Shop<'a, '_> {
             }
         };
         let (Some(fixed), Some(original)) = (editable, self.original()) else {
-            fix.data_checked = self.args.search.experiment.verify.is_some();
+            fix.data_checked = self.request.search.spec.verify.is_some();
             return Ok(());
         };
         fix.data_checked = remedy::checks_data(&fixed.scenario);
@@ -164,23 +167,25 @@ impl<'a> Shop<'a, '_> {
             Edit::new("name", format!("{name}-fix-{}", fix.number)),
             Edit::new("description", format!("{name}, changed by h5repro fix: {label}")),
         ];
-        self.bench
+        self.runs
+            .surroundings
             .directory
             .write(&file, &fixed.titled(&head, &["expect=pass".into()])?.source.text)?;
-        fix.scenario = Some(os::lossy(self.bench.directory.root.join(file)));
+        fix.scenario = Some(os::lossy(self.runs.surroundings.directory.root.join(file)));
         Ok(())
     }
 }
 
-impl trials::Bench<Candidate> for Shop<'_, '_> {
+impl RunsTrials<Candidate> for FixRunner<'_, '_> {
     type Stop = Error;
 
-    fn trials(&mut self, candidate: &Candidate, pace: Pace) -> Result<Vec<Seen>, Error> {
-        self.bench.trials(&self.admitted[candidate].1, pace)
+    fn trials(&mut self, candidate: &Candidate, pace: Pace) -> Result<Vec<TrialSummary>, Error> {
+        let Admitted { label, spec, .. } = &self.admitted[candidate];
+        self.runs.trials(label, spec, pace)
     }
 }
 
-impl Workshop for Shop<'_, '_> {
+impl CandidateFilter for FixRunner<'_, '_> {
     fn admits(&mut self, candidate: &Candidate) -> bool {
         let changes = self.changes(candidate);
         let Some(variant) = Variant::of(self.original(), &changes) else { return false };
@@ -188,12 +193,59 @@ impl Workshop for Shop<'_, '_> {
             return false;
         }
         let label = text::join(changes.iter().map(|change| &change.label), ", ");
-        let mut point = self.args.search.point(label, variant.editable.as_ref());
+        let mut spec = self.request.search.spec_for(variant.editable.as_ref());
         if variant.editable.is_none() {
-            let variables = variant.variables().map(|(name, value)| (name, Some(value)));
-            point.experiment.conditions.env.extend(variables);
+            spec.env.extend(variant.variables().map(|(name, value)| (name, Some(value))));
         }
-        self.admitted.insert(candidate.clone(), (variant, point));
+        self.admitted.insert(candidate.clone(), Admitted { variant, label, spec });
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::State;
+    use crate::workflow::fake::{self, hang, has_variable};
+
+    fn fix_with(keep: &[&str], launches: u32, model: fake::Model) -> Fixes {
+        let request = Request {
+            search: fake::request(RunSpec { words: vec!["./app".into()], ..RunSpec::default() }),
+            keep: keep.iter().map(|&knob| knob.into()).collect(),
+            fixes: Some(1),
+            max_rate: 0.05,
+            confidence: 0.95,
+            patience: 9,
+        };
+        let keep = Keep::new(&request.keep, None).unwrap();
+        fake::search(&request.search.spec, launches, model, |checked, runs| {
+            search(&request, checked, None, keep, runs)
+        })
+    }
+
+    #[test]
+    fn the_variable_that_makes_a_program_pass_is_its_fix() {
+        let model: fake::Model = |run| (!has_variable(run, "OMPI_MCA_io")).then(hang);
+        let report = fix_with(&[], 1000, model);
+        let [fix] = &report.fixes[..] else { panic!("{} fixes", report.fixes.len()) };
+        assert!(fix.candidate.label.contains("OMPI_MCA_io"), "{}", fix.candidate.label);
+        assert!(fix.candidate.counts.total() >= 59 && !fix.data_checked);
+        assert!(fix_with(&["OMPI_MCA_io"], 1000, model).fixes.is_empty());
+    }
+
+    #[test]
+    fn a_candidate_is_no_fix_if_the_time_runs_out_before_its_last_trial() {
+        let report = fix_with(&[], 40, |run| run.options.env.is_empty().then(hang));
+        assert_eq!(
+            (report.search_summary.state, report.search_summary.launches),
+            (State::OutOfTime, 40)
+        );
+        assert!(report.fixes.is_empty());
+    }
+
+    #[test]
+    fn a_subject_that_never_fails_gets_no_candidates() {
+        let report = fix_with(&[], 1000, |_| None);
+        assert_eq!((report.search_summary.launches, report.fixes.len()), (9, 0));
     }
 }

@@ -1,5 +1,30 @@
-//! What each command does, given a plain request.
+//! What each command does, given a plain request. Nothing here parses flags or prints a result.
 
 pub mod attach;
+pub mod bisect;
+mod budget;
 pub mod bundle;
+mod bundle_run;
 pub mod doctor;
+pub mod explore;
+pub mod export;
+#[cfg(test)]
+mod fake;
+pub mod fix;
+mod frontend;
+pub mod matrix;
+pub mod output;
+pub mod reduce;
+pub mod run;
+mod run_set;
+pub mod signals;
+mod spec;
+pub mod stacks;
+pub mod subject;
+pub mod test;
+
+pub use budget::SearchRequest;
+pub use bundle_run::{Trust, announce_bundle};
+pub use frontend::{Frontend, Stopped};
+pub use run_set::RunSetRequest;
+pub use spec::{ClusterSpec, HostsSpec, RunSpec};

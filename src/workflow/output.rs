@@ -2,12 +2,12 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use crate::report::{Files, Format, Report};
+use crate::report::Format;
 use crate::util::{Error, os};
 
-/// A file that is there stays unless it would come out the same, or it is to be `replaced`.
+/// Writes a file. One that is there stays unless it would come out the same, or it is to be `replaced`.
 pub fn save(path: &Path, content: &[u8], replaced: bool) -> Result<(), Error> {
     let write = || match fs::metadata(path) {
         Ok(found) if replaced || !found.is_file() => fs::write(path, content),
@@ -51,35 +51,4 @@ pub fn is_spare(path: &Path, format: Format) -> bool {
     let read = path.is_file()
         && File::open(path).and_then(|file| file.take(512).read_to_end(&mut start)).is_ok();
     read && (start.is_empty() || format.has_made(&String::from_utf8_lossy(&start)))
-}
-
-#[derive(clap::Args)]
-pub struct Junit {
-    /// Write JUnit XML to this file too
-    #[arg(long = "junit", id = "junit", value_name = "FILE")]
-    path: Option<PathBuf>,
-}
-
-impl Junit {
-    /// Finds out before a run whether its result can be written. Its directory may not be made yet.
-    pub fn check(&self) -> Result<(), Error> {
-        let Some(path) = &self.path else { return Ok(()) };
-        let problem = match fs::metadata(path) {
-            Ok(found) if found.is_dir() => "it is a directory".into(),
-            Ok(found) if found.is_file() && !is_spare(path, Format::Junit) => {
-                "it is there, and is not h5repro's".into()
-            }
-            Err(error) if error.kind() != ErrorKind::NotFound => error.to_string(),
-            _ => return Ok(()),
-        };
-        Err(Error::Usage(format!("can't use --junit {}: {problem}", path.display())))
-    }
-
-    pub fn write(&self, report: &impl Report) -> Result<(), Error> {
-        let Some(path) = &self.path else { return Ok(()) };
-        // If this fails, so does the write, which says why.
-        let _ = path.parent().map_or(Ok(()), fs::create_dir_all);
-        let xml = Format::Junit.render(report, &Files::new()).unwrap_or_default();
-        save(path, xml.as_bytes(), is_spare(path, Format::Junit))
-    }
 }

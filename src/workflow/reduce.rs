@@ -1,32 +1,55 @@
-//! `h5repro reduce`
+//! `reduce`: finds the smallest scenario that fails in the same way.
 
 use std::collections::HashMap;
 
-use super::bench::{Bench, Patience, SearchArgs};
-use super::lab::Point;
+use super::budget::{BudgetedRuns, ORIGINAL, Surroundings};
+use super::{Frontend, RunSpec, SearchRequest, Stopped};
 use crate::evidence::outcome::Outcome;
 use crate::report::reduction::{Reduced, Size};
 use crate::scenario::c::{self, Recipe};
 use crate::scenario::edit::{Cut, Edit, Editable};
 use crate::search::Failure;
 use crate::search::reduce::{Reducible, Reduction};
-use crate::search::trials::{self, Pace, Seen, Tally, enough};
-use crate::util::{Error, ExitStatus, os, text};
+use crate::search::trials::{Pace, RunsTrials, Tally, TrialSummary, enough};
+use crate::util::{Error, os, text};
 
 const STEM: &str = "reduced";
 /// How sure the `repeat` of the result makes it that a run shows the failure.
 const CONFIDENCE: f64 = 0.99;
 
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  h5repro reduce split-meta.yaml
-  h5repro reduce mine.yaml --stack system:mpich --budget 30m")]
-pub struct Args {
-    #[command(flatten)]
-    search: SearchArgs,
+pub struct Request {
+    pub search: SearchRequest,
+    /// How often to try the subject before saying that it doesn't fail.
+    pub patience: u32,
+}
 
-    #[command(flatten)]
-    patience: Patience,
+pub fn reduce(request: &Request, frontend: &dyn Frontend) -> Result<Stopped<Reduced>, Error> {
+    let checked = request.search.spec.check(request.search.jobs)?;
+    let Some(editable) = request.search.editable(&checked)? else {
+        return Err(Error::Usage(
+            "reduce takes a scenario; for a program, bisect a --param".into(),
+        ));
+    };
+    let original = request.search.spec_for(Some(&editable));
+    request
+        .search
+        .carry_out(&checked, &original, frontend, |runs| Ok(search(request, editable, runs)))
+}
+
+fn search(request: &Request, editable: Editable, runs: &mut BudgetedRuns) -> Stopped<Reduced> {
+    let labels = HashMap::from([(editable.source.text.clone(), ORIGINAL.into())]);
+    let mut runner = CutRunner { request: &request.search, runs, labels };
+    let (original, mut tally) = (Smaller { editable, cut: String::new() }, Tally::default());
+    let measured = tally.measure(&mut runner, &original, request.patience as usize);
+    let mut reduction = Reduction::new(original, &tally);
+    let ended = measured.and_then(|()| reduction.iter_mut().try_for_each(|r| r.run(&mut runner)));
+
+    let (search_summary, ended) = runs.search_summary(ended);
+    let mut report = Reduced::new(search_summary, &tally);
+    let saved = reduction.iter().try_for_each(|reduction| {
+        save(&request.search.spec, runs.surroundings, reduction, &mut report)
+    });
+    Stopped { report, ended: ended.and(saved) }
 }
 
 /// A scenario, and the cut that made it.
@@ -57,67 +80,42 @@ impl Reducible for Smaller {
     }
 }
 
-struct Cutter<'a, 'b> {
-    args: &'a SearchArgs,
-    bench: &'a mut Bench<'b>,
-    /// By the scenario's text.
-    points: HashMap<String, Point>,
+/// Turns the search's scenarios into runs.
+struct CutRunner<'a, 'b> {
+    request: &'a SearchRequest,
+    runs: &'a mut BudgetedRuns<'b>,
+    /// Each run's label, by its scenario's text.
+    labels: HashMap<String, String>,
 }
 
-impl trials::Bench<Smaller> for Cutter<'_, '_> {
+impl RunsTrials<Smaller> for CutRunner<'_, '_> {
     type Stop = Error;
 
     fn trials(
         &mut self,
         Smaller { editable, cut }: &Smaller,
         pace: Pace,
-    ) -> Result<Vec<Seen>, Error> {
-        let label = format!("{} {cut}", self.points.len());
-        let point = self.points.entry(editable.source.text.clone());
-        let trials = self
-            .bench
-            .trials(point.or_insert_with(|| self.args.point(label, Some(editable))), pace)?;
-        let exactly = |seen: Seen| Seen { failure: seen.failure.map(Failure::exactly), ..seen };
+    ) -> Result<Vec<TrialSummary>, Error> {
+        let label = format!("{} {cut}", self.labels.len());
+        let label = self.labels.entry(editable.source.text.clone()).or_insert(label);
+        let trials = self.runs.trials(label, &self.request.spec_for(Some(editable)), pace)?;
+        let exactly = |seen: TrialSummary| TrialSummary {
+            failure: seen.failure.map(Failure::exactly),
+            ..seen
+        };
         Ok(trials.into_iter().map(exactly).collect())
     }
 }
 
-pub fn run(args: Args) -> Result<ExitStatus, Error> {
-    let request = args.search.request()?;
-    let Some(editable) = args.search.editable(&request)? else {
-        return Err(Error::Usage(
-            "reduce takes a scenario; for a program, bisect a --param".into(),
-        ));
-    };
-    let point = args.search.point("original".into(), Some(&editable));
-    args.search.search("reduce", &request, &point, |bench| {
-        let points = HashMap::from([(editable.source.text.clone(), point.clone())]);
-        let mut cutter = Cutter { args: &args.search, bench, points };
-        let (original, mut tally) = (Smaller { editable, cut: String::new() }, Tally::default());
-        let measured = tally.measure(&mut cutter, &original, args.patience.repeat as usize);
-        let mut reduction = Reduction::new(original, &tally);
-        let ended =
-            measured.and_then(|()| reduction.iter_mut().try_for_each(|r| r.run(&mut cutter)));
-
-        let (inquiry, ended) = cutter.bench.inquiry(ended);
-        let mut report = Reduced::new(inquiry, &tally);
-        let saved = reduction
-            .iter()
-            .try_for_each(|reduction| save(&args, cutter.bench, reduction, &mut report));
-        cutter.bench.publish(&report)?;
-        ended.and(saved).map(|()| report.inquiry.status(report.scenario.is_some()))
-    })
-}
-
 /// Writes the smallest scenario and its C, and describes them in the report.
 fn save(
-    args: &Args,
-    bench: &Bench,
+    spec: &RunSpec,
+    Surroundings { stack, directory, .. }: Surroundings,
     reduction: &Reduction<Smaller>,
     report: &mut Reduced,
 ) -> Result<(), Error> {
     let Reduction { failure, kept, .. } = reduction;
-    let (subject, trials) = (&report.inquiry.subject, reduction.trials());
+    let (subject, trials) = (&report.search_summary.subject, reduction.trials());
     let others = trials.counts();
     let others = others
         .seen()
@@ -140,18 +138,15 @@ fn save(
     let smallest = &reduction.best().editable;
     let titled = smallest.titled(&head.into_iter().flatten().collect::<Vec<_>>(), &foot)?;
 
-    let (launcher, names) = (bench.stack.launcher().ok(), [format!("{STEM}.c"), STEM.into()]);
-    let recipe =
-        Recipe::new(names, bench.stack.wrapper(), launcher.as_ref(), titled.scenario.plan.ranks);
+    let (launcher, names) = (stack.launcher().ok(), [format!("{STEM}.c"), STEM.into()]);
+    let recipe = Recipe::new(names, stack.wrapper(), launcher.as_ref(), titled.scenario.plan.ranks);
     let write = |extension, content: &str| {
         let name = format!("{STEM}.{extension}");
-        bench.directory.write(&name, content).map(|()| os::lossy(bench.directory.root.join(name)))
+        directory.write(&name, content).map(|()| os::lossy(directory.root.join(name)))
     };
     let files =
         [write("yaml", &titled.source.text)?, write("c", &c::export(&titled.scenario, &recipe))?];
-    let conditions = &args.search.experiment.conditions;
-    report.perturbed =
-        reduction.pace == Pace::Perturbed || conditions.perturb || conditions.seed.is_some();
+    report.perturbed = reduction.pace == Pace::Perturbed || spec.perturb || spec.seed.is_some();
     report.cuts = kept[1..].iter().map(|smaller| smaller.cut.clone()).collect();
     report.candidates = reduction.candidates();
     report.conclude(
@@ -162,4 +157,24 @@ fn save(
         &smallest.source.text,
     );
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workflow::fake::{self, hang};
+
+    #[test]
+    fn what_the_failure_needs_stays_and_the_rest_goes() {
+        let spec =
+            RunSpec { path: Some("split-meta".into()), ranks: Some(8), ..RunSpec::default() };
+        let request = Request { search: fake::request(spec), patience: 9 };
+        let model: fake::Model = |run| (run.options.ranks >= 3).then(hang);
+        let report = fake::search(&request.search.spec, 5000, model, |checked, runs| {
+            Ok(search(&request, request.search.editable(checked)?.unwrap(), runs))
+        });
+        let json = serde_json::to_value(&report).unwrap();
+        assert_eq!([&json["before"]["ranks"], &json["after"]["ranks"]], [8, 3]);
+        assert_eq!(json["after"]["datasets"], 0);
+    }
 }

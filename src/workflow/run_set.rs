@@ -1,52 +1,58 @@
-//! Runs one subject under many conditions, for `matrix` and the searches.
+//! Many runs of one subject under different conditions, for `matrix` and the searches.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use super::experiment::Experiment;
-use super::print;
-use crate::report::{self, Report, Run};
+use super::RunSpec;
+use crate::report::Run;
 use crate::run::{Listener, Options, Prepared, RunDirectory, Runner, When};
 use crate::system::stack::{Choice, Requester, Stack};
 use crate::util::os::{self, Exit};
 use crate::util::{Error, MissingRequirement};
 
-#[derive(clap::Args)]
-pub struct LabArgs {
-    /// A shell command that builds the program, to run on each stack or commit before its trials
-    #[arg(long, value_name = "CMD")]
+/// What all runs of a set share.
+#[derive(Default)]
+pub struct RunSetRequest {
+    /// A shell command that builds the program, to run on each stack or commit before its trials.
     pub build: Option<String>,
-
-    /// Where the run directories go, new or empty [default: h5repro-runs/COMMAND-TIME]
-    #[arg(long, value_name = "DIR")]
+    /// Where the run directories go.
     pub out: Option<PathBuf>,
-
-    /// Print report.json in place of the summary
-    #[arg(long)]
-    pub json: bool,
 }
 
-impl LabArgs {
-    /// Saves the report, and prints it even if that fails.
-    pub fn publish<R: Report>(&self, report: &R, directory: &RunDirectory) -> anyhow::Result<()> {
-        let saved = directory.publish(report);
-        print(&if self.json { report::json(R::COMMAND, report) } else { report.summary() })
-            .and(saved)
-    }
+/// Why one run can't be tried, though others may be.
+pub type Obstacle = String;
+
+/// A run's place among those of its [`TrialRunner`].
+#[derive(Clone, Copy)]
+pub struct RunId(pub usize);
+
+/// What the searches need of whoever launches their trials. Tests have one that launches nothing.
+pub trait TrialRunner {
+    /// Prepares a run, of which `jobs` trials are to run at a time.
+    fn open(
+        &mut self,
+        label: &str,
+        spec: &RunSpec,
+        jobs: u32,
+    ) -> Result<Result<RunId, Obstacle>, Error>;
+
+    /// The options of the run's next trials.
+    fn options(&mut self, run: RunId) -> &mut Options;
+
+    /// Adds so many trials to the run's report.
+    fn add_trials(
+        &mut self,
+        run: RunId,
+        trials: u32,
+        listener: &dyn Listener,
+    ) -> Result<Result<(), Obstacle>, Error>;
+
+    fn report(&self, run: RunId) -> &Run;
 }
 
-/// One set of conditions.
-#[derive(Clone)]
-pub struct Point {
-    pub label: String,
-    pub experiment: Experiment,
-    pub ranks: Option<u32>,
-    pub stack: Choice,
-}
-
-/// A point that is ready for trials.
-pub struct Station {
+/// A run that is ready for trials.
+pub struct PreparedRun {
     stack: Rc<Stack>,
     /// Where its command is built.
     workplace: PathBuf,
@@ -56,51 +62,25 @@ pub struct Station {
     pub report: Run,
 }
 
-/// Why a point can't be tried, though others may be.
-pub type Obstacle = String;
-
-pub struct Lab<'a> {
+/// The runs of one command, which share their stacks and their builds.
+pub struct RunSet<'a> {
     directory: &'a RunDirectory,
     requester: &'a Requester<'a>,
     build: Option<&'a str>,
     stacks: Vec<Rc<Stack>>,
     /// For each directory in which the build has run, the stack that it last ran on.
     built: HashMap<PathBuf, Choice>,
+    runs: Vec<PreparedRun>,
 }
 
-impl<'a> Lab<'a> {
+impl<'a> RunSet<'a> {
     pub fn new(
-        args: &'a LabArgs,
+        request: &'a RunSetRequest,
         directory: &'a RunDirectory,
         requester: &'a Requester<'a>,
     ) -> Self {
-        Self {
-            directory,
-            requester,
-            build: args.build.as_deref(),
-            stacks: Vec::new(),
-            built: HashMap::new(),
-        }
-    }
-
-    /// A stack that is misnamed is the user's mistake. All else that stops one point is an obstacle.
-    pub fn open(&mut self, point: &Point, jobs: u32) -> Result<Result<Station, Obstacle>, Error> {
-        let stack = match self.stack(&point.stack) {
-            Err(Error::Unusable(missing)) => return Ok(Err(missing.to_string())),
-            stack => stack?,
-        };
-        match self.open_on(stack, point, jobs) {
-            Err(obstacle @ (Error::Usage(_) | Error::Scenario(_) | Error::Unusable(_))) => {
-                Ok(Err(obstacle.to_string()))
-            }
-            station => station.map(Ok),
-        }
-    }
-
-    /// The same, for a point without which nothing can be done.
-    pub fn insist(&mut self, point: &Point, jobs: u32) -> Result<Station, Error> {
-        let stack = self.stack(&point.stack)?;
-        self.open_on(stack, point, jobs)
+        let (stacks, built, runs) = Default::default();
+        Self { directory, requester, build: request.build.as_deref(), stacks, built, runs }
     }
 
     pub fn stack(&mut self, choice: &Choice) -> Result<Rc<Stack>, Error> {
@@ -112,19 +92,36 @@ impl<'a> Lab<'a> {
         Ok(stack)
     }
 
-    fn open_on(&mut self, stack: Rc<Stack>, point: &Point, jobs: u32) -> Result<Station, Error> {
-        let (directory, workplace) =
-            (self.directory.create_run(&point.label)?, point.experiment.directory()?);
+    /// Prepares a run without which nothing can be done, so that any obstacle is an error.
+    pub fn prepare(
+        &mut self,
+        label: &str,
+        spec: &RunSpec,
+        jobs: u32,
+    ) -> Result<PreparedRun, Error> {
+        let stack = self.stack(&spec.stack)?;
+        let (directory, workplace) = (self.directory.create_run(label)?, spec.directory()?);
         self.build(&stack, &workplace, &directory)?;
-        let request = point.experiment.request(point.ranks, jobs)?;
-        let mut prepared = point.experiment.prepare(&request, &stack)?;
+        let checked = spec.check(jobs)?;
+        let mut prepared = checked.prepare(&stack)?;
         prepared.install(&directory)?;
-        let report = request.options.blank_report(request.describe());
-        let options = Options { keep_data: When::Never, ..request.options };
-        Ok(Station { stack, workplace, prepared, options, directory, report })
+        let report = checked.blank_report();
+        let options = Options { keep_data: When::Never, ..checked.options };
+        Ok(PreparedRun { stack, workplace, prepared, options, directory, report })
     }
 
-    /// Builds again whenever the program was last built on another stack.
+    /// Takes a prepared run into the set.
+    pub fn add(&mut self, run: PreparedRun) -> RunId {
+        self.runs.push(run);
+        RunId(self.runs.len() - 1)
+    }
+
+    /// Takes the run that was added last out of the set, and returns its report.
+    pub fn pop(&mut self) -> Option<Run> {
+        self.runs.pop().map(|run| run.report)
+    }
+
+    /// Builds the program, unless it was last built on this stack.
     fn build(
         &mut self,
         stack: &Stack,
@@ -156,23 +153,52 @@ impl<'a> Lab<'a> {
             exit => Err(missing(format!("the --build command {exit}:\n{}", os::tail(&log))).into()),
         }
     }
+}
 
-    /// Adds trials to the station's report.
-    pub fn run(
+impl TrialRunner for RunSet<'_> {
+    /// A stack that is misnamed is the user's mistake. All else that stops one run is an obstacle.
+    fn open(
         &mut self,
-        station: &mut Station,
+        label: &str,
+        spec: &RunSpec,
+        jobs: u32,
+    ) -> Result<Result<RunId, Obstacle>, Error> {
+        match self.stack(&spec.stack) {
+            Err(Error::Unusable(missing)) => return Ok(Err(missing.to_string())),
+            stack => stack?,
+        };
+        match self.prepare(label, spec, jobs) {
+            Err(obstacle @ (Error::Usage(_) | Error::Scenario(_) | Error::Unusable(_))) => {
+                Ok(Err(obstacle.to_string()))
+            }
+            run => Ok(Ok(self.add(run?))),
+        }
+    }
+
+    fn options(&mut self, run: RunId) -> &mut Options {
+        &mut self.runs[run.0].options
+    }
+
+    fn add_trials(
+        &mut self,
+        run: RunId,
         trials: u32,
         listener: &dyn Listener,
     ) -> Result<Result<(), Obstacle>, Error> {
-        match self.build(&station.stack, &station.workplace, &station.directory) {
+        let PreparedRun { stack, workplace, directory, .. } = &self.runs[run.0];
+        match self.build(&Rc::clone(stack), &workplace.clone(), &directory.clone()) {
             Err(Error::Unusable(missing)) => return Ok(Err(missing.to_string())),
             built => built?,
         }
-        let Station { prepared, options, directory, report, .. } = station;
+        let PreparedRun { prepared, options, directory, report, .. } = &mut self.runs[run.0];
         options.repeat = report.trials.len() as u32 + trials;
         report.setting.repeat = options.repeat;
         Runner::new(prepared, options, directory, listener, self.requester.interrupted)
             .run(report)?;
         self.requester.check().map(Ok)
+    }
+
+    fn report(&self, run: RunId) -> &Run {
+        &self.runs[run.0].report
     }
 }

@@ -1,11 +1,15 @@
 //! `h5repro check`
 
+mod trace;
+
 use serde_json::json;
 
-use super::subject::{Named, RankCount};
-use super::{complain, print};
+use super::flags::{RankCount, Subject};
+use super::print::{complain, print};
+use super::progress::Terminal;
 use crate::report;
-use crate::util::{Error, ExitStatus, os, text};
+use crate::util::{Error, ExitStatus, text};
+use crate::workflow::RunSpec;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -14,7 +18,7 @@ use crate::util::{Error, ExitStatus, os, text};
   h5repro check app.trace")]
 pub struct Args {
     #[command(flatten)]
-    subject: Named,
+    subject: Subject,
 
     #[command(flatten)]
     ranks: RankCount,
@@ -25,11 +29,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitStatus, Error> {
-    if let Some(trace) = args.subject.trace(args.ranks.given)? {
-        let name = args.subject.path.as_ref().map(os::lossy).unwrap_or_default();
-        return super::trace::check(&name, &trace, args.json);
+    args.subject.announce(&Terminal::new());
+    let spec = RunSpec { ranks: args.ranks.given, ..args.subject.spec() };
+    if let Some(trace) = spec.trace()? {
+        return trace::check(&spec.name(), &trace, args.json);
     }
-    let (_, scenario) = args.subject.load(args.ranks.given)?;
+    let (_, scenario) = spec.scenario()?;
     let (name, plan, datasets) = (&scenario.name, &scenario.plan, scenario.dry_run.datasets);
     let faults = scenario.faults.iter().map(ToString::to_string);
     if args.json {

@@ -1,20 +1,16 @@
-//! What `check`, `export` and `run` do with traces.
-
-use std::fs;
-use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+//! What `h5repro check` prints for a trace.
 
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{complain, output, print};
+use crate::cli::print::{complain, print};
 use crate::diagnose::groups;
 use crate::evidence::outcome::Outcome;
 use crate::report;
 use crate::report::prose::Prose;
+use crate::trace::Trace;
 use crate::trace::matching::{self, Defect, Wait};
-use crate::trace::{self, Exporter, Format, Trace};
-use crate::util::{Error, ExitStatus, os, text};
+use crate::util::{Error, ExitStatus, text};
 
 /// The most waiting ranks that get a line each.
 const MAX_WAITS: usize = 16;
@@ -89,72 +85,4 @@ fn waiting(waits: &[Wait]) -> Vec<String> {
         [line(&waits[alike[0] as usize])].into_iter().chain(others)
     });
     lines.chain(["--json has the line of every rank.".into()]).collect()
-}
-
-/// Writes to a file or to standard output, and returns warnings of what the format has lost.
-pub fn export(
-    trace: &Trace,
-    format: Format,
-    path: Option<&Path>,
-    force: bool,
-) -> Result<Vec<String>, Error> {
-    let mut exporter = Exporter::new(trace);
-    let mut whole = |output: &mut dyn Write| match format {
-        Format::Trace => trace.write_canonical(output),
-        Format::Simgrid => {
-            (0..trace.ranks()).try_for_each(|rank| exporter.write(rank, &mut *output))
-        }
-    };
-    match path {
-        None => match whole(&mut io::stdout().lock()) {
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-                return Err(Error::Usage(format!("can't write the trace: {error}")));
-            }
-            _ => {}
-        },
-        Some(path) if format == Format::Trace || path.starts_with("/dev") => {
-            output::stream(path, force, whole)?
-        }
-        Some(index) => {
-            let mut folder = index.as_os_str().to_owned();
-            folder.push("_files");
-            let files = (0..trace.ranks())
-                .map(|rank| Path::new(&folder).join(format!("rank-{rank}.txt")))
-                .collect_vec();
-            files
-                .iter()
-                .map(PathBuf::as_path)
-                .chain([index])
-                .try_for_each(|path| output::check_free(path, force))?;
-            fs::create_dir_all(&folder).map_err(|error| output::refusal(folder.as_ref(), error))?;
-            for (rank, file) in (0..).zip(&files) {
-                output::stream(file, force, |output| exporter.write(rank, output))?;
-            }
-            // As SimGrid writes them, its paths start from the current directory.
-            output::stream(index, force, |output| {
-                files.iter().try_for_each(|file| writeln!(output, "{}", file.display()))
-            })?;
-        }
-    }
-    Ok(exporter.losses.described().chain(trace.guesses.described()).collect())
-}
-
-/// Finds out before a run whether its trace can be written. An earlier trace is replaced, unless it is the
-/// `subject`.
-pub fn check_destination(path: &Path, subject: Option<&Path>) -> Result<(), Error> {
-    let is_spare = |found: &fs::Metadata| {
-        found.is_file() && (found.len() == 0 || trace::format_of(path) == Some(Format::Trace))
-    };
-    let directory = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(".".as_ref());
-    let problem = match fs::symlink_metadata(path) {
-        Ok(_) if subject.is_some_and(|it| it.canonicalize().ok() == path.canonicalize().ok()) => {
-            "it is the subject".into()
-        }
-        Ok(found) if !is_spare(&found) => "it is there, and is not a trace of h5repro's".into(),
-        _ => match tempfile::tempfile_in(directory) {
-            Ok(_) => return Ok(()),
-            Err(error) => format!("can't write in {}: {error}", directory.display()),
-        },
-    };
-    Err(Error::Usage(format!("can't use --trace {}: {problem}", os::lossy(path))))
 }

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::subject::count;
+use super::count;
 use crate::scenario;
-use crate::system::cluster::{Hosts, Placement, Via};
-use crate::util::{Error, os};
+use crate::system::cluster::Via;
+use crate::workflow::{ClusterSpec, HostsSpec};
 
 #[derive(Clone, clap::Args)]
 pub struct Cluster {
@@ -37,38 +37,15 @@ pub struct HostList {
     hostfile: Option<PathBuf>,
 }
 
-/// Room for a line for each of a million ranks.
-const MAX_HOSTFILE_MEBIBYTES: u64 = 32;
-
 impl HostList {
-    pub fn read(&self) -> Result<Hosts, Error> {
-        let mut hosts = Hosts::default();
-        for list in &self.hosts {
-            hosts
-                .add_list(list)
-                .map_err(|problem| Error::Usage(format!("--hosts {list}: {problem}")))?;
-        }
-        if let Some(path) = &self.hostfile {
-            let shown = path.display();
-            let text = os::read_text(path, MAX_HOSTFILE_MEBIBYTES)
-                .map_err(|error| Error::Usage(format!("can't read {shown}: {error}")))?;
-            hosts
-                .add_file(&text)
-                .map_err(|(line, problem)| Error::Usage(format!("{shown}:{line}: {problem}")))?;
-        }
-        Ok(hosts)
+    pub fn spec(self) -> HostsSpec {
+        HostsSpec { lists: self.hosts, file: self.hostfile }
     }
 }
 
 impl Cluster {
-    pub fn placement(&self, ranks: u32) -> Result<Placement, Error> {
-        let placement = Placement {
-            via: self.launcher.clone().unwrap_or_default(),
-            hosts: self.hosts.read()?,
-            ranks_per_host: self.ranks_per_host,
-            arguments: self.launcher_arg.clone(),
-        };
-        placement.check(ranks).map_err(Error::Usage)?;
-        Ok(placement)
+    pub fn spec(self) -> ClusterSpec {
+        let Self { hosts, ranks_per_host, launcher, launcher_arg } = self;
+        ClusterSpec { hosts: hosts.spec(), ranks_per_host, launcher, launcher_args: launcher_arg }
     }
 }

@@ -4,13 +4,12 @@ use std::ops::RangeInclusive;
 
 use itertools::Itertools;
 
-use super::{Cause, cause};
-use crate::diagnose::Evidence;
+use crate::diagnose::Cause;
 use crate::diagnose::history::Difference;
-use crate::evidence::record::FailedCall;
-use crate::evidence::record::Record;
+use crate::evidence::Evidence;
+use crate::evidence::record::{FailedCall, Record};
 
-/// A failed call this many steps before a hang may be why a rank is where it is.
+/// A failed call this many calls before a hang may be why a rank is where it is.
 const RECENT_CALLS: u64 = 20;
 
 /// An error inside the HDF5 call that some ranks are still in.
@@ -24,19 +23,14 @@ pub fn inner_errors(evidence: &Evidence, ranks: &[u32]) -> Option<Cause> {
         .find_map(error)
         .filter(|first| ranks.iter().any(|rank| error(rank) != Some(*first)))?;
     let (call, reason) = first;
-    cause(
-        format!("inside {call}"),
-        format!("{call} failed on some ranks and not on the others: {reason}"),
-    )
+    Some(Cause::FailedInside { call: call.clone(), reason: reason.clone() })
 }
 
 /// Where HDF5's error can't be had: only a failed `H5Fopen` closes the file that it has opened.
 pub fn abandoned_open(evidence: &Evidence, ranks: &[u32]) -> Option<Cause> {
     let is_closing =
         |&rank: &u32| evidence.rank(rank).calls() == (Some("H5Fopen"), Some("MPI_File_close"));
-    ranks.iter().any(is_closing).then_some(())?;
-    let words = "H5Fopen failed on some ranks and not on the others: it is closing the file that it failed to open";
-    cause("inside H5Fopen", words.into())
+    ranks.iter().any(is_closing).then_some(Cause::AbandonedOpen)
 }
 
 /// The first call that failed, and returned, on some ranks alone since all last agreed. Later ones
@@ -48,12 +42,8 @@ pub fn lone_failure<'a>(
 ) -> Option<(Vec<u32>, &'a FailedCall)> {
     let candidates = |rank: u32| {
         evidence.rank(rank).record().into_iter().flat_map(move |record| {
-            let completed_calls = divergence_range(rank, record, difference);
-            record
-                .past
-                .failures
-                .iter()
-                .filter(move |failure| completed_calls.contains(&failure.sequence))
+            let range = divergence_range(rank, record, difference);
+            record.past.failures.iter().filter(move |failure| range.contains(&failure.sequence))
         })
     };
     // The ranks that made a call which the others lack are not the ones that were put off.
@@ -74,7 +64,7 @@ pub fn lone_failure<'a>(
         })
 }
 
-/// The steps in which a rank may have left the common path: from the last call that all agreed on to
+/// The sequence numbers of the calls in which a rank may have left the common path: from the last call that all agreed on to
 /// the first that they didn't; or else its last few, since its last completed collective HDF5 call.
 fn divergence_range(
     rank: u32,

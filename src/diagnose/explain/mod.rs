@@ -1,18 +1,18 @@
 //! Puts a hang into words: who waits for whom, which is observed; and why, which is inferred.
 
 mod failures;
-mod mistakes;
+mod histories;
 mod waits;
 
-use super::evidence::Evidence;
-use super::graph::{self, WaitsFor};
+use super::Cause;
+use super::graph;
 use super::groups::{Group, by_key};
 use super::history::{self, Difference};
-use crate::evidence::record::{Kind, Operation};
-use crate::protocol::shared_state::doubt;
+use crate::evidence::record::{Kind, Operation, doubt};
+use crate::evidence::{Evidence, WaitsFor};
 use crate::util::text;
 use failures::{abandoned_open, inner_errors, lone_failure};
-use mistakes::mistake;
+use histories::mistake;
 use waits::{skipped_fence, unmatched, wrong_tag};
 
 #[derive(Default)]
@@ -20,16 +20,6 @@ pub struct Explanation {
     pub observed: Vec<String>,
     pub difference: Option<Difference>,
     pub cause: Option<Cause>,
-}
-
-pub struct Cause {
-    pub words: String,
-    /// What tells this kind of cause from others in a signature, free of ranks and names.
-    pub class: String,
-}
-
-fn cause(class: impl Into<String>, words: String) -> Option<Cause> {
-    Some(Cause { words, class: class.into() })
 }
 
 /// Who waits where, in one sentence.
@@ -106,10 +96,7 @@ pub fn explain(evidence: &Evidence, deadlock: Option<&WaitsFor>) -> Explanation 
 
     let after_failure = || {
         let (ranks, failure) = failure.as_ref()?;
-        cause(
-            format!("after {}", failure.call),
-            format!("{} left the common path after {failure}", text::ranks(ranks)),
-        )
+        Some(Cause::AfterFailure { ranks: ranks.clone(), failure: (*failure).clone() })
     };
     let of_history = |difference: &Difference| {
         // A failure explains a call that is missing. Ranks whose arguments differ were apart already.

@@ -2,25 +2,27 @@
 
 use itertools::Itertools;
 
-use super::{Cause, cause};
-use crate::diagnose::Evidence;
-use crate::diagnose::graph::{WaitsFor, World};
+use crate::diagnose::cause::{Cause, MpiWait};
+use crate::diagnose::graph::World;
 use crate::evidence::record::{Channel, Kind, Operation};
-use crate::util::text;
+use crate::evidence::{Evidence, WaitsFor};
 
 /// A receive whose source has sent a message that only its tag keeps from matching.
 pub fn wrong_tag(evidence: &Evidence, ranks: &[u32]) -> Option<Cause> {
     let records = evidence.records();
     let world = World::new(&records);
     ranks.iter().find_map(|&rank| {
-        let record = evidence.rank(rank).record().filter(|record| record.has_counted_all_receipts())?;
+        let record =
+            evidence.rank(rank).record().filter(|record| record.has_counted_all_receipts())?;
         let operations = record.waits().flat_map(|(_, call)| &call.operations);
         operations.filter(|op| op.kind == Kind::Receive).find_map(|op| {
             let (source, tag) = (world.world_rank(op.channel, op.peer?)?, op.tag?);
             let unreceived = |tag| world.unreceived(op.channel, source, rank, tag);
-            let is_awaited = record.messages.iter().filter(|m| m.channel == op.channel && m.posted > 0).count() > 1;
+            let is_awaited =
+                record.messages.iter().filter(|m| m.channel == op.channel && m.posted > 0).count()
+                    > 1;
             (unreceived(None)? && !unreceived(Some(tag))? && !is_awaited).then_some(())?;
-            cause("tags", format!("rank {rank} receives with tag {tag}, and what rank {source} has sent it has another tag"))
+            Some(Cause::WrongTag { receiver: rank, tag, sender: source })
         })
     })
 }
@@ -44,13 +46,10 @@ pub fn skipped_fence(evidence: &Evidence) -> Option<Cause> {
     let id = windows().find(|(_, window)| is_short(window))?.1.id;
     let ranks = |test: &dyn Fn(&Channel) -> bool| {
         let members = windows().filter(|(_, window)| window.id == id && test(window));
-        text::ranks(&members.map(|(number, _)| number).collect_vec())
+        members.map(|(number, _)| number).collect_vec()
     };
-    let (skippers, makers) = (ranks(&is_short), ranks(&|window| fences(window) == most[&id]));
-    cause(
-        format!("skipped {FENCE}"),
-        format!("{skippers} skipped an {FENCE} that {makers} made, and went on to MPI_Win_free"),
-    )
+    let (absent, makers) = (ranks(&is_short), ranks(&|window| fences(window) == most[&id]));
+    Some(Cause::SkippedFence { makers, absent })
 }
 
 /// Calls that don't match, or a rank that has finished without its part.
@@ -68,9 +67,7 @@ pub fn unmatched(evidence: &Evidence, deadlock: &WaitsFor, ranks: &[u32]) -> Opt
         let place = |rank| {
             wait(rank).map(|(.., op, _)| (evidence.rank(rank).calls().0, op.channel, &op.call))
         };
-        text::ranks(
-            &ranks.iter().copied().filter(|&other| place(other) == place(rank)).collect::<Vec<_>>(),
-        )
+        ranks.iter().copied().filter(|&other| place(other) == place(rank)).collect_vec()
     };
 
     if ranks.iter().any(|&rank| evidence.rank(rank).is_in_hdf5()) {
@@ -84,63 +81,44 @@ pub fn unmatched(evidence: &Evidence, deadlock: &WaitsFor, ranks: &[u32]) -> Opt
             .iter()
             .all(|&other| hdf5(other).is_none_or(|theirs| theirs.entry.call != *name))
             .then_some(())?;
-        let words = format!(
-            "{name} is collective, and {} skipped the one that {} made",
-            text::ranks(absent),
-            like(rank)
-        );
-        return cause(format!("skipped {name}"), words);
+        let (call, absent) = (name.clone(), absent.to_vec());
+        return Some(Cause::SkippedOpen { call, makers: like(rank), absent });
     }
 
     let all = |test: fn(&Operation) -> bool| {
         waits.len() == ranks.len() && waits.iter().all(|wait| test(wait.2))
     };
-    let who = text::ranks(ranks);
     if all(|op| matches!(op.kind, Kind::Send | Kind::SynchronousSend)) {
-        return cause(
-            "sends",
-            format!("each of {who} sends before it receives, and MPI isn't buffering the messages"),
-        );
+        return Some(Cause::AllSend(ranks.into()));
     } else if all(|op| op.kind == Kind::Receive) {
-        return cause(
-            "receives",
-            format!("each of {who} waits to receive, and none has sent a matching message"),
-        );
+        return Some(Cause::AllReceive(ranks.into()));
     }
 
     let &(rank, _, op, channel) =
         waits.iter().find(|wait| wait.2.kind.is_collective()).or(waits.first())?;
-    let (call, absent) = (&op.call, &deadlock[&rank]);
-    let (waiting, others) = (like(rank), text::ranks(absent));
-    match wait(*absent.first()?) {
-        None if op.kind.is_collective() => cause(
-            "finished",
-            format!("{others} finished without the {call} on {channel} that {waiting} called"),
-        ),
-        None => cause(
-            "finished",
-            format!("{others} finished without matching the {call} of rank {rank}"),
-        ),
+    let waiting = |rank, op: &Operation, object: &str| MpiWait {
+        ranks: like(rank),
+        call: op.call.clone(),
+        object: object.into(),
+    };
+    let (call, absent) = (op.call.clone(), deadlock[&rank].to_vec());
+    Some(match wait(*absent.first()?) {
+        None if op.kind.is_collective() => Cause::FinishedWithoutCollective {
+            finished: absent,
+            waiting: waiting(rank, op, channel),
+        },
+        None => Cause::FinishedWithoutMessage { finished: absent, call, rank },
         Some((other, _, theirs, _))
             if (theirs.channel, theirs.counted_as()) == (op.channel, op.counted_as()) =>
         {
-            let (mine, theirs) = (op.peer?, theirs.peer?);
-            cause(
-                "roots",
-                format!(
-                    "{call} needs one root, but rank {rank} names {mine} and rank {other} names {theirs}"
-                ),
-            )
+            Cause::DifferentRoots { call, roots: [(rank, op.peer?), (other, theirs.peer?)] }
         }
         Some((other, _, theirs, their_channel)) if op.kind.is_collective() => {
-            let (others, theirs) = (like(other), &theirs.call);
-            cause(
-                "collectives",
-                format!(
-                    "{waiting} called {call} on {channel}, which is collective; {others} called {theirs} on {their_channel} instead"
-                ),
-            )
+            Cause::DifferentCollectives([
+                waiting(rank, op, channel),
+                waiting(other, theirs, their_channel),
+            ])
         }
-        Some(_) => None,
-    }
+        Some(_) => return None,
+    })
 }

@@ -12,15 +12,12 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use crate::evidence::record::MpiCall;
-use crate::evidence::record::Record;
-use crate::protocol::shared_state::doubt;
+use crate::evidence::WaitsFor;
+use crate::evidence::record::{MpiCall, Record, doubt};
 use marks::Marks;
 use needs::Need;
 pub use needs::World;
 
-/// The stuck ranks, each with the ranks that it waits for.
-pub type WaitsFor = BTreeMap<u32, Ranks>;
 type Ranks = Rc<[u32]>;
 
 /// A thread's call, with what each of its operations needs, where that is known.

@@ -7,9 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::Ranks;
-use crate::evidence::record::Record;
-use crate::evidence::record::{Channel, Kind, Messages, Operation};
-use crate::protocol::shared_state::{TAG_CLASSES, doubt};
+use crate::evidence::record::{Channel, Kind, Messages, Operation, Record, TAG_CLASSES, doubt};
 
 /// Ranks that receive from anyone wait for all others. Once so many have been listed, the rest of those
 /// ranks share one set, which has themselves too; they are then waiting for each other anyway.

@@ -6,14 +6,12 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 
-use super::stall::Liveness;
 use super::*;
+use crate::evidence::backtrace::{Backtrace, Frame, Source};
 use crate::evidence::event::{Event, FailedStep};
-use crate::evidence::record::Record;
-use crate::evidence::record::{Channel, CollectiveEntry, Hdf5Call, Thread};
-use crate::inspect::backtrace::{Backtrace, Frame, Source};
-use crate::run::launch::Status;
-use crate::system::stack::{Family, Libraries};
+use crate::evidence::outcome::HangKind;
+use crate::evidence::record::{Channel, CollectiveEntry, Hdf5Call, Record, Thread};
+use crate::evidence::{Ending, Intent, Libraries, Liveness, Rank, RankState};
 use crate::util::os::Exit;
 use model::{Job, Step};
 
@@ -39,33 +37,27 @@ fn job(ending: Ending, mut ranks: Vec<Rank>) -> Evidence {
         (record.started, record.world, record.libraries) =
             (true, Some((number, size)), libraries());
     }
-    let (family, intent) = (Family::OPEN_MPI, Some(Intent { reads_back: true }));
-    Evidence {
-        family,
-        intent,
-        wanted: libraries(),
-        faults: Vec::new(),
-        ending,
-        is_interrupted: false,
-        has_static_mpi: false,
-        launcher_output: String::new(),
-        ranks,
-    }
+    let intent = Some(Intent { reads_back: true });
+    Evidence { intent, wanted: libraries(), ..Evidence::new(ending, ranks) }
+}
+
+fn diagnose(evidence: &Evidence) -> Option<Diagnosis> {
+    Assessment::of(evidence).diagnosis
 }
 
 fn record(rank: &mut Rank) -> &mut Record {
-    rank.status.get_or_insert_default().record.get_or_insert_default()
+    rank.state.get_or_insert_default().record.get_or_insert_default()
 }
 
 fn at(functions: &[&str]) -> Rank {
     let frame = |&name: &&str| Frame { function: Some(name.into()), ..Frame::default() };
     let backtrace =
         Backtrace { source: Source::Gdb, frames: functions.iter().map(frame).collect() };
-    Rank { status: Some(Status::default()), backtrace: Some(backtrace), ..Rank::default() }
+    Rank { state: Some(RankState::default()), backtrace: Some(backtrace), ..Rank::default() }
 }
 
 fn ended(exit: Exit, rank: Rank) -> Rank {
-    Rank { status: Some(Status { exit: Some(exit), ..Status::default() }), ..rank }
+    Rank { state: Some(RankState { exit: Some(exit), ..RankState::default() }), ..rank }
 }
 
 fn done(mut events: Vec<Event>) -> Rank {
@@ -178,7 +170,7 @@ fn a_pass_needs_every_piece_of_its_proof() {
             assert_ne!(outcome(&lacking), Outcome::Pass, "rank {rank} without event {event}");
         }
         let mut lacking = healthy.clone();
-        lacking.ranks[rank].status = Some(Status::default());
+        lacking.ranks[rank].state = Some(RankState::default());
         assert_ne!(outcome(&lacking), Outcome::Pass);
     }
     assert_eq!(

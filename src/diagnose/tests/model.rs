@@ -8,11 +8,8 @@ use proptest::prelude::*;
 use super::super::Proof;
 use super::super::graph::{Graph, core};
 use crate::evidence::calls::counted_as;
-use crate::evidence::record::Record;
-use crate::evidence::record::{Channel, Kind, Messages, MpiCall, Operation, Thread};
-use crate::inspect::recorder::Termination;
-use crate::protocol::shared_state::doubt;
-use crate::run::launch::{Effort, State, Status};
+use crate::evidence::record::{Channel, Kind, Messages, MpiCall, Operation, Record, Thread, doubt};
+use crate::evidence::{Effort, RankState, Termination, ThreadState};
 
 const WORLD: u64 = 1;
 
@@ -123,18 +120,18 @@ impl Job {
         self
     }
 
-    pub fn stuck(&self) -> super::super::graph::WaitsFor {
+    pub fn stuck(&self) -> crate::evidence::WaitsFor {
         Graph::new(&self.records.iter().map(Some).collect::<Vec<_>>()).stuck(|_| true, true)
     }
 
     /// What the supervisors say when each waiting thread has had this much.
-    fn statuses(&self, effort: Effort) -> Vec<Option<Status>> {
-        let status = |record: &Record| Status {
+    fn states(&self, effort: Effort) -> Vec<Option<RankState>> {
+        let state = |record: &Record| RankState {
             record: Some(record.clone()),
             efforts: [(1, effort)].into(),
-            ..Status::default()
+            ..RankState::default()
         };
-        self.records.iter().map(status).map(Some).collect()
+        self.records.iter().map(state).map(Some).collect()
     }
 }
 
@@ -251,14 +248,12 @@ fn a_send_that_may_be_done_proves_nothing_about_its_waitall() {
 fn a_cycle_is_a_proof_only_once_its_ranks_have_had_their_chance() {
     let spun =
         Effort { user: Duration::from_secs(1), cpu: Duration::from_secs(1), ..Effort::default() };
-    let is_proved = |job: &Job, effort, millis, change: fn(&mut Status)| {
+    let is_proved = |job: &Job, effort, millis, change: fn(&mut RankState)| {
         let mut proof = Proof::default();
         assert!(
-            proof
-                .advance(&job.statuses(Effort::default()), Duration::ZERO..Duration::ZERO)
-                .is_none()
+            proof.advance(&job.states(Effort::default()), Duration::ZERO..Duration::ZERO).is_none()
         );
-        let mut later = job.statuses(effort);
+        let mut later = job.states(effort);
         change(later[1].as_mut().unwrap());
         proof.advance(&later, Duration::from_millis(millis)..Duration::MAX).is_some()
     };
@@ -271,18 +266,24 @@ fn a_cycle_is_a_proof_only_once_its_ranks_have_had_their_chance() {
         60_000,
         |_| {}
     ));
-    assert!(!is_proved(&receives(), Effort { state: State::Stopped, ..spun }, 60_000, |_| {}));
+    assert!(!is_proved(
+        &receives(),
+        Effort { state: ThreadState::Stopped, ..spun },
+        60_000,
+        |_| {}
+    ));
     assert!(!is_proved(&receives(), Effort { bytes: 1, ..spun }, 60_000, |_| {}));
-    assert!(!is_proved(&receives(), spun, 60_000, |status| status
+    assert!(!is_proved(&receives(), spun, 60_000, |state| state
         .record
         .as_mut()
         .unwrap()
         .completed_calls += 1));
-    assert!(!is_proved(&receives(), spun, 2000, |status| status.termination =
-        Some(Termination::Exit(1))));
+    assert!(
+        !is_proved(&receives(), spun, 2000, |state| state.termination = Some(Termination::Exit(1)))
+    );
 
     let sends = Job::new(vec![vec![Step::Send(1)], vec![Step::Send(0)]]).settled();
-    let elsewhere = |status: &mut Status| status.host = "another".into();
+    let elsewhere = |state: &mut RankState| state.host = "another".into();
     assert!(!is_proved(&sends, spun, 300, |_| {}) && is_proved(&sends, spun, 500, |_| {}));
     assert!(!is_proved(&sends, spun, 1000, elsewhere) && is_proved(&sends, spun, 2000, elsewhere));
 }

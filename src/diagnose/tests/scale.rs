@@ -73,7 +73,7 @@ fn rank(shape: Shape, number: u32, size: u32, stacks: &[Rank; 2]) -> Rank {
     let mpi = Some(MpiCall { call: call.into(), operations, ..MpiCall::default() });
 
     let mut rank = if channel == FILE { stacks[usize::from(is_odd)].clone() } else { at(&[]) };
-    rank.status.get_or_insert_default().host = format!("node{}", number / 128);
+    rank.state.get_or_insert_default().host = format!("node{}", number / 128);
     let record = record(&mut rank);
     record.channels = vec![
         member(WORLD, "MPI_COMM_WORLD"),
@@ -141,7 +141,7 @@ fn benchmark() {
             println!("figure {shape}-{size} {}", start.elapsed().as_secs_f64());
             assert_eq!(diagnosis.kind, Some(HangKind::Deadlock));
         }
-        let status = procfs::process::Process::myself().unwrap().status().unwrap();
-        println!("figure memory-{size} {}", status.vmhwm.unwrap());
+        let state = procfs::process::Process::myself().unwrap().status().unwrap();
+        println!("figure memory-{size} {}", state.vmhwm.unwrap());
     }
 }

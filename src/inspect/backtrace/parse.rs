@@ -107,7 +107,7 @@ impl Output {
                     let frame = printed.frame(place.map(&locate).unwrap_or_default());
                     let address = frame.address();
                     shown = printed.with(address.as_deref().or(printed.address), printed.arguments);
-                    if frame.is_the_recorders() {
+                    if super::is_the_recorders(&frame) {
                         continue;
                     }
                     thread.frames.push(frame);

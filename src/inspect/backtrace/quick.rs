@@ -35,7 +35,7 @@ impl Namer {
             .clone()
             .map(|place| modules::position(place, maps).map(|(file, at)| (file.into(), at)));
         let name = || {
-            Backtrace::new(
+            super::without_recorder(
                 Source::Quick,
                 places.clone().flat_map(|place| self.frames(place, maps)).collect(),
             )

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use crate::evidence::Libraries;
 use crate::evidence::record::*;
 use crate::protocol::calls::NAMES;
 use crate::protocol::shared_state::{self, SharedState, Text, operation, phase};
-use crate::system::stack::Libraries;
 use crate::util::text;
 
 /// How many freed channels a record keeps, for ranks that still wait on one.

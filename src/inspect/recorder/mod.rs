@@ -1,16 +1,13 @@
-//! The flight recorder, as h5repro sees it. `preload/` is the library that goes into each rank; it
-//! writes a [`shared`], from which a supervisor's [`Reader`] makes a [`Record`].
+//! The flight recorder, as h5repro sees it. `src/preload/` is the library that goes into each rank. It
+//! writes shared memory, from which a supervisor's [`Reader`] makes a record.
 
 mod decode;
 mod reader;
 #[cfg(test)]
-#[path = "../../preload/table.rs"]
-mod table;
-#[cfg(test)]
 mod tests;
 mod wrappers;
 
-pub use reader::{Counters, Injections, Reader, Termination};
+pub use reader::{Counters, Injections, Reader};
 pub use wrappers::{Hidden, Wrappers};
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libh5repro_recorder.so"));

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::decode::{self, Clock};
 use super::{Hidden, LIBRARY_NAME};
+use crate::evidence::Termination;
 use crate::evidence::fault::{Effect, Fault};
 use crate::evidence::record::Record;
 use crate::protocol::calls::NAMES;
@@ -26,15 +27,6 @@ use crate::protocol::shared_state::{
     self, ControlBlock, SharedState, doubt, effect, injections, phase, termination,
 };
 use crate::util::os::{self, Sleep};
-
-/// How a rank has said that it is ending.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Termination {
-    /// It is being held at this fatal signal.
-    Crash(i32),
-    Exit(i32),
-    Abort(i32),
-}
 
 /// What the recorder is to do to a job's calls, besides recording them.
 #[derive(Debug, Serialize, Deserialize)]

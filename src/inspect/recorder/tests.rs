@@ -1,4 +1,4 @@
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use memmap2::MmapMut;
@@ -7,7 +7,6 @@ use proptest::prelude::*;
 
 use super::decode::{self, Clock};
 use super::reader::as_shared_state;
-use super::table::Table;
 use super::wrappers::{self, Wrappers};
 use crate::protocol::abi::{self, Abi, Handle};
 use crate::protocol::calls::with_calls;
@@ -158,24 +157,9 @@ fn text_that_is_too_long_keeps_its_end() {
 proptest! {
     #![proptest_config(ProptestConfig { cases: 24, ..crate::util::testing::seeded() })]
 
-    #[test]
-    fn the_table_agrees_with_a_hash_map(changes in vec((any::<bool>(), 1usize..24, any::<u8>()), 500)) {
-        let (mut table, mut model) = (Table::<u8, 16>::new(), HashMap::new());
-        for (inserts, key, value) in changes {
-            if !inserts {
-                prop_assert_eq!(table.remove(key), model.remove(&key));
-            } else if table.insert(key, value) {
-                model.insert(key, value);
-            } else {
-                prop_assert_eq!(model.len(), 14);
-            }
-            prop_assert!((0..24).all(|key| table.get(key).copied() == model.get(&key).copied()));
-        }
-    }
-
     /// A rank with a wild pointer can write anything in its shared state.
     #[test]
-    fn any_bits_on_a_tape_make_a_record_of_bounded_size(noise in vec(prop_oneof![Just(0), Just(255), any::<u8>()], 1..300)) {
+    fn any_bits_in_the_shared_state_make_a_record_of_bounded_size(noise in vec(prop_oneof![Just(0), Just(255), any::<u8>()], 1..300)) {
         let mut memory = MmapMut::map_anon(size_of::<SharedState>()).unwrap();
         memory.chunks_mut(noise.len()).for_each(|chunk| chunk.copy_from_slice(&noise[..chunk.len()]));
         let shared = as_shared_state(&memory);

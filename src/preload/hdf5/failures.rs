@@ -29,3 +29,22 @@ impl FailedCall {
         (self.call, self.caller) == (other.call, other.caller) && own.eq(others)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::shared_state::{CollectiveEntry, MAX_FAILURES, Text};
+
+    #[test]
+    fn a_call_that_fails_in_a_loop_does_not_push_out_an_earlier_failure() {
+        let mut recorder = Recorder::alone();
+        let names = ["input.h5".to_owned()].into_iter().chain((0..100).map(|n| format!("step{n}")));
+        for name in names {
+            let entry =
+                CollectiveEntry { name: Text::head(name.as_bytes()), ..CollectiveEntry::EMPTY };
+            recorder.add_failure(entry.failure(Text::EMPTY));
+        }
+        let kept: Vec<_> = recorder.shared.failures.iter().map(|it| it.object.as_bytes()).collect();
+        assert_eq!((kept[0], kept[MAX_FAILURES - 1]), (&b"input.h5"[..], &b"step99"[..]));
+    }
+}

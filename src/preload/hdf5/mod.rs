@@ -1,30 +1,22 @@
 //! Records an HDF5 call: what it acts on, how it fails, and its place in its file's history.
 
 mod failures;
-mod library;
-pub mod role;
+mod history;
 
+use std::sync::OnceLock;
+
+use crate::hash::hash;
 use crate::inject::{self, Fate};
+use crate::libhdf5::{Arguments, Library};
 use crate::link::{self, Binding};
 use crate::protocol::calls::Call;
-use crate::protocol::shared_state::{self, CollectiveEntry, FailedCall, Text, argument, doubt};
-use crate::state::{LOCAL, Local, Recorder};
-use crate::{Word, mix, or_unwind, sys};
-use library::Arguments;
-pub use library::Library;
-use role::{Effect, Name, Role};
+use crate::protocol::shared_state::{self, CollectiveEntry, Text, argument};
+use crate::role::hdf5::{Effect, Name, Role};
+use crate::state::{Hdf5Object, LOCAL, Local, Recorder};
+use crate::sys::{self, Word, or_unwind};
 
-/// What an open identifier stands for.
-#[derive(Clone, Copy)]
-pub struct Object {
-    /// Its file's channel; 0 if that isn't shared with other ranks.
-    file: u64,
-    /// The hash of its whole path.
-    path: u64,
-    slot: u16,
-    references: u16,
-    name: Text<42>,
-}
+/// The HDF5 that the callers in one library use, once it has been looked for.
+pub type PerCaller = OnceLock<Option<Library>>;
 
 /// Notes which HDF5 is loaded, in case the program never calls it. Its version needs a call.
 pub fn introduce(caller: Word) -> Option<()> {
@@ -42,7 +34,7 @@ pub fn opens_a_file(call: u16) -> bool {
 pub unsafe fn intercept(
     call: Call,
     caller: Word,
-    binding: &'static Binding,
+    binding: &'static Binding<PerCaller>,
     role: Role,
     real: &dyn Fn() -> Word,
 ) -> Word {
@@ -92,7 +84,7 @@ unsafe fn refuse(
     thread: usize,
     call: Call,
     caller: Word,
-    binding: &'static Binding,
+    binding: &'static Binding<PerCaller>,
     role: &Role,
 ) -> Word {
     let role = &Role { is_collective: false, ..*role };
@@ -110,15 +102,19 @@ unsafe fn refuse(
 }
 
 #[inline]
-fn library(local: &Local, binding: &'static Binding, caller: Word) -> Option<&'static Library> {
-    if binding.hdf5.get().is_none() {
+fn library(
+    local: &Local,
+    binding: &'static Binding<PerCaller>,
+    caller: Word,
+) -> Option<&'static Library> {
+    if binding.kept.get().is_none() {
         let found = sys::keeping_errno(|| Library::find(caller));
         local.lock(|recorder| {
             found.as_ref().map(|found| found.describe(&mut recorder.shared.identity))
         });
-        let _ = binding.hdf5.set(found);
+        let _ = binding.kept.set(found);
     }
-    binding.hdf5.get()?.as_ref()
+    binding.kept.get()?.as_ref()
 }
 
 unsafe fn begin(
@@ -212,7 +208,7 @@ fn end(
                 Effect::Opens => {
                     let references =
                         recorder.objects.get(result as Word).map_or(0, |known| known.references);
-                    let mut object = Object {
+                    let mut object = Hdf5Object {
                         file,
                         slot,
                         path: 0,
@@ -257,39 +253,6 @@ pub fn note_error(local: &Local, thread: usize) {
     }
 }
 
-fn hash(seed: u64, bytes: &[u8]) -> u64 {
-    let word = |chunk: &[u8]| chunk.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
-    bytes.chunks(8).map(word).fold(seed, mix)
-}
-
-impl CollectiveEntry {
-    /// Follows a path, so that an object has one name and hash however it was reached.
-    fn descend(&mut self, path: &[u8]) {
-        if path.starts_with(b"/") {
-            self.name.clear();
-            self.argument_hashes[argument::NAME] = 0;
-        }
-        for part in
-            path.split(|&byte| byte == b'/').filter(|&part| !part.is_empty() && part != b".")
-        {
-            self.name.append(b"/");
-            self.name.append(part);
-            self.argument_hashes[argument::NAME] =
-                hash(mix(self.argument_hashes[argument::NAME], 0), part);
-        }
-    }
-
-    fn failure(&self, reason: Text<200>) -> FailedCall {
-        FailedCall {
-            sequence: self.sequence,
-            caller: self.caller,
-            call: self.call,
-            object: self.name,
-            reason,
-        }
-    }
-}
-
 impl Recorder {
     fn set_references(&mut self, id: Word, change: impl FnOnce(u16) -> u16) {
         if let Some(object) = self.objects.get(id) {
@@ -299,45 +262,9 @@ impl Recorder {
             }
         }
     }
-
-    /// An HDF5 file is known across ranks by the first MPI file that is opened for it.
-    pub fn adopt_file(&mut self, thread: usize, id: u64, slot: u16) {
-        let entry = &mut self.shared.threads[thread].hdf5.entry;
-        if entry.file == 0 {
-            (entry.file, entry.slot) = (id, slot);
-            self.join_history(thread);
-        }
-    }
-
-    /// Adds the thread's HDF5 call, if it is in one, to its file's history; once.
-    pub fn join_history(&mut self, thread: usize) {
-        let shared = &mut *self.shared;
-        let frame = &mut shared.threads[thread].hdf5;
-        if frame.active == 0 || frame.in_history != 0 {
-            return;
-        } else if frame.is_lost != 0 {
-            shared.counters.doubts |= doubt::GAPS_IN_HISTORY;
-        }
-        let entry = &mut frame.entry;
-        let file = &mut shared.channels[usize::from(entry.slot)];
-        if entry.file == 0 || file.id != entry.file {
-            return;
-        }
-        frame.in_history = 1;
-        (entry.number, entry.rolling) = (file.entries, file.rolling);
-        entry.independent = std::mem::take(&mut file.independent);
-        file.entries += 1;
-        file.rolling =
-            entry.argument_hashes.into_iter().fold(mix(file.rolling, entry.call.into()), mix);
-        *if shared.first_entries.is_full() {
-            shared.later_entries.push()
-        } else {
-            shared.first_entries.push()
-        } = *entry;
-    }
 }
 
-/// A trace has only the MPI calls that this makes.
+/// Makes the call. A trace has only the MPI calls that this makes.
 #[inline(always)]
 pub fn make<A>(_: Call, _: &str, arguments: A, real: impl Fn(A) -> Word) -> Word {
     real(arguments)

@@ -4,19 +4,21 @@
 //! costs more than all else here, since the processor must wait for the narrow stores.
 
 use super::channels::Origin;
-use super::library::{self, Library, Membership};
+use super::library::{LIBRARY, Library, Membership};
+use super::lifecycle::{self, after_init, after_session_init};
 use super::messages::Pending;
-use super::role::{Collective, Kind, Mode, Role, Transfer};
-use super::{LIBRARY, after_init, after_session_init};
+use crate::hdf5;
 use crate::protocol::abi;
 use crate::protocol::calls::Call;
 use crate::protocol::shared_state::{
     self, FailedCall, MpiFrame, Operation, Text, doubt, operation,
 };
+use crate::role::mpi::{Collective, Kind, Mode, Role, Transfer};
 use crate::state::{Local, Recorder};
-use crate::{Word, hdf5, sys};
+use crate::sys::{self, Word};
 
-pub struct Visit<'a> {
+/// An MPI call that is under way.
+pub struct ActiveCall<'a> {
     pub call: Call,
     pub caller: Word,
     pub role: &'a Role,
@@ -28,7 +30,7 @@ pub struct Visit<'a> {
     pub pending: &'a mut [Pending],
 }
 
-impl Visit<'_> {
+impl ActiveCall<'_> {
     #[inline(always)]
     fn is_poll(&self) -> bool {
         match self.role {
@@ -208,7 +210,7 @@ impl Visit<'_> {
         match (self.role, mpi, result) {
             (Role::Init, _, 0) => sys::keeping_errno(|| after_init(local, self.caller)),
             (Role::Session, _, 0) => sys::keeping_errno(|| after_session_init(local)),
-            (Role::Finalize, _, 0) => library::finish(),
+            (Role::Finalize, _, 0) => lifecycle::finish(),
             (
                 &Role::Collective(Collective { creates: Some((kind, new)), name, .. }),
                 Some(mpi),

@@ -1,13 +1,14 @@
 //! Communicators, files and windows, and the counts that match calls across ranks.
 
 use super::library::Membership;
-use super::role::Kind;
+use crate::hash::mix;
 use crate::protocol::calls::COLLECTIVES;
 use crate::protocol::shared_state::{
     ANY, Channel, Messages, Operation, SharedState, TAG_CLASSES, Text, doubt,
 };
+use crate::role::mpi::Kind;
 use crate::state::Recorder;
-use crate::{Word, mix};
+use crate::sys::Word;
 
 /// How a channel came to be, which is the same on all its members.
 pub struct Origin<'a> {
@@ -26,11 +27,6 @@ impl Recorder {
         self.channels
             .get(handle)
             .map_or((0, 0), |&mut slot| (self.shared.channels[slot as usize].id, slot))
-    }
-
-    /// The channel with this id, unless its slot has since gone to another.
-    pub fn channel(&mut self, id: u64, slot: u16) -> Option<&mut Channel> {
-        Some(&mut self.shared.channels[slot as usize]).filter(|channel| id != 0 && channel.id == id)
     }
 
     /// Returns the new channel's id and slot. With no room, it stays unknown.
@@ -107,5 +103,73 @@ impl Recorder {
         };
         table[at] = Messages { channel, slot: slot.into(), peer, class, ..Messages::default() };
         Some(&mut table[at])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Adds the communicator that the `nth` call has made, as its rank `rank` sees it.
+    fn add(
+        recorder: &mut Recorder,
+        handle: Word,
+        nth: u32,
+        [rank, leader]: [i32; 2],
+    ) -> Option<(u64, u16)> {
+        let (by, member) =
+            (Operation { nth, ..Operation::default() }, Membership { rank, size: 2, leader });
+        recorder.add_channel(
+            handle,
+            Origin { kind: Kind::Communicator, by, member, name: b"", for_hdf5: false },
+        )
+    }
+
+    #[test]
+    fn members_agree_on_an_id_and_the_halves_of_a_split_do_not() {
+        let id = |handle, nth, place| add(&mut Recorder::alone(), handle, nth, place).unwrap().0;
+        assert_eq!(id(10, 1, [0, 0]), id(77, 1, [1, 0]));
+        assert_ne!(id(10, 1, [0, 0]), id(10, 1, [0, 2]));
+        assert_ne!(id(10, 1, [0, 0]), id(10, 2, [0, 0]));
+    }
+
+    #[test]
+    fn only_a_freed_channel_gives_up_its_slot() {
+        let mut recorder = Recorder::alone();
+        let all: Vec<_> = (1..).map_while(|n| add(&mut recorder, n as Word, n, [0, 0])).collect();
+        assert_eq!(all.len(), recorder.shared.channels.len());
+        let (id, slot) = all[6];
+        recorder.retire(7);
+        assert!(recorder.channel(id, slot).is_some() && recorder.look_up(7) == (0, 0));
+        assert_eq!(add(&mut recorder, 7, 9000, [0, 0]).unwrap().1, slot);
+        assert!(recorder.channel(id, slot).is_none());
+    }
+
+    #[test]
+    fn a_wildcard_receipt_is_counted_for_its_sender_only_if_the_status_tells_it() {
+        let mut recorder = Recorder::alone();
+        let (channel, slot) = add(&mut recorder, 1, 1, [0, 0]).unwrap();
+        let receive = Operation { channel, slot, peer: ANY, tag: ANY, ..Operation::default() };
+        for status in [Some((1, TAG_CLASSES + 5)), None, Some((1, 5))] {
+            recorder.begin_receive(receive);
+            recorder.end_receive(receive, true, status);
+        }
+        let mut counts = |peer, class| {
+            recorder.messages(channel, slot, peer, class).map(|m| (m.received, m.posted))
+        };
+        assert_eq!([counts(1, 5), counts(ANY, ANY)], [Some((2, 0)), Some((1, 0))]);
+    }
+
+    #[test]
+    fn traffic_that_finds_no_room_raises_a_doubt() {
+        let mut recorder = Recorder::alone();
+        let (channel, slot) = add(&mut recorder, 1, 1, [0, 0]).unwrap();
+        let mut send_to = |peers| {
+            (0..peers).for_each(|peer| {
+                recorder.begin_send(Operation { channel, slot, peer, ..Operation::default() })
+            });
+            recorder.shared.counters.doubts
+        };
+        assert_eq!([send_to(1000), send_to(9000)], [0, doubt::UNCOUNTED_MESSAGES]);
     }
 }

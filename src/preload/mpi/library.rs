@@ -1,13 +1,16 @@
 //! The MPI that the program has loaded. The recorder makes only local calls to it.
 
 use std::ffi::{CStr, c_int};
+use std::sync::OnceLock;
 
-use super::role::Kind;
+use crate::link;
 use crate::protocol::abi::{self, Abi, Handle};
-use crate::protocol::shared_state::{self, ANY, Identity, Text, phase};
-use crate::state::LOCAL;
-use crate::sys::{self, invoke, out};
-use crate::{Word, link};
+use crate::protocol::shared_state::{ANY, Identity, Text};
+use crate::role::mpi::Kind;
+use crate::sys::{self, Word, invoke, out};
+
+/// Set after `MPI_Init`, if the ABI is known. Without it, calls are only timed and counted.
+pub static LIBRARY: OnceLock<Library> = OnceLock::new();
 
 /// An MPI whose ABI is known.
 pub struct Library {
@@ -175,10 +178,12 @@ impl Library {
         }
     }
 
+    /// Has MPI call `delete` when the rank has finished.
+    ///
     /// `MPI_Finalize` first deletes the attributes of `MPI_COMM_SELF`, newest first, and HDF5 closes
     /// its files then. MPICH goes on to those of `MPI_COMM_WORLD`. So a rank has finished only when
     /// this, the oldest attribute of the last of these, is deleted.
-    pub fn watch_for_the_end(&self) -> Option<()> {
+    pub fn watch_for_the_end(&self, delete: extern "C" fn() -> c_int) -> Option<()> {
         unsafe extern "C" fn copy(
             _: Word,
             _: Word,
@@ -189,10 +194,6 @@ impl Library {
         ) -> c_int {
             // SAFETY: MPI passes a place for the answer.
             unsafe { *wanted = 0 };
-            0
-        }
-        extern "C" fn delete() -> c_int {
-            finish();
             0
         }
         let create = self.function(c"PMPI_Comm_create_keyval")?;
@@ -209,17 +210,4 @@ impl Library {
         }
         Some(())
     }
-}
-
-pub fn finish() {
-    super::trace::finish();
-    LOCAL.with(|local| {
-        local.lock(|recorder| {
-            if std::mem::replace(&mut recorder.shared.counters.phase, phase::FINISHED)
-                != phase::FINISHED
-            {
-                recorder.shared.identity.finished = shared_state::ticks();
-            }
-        })
-    });
 }

@@ -4,10 +4,10 @@
 //! posts are counted before the call, and receipts after it and only when they are certain.
 
 use super::library::Library;
-use super::role::{Completion, Kind, Statuses};
-use crate::Word;
 use crate::protocol::shared_state::{ANY, Operation, doubt, operation};
+use crate::role::mpi::{Completion, Kind, Statuses};
 use crate::state::Recorder;
+use crate::sys::Word;
 
 impl Recorder {
     #[inline(always)]

@@ -1,35 +1,34 @@
 //! Records an MPI call.
 
+mod active_call;
 mod channels;
 mod library;
+mod lifecycle;
 mod messages;
 mod nested;
-pub mod role;
 mod trace;
-mod visit;
 mod written;
 
 use std::cell::Cell;
-use std::sync::OnceLock;
 
 use crate::inject::{self, Fate};
 use crate::link::Binding;
 use crate::protocol::abi;
 use crate::protocol::calls::{Call, NAMES};
-use crate::protocol::shared_state::{self, FailedCall, Operation, Text, doubt, phase, termination};
-use crate::state::{self, LOCAL, Local};
-use crate::{Word, hdf5, or_unwind, sys, threads};
-use channels::Origin;
-use library::Library;
+use crate::protocol::shared_state::{self, FailedCall, Text, termination};
+use crate::role::mpi::{Kind, Role};
+use crate::state::{LOCAL, Local};
+use crate::sys::{Word, or_unwind};
+use active_call::ActiveCall;
+use library::LIBRARY;
 use messages::Pending;
-use role::{Kind, Role};
-use visit::Visit;
 pub use written::make;
 
-/// Set after `MPI_Init`, if the ABI is known. Without it, calls are only timed and counted.
-static LIBRARY: OnceLock<Library> = OnceLock::new();
+/// A process has one MPI, so nothing is kept for each caller.
+pub type PerCaller = ();
 
-/// It is compiled once for each type of role, with the other types' branches left out.
+/// Records a call, and makes it. This is compiled once for each type of role,
+/// with the other types' branches left out.
 ///
 /// # Safety
 ///
@@ -55,7 +54,7 @@ pub unsafe fn intercept(
             return fail(local, call, caller, fate);
         }
         match *role {
-            Role::Init | Role::Session if depth == 0 => before_init(caller),
+            Role::Init | Role::Session if depth == 0 => lifecycle::before_init(caller),
             Role::Abort { code } => crate::termination::announce(termination::ABORT, code as i32),
             // At any depth, and before the call, after which another thread may be given the handle.
             Role::Free { handle } if let Some(mpi) = LIBRARY.get() => {
@@ -81,18 +80,19 @@ pub unsafe fn intercept(
             }
             count => &mut few[..count],
         };
-        let mut visit = Visit { call, caller, role, thread, depth, began: 0, listed: 0, pending };
+        let mut active_call =
+            ActiveCall { call, caller, role, thread, depth, began: 0, listed: 0, pending };
 
         current.set(Some(call));
         local.by_profiling_name[depth].set(binding.is_profiling);
         // SAFETY: by this function's contract.
-        unsafe { visit.begin(local) };
+        unsafe { active_call.begin(local) };
         let word = or_unwind(real, || {
             local.lock(|recorder| recorder.shared.threads[thread].depth = depth as u32);
             current.set(None);
         });
         // SAFETY: as above.
-        unsafe { visit.end(local, word as i32) };
+        unsafe { active_call.end(local, word as i32) };
         current.set(None);
         if fate == Fate::Made { word } else { fail(local, call, caller, fate) }
     })
@@ -123,67 +123,4 @@ fn fail(local: &Local, call: Call, caller: Word, fate: Fate) -> Word {
     let abi = LIBRARY.get().map_or(&abi::MPICH, |mpi| mpi.abi);
     (if NAMES[call as usize].starts_with("MPI_File_") { abi.io_error } else { abi.other_error })
         as Word
-}
-
-#[cold]
-fn before_init(caller: Word) {
-    sys::keeping_errno(|| {
-        let control = state::claim()?;
-        crate::termination::prepare(control);
-        threads::publish_helpers();
-        hdf5::introduce(caller);
-        let (banner, file) = library::introduce(caller)?;
-        LOCAL
-            .with(|local| local.lock(|r| library::describe(&mut r.shared.identity, &banner, &file)))
-    });
-}
-
-/// A session's communicators are unknown, so its calls are only timed and counted.
-#[cold]
-fn after_session_init(local: &Local) {
-    crate::termination::take_signals();
-    local.lock(|recorder| {
-        recorder.doubt(role::UNKNOWN_TRAFFIC);
-        if recorder.shared.counters.phase < phase::RUNNING {
-            (recorder.shared.counters.phase, recorder.shared.identity.started) =
-                (phase::RUNNING, shared_state::ticks());
-        }
-    });
-}
-
-#[cold]
-fn after_init(local: &Local, caller: Word) {
-    crate::termination::take_signals();
-    let found =
-        library::introduce(caller).and_then(|(banner, file)| Library::find(&banner, &file, caller));
-    let mpi = found.map(|found| LIBRARY.get_or_init(|| found));
-    let mut doubts = doubt::UNKNOWN_ABI;
-    let mut predefined = Vec::new();
-    if let Some(mpi) = mpi {
-        mpi.watch_for_the_end();
-        trace::start(mpi);
-        doubts = if mpi.allows_any_thread() { doubt::THREAD_MULTIPLE } else { 0 };
-        for (handle, name) in [(mpi.world, "MPI_COMM_WORLD"), (mpi.alone, "MPI_COMM_SELF")] {
-            // SAFETY: predefined communicators.
-            predefined
-                .extend(unsafe { mpi.membership(handle) }.map(|member| (handle, name, member)));
-        }
-    }
-    local.lock(|recorder| {
-        for (nth, &(handle, name, member)) in (0..).zip(&predefined) {
-            let by = Operation { call: Call::MPI_Init as u16, nth, ..Operation::default() };
-            let name = name.as_bytes();
-            recorder.add_channel(
-                handle,
-                Origin { kind: Kind::Communicator, by, member, name, for_hdf5: false },
-            );
-        }
-        let identity = &mut recorder.shared.identity;
-        if let Some((.., world)) = predefined.first() {
-            (identity.rank, identity.size) = (world.rank, world.size);
-        }
-        identity.started = shared_state::ticks();
-        recorder.doubt(doubts);
-        recorder.shared.counters.phase = phase::RUNNING;
-    });
 }

@@ -5,12 +5,12 @@
 
 use std::cell::Cell;
 
-use super::role::{Role, UNKNOWN_TRAFFIC};
 use crate::link::{self, Binding};
 use crate::protocol::calls::{Call, NAMES};
 use crate::protocol::components;
+use crate::role::mpi::{Role, UNKNOWN_TRAFFIC};
 use crate::state::Local;
-use crate::{Word, sys};
+use crate::sys::{self, Word};
 
 /// Raises a doubt, unless the call is known to be harmless.
 #[cold]

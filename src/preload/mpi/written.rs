@@ -1,10 +1,11 @@
 //! Counts the bytes that the program itself writes through MPI-IO.
 
-use super::{LIBRARY, trace};
+use super::library::LIBRARY;
+use super::trace;
+use crate::inject;
 use crate::protocol::calls::Call::{self, *};
 use crate::state::LOCAL;
-use crate::sys::{self, invoke, out};
-use crate::{Word, inject};
+use crate::sys::{self, Word, invoke, out};
 
 /// Makes the call, and counts what it has written.
 ///

@@ -1,6 +1,6 @@
 //! What an HDF5 call acts on, and which of its arguments must agree: the vocabulary of `calls.rs`.
 
-use crate::Word;
+use crate::sys::Word;
 
 /// Stand in for a name: the file itself, and an object that has none.
 pub const ROOT: Name = Name::Fixed(b"/");

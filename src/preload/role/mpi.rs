@@ -5,9 +5,9 @@ pub use Mode::*;
 pub use Role::{Abort, Cancel, Doubt, Finalize, Forget, Free, Init, Other, Poll, Session, Start};
 pub use Statuses::*;
 
-use crate::Word;
 pub use crate::protocol::shared_state::doubt;
 use crate::protocol::shared_state::{ANY, operation};
+use crate::sys::Word;
 
 /// The doubts about a rank that may have sent or received anything.
 pub const UNKNOWN_TRAFFIC: u32 = doubt::UNMODELLED_CALL | doubt::UNCOUNTED_MESSAGES;

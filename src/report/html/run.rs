@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::graph::Graph;
 use super::{Picture, bar, tree};
 use crate::diagnose::timeline::Lane;
+use crate::evidence::TrialFiles;
 use crate::report::account::{self, MAX_FINDINGS, MAX_GROUPS};
 use crate::report::{FileSource, Finding, Run, Trial};
-use crate::run::launch::Mailbox;
 use crate::util::{os, text};
 
 const MAX_TILES: usize = 300;
@@ -51,7 +51,7 @@ pub fn pictures(finding: &Finding, files: &dyn FileSource) -> Value {
     let groups = &diagnosis.groups[..MAX_GROUPS.min(diagnosis.groups.len())];
     let of_ranks = chosen_ranks(finding).into_iter().flat_map(|rank| {
         let backtrace = finding.backtraces.iter().find(|backtrace| backtrace.rank == rank);
-        let trial = Mailbox::open(Path::new(&finding.directory));
+        let trial = TrialFiles(Path::new(&finding.directory));
         let on = diagnosis.hosts_of(&[rank]).map(|host| format!(" on {host}")).unwrap_or_default();
         let paths = [
             backtrace.map(|file| (format!("backtrace ({})", file.source), file.path.clone())),
@@ -63,7 +63,7 @@ pub fn pictures(finding: &Finding, files: &dyn FileSource) -> Value {
             .flatten()
             .filter_map(move |(what, path)| file(&format!("rank {rank}{on}: {what}"), &path, files))
     });
-    let launcher = os::lossy(Mailbox::open(Path::new(&finding.directory)).launcher_output());
+    let launcher = os::lossy(TrialFiles(Path::new(&finding.directory)).launcher_output());
     json!({
         "title": finding.title(),
         "outcome": diagnosis.outcome,

@@ -76,7 +76,8 @@ fn rows(outcome: Option<Outcome>, rows: impl IntoIterator<Item = Value>) -> Pict
 
 pub fn candidates(report: &Fixes) -> Picture {
     let counts = &report.original.counts;
-    let original = row(counts.outcome(), "as it is", &report.inquiry.subject.name, "", counts);
+    let original =
+        row(counts.outcome(), "as it is", &report.search_summary.subject.name, "", counts);
     let fixes = report.fixes.iter().map(|fix| {
         row(
             Outcome::Pass,

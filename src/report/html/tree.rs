@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use crate::diagnose::Group;
-use crate::inspect::backtrace::{self, Frame};
+use crate::evidence::backtrace::{self, Frame};
 use crate::util::text;
 
 /// Frames that some ranks share, and the ways in which they then part.

@@ -16,7 +16,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::pty::{OpenptyResult, openpty};
 use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
 
-use super::log::Log;
+use super::bounded_log::Log;
 use super::outlet::Lines;
 use crate::util::os::lock;
 

@@ -16,6 +16,7 @@ use super::{
     ALERT, Action, GuardSpec, Guarded, Halt, Mailbox, RankSpec, Status, pause, rank_wrapper,
     spacing,
 };
+use crate::evidence::RankState;
 use crate::util::os::signals::Inbox;
 use crate::util::os::{self, Exit, Identity};
 
@@ -80,9 +81,15 @@ impl<'a> Job<'a> {
         ]);
         launcher.command.env.push((rank_wrapper::MARK.into(), spec.job.clone()));
         launcher.grace = spec.grace;
+        log::debug!("launching {:?} {:?}", launcher.command.program, launcher.command.arguments);
         mailbox.post_rank_spec(spec)?;
-        let launcher =
-            Guarded::start(mailbox, &launcher, input, &mailbox.launcher_output(), cues.cancelled)?;
+        let launcher = Guarded::start(
+            mailbox,
+            &launcher,
+            input,
+            &mailbox.files().launcher_output(),
+            cues.cancelled,
+        )?;
         Ok(Self {
             mailbox,
             listened: launcher.started,
@@ -159,18 +166,24 @@ impl<'a> Job<'a> {
         self.known.clone()
     }
 
-    /// A file that another host is replacing can be unreadable for a moment.
+    /// The ranks' states in those statuses.
+    pub fn states(&mut self) -> Vec<Option<RankState>> {
+        self.statuses().into_iter().map(|status| Some(status?.state)).collect()
+    }
+
+    /// Reads a rank's status, and keeps the last one if that fails. A file that another host is replacing can be unreadable for a moment.
     fn read(&mut self, rank: u32) -> Option<&Status> {
         let known = &mut self.known[rank as usize];
         *known = self.mailbox.status(rank).or(known.take());
         let status = known.as_mut()?;
         // Without a rank wrapper, a supervisor that the launcher ends can't say so itself.
         if !self.is_spread
-            && !status.is_final()
+            && !status.state.is_final()
             && status.supervisor.as_ref().is_some_and(Identity::has_ended)
             && let Some(last) = self.mailbox.status(rank)
         {
-            *status = Status { dismissed: !last.gone, ..last };
+            *status = last;
+            status.state.dismissed = !status.state.gone;
         }
         Some(status)
     }
@@ -184,13 +197,14 @@ impl<'a> Job<'a> {
         if !late.is_empty() && self.is_spread {
             self.patience = (self.patience * 2).min(MAX_PATIENCE);
         }
-        let (limit, uncertain) = match action {
+        let (limit, unawaited) = match action {
             Action::Report => (self.patience, Vec::new()),
             Action::Gdb(_, limit) | Action::Terminate(limit) => {
                 (self.patience + limit, still_silent)
             }
             _ => (self.patience, still_silent),
         };
+        log::debug!("order {}: {action:?}", self.orders + 1);
         self.orders += 1;
         let (serial, asked) = (self.orders, Instant::now());
         // Not the time since: a file system that holds this process up has held the others up too.
@@ -198,7 +212,7 @@ impl<'a> Job<'a> {
         // An order that can't be posted goes unanswered, and the job runs on.
         let _ = self.mailbox.post_order(&Order { serial, action });
         let mut owing =
-            (0..self.ranks()).filter(|rank| uncertain.binary_search(rank).is_err()).peekable();
+            (0..self.ranks()).filter(|rank| unawaited.binary_search(rank).is_err()).peekable();
         loop {
             let nap = ALERT.max(asked.elapsed() / 10).min(pause(asked));
             let ended = self.launcher.sleep(nap)?.is_some();
@@ -209,16 +223,16 @@ impl<'a> Job<'a> {
             if owing.peek().is_none() || ended || waited > limit {
                 let owing: Vec<_> = owing
                     .filter(|&rank| self.owes(rank, serial))
-                    .merge(uncertain.iter().copied())
+                    .merge(unawaited.iter().copied())
                     .collect();
-                self.silent = if ended { uncertain } else { owing.clone() };
+                self.silent = if ended { unawaited } else { owing.clone() };
                 return Ok(owing);
             }
         }
     }
 
     fn owes(&mut self, rank: u32, serial: u64) -> bool {
-        self.read(rank).is_some_and(|status| !status.is_final() && status.obeyed < serial)
+        self.read(rank).is_some_and(|status| !status.state.is_final() && status.obeyed < serial)
     }
 
     /// The ranks on those hosts from which none has answered.
@@ -226,8 +240,8 @@ impl<'a> Job<'a> {
         let living =
             (0..).zip(&self.known).filter_map(|(rank, status)| Some((rank, status.as_ref()?)));
         let hosts = living
-            .filter(|(_, status)| !status.gone)
-            .map(|(rank, status)| (&status.host, rank))
+            .filter(|(_, status)| !status.state.gone)
+            .map(|(rank, status)| (&status.state.host, rank))
             .into_group_map();
         let is_lost =
             |ranks: &Vec<u32>| ranks.iter().all(|rank| self.silent.binary_search(rank).is_ok());
@@ -247,10 +261,11 @@ impl<'a> Job<'a> {
             os::refresh(self.mailbox.trial());
             let statuses = self.statuses();
             let said = || statuses.iter().flatten();
-            let is_whole = said().filter(|status| status.is_final()).count() == statuses.len();
+            let is_whole =
+                said().filter(|status| status.state.is_final()).count() == statuses.len();
             // The launcher may have killed the others without a word.
             let is_explained = said()
-                .any(|status| status.has_left() || status.unstartable.is_some())
+                .any(|status| status.state.has_left() || status.state.unstartable.is_some())
                 || (said().count() < statuses.len() && start.elapsed() > UNLAUNCHED)
                 || self.is_warned();
             let has_all = match exit {

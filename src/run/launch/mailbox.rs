@@ -1,22 +1,28 @@
 //! A trial's directory, and the files in it through which its processes talk.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::message::{GuardSpec, Order, RankSpec, Status};
 use super::{Stream, reserve};
+use crate::evidence::TrialFiles;
 use crate::evidence::event::Event;
-use crate::inspect::backtrace::{Source, gdb};
+use crate::inspect::backtrace::gdb;
 use crate::util::os;
 
 const CONTROL: &str = "control";
-/// How a complaint starts that a host can't see a directory. It can only be made through the launcher.
-pub const BLIND: &str = "the host ";
+/// How a supervisor's error starts if its host can't see a directory. It then has no mailbox, so the error
+/// reaches h5repro in the launcher's output.
+const UNSHARED: &str = "the host ";
+
+/// That error, if a line of the launcher's output is one.
+pub fn unshared_directory(line: &str) -> Option<&str> {
+    line.strip_prefix("error: ").filter(|error| error.starts_with(UNSHARED))
+}
 
 /// A file that any supervisor can make. One serves all ranks, so that waiting for news is one look.
 #[derive(Clone, Copy, strum::IntoStaticStr)]
@@ -58,28 +64,9 @@ impl Mailbox {
         self.trial.join(CONTROL)
     }
 
-    pub fn launcher_output(&self) -> PathBuf {
-        self.trial.join("launcher.log")
-    }
-
-    pub fn hook_output(&self, hook: &str) -> PathBuf {
-        self.trial.join(format!("{hook}.log"))
-    }
-
-    pub fn output(&self, rank: u32) -> PathBuf {
-        self.trial.join(format!("rank-{rank}.log"))
-    }
-
-    pub fn backtrace(&self, rank: u32, source: Source) -> PathBuf {
-        self.trial.join(format!("rank-{rank}.{source}.txt"))
-    }
-
-    pub fn calls(&self, rank: u32) -> PathBuf {
-        self.trial.join(format!("rank-{rank}.calls.txt"))
-    }
-
-    pub fn collectives(&self, rank: u32) -> PathBuf {
-        self.trial.join(format!("rank-{rank}.collectives.txt"))
+    /// The files that stay when the trial is over.
+    pub fn files(&self) -> TrialFiles<'_> {
+        TrialFiles(&self.trial)
     }
 
     pub fn events_file(&self, rank: u32) -> PathBuf {
@@ -155,7 +142,7 @@ impl Mailbox {
         }
         status.was_short_of_room = true;
         self.post_in_reserve(&name, status).or_else(|_| {
-            status.record.iter_mut().for_each(|record| record.past.trim(u32::MAX));
+            status.state.record.iter_mut().for_each(|record| record.past.trim(u32::MAX));
             self.post_in_reserve(&name, status)
         })
     }
@@ -225,7 +212,7 @@ fn patiently<T>(directory: &Path, attempt: impl Fn() -> io::Result<T>) -> anyhow
                         .filter(|_| directory.ends_with(CONTROL))
                         .unwrap_or(directory),
                 );
-                anyhow::bail!("{BLIND}{host} can't see {}: {error}", directory.display());
+                anyhow::bail!("{UNSHARED}{host} can't see {}: {error}", directory.display());
             }
             Ok(found) => return Ok(found),
         }

@@ -1,23 +1,22 @@
 //! What the processes of a trial tell each other, through its [`Mailbox`].
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fs;
-use std::io;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
+use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, Effort, Mailbox, Outlet};
-use crate::evidence::record::Record;
+use super::{Mailbox, Outlet};
+use crate::evidence::RankState;
 use crate::inspect::backtrace::{Mapping, gdb};
-use crate::inspect::recorder::{Hidden, Injections, Termination};
+use crate::inspect::recorder::{Hidden, Injections};
 use crate::scenario::MemoryNeed;
 use crate::system::cluster;
 use crate::system::stack::Launcher;
-use crate::util::os::{self, Exit, Identity};
+use crate::util::os::{self, Identity};
 use crate::util::ranks::Ranks;
 
 /// What a guard is to start.
@@ -33,6 +32,11 @@ pub struct GuardSpec {
 }
 
 impl GuardSpec {
+    /// A command on this host alone, which may be killed without notice.
+    pub fn local(command: Invocation) -> Self {
+        Self { command, session_variables: Vec::new(), is_gentle: false, grace: Duration::ZERO }
+    }
+
     /// A launcher that has yet to be [given](Invocation::give) its command.
     pub fn of(
         launcher: &Launcher,
@@ -95,6 +99,7 @@ pub struct RankSpec {
     pub memory_need: MemoryNeed,
 }
 
+/// A command to start, in a form that can be sent to another process.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Invocation {
     pub program: OsString,
@@ -129,10 +134,10 @@ pub struct Order {
 pub enum Action {
     /// Publish the rank's status.
     Report,
-    /// The same, with the rank's past and its stack. If this is the `last` that is wanted of the
+    /// The same, with the rank's past and its backtrace. If this is the `last` that is wanted of the
     /// rank, it may be left unable to go on.
     Unwind { last: bool },
-    /// The same for these ranks alone, and without harm: see whether their stacks show them waiting in MPI.
+    /// The same for these ranks alone, and without harm: see whether their backtraces show them waiting in MPI.
     Witness(Ranks),
     /// Stop the rank and, if it is one of these, attach gdb for at most this long.
     Gdb(Ranks, Duration),
@@ -149,65 +154,20 @@ pub enum Action {
     Sweep,
 }
 
-/// What a supervisor last said about its rank.
+/// What a supervisor last said: its rank's state, and what only h5repro's own processes need.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Status {
+    pub state: RankState,
     /// The serial number of the last order carried out.
     pub obeyed: u64,
-    /// How the rank ended, or the fatal signal at which it is being held.
-    pub exit: Option<Exit>,
-    /// Whether the rank's process is gone, so that there is nothing more to ask.
-    pub gone: bool,
-    /// Whether the supervisor was told to end, or killed, and has said all that it will.
-    pub dismissed: bool,
     pub supervisor: Option<Identity>,
     /// How long the rank's files were, which another host may be slow to see.
     pub written: Vec<(PathBuf, u64)>,
-    /// Why the rank couldn't be started.
-    pub unstartable: Option<String>,
-    /// The directory that the rank runs in, if it could write there but for the lack of space.
-    pub full_directory: Option<String>,
     /// Whether some of the rank's output couldn't be written, or its status only to the reserve.
     pub was_short_of_room: bool,
-    pub activity: Activity,
-    pub host: String,
-    pub pid: i32,
-    pub termination: Option<Termination>,
-    /// `None` if the recorder has seen no `MPI_Init`.
-    pub record: Option<Record>,
-    /// Until then, the programs that the rank's processes have run.
+    /// The programs that the rank's processes have run before `MPI_Init`.
     pub programs: BTreeSet<String>,
-    /// The answer to [`Action::Witness`]: whether each thread in an MPI call waits there by its stack too.
-    pub waits_in_mpi: bool,
-    /// For each thread that is waiting in MPI.
-    pub efforts: BTreeMap<i32, Effort>,
-    /// Return addresses, innermost first, and the code that they and the record's point into.
-    pub stack: Vec<u64>,
+    /// The rank's backtrace, innermost first, and the code that it and the record point into.
+    pub return_addresses: Vec<u64>,
     pub maps: Vec<Mapping>,
-}
-
-impl Status {
-    pub fn is_final(&self) -> bool {
-        self.gone || self.dismissed
-    }
-
-    /// By one of the signals that a scheduler sends.
-    pub fn was_killed(&self) -> bool {
-        matches!(self.exit, Some(Exit::Signal(libc::SIGKILL | libc::SIGTERM)))
-    }
-
-    pub fn has_own_failure(&self) -> bool {
-        self.has_failed() && !self.was_killed()
-    }
-
-    /// Whether the rank has given its launcher a reason to end the job.
-    pub fn has_left(&self) -> bool {
-        self.has_failed()
-            || self.record.as_ref().is_some_and(|record| record.finished && !record.finalized)
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.exit.is_some_and(|exit| exit != Exit::Code(0))
-            || self.termination.is_some_and(|termination| termination != Termination::Exit(0))
-    }
 }

@@ -9,12 +9,11 @@
 //! [`Job`] through files in a [`mailbox`], so nothing listens on a port. Where ranks may be on other
 //! hosts, an [`wrap_rank`] gives each supervisor a guard of its own.
 
-mod activity;
+mod bounded_log;
 mod console;
 pub mod guard;
 mod guarded;
 mod job;
-mod log;
 mod mailbox;
 mod message;
 mod outlet;
@@ -24,15 +23,12 @@ mod reserve;
 pub mod resources;
 mod segments;
 pub mod supervisor;
-mod teardown;
-mod unwind;
 
 use std::time::{Duration, Instant};
 
-pub use activity::{Activity, Effort, State};
 pub use guarded::{Guarded, Halt};
 pub use job::{Cues, Job, News};
-pub use mailbox::{BLIND, Mailbox};
+pub use mailbox::{Mailbox, unshared_directory};
 pub use message::{Action, GuardSpec, Invocation, RankSpec, Status};
 pub use outlet::{Outlet, Stream};
 pub use relay::spacing;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::work::{CallSite, FailuresAtSite, Measure};
-use crate::search::trials::{Seen, Tally};
+use crate::search::trials::{Tally, TrialSummary};
 
 /// A size that varies from trial to trial may be smaller by up to this fraction.
 const SIZE_FRACTION: u64 = 20;
@@ -27,7 +27,7 @@ struct Floor {
 
 /// How a trial can pass without showing that anything is fixed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Dodge {
+pub enum Evasion {
     /// A call fails that didn't in the original, or didn't on so many ranks.
     FailedCall(String),
     LessWork {
@@ -56,26 +56,27 @@ impl Baseline {
     }
 
     /// Why a trial that has passed doesn't count, if it doesn't.
-    pub fn dodge(&self, Seen { work, strikes, .. }: &Seen) -> Option<Dodge> {
+    pub fn dodge(&self, TrialSummary { work, strikes, .. }: &TrialSummary) -> Option<Evasion> {
         let is_new = |(site, call): &(&CallSite, &FailuresAtSite)| {
-            !call.is_probe && self.failed.get(site).is_none_or(|&ranks| call.ranks > ranks)
+            !call.is_existence_check
+                && self.failed.get(site).is_none_or(|&ranks| call.ranks > ranks)
         };
         // Later calls tend to fail only for being handed the first one's result.
         let failed = work.failed.iter().filter(is_new).min_by_key(|(_, call)| call.sequence);
         let shortfall = |(&measure, floor): (&Measure, &Floor)| {
             let done = *work.amounts.get(&measure)?;
             let original = floor.least;
-            (done < original - floor.slack).then_some(Dodge::LessWork { measure, done, original })
+            (done < original - floor.slack).then_some(Evasion::LessWork { measure, done, original })
         };
-        (failed.map(|(_, call)| Dodge::FailedCall(call.words.clone())))
+        (failed.map(|(_, call)| Evasion::FailedCall(call.words.clone())))
             .or_else(|| self.amounts.iter().find_map(shortfall))
-            .or((*strikes < self.strikes).then_some(Dodge::NoFault))
-            .or(work.has_lost_failures.then_some(Dodge::LostFailures))
+            .or((*strikes < self.strikes).then_some(Evasion::NoFault))
+            .or(work.has_lost_failures.then_some(Evasion::LostFailures))
     }
 }
 
 /// For each measure that is known of all these trials.
-fn floors(trials: &[&Seen]) -> impl Iterator<Item = (Measure, Floor)> {
+fn floors(trials: &[&TrialSummary]) -> impl Iterator<Item = (Measure, Floor)> {
     let measures = trials.first().into_iter().flat_map(|seen| seen.work.amounts.keys());
     measures.filter_map(|&measure| {
         let amounts = trials.iter().map(|seen| seen.work.amounts.get(&measure).copied());

@@ -11,10 +11,11 @@ pub mod work;
 
 use std::collections::BTreeMap;
 
-use super::trials::{Bench, Quota, Tally};
-use super::{Clue, Failure};
+use super::Failure;
+use super::trials::{Quota, RunsTrials, Tally};
+use crate::diagnose::Clue;
 use crate::evidence::outcome::Outcome;
-pub use baseline::Dodge;
+pub use baseline::Evasion;
 pub use standard::Standard;
 
 /// What one more change costs, where the failure points to it and where it doesn't.
@@ -39,7 +40,8 @@ pub struct Lever {
 /// Indices of levers, in order. The original has none.
 pub type Candidate = Vec<usize>;
 
-pub trait Workshop: Bench<Candidate> {
+/// Runs the candidates of `fix`, and says which are worth running.
+pub trait CandidateFilter: RunsTrials<Candidate> {
     /// Whether it is allowed and valid, and differs from all that have been admitted before.
     fn admits(&mut self, candidate: &Candidate) -> bool;
 }
@@ -99,7 +101,7 @@ impl<'a> Search<'a> {
     }
 
     /// If it is stopped, its attempts say how far it got.
-    pub fn run<W: Workshop>(&mut self, workshop: &mut W) -> Result<(), W::Stop> {
+    pub fn run<W: CandidateFilter>(&mut self, workshop: &mut W) -> Result<(), W::Stop> {
         while let Some((_, lead)) = self.leads.pop_first() {
             self.consider(workshop, &lead)?;
         }
@@ -119,7 +121,11 @@ impl<'a> Search<'a> {
             || self.fixes().any(|fix| fix.iter().all(|&lever| self.turns(candidate, lever)))
     }
 
-    fn consider<W: Workshop>(&mut self, workshop: &mut W, lead: &Lead) -> Result<(), W::Stop> {
+    fn consider<W: CandidateFilter>(
+        &mut self,
+        workshop: &mut W,
+        lead: &Lead,
+    ) -> Result<(), W::Stop> {
         let candidate = &lead.candidate;
         if lead.cost > self.max_cost || self.is_needless(candidate) || !workshop.admits(candidate) {
             return Ok(());
@@ -147,7 +153,7 @@ impl<'a> Search<'a> {
         self.learn_from(workshop, at, lead)
     }
 
-    fn survives<W: Workshop>(
+    fn survives<W: CandidateFilter>(
         &mut self,
         workshop: &mut W,
         at: usize,
@@ -176,7 +182,7 @@ impl<'a> Search<'a> {
         smaller.chain(milder).collect()
     }
 
-    fn learn_from<W: Workshop>(
+    fn learn_from<W: CandidateFilter>(
         &mut self,
         workshop: &mut W,
         at: usize,

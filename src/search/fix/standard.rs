@@ -1,7 +1,7 @@
 //! What a candidate has to show before it is called a fix.
 
-use super::baseline::{Baseline, Dodge};
-use crate::search::trials::{Pace, Quota, Seen, Tally, enough};
+use super::baseline::{Baseline, Evasion};
+use crate::search::trials::{Pace, Quota, Tally, TrialSummary, enough};
 
 /// A fix must be shown to fail this many times more rarely than the original. The original's rate is
 /// rough and many candidates are tried, so with less a change that does nothing would pass by luck.
@@ -19,8 +19,8 @@ pub struct Standard {
 
 impl Standard {
     pub fn new(original: &Tally, max_rate: f64, confidence: f64) -> Self {
-        let [plain, perturbed] =
-            [Pace::Plain, Pace::Perturbed].map(|pace| original.share(pace, Seen::has_failed));
+        let [plain, perturbed] = [Pace::Plain, Pace::Perturbed]
+            .map(|pace| original.share(pace, TrialSummary::has_failed));
         let are_hidden_by_delays = plain > 2.0 * perturbed;
         let bound = max_rate.min(if are_hidden_by_delays { plain } else { perturbed } / MARGIN);
         let trials = enough(bound, confidence);
@@ -36,7 +36,7 @@ impl Standard {
         Quota { plain: plain.div_ceil(FRACTION), perturbed: perturbed.div_ceil(FRACTION) }
     }
 
-    pub fn dodge(&self, tally: &Tally) -> Option<Dodge> {
+    pub fn dodge(&self, tally: &Tally) -> Option<Evasion> {
         let mut passing = tally.0.iter().filter(|seen| seen.failure.is_none());
         passing.find_map(|seen| self.baseline.dodge(seen))
     }

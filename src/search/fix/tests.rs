@@ -1,9 +1,9 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::search::Clue::*;
+use crate::diagnose::Clue::*;
 use crate::search::testing::{Simulation, failure};
-use crate::search::trials::{Pace, Seen};
+use crate::search::trials::{Pace, TrialSummary};
 
 /// Each is `KNOB=VALUE`.
 const CHANGES: [(&str, &[Clue]); 9] = [
@@ -18,8 +18,8 @@ const CHANGES: [(&str, &[Clue]); 9] = [
     ("hint=b", &[]),
 ];
 
-struct Shop<M> {
-    bench: Simulation<M>,
+struct FakeFixRunner<M> {
+    runner: Simulation<M>,
     admitted: BTreeSet<Candidate>,
 }
 
@@ -30,15 +30,15 @@ fn names(candidate: &Candidate) -> Names {
     candidate.iter().map(|&index| CHANGES[index].0).collect()
 }
 
-impl<M: Fn(&Names, Pace) -> Chances> Bench<Candidate> for Shop<M> {
+impl<M: Fn(&Names, Pace) -> Chances> RunsTrials<Candidate> for FakeFixRunner<M> {
     type Stop = ();
 
-    fn trials(&mut self, candidate: &Candidate, pace: Pace) -> Result<Vec<Seen>, ()> {
-        self.bench.trials(&names(candidate), pace)
+    fn trials(&mut self, candidate: &Candidate, pace: Pace) -> Result<Vec<TrialSummary>, ()> {
+        self.runner.trials(&names(candidate), pace)
     }
 }
 
-impl<M: Fn(&Names, Pace) -> Chances> Workshop for Shop<M> {
+impl<M: Fn(&Names, Pace) -> Chances> CandidateFilter for FakeFixRunner<M> {
     fn admits(&mut self, candidate: &Candidate) -> bool {
         self.admitted.insert(candidate.clone())
     }
@@ -59,13 +59,14 @@ impl Found {
 fn search(seed: u64, budget: usize, model: impl Fn(&Names, Pace) -> Chances) -> Found {
     let levers =
         CHANGES.map(|(name, answers)| Lever { knob: name.split('=').next().unwrap(), answers });
-    let mut shop = Shop { bench: Simulation::new(seed, budget, model), admitted: BTreeSet::new() };
+    let mut runner =
+        FakeFixRunner { runner: Simulation::new(seed, budget, model), admitted: BTreeSet::new() };
     let mut original = Tally::default();
-    original.measure(&mut shop, &Candidate::new(), 1000).unwrap();
+    original.measure(&mut runner, &Candidate::new(), 1000).unwrap();
     let mut search = Search::new(&levers, &original, Standard::new(&original, 0.05, 0.95), None);
-    let _ = search.run(&mut shop);
+    let _ = search.run(&mut runner);
     let attempts = search.attempts.iter().map(|a| (names(&a.candidate), a.verdict)).collect();
-    Found { attempts, launches: shop.bench.launches }
+    Found { attempts, launches: runner.runner.launches }
 }
 
 /// Three faults, each behind the last; and a fourth that shows only under delays, unless the format is
@@ -143,7 +144,14 @@ fn a_search_ends_without_a_fix_and_one_that_is_stopped_claims_none() {
 fn the_standard_is_tighter_for_a_rarer_failure() {
     let seen = |pace, fails: bool| {
         let failure = fails.then(|| failure(Outcome::Hang, "h", &[]));
-        Seen { pace, seconds: 1.0, seed: None, failure, work: work::Work::default(), strikes: 0 }
+        TrialSummary {
+            pace,
+            seconds: 1.0,
+            seed: None,
+            failure,
+            work: work::Work::default(),
+            strikes: 0,
+        }
     };
     let standard = |one_in| {
         let trials = (0..one_in).map(|trial| seen(Pace::Perturbed, trial == 0));

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use crate::diagnose::Evidence;
-use crate::evidence::record::Record;
-use crate::evidence::record::{FailedCall, Past};
+use crate::evidence::Evidence;
+use crate::evidence::record::{FailedCall, Past, Record};
 use crate::protocol::shared_state::doubt;
 
 /// A call's address keeps its remainder by this, wherever the program is loaded.
@@ -55,7 +54,7 @@ pub struct FailuresAtSite {
     /// On how many ranks it failed.
     pub ranks: usize,
     /// Whether it only looked for something that wasn't there.
-    pub is_probe: bool,
+    pub is_existence_check: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -109,10 +108,11 @@ impl Work {
             let failures = record.past.failures.iter();
             for (site, failures) in failures.into_group_map_by(|failure| CallSite::of(failure)) {
                 let (words, sequence) = (failures[0].to_string(), failures[0].sequence);
-                let first = FailuresAtSite { words, sequence, ranks: 0, is_probe: true };
+                let first = FailuresAtSite { words, sequence, ranks: 0, is_existence_check: true };
                 let call: &mut FailuresAtSite = failed.entry(site).or_insert(first);
                 call.ranks += 1;
-                call.is_probe &= failures.iter().all(|failure| is_probe(failure, record, files));
+                call.is_existence_check &=
+                    failures.iter().all(|failure| is_existence_check(failure, record, files));
             }
         }
         Self {
@@ -183,7 +183,7 @@ pub fn unopened_files(record: &Record) -> impl Iterator<Item = &str> {
 }
 
 /// Whether the call would have failed under any setting, because what it named wasn't there.
-fn is_probe(failure: &FailedCall, record: &Record, files: &Files) -> bool {
+fn is_existence_check(failure: &FailedCall, record: &Record, files: &Files) -> bool {
     let FailedCall { call, object, .. } = failure;
     match call.as_str() {
         // It clears the way for a file, and MPI-IO has shown that it can open one.

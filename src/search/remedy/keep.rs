@@ -2,6 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use std::path::Path;
+
+use super::variables::HINTS_VARIABLE;
 use super::{Change, How, Variant, settings, variables};
 use crate::scenario::edit::Editable;
 use crate::util::text;
@@ -54,11 +57,10 @@ impl Keep {
         let repairs = changes.iter().any(|change| matches!(change.how, How::Steps(_)));
         let knobs =
             changes.iter().map(|change| change.lever.knob).chain(repairs.then_some(REPAIRS));
-        // A program gets every hint through one variable.
-        let hints = changes
-            .iter()
-            .filter(|change| change.lever.knob == "hints")
-            .flat_map(|change| change.label.split(' '));
+        // A program gets every hint through one variable, whose value is the hint's own file.
+        let files =
+            variant.variables().filter(|(name, _)| name == HINTS_VARIABLE).collect::<Vec<_>>();
+        let hints = files.iter().filter_map(|(_, file)| Path::new(file).file_stem()?.to_str());
         let touched =
             knobs.chain(hints).chain(variant.edits.iter().flat_map(|edit| edit.path.split('.')));
         // A repair rewrites whole steps, and an edit replaces all that was below its key.

@@ -40,7 +40,7 @@ enum How {
 }
 
 /// What there is to change.
-pub struct Ground<'a> {
+pub struct Changeable<'a> {
     /// `None` for a program.
     pub editable: Option<&'a Editable>,
     pub family: &'static Family,
@@ -52,11 +52,13 @@ pub struct Ground<'a> {
 }
 
 /// In the order in which they are made, which is also the order of preference.
-pub fn changes(ground: &Ground) -> Vec<Change> {
-    let own = ground.editable.into_iter().flat_map(|editable| {
-        steps::changes(editable, ground.should_stop).into_iter().chain(settings::changes(editable))
+pub fn changes(changeable: &Changeable) -> Vec<Change> {
+    let own = changeable.editable.into_iter().flat_map(|editable| {
+        steps::changes(editable, changeable.should_stop)
+            .into_iter()
+            .chain(settings::changes(editable))
     });
-    own.chain(variables::changes(ground)).collect()
+    own.chain(variables::changes(changeable)).collect()
 }
 
 /// A subject with some changes made.

@@ -4,9 +4,9 @@ use itertools::Itertools;
 
 use super::variables::HINTS;
 use super::{Change, How};
+use crate::diagnose::Clue::{self, *};
 use crate::scenario::edit::{Edit, Editable, Entry};
 use crate::scenario::plan::{self, Access, Action, AllocTime, Driver, Format, Kind, Open};
-use crate::search::Clue::{self, *};
 use crate::search::fix::Lever;
 
 pub const KNOBS: [&str; 10] = [

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{Change, FromEditable, How};
+use crate::diagnose::Clue::{self, *};
 use crate::scenario::edit::{Editable, Repair};
-use crate::search::Clue::{self, *};
 use crate::search::fix::Lever;
 use crate::util::text;
 

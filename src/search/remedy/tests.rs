@@ -5,7 +5,7 @@ use crate::util::text;
 fn offered(editable: Option<&Editable>, family: &str) -> Vec<Change> {
     let (family, hints) = (Family::named(family).unwrap(), "run".as_ref());
     let variable = |name: &str| (name == "OMPI_MCA_pml").then(|| "ob1".into());
-    changes(&Ground { editable, family, variable: &variable, hints, should_stop: &|| false })
+    changes(&Changeable { editable, family, variable: &variable, hints, should_stop: &|| false })
 }
 
 /// The edits of each change that is allowed, and does something by itself.

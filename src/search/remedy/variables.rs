@@ -1,7 +1,7 @@
 //! Changes to the ranks' environment, which need no change to a program.
 
-use super::{Change, Ground, How};
-use crate::search::Clue::{self, *};
+use super::{Change, Changeable, How};
+use crate::diagnose::Clue::{self, *};
 use crate::search::fix::Lever;
 use crate::util::{os, text};
 
@@ -9,6 +9,9 @@ const IO: &[Clue] = &[MpiIo, Transfer, WrongData, WrongRead];
 const READS: &[Clue] = &[MpiIo, WrongRead];
 const WRITES: &[Clue] = &[MpiIo, WrongData];
 const MESSAGES: &[Clue] = &[Messages];
+
+/// Names a file of ROMIO's hints.
+pub const HINTS_VARIABLE: &str = "ROMIO_HINTS";
 
 /// ROMIO's hints. Open MPI's own MPI-IO ignores them.
 pub const HINTS: [(&str, &str, &[Clue]); 4] = [
@@ -92,11 +95,11 @@ pub fn hint_files() -> impl Iterator<Item = (String, String)> {
     HINTS.into_iter().map(|(name, value, _)| (format!("{name}.hints"), format!("{name} {value}\n")))
 }
 
-pub fn changes(ground: &Ground) -> Vec<Change> {
+pub fn changes(changeable: &Changeable) -> Vec<Change> {
     let is_new =
-        |&(name, value): &(&str, &str)| (ground.variable)(name).is_none_or(|own| own != value);
+        |&(name, value): &(&str, &str)| (changeable.variable)(name).is_none_or(|own| own != value);
     let rows = ROWS.iter().filter(|row| {
-        row.family.is_none_or(|family| family == ground.family.keyword)
+        row.family.is_none_or(|family| family == changeable.family.keyword)
             && row.variables.iter().any(is_new)
     });
     let rows = rows.map(|&Row { knob, variables, answers, caveat, .. }| {
@@ -104,10 +107,10 @@ pub fn changes(ground: &Ground) -> Vec<Change> {
         Change { caveat, ..change(Lever { knob, answers }, variables) }
     });
     // A file of the user's own has hints that another would take away.
-    let is_free = ground.editable.is_none() && (ground.variable)("ROMIO_HINTS").is_none();
+    let is_free = changeable.editable.is_none() && (changeable.variable)(HINTS_VARIABLE).is_none();
     let hints = hint_files().zip(HINTS).filter(|_| is_free).map(|((file, line), (.., answers))| {
-        let path = os::lossy(ground.hints.join(file));
-        let hint = change(Lever { knob: "hints", answers }, vec![("ROMIO_HINTS", path)]);
+        let path = os::lossy(changeable.hints.join(file));
+        let hint = change(Lever { knob: "hints", answers }, vec![(HINTS_VARIABLE, path)]);
         let advice = [
             format!("echo {} > romio.hints", line.trim()),
             "export ROMIO_HINTS=$PWD/romio.hints".into(),

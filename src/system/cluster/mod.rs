@@ -7,6 +7,7 @@ pub mod slurm;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use crate::util::{os, text};
 pub use hosts::Hosts;
 
 /// What a launcher's template may have.
@@ -84,6 +85,18 @@ impl FromStr for Via {
             _ => Err(format!(
                 "expected srun, mpiexec, a path, or a template such as 'aprun -n {RANKS}'"
             )),
+        }
+    }
+}
+
+impl Via {
+    /// What `--launcher` takes for it; `None` for the usual one.
+    pub fn argument(&self) -> Option<String> {
+        match self {
+            Self::Usual => None,
+            Self::Own => Some("mpiexec".into()),
+            Self::Program(path) => Some(text::shell_line([os::lossy(path)])),
+            Self::Template(words) => Some(text::shell_line(words)),
         }
     }
 }

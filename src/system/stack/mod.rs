@@ -20,8 +20,6 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::util::{Error, MissingRequirement, os};
 pub use choice::{Choice, FORMS};
 pub use family::Family;
@@ -33,45 +31,10 @@ pub use worker::{Identity, NoWorker, Worker};
 /// How long a program may take to say what it is. A cold network file system is slow.
 pub const QUERY_LIMIT: Duration = Duration::from_secs(20);
 
-/// The libraries that a process has loaded. What is unknown is empty.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Libraries {
-    /// Such as `1.10.8`.
-    pub hdf5: String,
-    pub hdf5_library: String,
-    /// Such as `Open MPI 4.1.4`.
-    pub mpi: String,
-    pub mpi_library: String,
-}
-
-impl Libraries {
-    /// Whether these are the `wanted` files, as far as both are known.
-    pub fn are(&self, wanted: &Self) -> bool {
-        let pairs =
-            [(&self.hdf5_library, &wanted.hdf5_library), (&self.mpi_library, &wanted.mpi_library)];
-        pairs.iter().all(|(found, wanted)| found == wanted || found.is_empty() || wanted.is_empty())
-    }
-
-    /// The name and version in what `MPI_Get_library_version` returns.
-    pub fn mpi_name(banner: &str) -> String {
-        let headline = banner.split([',', '\n', '\0']).next().unwrap_or_default();
-        let mut name = Vec::new();
-        for word in headline.split([' ', '\t', ':']).filter(|w| !["", "Version"].contains(w)) {
-            let version = word.strip_prefix('v').unwrap_or(word);
-            if version.starts_with(|c: char| c.is_ascii_digit()) {
-                name.push(version);
-                break;
-            }
-            name.push(word);
-        }
-        name.join(" ")
-    }
-}
-
 /// Whoever is waiting for a stack to be installed or built.
 pub struct Requester<'a> {
     pub interrupted: &'a AtomicBool,
-    pub notice: &'a dyn Fn(&str),
+    pub notice: Box<dyn Fn(&str) + 'a>,
 }
 
 impl Requester<'_> {
@@ -235,22 +198,5 @@ impl Stack {
                 library,
             })
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_mpi_is_named_by_its_banner() {
-        for (banner, name) in [
-            ("Open MPI v4.1.4, package: Debian OpenMPI, ident: 4.1.4\0", "Open MPI 4.1.4"),
-            ("MPICH Version:\t4.0.2\nMPICH Release date:\tThu Apr  7", "MPICH 4.0.2"),
-            ("MVAPICH2 Version      :\t2.3.7\n", "MVAPICH2 2.3.7"),
-            ("Intel(R) MPI Library 2021.8 for Linux* OS\n", "Intel(R) MPI Library 2021.8"),
-        ] {
-            assert_eq!(Libraries::mpi_name(banner), name);
-        }
     }
 }

@@ -4,7 +4,8 @@ use std::env::consts::ARCH;
 use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
-use super::{Family, Libraries, Stack};
+use super::{Family, Stack};
+use crate::evidence::Libraries;
 use crate::util::{MissingRequirement, os};
 
 /// The libraries that a stack's ranks must load.

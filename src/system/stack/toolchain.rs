@@ -4,7 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::prefix::{self, Pin};
-use super::{Family, Libraries, QUERY_LIMIT, Stack, smpi};
+use super::{Family, QUERY_LIMIT, Stack, smpi};
+use crate::evidence::Libraries;
 use crate::util::{MissingRequirement, os};
 
 const COMPILE_LIMIT: Duration = Duration::from_secs(300);

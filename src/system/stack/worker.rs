@@ -6,7 +6,8 @@ use std::process::Command;
 use serde::{Deserialize, Serialize};
 
 use super::toolchain::Toolchain;
-use super::{Family, Libraries, QUERY_LIMIT, Stack};
+use super::{Family, QUERY_LIMIT, Stack};
+use crate::evidence::Libraries;
 use crate::util::{MissingRequirement, os};
 
 #[derive(Clone, Debug)]

@@ -197,6 +197,7 @@ pub fn wait_or_kill(mut child: Child, limit: Duration) -> io::Result<Exit> {
 /// Runs a command that should be quick. Returns its output if it succeeds, and otherwise what
 /// went wrong.
 pub fn output_within(command: &mut Command, limit: Duration) -> Result<String, String> {
+    log::debug!("asking {:?} {:?}", command.get_program(), command.get_args().collect::<Vec<_>>());
     let mut run = || -> io::Result<_> {
         let buffer = || memfd_create("output", MFdFlags::MFD_CLOEXEC).map(File::from);
         let (stdout, stderr) = (buffer()?, buffer()?);

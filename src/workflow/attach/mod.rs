@@ -1,6 +1,6 @@
 //! Looks at a job that was started without h5repro, and leaves it as it was.
 //!
-//! A probe on each host finds the ranks there and samples them; on other hosts it is `h5repro` again,
+//! A sampler on each host finds the ranks there and samples them; on other hosts it is `h5repro` again,
 //! under a hidden verb. With no recorder there is no proof, only whether anything moved.
 
 mod find;
@@ -15,16 +15,16 @@ use std::sync::atomic::AtomicBool;
 use anyhow::Context;
 use itertools::Itertools;
 
-use crate::diagnose::Evidence;
+use crate::evidence::Evidence;
 use crate::report::{self, Attachment, Run, Setting, State, Trial};
 use crate::run::RunDirectory;
 use crate::run::launch::Mailbox;
 use crate::system::platform::{Platform, Scene};
 use crate::system::stack::Family;
-use crate::util::{Error, MissingRequirement, os, text};
+use crate::util::{Error, MissingRequirement, logging, os, text};
 pub use reach::Target;
 pub use sampler::Request;
-use sampler::Sighting;
+use sampler::SampledRank;
 
 pub fn attach(
     target: &Target,
@@ -35,29 +35,31 @@ pub fn attach(
     let trial = directory.create_trial(1, 1).and_then(|trial| Mailbox::create(&trial));
     let mailbox = trial.with_context(|| format!("can't write in {}", directory.shown.display()))?;
     let found = target.sample(request, &mailbox, interrupted);
+    logging::pass_on(&mailbox.files().own_log());
     let _ = std::fs::remove_dir_all(mailbox.control());
-    let (mut sightings, notes) = found?;
-    sightings.sort_by_key(|sighting| sighting.rank);
-    check(target, &sightings, &notes)?;
+    let (mut sampled_ranks, notes) = found?;
+    sampled_ranks.sort_by_key(|sampled| sampled.rank);
+    check(target, &sampled_ranks, &notes)?;
 
-    let (evidence, attachment) = verdict::weigh(&sightings, request.samples);
-    let mut run = describe(&sightings, &evidence, attachment, &mailbox, directory);
+    let (evidence, attachment) = verdict::weigh(&sampled_ranks, request.samples);
+    let mut run = describe(&sampled_ranks, &evidence, attachment, &mailbox, directory);
     notes.into_iter().for_each(|note| run.note(note));
     let failures =
-        sightings.iter().filter_map(|sighting| Some((sighting.rank, sighting.failure.as_ref()?)));
+        sampled_ranks.iter().filter_map(|sampled| Some((sampled.rank, sampled.failure.as_ref()?)));
     for (reason, ranks) in crate::diagnose::groups::by_key(failures) {
         run.note(format!("gdb gave no backtrace of {} ({reason}).", text::ranks(&ranks)));
     }
-    note_surroundings(&mut run, &sightings[0], evidence.family, directory)?;
+    let family = sampled_ranks.iter().find_map(|seen| Family::of(&seen.libraries.mpi));
+    note_surroundings(&mut run, &sampled_ranks[0], family.unwrap_or(Family::MPICH), directory)?;
     directory.note_private(&run, &[], target.private())?;
     Ok(run)
 }
 
-fn check(target: &Target, sightings: &[Sighting], notes: &[String]) -> Result<(), Error> {
+fn check(target: &Target, sampled_ranks: &[SampledRank], notes: &[String]) -> Result<(), Error> {
     let missing =
         |problem, remedy: &str| Err(MissingRequirement { problem, remedy: remedy.into() }.into());
     if let Some((one, other)) =
-        sightings.iter().tuple_windows().find(|(one, other)| one.rank == other.rank)
+        sampled_ranks.iter().tuple_windows().find(|(one, other)| one.rank == other.rank)
     {
         let [first, second] = [one, other].map(|seen| {
             let step =
@@ -69,9 +71,9 @@ fn check(target: &Target, sightings: &[Sighting], notes: &[String]) -> Result<()
             one.rank
         )));
     }
-    match sightings
+    match sampled_ranks
         .iter()
-        .map(|sighting| sighting.failure.as_ref())
+        .map(|sampled| sampled.failure.as_ref())
         .collect::<Option<Vec<_>>>()
         .as_deref()
     {
@@ -83,7 +85,7 @@ fn check(target: &Target, sightings: &[Sighting], notes: &[String]) -> Result<()
         Some([reason, ..]) => missing(
             format!(
                 "gdb can't attach to process {} on {}: {reason}",
-                sightings[0].pid, sightings[0].host
+                sampled_ranks[0].pid, sampled_ranks[0].host
             ),
             match reason.contains("ptrace") {
                 true => {
@@ -97,23 +99,23 @@ fn check(target: &Target, sightings: &[Sighting], notes: &[String]) -> Result<()
 }
 
 fn describe(
-    sightings: &[Sighting],
+    sampled_ranks: &[SampledRank],
     evidence: &Evidence,
     attachment: Attachment,
     mailbox: &Mailbox,
     directory: &RunDirectory,
 ) -> Run {
-    let first = &sightings[0];
+    let first = &sampled_ranks[0];
     let program = Path::new(first.command.first().map_or("the job", String::as_str));
     let mut stack = report::Stack::new("attached".into(), Vec::new());
-    sightings.iter().for_each(|sighting| stack.learn(&sighting.libraries));
+    sampled_ranks.iter().for_each(|sampled| stack.learn(&sampled.libraries));
     let name = os::lossy(program.file_name().unwrap_or_default());
-    let (diagnosis, seconds) = (verdict::diagnose(evidence, &attachment), attachment.seconds);
+    let (diagnosis, seconds) = (verdict::diagnose(evidence), attachment.seconds);
     let setting = Setting {
         subject: report::Subject { name, arguments: first.command.clone(), ..Default::default() },
         command_line: os::command_line(),
         ranks: evidence.ranks.len() as u32,
-        hosts: sightings.iter().map(|sighting| sighting.host.clone()).collect(),
+        hosts: sampled_ranks.iter().map(|sampled| sampled.host.clone()).collect(),
         repeat: 1,
         stack: Some(stack),
         directory: Some(os::lossy(&directory.shown)),
@@ -132,7 +134,8 @@ fn describe(
         data: None,
     };
     let finding = directory.finding(diagnosis, &trial, Some(evidence));
-    let mut run = Run { state: State::Finished, ..Run::new(setting, &[]) };
+    let mut run = Run::new(setting, &[]);
+    run.state = State::Finished;
     run.add(trial, Some(finding));
     run.note("With no recorder, nothing shows who waits for whom, the calls and errors that came before, or where the ranks first differed; nor is a deadlock proved. `h5repro run` tells those.".into());
     run
@@ -141,7 +144,7 @@ fn describe(
 /// What a bundle will need.
 fn note_surroundings(
     run: &mut Run,
-    first: &Sighting,
+    first: &SampledRank,
     family: &Family,
     directory: &RunDirectory,
 ) -> anyhow::Result<()> {

@@ -1,4 +1,4 @@
-//! From what the user names to a probe on each of the job's hosts.
+//! From what the user names to a sampler on each of the job's hosts.
 
 use std::cell::OnceCell;
 use std::fmt;
@@ -16,13 +16,13 @@ use procfs::process::Process;
 use wait_timeout::ChildExt;
 
 use super::find::Selection;
-use super::sampler::{self, ERRAND, Request, STOP, Sighting};
+use super::sampler::{self, ERRAND, Request, STOP, SampledRank};
 use crate::run::launch::Mailbox;
 use crate::system::cluster::{Hosts, slurm};
 use crate::system::privacy::Private;
 use crate::util::{Error, MissingRequirement, os, text};
 
-/// How long a probe may take to start, and to sample its ranks once.
+/// How long a sampler may take to start, and to sample its ranks once.
 const START_LIMIT: Duration = Duration::from_secs(20);
 const ROUND_LIMIT: Duration = Duration::from_secs(600);
 /// Longer than one gdb may take.
@@ -135,13 +135,13 @@ impl Target {
         }
     }
 
-    /// What all probes have seen, and a note on each that has failed.
+    /// What all samplers have seen, and a note on each that has failed.
     pub fn sample(
         &self,
         request: &Request,
         mailbox: &Mailbox,
         interrupted: &AtomicBool,
-    ) -> Result<(Vec<Sighting>, Vec<String>), Error> {
+    ) -> Result<(Vec<SampledRank>, Vec<String>), Error> {
         let own = [
             os::lossy(std::env::current_exe().context("can't find h5repro itself")?),
             "sample".into(),
@@ -187,12 +187,12 @@ impl Target {
             }
         };
         mailbox.post(ERRAND, &(elsewhere, request)).context("can't post the errand")?;
-        let probes: Vec<_> = commands
+        let samplers: Vec<_> = commands
             .into_iter()
             .enumerate()
             .map(|(index, (place, words))| Remote::start(place, &words, index, mailbox))
             .try_collect()?;
-        let mut sightings = here
+        let mut sampled_ranks = here
             .map(|here| {
                 sampler::sample_host(&here, request, mailbox, &|| interrupted.load(Relaxed))
             })
@@ -205,19 +205,22 @@ impl Target {
             };
             interrupted.load(Relaxed).then(|| *stopped.get_or_init(post))
         };
-        let notes = probes
+        let notes = samplers
             .into_iter()
-            .filter_map(|sampler| sampler.finish(request, mailbox, &stop, &mut sightings))
+            .filter_map(|sampler| sampler.finish(request, mailbox, &stop, &mut sampled_ranks))
             .collect();
         if interrupted.load(Relaxed) {
             return Err(Error::Interrupted);
         }
         // A host can have been named by an alias, and be this one.
-        Ok((sightings.into_iter().unique_by(|seen| (seen.host.clone(), seen.pid)).collect(), notes))
+        Ok((
+            sampled_ranks.into_iter().unique_by(|seen| (seen.host.clone(), seen.pid)).collect(),
+            notes,
+        ))
     }
 }
 
-/// A command that starts probes elsewhere.
+/// A command that starts samplers elsewhere.
 struct Remote {
     place: String,
     child: Child,
@@ -232,7 +235,7 @@ impl Remote {
         index: usize,
         mailbox: &Mailbox,
     ) -> Result<Self, Error> {
-        let log = mailbox.control().join(format!("probe-{index}.log"));
+        let log = mailbox.control().join(format!("sampler-{index}.log"));
         let mut command = Command::new(&words[0]);
         // Inside an allocation, these would describe that one.
         let stale = std::env::vars_os().map(|(name, _)| name).filter(|name| {
@@ -250,14 +253,14 @@ impl Remote {
         Ok(Self { place, child, started: Instant::now(), log })
     }
 
-    /// Adds what its probes have seen, and returns a note if any has failed. `stopped` tells
-    /// when all probes were told to stop.
+    /// Adds what its samplers have seen, and returns a note if any has failed. `stopped` tells
+    /// when all samplers were told to stop.
     fn finish(
         mut self,
         request: &Request,
         mailbox: &Mailbox,
         stopped: &dyn Fn() -> Option<Instant>,
-        sightings: &mut Vec<Sighting>,
+        sampled_ranks: &mut Vec<SampledRank>,
     ) -> Option<String> {
         let said =
             || String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned();
@@ -287,14 +290,14 @@ impl Remote {
         let said = said();
         let (names, rest): (Vec<_>, Vec<_>) =
             said.lines().partition(|line| line.starts_with("seen-"));
-        let read: Vec<Vec<Sighting>> =
+        let read: Vec<Vec<SampledRank>> =
             names.iter().filter_map(|name| mailbox.await_message(name).ok()).collect();
         let greetings = rest.iter().filter(|line| **line == sampler::GREETING).count();
         let is_whole = has_ended
             && !read.is_empty()
             && read.len() == greetings
             && self.child.wait().is_ok_and(|status| status.success());
-        sightings.extend(read.into_iter().flatten());
+        sampled_ranks.extend(read.into_iter().flatten());
         let complaint = rest
             .into_iter()
             .filter(|line| *line != sampler::GREETING)

@@ -9,31 +9,30 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use procfs::process::{MMPermissions, MMapPath, Process};
 
+use crate::evidence::ThreadState;
+use crate::evidence::backtrace::Backtrace;
 use crate::inspect::backtrace::quick::Namer;
-use crate::inspect::backtrace::{self, Backtrace, Mapping, gdb};
-use crate::run::launch::{Effort, State};
+use crate::inspect::backtrace::{self, Mapping, gdb};
+use crate::inspect::usage::{self, Usage};
 use crate::util::{os, text};
 
-/// More CPU time than this outside MPI is work, and more page faults than this are data arriving.
+/// More CPU time than this outside MPI is work.
 const WORK: Duration = Duration::from_millis(200);
-const FAULTS: u64 = 1024;
 const MAX_MEMORY: u64 = 16 << 20;
 /// How the lines of `gdb/sample.gdb` start.
 const KEPT: &str = "kept ";
 
 pub struct Sample {
     pub backtrace: Backtrace,
-    pub state: State,
-    /// Whether the main thread was, whatever the others did.
+    pub state: ThreadState,
+    /// Whether the main thread was asleep, whatever the others did.
     pub is_asleep: bool,
     /// Stands for the variables of the callers of MPI, where the rank is in a call.
     variables: Option<String>,
     /// Of the rank and all below it.
-    cpu: Duration,
-    /// The main thread's part of that.
+    usage: Usage,
+    /// The main thread's part of the CPU time.
     main_cpu: Duration,
-    bytes: u64,
-    faults: u64,
 }
 
 /// Leaves gdb's text in `file`. The error is why there is no backtrace.
@@ -45,15 +44,15 @@ pub fn take(
     namer: &Namer,
 ) -> Result<Sample, String> {
     let state = settled_state(process).ok_or("the process has ended")?;
-    if state == State::InIo {
+    if state == ThreadState::InIo {
         return Err("it is waiting for a disk or a file server, and can't be stopped".into());
     }
     let is_asleep =
-        Effort::of(process, process.as_raw()).is_some_and(|it| it.state == State::Asleep);
+        usage::effort(process, process.as_raw()).is_some_and(|it| it.state == ThreadState::Asleep);
     let has_detached =
         gdb::sample(process, extras, scripts, file).map_err(|error| error.to_string())?;
     // A gdb that is killed as it attaches leaves its own SIGSTOP behind, which may not have struck yet.
-    if !has_detached && state != State::Stopped {
+    if !has_detached && state != ThreadState::Stopped {
         let _ = kill(process, Signal::SIGCONT);
     }
     let printed = String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned();
@@ -62,41 +61,16 @@ pub fn take(
     let maps = backtrace::maps(process);
     let backtrace = gdb::read(file, None, namer, &maps)?;
 
-    let main_cpu = Effort::of(process, process.as_raw()).unwrap_or_default().cpu;
+    let main_cpu = usage::effort(process, process.as_raw()).unwrap_or_default().cpu;
     let variables = variables(process, &backtrace, &kept, &maps, namer);
-    let mut sample = Sample {
-        backtrace,
-        state,
-        is_asleep,
-        variables,
-        cpu: Duration::ZERO,
-        main_cpu,
-        bytes: 0,
-        faults: 0,
-    };
-    for process in [process]
-        .into_iter()
-        .chain(os::descendants_quickly(process))
-        .flat_map(|pid| Process::new(pid.as_raw()))
-    {
-        let Ok(stat) = process.stat() else { continue };
-        let ticks = stat.utime + stat.stime + (stat.cutime + stat.cstime).unsigned_abs();
-        sample.cpu += Duration::from_millis(ticks * 1000 / procfs::ticks_per_second());
-        sample.faults += stat.minflt;
-        sample.bytes += process.io().map_or(0, |io| io.rchar + io.wchar + io.write_bytes);
-    }
-    Ok(sample)
+    let usage = Usage::of(&[vec![process], os::descendants_quickly(process)].concat());
+    Ok(Sample { backtrace, state, is_asleep, variables, usage, main_cpu })
 }
 
-/// The most telling of its threads', once any brief wait for a disk is over.
-fn settled_state(process: Pid) -> Option<State> {
-    let state = || {
-        os::threads(process)
-            .into_iter()
-            .filter_map(|thread| Some(Effort::of(process, thread)?.state))
-            .max()
-    };
-    for _ in (0..100).take_while(|_| state() == Some(State::InIo)) {
+/// The most telling state of its threads, once any brief wait for a disk is over.
+fn settled_state(process: Pid) -> Option<ThreadState> {
+    let state = || usage::efforts(process).map(|(_, effort)| effort.state).max();
+    for _ in (0..100).take_while(|_| state() == Some(ThreadState::InIo)) {
         std::thread::sleep(Duration::from_millis(10));
     }
     state()
@@ -162,11 +136,11 @@ impl Sample {
             .backtrace
             .mpi_call()
             .map_or(Duration::ZERO, |_| self.main_cpu.saturating_sub(earlier.main_cpu));
-        let has_worked = self.cpu > earlier.cpu + spun + WORK;
+        let has_worked = self.usage.cpu > earlier.usage.cpu + spun + WORK;
         places(self) != places(earlier)
             || self.variables != earlier.variables
-            || self.bytes != earlier.bytes
-            || self.faults > earlier.faults + FAULTS
+            || self.usage.has_done_io_since(&earlier.usage)
+            || self.usage.has_filled_memory_since(&earlier.usage)
             || has_worked
     }
 }

@@ -11,15 +11,16 @@ use serde::{Deserialize, Serialize};
 
 use super::find::{Candidate, Selection};
 use super::sample::{self, Sample};
+use crate::evidence::backtrace::{Frame, Source};
+use crate::evidence::{Libraries, ThreadState};
+use crate::inspect::backtrace::gdb;
 use crate::inspect::backtrace::quick::Namer;
-use crate::inspect::backtrace::{Frame, Source, gdb};
-use crate::run::launch::{Mailbox, State};
+use crate::run::launch::Mailbox;
 use crate::system::cluster::slurm;
 use crate::system::privacy;
-use crate::system::stack::Libraries;
 use crate::util::os;
 
-/// The name of a probe's message, and the file by which it is told to stop.
+/// The name of a sampler's message, and the file by which it is told to stop.
 pub const ERRAND: &str = "errand";
 pub const STOP: &str = "stop";
 /// What it prints when it starts.
@@ -36,7 +37,7 @@ pub struct Request {
 
 /// What was seen of one rank.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Sighting {
+pub struct SampledRank {
     pub rank: u32,
     pub world_size: Option<u32>,
     pub host: String,
@@ -51,7 +52,7 @@ pub struct Sighting {
     pub frames: Vec<Frame>,
     pub failure: Option<String>,
     /// The most telling that it was found in.
-    pub state: State,
+    pub state: ThreadState,
     /// Whether its main thread was ever found asleep.
     pub has_slept: bool,
     pub has_moved: bool,
@@ -67,9 +68,9 @@ pub fn serve(mailbox: &Mailbox) -> anyhow::Result<()> {
         mailbox.refresh();
         mailbox.read::<()>(STOP).is_ok()
     };
-    let sightings = sample_host(&selection, &request, mailbox, &is_stopped);
+    let sampled_ranks = sample_host(&selection, &request, mailbox, &is_stopped);
     let name = format!("seen-{}-{}", os::hostname(), std::process::id());
-    mailbox.post(&name, &sightings)?;
+    mailbox.post(&name, &sampled_ranks)?;
     // One short line, which no launcher splits.
     Ok(writeln!(std::io::stdout(), "{name}")?)
 }
@@ -79,7 +80,7 @@ pub fn sample_host(
     request: &Request,
     mailbox: &Mailbox,
     is_stopped: &(dyn Fn() -> bool + Sync),
-) -> Vec<Sighting> {
+) -> Vec<SampledRank> {
     let mut versions = BTreeMap::new();
     let ranks = selection.ranks();
     let mut watches =
@@ -109,11 +110,11 @@ pub fn sample_host(
             });
         }
     });
-    watches.into_iter().map(|watch| watch.sighting).collect()
+    watches.into_iter().map(|watch| watch.sampled).collect()
 }
 
 struct Watch {
-    sighting: Sighting,
+    sampled: SampledRank,
     /// The last sample, and when the first was taken.
     last: Option<(Sample, Instant)>,
 }
@@ -142,7 +143,7 @@ impl Watch {
             .filter(|(name, value)| privacy::is_reported(name, value) && !is_launchers(name));
         let step =
             process.variable(slurm::JOB_VARIABLE).zip(process.variable(slurm::STEP_VARIABLE));
-        let sighting = Sighting {
+        let sampled = SampledRank {
             rank,
             world_size: process.world_size(),
             host: os::hostname(),
@@ -152,35 +153,37 @@ impl Watch {
             directory: std::fs::read_link(format!("/proc/{}/cwd", process.pid)).unwrap_or_default(),
             variables: variables.map(|(name, value)| (name.clone(), value.clone())).collect(),
             libraries: Libraries { hdf5, hdf5_library, mpi, mpi_library },
-            ..Sighting::default()
+            ..SampledRank::default()
         };
-        Self { sighting, last: None }
+        Self { sampled, last: None }
     }
 
     fn look(&mut self, request: &Request, mailbox: &Mailbox, namer: &Namer) {
-        let Self { sighting, last } = self;
-        let process = nix::unistd::Pid::from_raw(sighting.pid);
+        let Self { sampled, last } = self;
+        let process = nix::unistd::Pid::from_raw(sampled.pid);
         // The last backtrace stays, if this one fails.
-        let editable = mailbox.control().join(format!("gdb-{}-{process}", sighting.host));
+        let editable = mailbox.control().join(format!("gdb-{}-{process}", sampled.host));
         let taken = sample::take(process, &request.gdb, &mailbox.control(), &editable, namer)
             .and_then(|sample| {
-                let kept =
-                    std::fs::rename(&editable, mailbox.backtrace(sighting.rank, Source::Gdb));
+                let kept = std::fs::rename(
+                    &editable,
+                    mailbox.files().backtrace(sampled.rank, Source::Gdb),
+                );
                 kept.map(|()| sample).map_err(|error| error.to_string())
             });
         match taken {
             Ok(sample) => {
                 let first = last.as_ref().map_or(Instant::now(), |(_, first)| *first);
-                sighting.has_moved |=
+                sampled.has_moved |=
                     last.as_ref().is_some_and(|(earlier, _)| sample.has_moved_since(earlier));
-                (sighting.frames, sighting.watched) =
+                (sampled.frames, sampled.watched) =
                     (sample.backtrace.frames.to_vec(), first.elapsed());
-                sighting.state = sighting.state.max(sample.state);
-                sighting.has_slept |= sample.is_asleep;
+                sampled.state = sampled.state.max(sample.state);
+                sampled.has_slept |= sample.is_asleep;
                 *last = Some((sample, first));
             }
-            Err(_) if last.is_some() && !os::is_alive(process) => sighting.has_moved = true,
-            Err(reason) => sighting.failure = Some(reason),
+            Err(_) if last.is_some() && !os::is_alive(process) => sampled.has_moved = true,
+            Err(reason) => sampled.failure = Some(reason),
         }
     }
 }

@@ -7,16 +7,15 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::sampler::Sighting;
-use crate::diagnose::stall::{Liveness, WhyNotStalled};
-use crate::diagnose::{self, Diagnosis, Ending, Evidence, Rank};
-use crate::evidence::outcome::Outcome;
-use crate::inspect::backtrace::{Backtrace, Source, witness};
+use super::sampler::SampledRank;
+use crate::diagnose::{Assessment, Diagnosis};
+use crate::evidence::backtrace::{Backtrace, Source};
+use crate::evidence::{
+    Ending, Evidence, Liveness, Rank, RankState, Sampling, ThreadState, WhyNotStalled,
+};
+use crate::inspect::backtrace::witness;
 use crate::report::Attachment;
-use crate::run::launch::{State, Status};
 use crate::scenario;
-use crate::system::stack::{Family, Libraries};
-use crate::util::text;
 
 /// After this long, ranks that are still in one and the same call have stalled.
 const LONG: Duration = Duration::from_secs(60);
@@ -26,29 +25,29 @@ const POLLS: &[&str] =
 const MEETINGS: &[&str] =
     &["MPI_Comm_accept", "MPI_Comm_connect", "MPI_Comm_spawn", "MPI_Comm_join"];
 
-/// The sightings are in the order of their ranks.
-pub fn weigh(sightings: &[Sighting], samples: u32) -> (Evidence, Attachment) {
-    let size = sightings
+/// The evidence in the samples, which are in the order of their ranks.
+pub fn weigh(sampled_ranks: &[SampledRank], samples: u32) -> (Evidence, Attachment) {
+    let size = sampled_ranks
         .iter()
         .map(|seen| seen.world_size.unwrap_or(0).max(seen.rank.saturating_add(1)))
         .max();
     let mut ranks =
         vec![Rank::default(); size.unwrap_or(0).min(*scenario::RANKS.end() as u32) as usize];
-    for seen in sightings {
+    for seen in sampled_ranks {
         let backtrace = Backtrace { source: Source::Gdb, frames: seen.frames.clone().into() };
-        let status = Status { host: seen.host.clone(), pid: seen.pid, ..Status::default() };
+        let state = RankState { host: seen.host.clone(), pid: seen.pid, ..RankState::default() };
         if let Some(rank) = ranks.get_mut(seen.rank as usize) {
-            (rank.status, rank.backtrace) =
-                (Some(status), Some(backtrace).filter(|_| !seen.frames.is_empty()));
+            (rank.state, rank.backtrace) =
+                (Some(state), Some(backtrace).filter(|_| !seen.frames.is_empty()));
         }
     }
-    let those = |test: &dyn Fn(&Sighting) -> bool| {
-        sightings.iter().filter(|seen| test(seen)).map(|seen| seen.rank).collect_vec()
+    let those = |test: &dyn Fn(&SampledRank) -> bool| {
+        sampled_ranks.iter().filter(|seen| test(seen)).map(|seen| seen.rank).collect_vec()
     };
     let unseen =
-        (0..).zip(&ranks).filter(|(_, rank)| rank.status.is_none()).map(|(number, _)| number);
+        (0..).zip(&ranks).filter(|(_, rank)| rank.state.is_none()).map(|(number, _)| number);
     let unseen = unseen.merge(those(&|seen| seen.failure.is_some())).collect_vec();
-    let watched = sightings
+    let watched = sampled_ranks
         .iter()
         .filter(|seen| seen.failure.is_none())
         .map(|seen| seen.watched)
@@ -62,12 +61,12 @@ pub fn weigh(sightings: &[Sighting], samples: u32) -> (Evidence, Attachment) {
         .map(|(number, _)| number)
         .collect_vec();
     let is_one_call = ranks.iter().map(|rank| rank.calls().1).all_equal();
-    let is_in = |seen: &Sighting, calls: &[&str]| {
+    let is_in = |seen: &SampledRank, calls: &[&str]| {
         let call = ranks.get(seen.rank as usize).and_then(|rank| rank.calls().1);
         call.is_some_and(|call| calls.iter().any(|start| call.starts_with(start)))
     };
     let reasons = [
-        (WhyNotStalled::Stopped, those(&|seen| seen.state == State::Stopped)),
+        (WhyNotStalled::Stopped, those(&|seen| seen.state == ThreadState::Stopped)),
         (WhyNotStalled::InIo, those(&|seen| seen.has_slept && is_in(seen, &["MPI_File_"]))),
         (WhyNotStalled::Unanswered, unseen.clone()),
         (WhyNotStalled::Partial, those(&|seen| seen.world_size.is_none())),
@@ -82,67 +81,38 @@ pub fn weigh(sightings: &[Sighting], samples: u32) -> (Evidence, Attachment) {
         Some((reason, ranks)) => Liveness::Uncertain(reason, ranks),
         None => Liveness::Stalled(watched),
     };
-    let evidence = Evidence {
-        family: sightings
-            .iter()
-            .find_map(|seen| Family::of(&seen.libraries.mpi))
-            .unwrap_or(Family::MPICH),
-        intent: None,
-        wanted: Libraries::default(),
-        faults: Vec::new(),
-        ending: Ending::OutOfTime(liveness),
-        is_interrupted: false,
-        has_static_mpi: false,
-        launcher_output: String::new(),
-        ranks,
-    };
+    let sampling = Some(Sampling { moved: moved.clone(), unseen: unseen.clone() });
+    let evidence = Evidence { sampling, ..Evidence::new(Ending::OutOfTime(liveness), ranks) };
     (evidence, Attachment { samples, seconds: watched.as_millis() as f64 / 1000.0, moved, unseen })
 }
 
-pub fn diagnose(evidence: &Evidence, Attachment { moved, unseen, .. }: &Attachment) -> Diagnosis {
-    let mut diagnosis =
-        diagnose::diagnose(evidence).expect("a job that hasn't ended hasn't passed");
-    if let (Outcome::Timeout, Ending::OutOfTime(liveness)) = (diagnosis.outcome, &evidence.ending) {
-        diagnosis.summary = match liveness {
-            Liveness::Moving => {
-                format!("{} moved or ended between the samples", text::ranks(moved))
-            }
-            uncertain => {
-                format!(
-                    "no rank was seen to move, but {uncertain}: {}",
-                    diagnose::places(&diagnosis.groups)
-                )
-            }
-        };
-    }
-    diagnosis.observed.extend(
-        (!unseen.is_empty()).then(|| format!("{} couldn't be sampled", text::ranks(unseen))),
-    );
-    diagnosis
+pub fn diagnose(evidence: &Evidence) -> Diagnosis {
+    Assessment::of(evidence).diagnosis.expect("a job that hasn't ended hasn't passed")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::inspect::backtrace::Frame;
+    use crate::evidence::backtrace::Frame;
+    use crate::evidence::outcome::Outcome;
 
-    fn job(calls: &[&str], change: impl Fn(&mut Sighting)) -> (Outcome, String) {
-        let sighting = |(rank, &call): (u32, &&str)| {
+    fn job(calls: &[&str], change: impl Fn(&mut SampledRank)) -> (Outcome, String) {
+        let sampled = |(rank, &call): (u32, &&str)| {
             let frames = [call, "main"]
                 .map(|name| Frame { function: Some(name.into()), ..Frame::default() })
                 .into();
-            let mut seen = Sighting {
+            let mut seen = SampledRank {
                 rank,
                 frames,
                 world_size: Some(2),
                 watched: Duration::from_secs(4),
-                ..Sighting::default()
+                ..SampledRank::default()
             };
             change(&mut seen);
             seen
         };
-        let (evidence, attachment) = weigh(&(0..).zip(calls).map(sighting).collect_vec(), 3);
-        let Diagnosis { outcome, summary, .. } = diagnose(&evidence, &attachment);
+        let (evidence, _) = weigh(&(0..).zip(calls).map(sampled).collect_vec(), 3);
+        let Diagnosis { outcome, summary, .. } = diagnose(&evidence);
         (outcome, summary)
     }
 
@@ -157,7 +127,7 @@ mod tests {
                 "nothing could be learnt about ranks 2,3",
             ),
             (job(APART, |seen| seen.failure = (seen.rank == 0).then(String::new)), "about rank 0"),
-            (job(APART, |seen| seen.state = State::Stopped), "had stopped ranks 0,1"),
+            (job(APART, |seen| seen.state = ThreadState::Stopped), "had stopped ranks 0,1"),
             (job(&["MPI_Barrier", "nanosleep"], |_| {}), "rank 1 may just be waiting"),
             (job(APART, |seen| seen.has_slept = true), "waiting for the file system"),
             (job(APART, |seen| seen.world_size = None), "may not be the whole job"),

@@ -5,82 +5,32 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use crate::cli::experiment::Experiment;
-use crate::cli::lab::Point;
-use crate::scenario;
-use crate::scenario::plan::{Expr, Scope};
 use crate::system::git::Repository;
 use crate::system::stack::conda::{Index, Mpi, Spec};
 use crate::system::stack::source::{LANDMARK, Recipe};
-use crate::system::stack::{Choice, FORMS, Versions};
+use crate::system::stack::{Choice, Versions};
 use crate::util::{Error, text};
+use crate::workflow::RunSpec;
 
-#[derive(clap::Args)]
-pub struct AxisArgs {
-    #[arg(long = "stack", value_name = "STACK", conflicts_with_all = ["hdf5", "mpi"])]
-    #[arg(help = format!("Repeated, the stacks to search along; each is {FORMS}"))]
-    stacks: Vec<Choice>,
-
-    /// A range of conda-forge's HDF5 releases, or one to hold fixed
-    #[arg(long, value_name = "V[..V]", value_parser = |text: &str| Versions::try_from(text.to_owned()))]
-    hdf5: Option<Versions>,
-
-    /// conda-forge's openmpi, mpich, mvapich or impi; a range of its releases, or one to hold fixed
-    #[arg(long, value_name = "NAME[=V[..V]]", value_parser = parse_mpi)]
-    mpi: Option<(Mpi, Versions)>,
-
-    /// A scenario's param, or {NAME} among a program's arguments
-    #[arg(long, value_name = "NAME=LO..HI", value_parser = parse_param)]
-    param: Option<(String, RangeInclusive<i64>)>,
-
-    /// The number of ranks, or a range of them
-    #[arg(short = 'n', long, value_name = "N[..N]", value_parser = parse_ranks)]
-    ranks: Option<RangeInclusive<i64>>,
-
-    /// The commits of your program or, if the repository is HDF5's, of HDF5
-    #[arg(long, value_name = "OLD..NEW")]
-    git: Option<String>,
-
-    /// The repository for --git
-    #[arg(long, value_name = "DIR", default_value = ".", requires = "git")]
-    repo: PathBuf,
+/// What may vary in a bisection. Just one of these has several values.
+#[derive(Default)]
+pub struct AxisSpec {
+    pub stacks: Vec<Choice>,
+    /// Releases from conda-forge.
+    pub hdf5: Option<Versions>,
+    pub mpi: Option<(Mpi, Versions)>,
+    /// A scenario's param, or a value among a program's arguments.
+    pub param: Option<(String, RangeInclusive<i64>)>,
+    pub ranks: Option<RangeInclusive<i64>>,
+    /// A range of commits, as `OLD..NEW`, and their repository.
+    pub git: Option<String>,
+    pub repo: PathBuf,
 }
 
-fn parse_mpi(text: &str) -> Result<(Mpi, Versions), String> {
-    match text.split_once('=') {
-        Some((name, versions)) => Ok((name.parse()?, versions.to_owned().try_into()?)),
-        None => Ok((text.parse()?, Versions::default())),
-    }
-}
-
-fn parse_range(text: &str) -> Result<RangeInclusive<i64>, String> {
-    let (low, high) = text.split_once("..").unwrap_or((text, text));
-    let number = |text: &str| {
-        text.parse::<Expr>()?.eval(&Scope::default()).map_err(|error| error.to_string())
-    };
-    Some(number(low)?..=number(high)?)
-        .filter(|range| !range.is_empty())
-        .ok_or("the range ends before it starts".into())
-}
-
-fn parse_param(text: &str) -> Result<(String, RangeInclusive<i64>), String> {
-    let (name, range) = text
-        .split_once('=')
-        .filter(|(_, range)| range.contains(".."))
-        .ok_or("expected NAME=LO..HI")?;
-    Ok((name.into(), parse_range(range)?))
-}
-
-fn parse_ranks(text: &str) -> Result<RangeInclusive<i64>, String> {
-    let is_count = |&n: &i64| u64::try_from(n).is_ok_and(|n| scenario::RANKS.contains(&n));
-    let ranks =
-        Some(parse_range(text)?).filter(|ranks| is_count(ranks.start()) && is_count(ranks.end()));
-    ranks.ok_or(format!("there are 1 to {} ranks", scenario::RANKS.end()))
-}
-
+/// The points of a bisection, in order.
 pub struct Axis {
     /// What all points share.
-    base: Point,
+    base: RunSpec,
     kind: Kind,
 }
 
@@ -92,8 +42,8 @@ enum Kind {
     Commits(Repository, Vec<String>),
 }
 
-impl AxisArgs {
-    pub fn axis(&self, experiment: &Experiment) -> Result<Axis, Error> {
+impl AxisSpec {
+    pub fn axis(&self, spec: &RunSpec) -> Result<Axis, Error> {
         let (mpi, mpi_versions) = self.mpi.clone().unwrap_or_default();
         let hdf5 = self.hdf5.clone().unwrap_or_default();
         let mut kinds = Vec::new();
@@ -146,7 +96,7 @@ impl AxisArgs {
             }
         }
         let ranks = self.ranks.as_ref().map(|ranks| *ranks.start() as u32);
-        let base = Point { label: String::new(), experiment: experiment.clone(), ranks, stack };
+        let base = RunSpec { ranks, stack, ..spec.clone() };
         let axis = Axis { base, kind: kinds.pop().ok_or(Error::Usage(usage.into()))? };
         if axis.last() == 0 {
             return Err(Error::Usage(format!(
@@ -166,7 +116,7 @@ fn commits(directory: &Path, range: &str) -> Result<Kind, Error> {
 }
 
 impl Axis {
-    /// The points are 0 to this.
+    /// The index of the last point; the first is 0.
     pub fn last(&self) -> u64 {
         match &self.kind {
             Kind::Stacks(stacks) => stacks.len() as u64 - 1,
@@ -201,30 +151,26 @@ impl Axis {
         repository.subject(self.commit(index)?)
     }
 
-    /// All that tells this line from another that the same arguments could give.
+    /// All that tells this line from another.
     pub fn identity(&self) -> String {
-        match &self.kind {
+        let points = match &self.kind {
             Kind::Stacks(stacks) => {
                 text::join(stacks.iter().map(|(_, stack)| stack.identity()), " ")
             }
-            Kind::Commits(_, commits) => {
-                format!("{} {}", self.base.stack.identity(), commits.join(" "))
+            Kind::Commits(repository, commits) => format!("{:?} {commits:?}", repository.root),
+            Kind::Param(..) | Kind::Ranks(_) => {
+                format!("{} {}", self.label(0), self.label(self.last()))
             }
-            Kind::Param(..) | Kind::Ranks(_) => self.base.stack.identity(),
-        }
+        };
+        format!("{} {:?} {points}", self.base.stack.identity(), self.base.ranks)
     }
 
-    /// The conditions at a point, but for a program's commit, which has to be checked out.
-    pub fn point(&self, index: u64) -> Point {
-        let (mut point, value) = (
-            Point { label: self.label(index), ..self.base.clone() },
-            self.value(index).unwrap_or_default(),
-        );
+    /// The conditions at a point. A program's commit has yet to be checked out.
+    pub fn point(&self, index: u64) -> RunSpec {
+        let (mut point, value) = (self.base.clone(), self.value(index).unwrap_or_default());
         match &self.kind {
             Kind::Stacks(stacks) => point.stack = stacks[index as usize].1.clone(),
-            Kind::Param(name, _) => {
-                point.experiment.named.changes.set.push(format!("{name}={value}"))
-            }
+            Kind::Param(name, _) => point.set.push(format!("{name}={value}")),
             Kind::Ranks(_) => point.ranks = Some(value as u32),
             Kind::Commits(repository, _) if is_hdf5(repository) => {
                 let (patches, mpi) = match &self.base.stack {
@@ -248,7 +194,7 @@ impl Axis {
 
     /// The same, with a program's commit checked out under `scratch`, and the subject taken from there
     /// if it is tracked.
-    pub fn realize(&self, index: u64, scratch: &Path) -> Result<Point, Error> {
+    pub fn realize(&self, index: u64, scratch: &Path) -> Result<RunSpec, Error> {
         let mut point = self.point(index);
         if let (Kind::Commits(repository, _), Some(commit)) = (&self.kind, self.commit(index))
             && !is_hdf5(repository)
@@ -258,12 +204,11 @@ impl Axis {
                 std::fs::create_dir(&checkout).context("can't make a directory for a commit")?;
                 repository.export(commit, &checkout)?;
             }
-            let (directory, subject) =
-                (checkout.join(&repository.inner), &mut point.experiment.named.path);
+            let (directory, subject) = (checkout.join(&repository.inner), &mut point.path);
             *subject = subject.take().map(|path| {
                 repository.tracked(&path).map_or(path, |tracked| checkout.join(tracked))
             });
-            point.experiment.directory = Some(directory);
+            point.directory = Some(directory);
         }
         Ok(point)
     }
@@ -274,10 +219,10 @@ impl Axis {
             (Kind::Commits(repository, _), stack) if is_hdf5(repository) && !matches!(stack, Choice::System(_) | Choice::Source(_)) => {
                 Err(Error::Usage("with HDF5's own commits, --stack is system, system:MPI, or source:PATH for its patches and MPI".into()))
             }
-            (Kind::Commits(repository, _), _) if self.base.experiment.named.path.as_ref().is_some_and(|path| repository.tracked(path).is_some()) => Ok(()),
-            _ if builds && self.base.experiment.named.is_c_file() => Ok(()),
+            (Kind::Commits(repository, _), _) if self.base.path.as_ref().is_some_and(|path| repository.tracked(path).is_some()) => Ok(()),
+            _ if builds && self.base.is_c_file() => Ok(()),
             _ => {
-                let [first, last] = [0, self.last()].map(|index| self.point(index)).map(|point| point.experiment.request(point.ranks, 1));
+                let [first, last] = [0, self.last()].map(|index| self.point(index)).map(|point| point.check(1));
                 first.or_else(|error| last.map_err(|_| error)).map(drop)
             }
         }

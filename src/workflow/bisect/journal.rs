@@ -15,8 +15,12 @@ use crate::util::Error;
 const FILE: &str = "trials.jsonl";
 const NAME: &str = "bisect";
 
-/// Locked for as long as it is open.
-pub struct Journal(File);
+/// The file of trials, which is locked for as long as it is open.
+pub struct Journal {
+    file: File,
+    /// A hash of all that the search depends on.
+    search: String,
+}
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -50,8 +54,9 @@ impl Journal {
         }
         let directory = RunDirectory::create_for_runs(out, NAME)?;
         let file = File::options().append(true).create_new(true).open(directory.shown.join(FILE));
-        let mut journal = Self(file.context("can't begin the journal")?);
-        let _ = journal.0.try_lock();
+        let mut journal =
+            Self { file: file.context("can't begin the journal")?, search: search.into() };
+        let _ = journal.file.try_lock();
         journal.write(&Line::Search(search.into()))?;
         Ok((journal, directory, Vec::new()))
     }
@@ -70,9 +75,9 @@ impl Journal {
             .map(|line| if let Line::Trial(entry) = line { Some(entry) } else { None })
             .collect::<Option<_>>()?;
         file.write_all(b"\n").ok()?;
-        // What was in the way may have been mended since.
+        // What was in the way may have been put right since.
         Some((
-            Self(file),
+            Self { file, search: search.into() },
             entries.into_iter().filter(|entry| entry.outcome != Outcome::Unusable).collect(),
         ))
     }
@@ -82,9 +87,9 @@ impl Journal {
     }
 
     /// Forgets all trials but these.
-    pub fn restart(&mut self, search: &str, kept: &[Entry]) -> anyhow::Result<()> {
-        self.0.set_len(0).context("can't write the journal")?;
-        self.write(&Line::Search(search.into()))?;
+    pub fn restart(&mut self, kept: &[Entry]) -> anyhow::Result<()> {
+        self.file.set_len(0).context("can't write the journal")?;
+        self.write(&Line::Search(self.search.clone()))?;
         kept.iter().try_for_each(|entry| self.add(entry))
     }
 
@@ -93,7 +98,7 @@ impl Journal {
     }
 
     fn write(&mut self, line: &Line) -> anyhow::Result<()> {
-        self.0
+        self.file
             .write_all((serde_json::to_string(line)? + "\n").as_bytes())
             .context("can't write the journal")
     }

@@ -1,4 +1,4 @@
-//! `h5repro bisect`
+//! `bisect`: finds the release, value or commit at which a subject's outcome changes.
 
 mod axis;
 mod journal;
@@ -10,50 +10,32 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use super::experiment::Experiment;
-use super::lab::{Lab, LabArgs, Station};
-use super::subject::{count, share};
-use super::{catch_interrupts, complain, requester};
-use crate::evidence::outcome::{Outcome, REPEATS};
+use super::frontend::requester;
+use super::run_set::{RunId, RunSet, TrialRunner};
+use super::{Frontend, RunSetRequest, RunSpec, Stopped, signals};
+use crate::evidence::outcome::Outcome;
 use crate::report::bisection::{Bisection, Boundary, Facts, Point};
 use crate::report::{self, State};
-use crate::run::launch;
+use crate::run::{RunDirectory, launch};
 use crate::search::bisect::{self, Answer, History, Search, Try};
-use crate::util::os::Scratch;
-use crate::util::{Error, ExitStatus, flags, os, text};
-use axis::{Axis, AxisArgs};
+use crate::util::os::{self, Scratch};
+use crate::util::{Error, ExitStatus, text};
+use axis::Axis;
+pub use axis::AxisSpec;
 use journal::{Entry, Journal};
 
 const MAX_POINTS_FOR_ALL: u64 = 1000;
 
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  h5repro bisect netcdf-1831 --hdf5 1.10.5..2.2.0 --mpi openmpi
-  h5repro bisect ompi-10546 --mpi openmpi=4.1.4..5
-  h5repro bisect hdf5-265 --param columns=1..32768
-  h5repro bisect --git v1.0..main --build make -n 4 -- ./app input.nml")]
-pub struct Args {
-    #[command(flatten)]
-    experiment: Experiment,
-
-    #[command(flatten)]
-    axis: AxisArgs,
-
-    /// How sure the whole answer is to be
-    #[arg(long, value_name = "P", default_value_t = 0.99, value_parser = share(0.5..=0.999_999))]
-    confidence: f64,
-
-    /// How often to try each end before saying that neither fails [default: enough for a failure in
-    /// one trial of 20]
-    #[arg(long, value_name = "N", value_parser = count(REPEATS))]
-    repeat: Option<u32>,
-
-    /// Try every point, and find every boundary
-    #[arg(long)]
-    all: bool,
-
-    #[command(flatten)]
-    lab: LabArgs,
+pub struct Request {
+    pub spec: RunSpec,
+    pub axis: AxisSpec,
+    /// How sure the whole answer is to be.
+    pub confidence: f64,
+    /// How often to try each end before saying that neither fails.
+    pub patience: Option<u32>,
+    /// Whether to try every point, and find every boundary.
+    pub all: bool,
+    pub runs: RunSetRequest,
 }
 
 /// What the trials so far have shown.
@@ -94,26 +76,41 @@ impl Knowledge {
     }
 }
 
-pub fn run(args: Args) -> Result<ExitStatus, Error> {
-    let axis = args.axis.axis(&args.experiment)?;
-    axis.check(args.lab.build.is_some())?;
-    if args.all && axis.last() >= MAX_POINTS_FOR_ALL {
+/// Searches, and returns the report with the exit status that its answer comes to.
+pub fn bisect(
+    request: &Request,
+    frontend: &dyn Frontend,
+) -> Result<(Stopped<Bisection>, ExitStatus), Error> {
+    let axis = request.axis.axis(&request.spec)?;
+    axis.check(request.runs.build.is_some())?;
+    if request.all && axis.last() >= MAX_POINTS_FOR_ALL {
         return Err(Error::Usage(format!("--all tries at most {MAX_POINTS_FOR_ALL} points")));
     }
-    let patience = args.repeat.map_or(bisect::default_patience(args.confidence), u64::from);
+    let interrupted = signals::catch_interrupts()?;
+    let (journal, directory, earlier) =
+        Journal::open(request.runs.out.as_deref(), &request.fingerprint(&axis))?;
+    let requester = requester(frontend, &interrupted);
+    let mut runner = RunSet::new(&request.runs, &directory, &requester);
+    search(request, &axis, (journal, &directory, earlier), &mut runner, frontend)
+}
+
+/// Goes on from the `earlier` trials of the journal.
+fn search(
+    request: &Request,
+    axis: &Axis,
+    (mut journal, directory, earlier): (Journal, &RunDirectory, Vec<Entry>),
+    runner: &mut dyn TrialRunner,
+    frontend: &dyn Frontend,
+) -> Result<(Stopped<Bisection>, ExitStatus), Error> {
     let search = Search {
         last: axis.last(),
-        confidence: args.confidence,
-        patience,
-        is_exhaustive: args.all,
+        confidence: request.confidence,
+        patience: request.patience.map_or(bisect::default_patience(request.confidence), u64::from),
+        is_exhaustive: request.all,
     };
-
-    let interrupted = catch_interrupts()?;
-    let fingerprint = args.fingerprint(&axis);
-    let (mut journal, directory, earlier) = Journal::open(args.lab.out.as_deref(), &fingerprint)?;
     let resumed = earlier.len();
     if resumed > 0 {
-        complain(&format!(
+        frontend.say(&format!(
             "going on from {} in {}; a new --out starts afresh",
             text::count(resumed, "trial"),
             directory.shown.display()
@@ -124,11 +121,10 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
     launch::sweep(&directory.shown);
     let checkouts =
         Scratch::within(&directory.shown).context("can't write in the run directory")?;
-    let requester = requester(&interrupted);
-    let (mut lab, mut stations) = (Lab::new(&args.lab, &directory, &requester), BTreeMap::new());
-    let mut step = |index, knowledge: &mut Knowledge| {
-        let entry = trial(&mut lab, &mut stations, &axis, index, checkouts.path())?;
-        complain(&format!("{}: {}", axis.label(index), entry.outcome));
+    let mut runs = BTreeMap::new();
+    let mut try_point = |index, knowledge: &mut Knowledge| {
+        let entry = trial(runner, &mut runs, axis, index, checkouts.path())?;
+        frontend.say(&format!("{}: {}", axis.label(index), entry.outcome));
         journal.add(&entry)?;
         knowledge.add_fresh(entry);
         if let Some(point) = search.contradiction(&knowledge.history) {
@@ -137,36 +133,38 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
                 axis.label(point),
                 text::count(resumed, "earlier trial")
             );
-            complain(&why);
+            frontend.say(&why);
             knowledge.forget_earlier(why);
-            journal.restart(&fingerprint, &knowledge.fresh)?;
+            journal.restart(&knowledge.fresh)?;
         }
         Ok::<_, Error>(())
     };
     let result = loop {
         let history = &knowledge.history;
         let next = search.recheck(history).and_then(|()| search.advance(&history.all));
-        match next.map_err(|Try(index)| step(index, &mut knowledge)) {
+        match next.map_err(|Try(index)| try_point(index, &mut knowledge)) {
             Ok(answer) => break Ok(answer),
             Err(Ok(())) => {}
             Err(Err(error)) => break Err(error),
         }
     };
 
-    let bisection = args.report(&search, &axis, &knowledge, result.as_ref().ok(), &directory.shown);
-    args.lab.publish(&bisection, &directory)?;
-    let answer = result?;
-    journal.finish()?;
-    Ok(match answer.ends {
-        None => ExitStatus::Unusable,
-        Some(_) if answer.boundaries.is_empty() => ExitStatus::Failure,
-        Some(_) => ExitStatus::Success,
-    })
+    let report = request.report(&search, axis, &knowledge, result.as_ref().ok(), &directory.shown);
+    let status = match &result {
+        Ok(Answer { ends: Some(_), boundaries, .. }) if boundaries.is_empty() => {
+            ExitStatus::Failure
+        }
+        Ok(Answer { ends: Some(_), .. }) => ExitStatus::Success,
+        Ok(_) | Err(_) => ExitStatus::Unusable,
+    };
+    let saved = directory.publish(&report).map_err(Error::from);
+    let ended = saved.and(result).and_then(|_| Ok(journal.finish()?));
+    Ok((Stopped { report, ended }, status))
 }
 
 fn trial(
-    lab: &mut Lab,
-    stations: &mut BTreeMap<u64, Station>,
+    runner: &mut dyn TrialRunner,
+    runs: &mut BTreeMap<u64, RunId>,
     axis: &Axis,
     point: u64,
     checkouts: &Path,
@@ -178,17 +176,19 @@ fn trial(
             facts: Facts { summary: Some(obstacle), ..Facts::default() },
         })
     };
-    let station = match stations.entry(point) {
-        Occupied(open) => open.into_mut(),
-        Vacant(place) => match lab.open(&axis.realize(point, checkouts)?, 1)? {
-            Ok(station) => place.insert(station),
-            Err(obstacle) => return blocked(obstacle),
-        },
+    let id = match runs.entry(point) {
+        Occupied(open) => *open.get(),
+        Vacant(place) => {
+            match runner.open(&axis.label(point), &axis.realize(point, checkouts)?, 1)? {
+                Ok(id) => *place.insert(id),
+                Err(obstacle) => return blocked(obstacle),
+            }
+        }
     };
-    if let Err(obstacle) = lab.run(station, 1, &())? {
+    if let Err(obstacle) = runner.add_trials(id, 1, &())? {
         return blocked(obstacle);
     }
-    let run = &station.report;
+    let run = runner.report(id);
     let [hdf5, mpi] = run.setting.stack.as_ref().map(report::Stack::known).unwrap_or_default();
     let signature = run.findings.first().map(|finding| finding.diagnosis.signature.clone());
     let facts = Facts {
@@ -206,15 +206,13 @@ fn trial(
     })
 }
 
-impl Args {
+impl Request {
     /// A hash of all that the trials depend on, as far as can be seen from here.
     fn fingerprint(&self, axis: &Axis) -> String {
-        let mut words = flags::without(&os::command_line()[1..], &["--out"]);
-        let own = words.len() - self.experiment.words.len();
-        words.extract_if(..own, |word| word == "--json").for_each(drop);
-        let subject = self.experiment.named.path.as_ref().and_then(|path| fs::read(path).ok());
-        let program =
-            self.experiment.words.first().filter(|_| subject.is_none() && self.lab.build.is_none());
+        let Self { confidence, patience, all, runs: RunSetRequest { build, .. }, .. } = self;
+        let words = (self.spec.command("bisect", &[]), confidence, patience, all, build);
+        let subject = self.spec.path.as_ref().and_then(|path| fs::read(path).ok());
+        let program = self.spec.words.first().filter(|_| subject.is_none() && build.is_none());
         let changed =
             program.and_then(|name| which::which(name).ok()?.metadata().ok()?.modified().ok());
         let here =
@@ -260,7 +258,7 @@ impl Args {
             notes: Vec::new(),
             directory: os::lossy(directory),
         };
-        bisection.conclude(&self.experiment.name(), tallies.len() as u64 <= axis.last());
+        bisection.conclude(&self.spec.name(), tallies.len() as u64 <= axis.last());
         let culprit = |&[_, after]: &[u64; 2]| {
             Some(format!("{} is \"{}\".", axis.label(after), axis.headline(after)?))
         };
@@ -278,5 +276,46 @@ impl Args {
             bisection.notes.extend(search.flukes(counts).map(note));
         }
         bisection
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workflow::fake::{FakeRunner, Silent, hang};
+
+    #[test]
+    fn an_interrupted_search_goes_on_from_its_journal_to_the_same_boundary() {
+        let out = tempfile::tempdir().unwrap();
+        let request = Request {
+            spec: RunSpec { words: vec!["./app".into()], ..RunSpec::default() },
+            axis: AxisSpec { ranks: Some(1..=64), ..AxisSpec::default() },
+            confidence: 0.99,
+            patience: None,
+            all: false,
+            runs: RunSetRequest::default(),
+        };
+        let axis = request.axis.axis(&request.spec).unwrap();
+        let attempt = |launches| {
+            let (journal, directory, earlier) = Journal::open(Some(out.path()), "same").unwrap();
+            let resumed = earlier.len();
+            let mut runner = FakeRunner::new(launches, |run| (run.options.ranks > 20).then(hang));
+            let found =
+                search(&request, &axis, (journal, &directory, earlier), &mut runner, &Silent);
+            (resumed, found.unwrap())
+        };
+        let (resumed, (Stopped { report, ended }, _)) = attempt(6);
+        assert!(matches!(
+            (resumed, report.state, ended),
+            (0, State::Interrupted, Err(Error::Interrupted))
+        ));
+        let (resumed, (Stopped { report, .. }, status)) = attempt(1000);
+        let [Boundary { before, after, .. }] = &report.boundaries[..] else {
+            panic!("{}", report.summary)
+        };
+        assert_eq!(
+            (resumed, before.value, after.value, status),
+            (6, Some(20), Some(21), ExitStatus::Success)
+        );
     }
 }

@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 use super::Extra;
 use super::archive::{MAX_FILES, MAX_UNPACKED};
 use super::filter::{Filter, Program};
-use crate::inspect::backtrace::Source;
+use crate::evidence::backtrace::Source;
 use crate::report::{FileSource, Files, Run, Trial};
 use crate::run::launch::Mailbox;
 use crate::system::privacy::{MAX_LOG, diagnostics};
@@ -125,18 +125,18 @@ impl Collector<'_> {
             found.shortened += usize::from(!is_whole);
             found.files.insert(scrubber.code(&path), text::printable(&scrubber.text(&text)).into());
         };
-        take(mailbox.launcher_output(), Kind::LauncherLog);
+        take(mailbox.files().launcher_output(), Kind::LauncherLog);
         for hook in ["setup", "verify"] {
-            take(mailbox.hook_output(hook), Kind::ProgramLog);
+            take(mailbox.files().hook_output(hook), Kind::ProgramLog);
         }
         let is_own = Program::of(&self.run.setting.subject) == Program::Own;
         for rank in ranks {
             let files: [_; FILES_OF_A_RANK] = [
-                (mailbox.backtrace(rank, Source::Gdb), Kind::GdbBacktrace),
-                (mailbox.backtrace(rank, Source::Quick), Kind::Own),
-                (mailbox.output(rank), if is_own { Kind::Own } else { Kind::ProgramLog }),
-                (mailbox.calls(rank), Kind::Own),
-                (mailbox.collectives(rank), Kind::Own),
+                (mailbox.files().backtrace(rank, Source::Gdb), Kind::GdbBacktrace),
+                (mailbox.files().backtrace(rank, Source::Quick), Kind::Own),
+                (mailbox.files().output(rank), if is_own { Kind::Own } else { Kind::ProgramLog }),
+                (mailbox.files().calls(rank), Kind::Own),
+                (mailbox.files().collectives(rank), Kind::Own),
             ];
             files.into_iter().for_each(|(path, kind)| take(path, kind));
         }
@@ -155,7 +155,7 @@ impl Collector<'_> {
             Kind::LauncherLog => diagnostics::of_launcher,
             Kind::ProgramLog => diagnostics::of_program,
         };
-        if self.filter.order.has(Extra::Output) {
+        if self.filter.request.has(Extra::Output) {
             let (log, is_whole) = read(ration.file_bytes)?;
             return Some((self.filter.output(&judge(&log)), is_whole));
         }

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{Extra, Order, fields};
+use super::{Extra, Request, fields};
 use crate::inspect::backtrace::listing;
 use crate::report::{C_FILE, SCENARIO_FILE, Subject, TRACE_FILE};
 use crate::system::privacy::{Private, Scrubber, WITHHELD};
@@ -36,7 +36,7 @@ impl Program {
 }
 
 pub struct Filter<'a> {
-    pub order: &'a Order<'a>,
+    pub request: &'a Request<'a>,
     pub scrubber: Scrubber,
     /// The program's arguments that are withheld, the longest first. Its output may repeat them.
     arguments: Vec<String>,
@@ -51,7 +51,7 @@ pub struct Filter<'a> {
 impl<'a> Filter<'a> {
     /// `reports` are all that will go in. The variables of `private` are those to withhold.
     pub fn new(
-        order: &'a Order<'a>,
+        request: &'a Request<'a>,
         mut private: Private,
         reports: &[Value],
         subject: &Subject,
@@ -62,10 +62,11 @@ impl<'a> Filter<'a> {
         let words =
             subject.arguments.iter().skip((Program::of(subject) == Program::Command).into());
         let parts = words.flat_map(|word| word.split([' ', '=']).chain([word.as_str()]));
-        let parts = parts.filter(|part| part.len() >= DISTINCTIVE && !order.has(Extra::Arguments));
+        let parts =
+            parts.filter(|part| part.len() >= DISTINCTIVE && !request.has(Extra::Arguments));
         Ok(Self {
-            order,
-            scrubber: Scrubber::new(&private, order.hidden, vocabulary.kept)?,
+            request,
+            scrubber: Scrubber::new(&private, request.hidden, vocabulary.kept)?,
             arguments: parts
                 .map(String::from)
                 .sorted_by_key(|part| usize::MAX - part.len())
@@ -79,7 +80,7 @@ impl<'a> Filter<'a> {
     /// Notes that the run has this extra, and returns whether it goes in.
     pub fn admits(&self, extra: Extra) -> bool {
         self.met.borrow_mut().insert(extra);
-        self.order.has(extra)
+        self.request.has(extra)
     }
 
     pub fn has_met(&self, extra: Extra) -> bool {
@@ -109,7 +110,7 @@ impl<'a> Filter<'a> {
 
     /// A variable's value, scrubbed; `None` if it is withheld.
     pub fn variable(&self, name: &str, value: &str) -> Option<String> {
-        self.order.shows(name, value).then(|| self.scrubber.text(value))
+        self.request.shows(name, value).then(|| self.scrubber.text(value))
     }
 
     /// The same for a value of `--set`, or on an axis of a matrix.

@@ -3,20 +3,22 @@
 use itertools::Itertools;
 
 use super::reproducer::SCRIPT;
+use crate::evidence::Libraries;
 use crate::evidence::fault::{Effect, Fault};
 use crate::evidence::outcome::Outcome;
 use crate::report::prose::{Block, Prose};
 use crate::report::{C_FILE, Files, Run, SCENARIO_FILE, Stack, TRACE_FILE, account};
 use crate::system::platform::{DIRECTORY, HDF5_SETTINGS, Origin, Platform};
+use crate::system::stack::Family;
 use crate::system::stack::settings::Settings;
-use crate::system::stack::{Family, Libraries};
 use crate::util::text;
 
 /// GitHub's limit for the text of an issue.
 const MAX_CHARACTERS: usize = 65_536;
 const UNKNOWN: &str = "not recorded";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumMessage, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum Upstream {
     Hdf5,
     Openmpi,
@@ -118,7 +120,7 @@ impl Issue<'_> {
         text::sentence(&format!(
             "{what}{place}{} ({})",
             fault.unwrap_or_default(),
-            self.run.ground()
+            self.run.stack_and_ranks()
         ))
         .trim_end_matches('.')
         .into()

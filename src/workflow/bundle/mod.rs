@@ -7,9 +7,9 @@ mod evidence;
 mod fields;
 mod filter;
 mod issue;
-mod order;
 mod pack;
 mod reproducer;
+mod request;
 #[cfg(test)]
 mod tests;
 
@@ -24,8 +24,8 @@ use crate::scenario::edit::Editable;
 use crate::scenario::{Overrides, Scenario, Source};
 use crate::util::{Error, os};
 pub use issue::Upstream;
-pub use order::{Extra, Order};
 pub use pack::{Packed, pack};
+pub use request::{Extra, Request};
 
 /// The version of the layout. Files and fields may be added without changing it.
 const FORMAT: u32 = 1;

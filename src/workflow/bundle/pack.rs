@@ -12,14 +12,13 @@ use strum::VariantArray;
 use super::evidence::{self, Collector, Ration};
 use super::filter::{Filter, Program};
 use super::issue::{self, Issue};
-use super::order::{self, Extra, Order};
+use super::request::{self, Extra, Request};
 use super::{FORMAT, ISSUE, MANIFEST, Manifest, archive, fields, read_report, reproducer, whole};
 use crate::report::prose::Prose;
 use crate::report::{
     C_FILE, FileSource, Files, Format, Run, SCENARIO_FILE, Stored, TRACE_FILE, is_inside,
 };
-use crate::scenario::c;
-use crate::scenario::{Overrides, Scenario, Source};
+use crate::scenario::{Overrides, Scenario, Source, c};
 use crate::search::remedy;
 use crate::system::privacy::{self, MAX_LOG};
 use crate::trace::REPLAYER;
@@ -37,7 +36,7 @@ pub struct Packed {
 }
 
 struct Packer<'a> {
-    order: &'a Order<'a>,
+    request: &'a Request<'a>,
     run: &'a Run,
     filter: Filter<'a>,
     /// The ranks' variables that may be shown, scrubbed.
@@ -52,16 +51,16 @@ struct Packer<'a> {
     context: Prose,
 }
 
-pub fn pack(order: &Order) -> Result<Packed, Error> {
-    let (run, json) = order.read()?;
-    let mut packer = Packer::new(order, &run, &json)?;
+pub fn pack(request: &Request) -> Result<Packed, Error> {
+    let (run, json) = request.read()?;
+    let mut packer = Packer::new(request, &run, &json)?;
     packer.add_subject()?;
-    order.added.iter().try_for_each(|search| packer.add_search(search))?;
+    request.added.iter().try_for_each(|search| packer.add_search(search))?;
     for name in run.setting.platform.iter().flat_map(|platform| &platform.files) {
-        packer.copy(order.directory, name, name);
+        packer.copy(request.directory, name, name);
     }
-    let collector = Collector { directory: order.directory, run: &run, filter: &packer.filter };
-    for ration in Ration::all(&run, order.has(Extra::Data)) {
+    let collector = Collector { directory: request.directory, run: &run, filter: &packer.filter };
+    for ration in Ration::all(&run, request.has(Extra::Data)) {
         if let Some(found) = collector.collect(ration)
             && let Some(packed) = packer.finish(&json, found, ration)?
         {
@@ -70,7 +69,7 @@ pub fn pack(order: &Order) -> Result<Packed, Error> {
     }
     Err(Error::Usage(format!(
         "the reports of {} don't fit in {} MB by themselves; run it again with a smaller --repeat",
-        order.directory.display(),
+        request.directory.display(),
         archive::MAX_PACKED / 1_000_000
     )))
 }
@@ -80,18 +79,19 @@ fn parse(json: &str) -> anyhow::Result<Value> {
 }
 
 impl<'a> Packer<'a> {
-    fn new(order: &'a Order, run: &'a Run, json: &str) -> Result<Self, Error> {
-        let (mut private, unknown) = order.private(run)?;
+    fn new(request: &'a Request, run: &'a Run, json: &str) -> Result<Self, Error> {
+        let (mut private, unknown) = request.private(run)?;
         let is_the_runs =
             |data: &Path| is_inside(data) || data.parent() == private.workdir.as_deref();
         let mut data = run.described().into_iter().flat_map(|trial| &trial.data);
-        if let Some(data) = data.find(|data| order.has(Extra::Data) && !is_the_runs(data.as_ref()))
+        if let Some(data) =
+            data.find(|data| request.has(Extra::Data) && !is_the_runs(data.as_ref()))
         {
             return Err(Error::Usage(format!(
                 "--include data: {data} is neither in the run directory nor in its --workdir"
             )));
         }
-        for asked in order.variables {
+        for asked in request.variables {
             let problem = match private.variables.iter().find(|(name, _)| name == asked) {
                 None => "the ranks were given no such variable by --env or by the scenario",
                 Some((name, value)) if privacy::is_secret(name, value) => {
@@ -101,7 +101,7 @@ impl<'a> Packer<'a> {
             };
             return Err(Error::Usage(format!("--variable {asked}: {problem}")));
         }
-        private.variables.retain(|(name, value)| !order.shows(name, value));
+        private.variables.retain(|(name, value)| !request.shows(name, value));
         let hidden = private.variables.iter().unique_by(|(name, _)| name).map(|(name, value)| {
             let why = if privacy::is_secret(name, value) {
                 "it looks like a secret".into()
@@ -112,10 +112,10 @@ impl<'a> Packer<'a> {
         });
         let hidden = hidden.collect();
         let mut reports = vec![parse(json)?];
-        for added in order.added {
+        for added in request.added {
             reports.push(parse(&read_report(added)?.1)?);
         }
-        let filter = Filter::new(order, private, &reports, &run.setting.subject)
+        let filter = Filter::new(request, private, &reports, &run.setting.subject)
             .context("there are too many names to replace")?;
         let env: IndexMap<_, _> = run.setting.env.iter().cloned().collect();
         let env = env.into_iter().filter_map(|(name, value)| {
@@ -125,9 +125,9 @@ impl<'a> Packer<'a> {
         let env = env.collect();
         let has_data = run.described().iter().any(|trial| trial.data.is_some());
         let no_data =
-            (order.has(Extra::Data) && !has_data).then(|| "The run kept no data files.".into());
+            (request.has(Extra::Data) && !has_data).then(|| "The run kept no data files.".into());
         Ok(Self {
-            order,
+            request,
             run,
             filter,
             env,
@@ -150,7 +150,7 @@ impl<'a> Packer<'a> {
     }
 
     fn add_subject(&mut self) -> Result<(), Error> {
-        let (subject, directory) = (&self.run.setting.subject, self.order.directory);
+        let (subject, directory) = (&self.run.setting.subject, self.request.directory);
         let read = |name: &str| {
             let missing = || Error::Usage(format!("can't read {}", directory.join(name).display()));
             Ok::<_, Error>(Source {
@@ -177,7 +177,7 @@ impl<'a> Packer<'a> {
                 (C_FILE.into(), reproducer::c(&scenario).into()),
                 (SCENARIO_FILE.into(), source.text.into()),
             ]);
-        } else if subject.is(C_FILE) && self.order.has(Extra::Source) {
+        } else if subject.is(C_FILE) && self.request.has(Extra::Source) {
             let own = read(C_FILE)?.text;
             let scrubbed = self.filter.scrubber.code(&own);
             self.warnings.extend((scrubbed != own).then(|| {
@@ -196,7 +196,7 @@ impl<'a> Packer<'a> {
             )
         }));
         if self.files.contains_key(C_FILE) {
-            let has_arguments = self.order.has(Extra::Arguments);
+            let has_arguments = self.request.has(Extra::Arguments);
             self.warnings.extend(reproducer::shortfalls(self.run, &self.env, has_arguments));
         }
         Ok(())
@@ -204,7 +204,7 @@ impl<'a> Packer<'a> {
 
     /// A trace has only numbers, and so nothing to replace.
     fn add_trace(&mut self) -> Result<(), Error> {
-        let trace = whole(self.order.directory, TRACE_FILE);
+        let trace = whole(self.request.directory, TRACE_FILE);
         let files = Files::from_iter(trace.map(|trace| (TRACE_FILE.into(), trace.into())));
         let packed = archive::pack("", &files).context("can't pack the trace")?;
         if !files.is_empty()
@@ -239,7 +239,7 @@ impl<'a> Packer<'a> {
             self.copy(directory, &name, &format!("{folder}/{name}"));
         }
         // Most searches don't say what they ran, but their runs do.
-        let mut runs = [directory.clone()].into_iter().chain(order::runs(directory));
+        let mut runs = [directory.clone()].into_iter().chain(request::runs(directory));
         let program = runs.find_map(|run| match read_report(&run).ok()?.0 {
             Stored::Run(run) => Some(Program::of(&run.setting.subject)),
             _ => None,
@@ -294,14 +294,14 @@ impl<'a> Packer<'a> {
         let has_data = self.run.described().iter().any(|trial| trial.data.is_some());
         let exists = |extra: &Extra| match extra {
             Extra::Arguments | Extra::Output | Extra::Values => self.filter.has_met(*extra),
-            Extra::Data => has_data && (ration.has_data || !self.order.has(Extra::Data)),
+            Extra::Data => has_data && (ration.has_data || !self.request.has(Extra::Data)),
             Extra::Source => self.run.setting.subject.is(C_FILE),
         };
         let (included, withheld): (Vec<_>, Vec<_>) = Extra::VARIANTS
             .iter()
             .copied()
             .filter(exists)
-            .partition(|&extra| self.order.has(extra));
+            .partition(|&extra| self.request.has(extra));
         let withheld =
             withheld.iter().map(|extra| format!("{} (--include {extra})", extra.description()));
         let hidden = self.hidden.iter().map(|line| self.filter.scrubber.code(line));
@@ -321,7 +321,7 @@ impl<'a> Packer<'a> {
         let (mut files, mut cut) = (found.files, found.cut);
         files.extend(self.files.clone());
         cut.extend(
-            (self.order.has(Extra::Data) && !ration.has_data).then(|| "the data files".into()),
+            (self.request.has(Extra::Data) && !ration.has_data).then(|| "the data files".into()),
         );
         let program = Program::of(&self.run.setting.subject);
         let (stored, reports) = self.reports(json, program, &files, |report| {
@@ -358,10 +358,10 @@ impl<'a> Packer<'a> {
                 .then(|| format!("Cut from the bundle for its size: {}.", cut.join("; "))),
         );
         let issue = Issue {
-            upstream: self.order.upstream,
+            upstream: self.request.upstream,
             run: &run,
             files: &files,
-            lacks_output: self.filter.has_met(Extra::Output) && !self.order.has(Extra::Output),
+            lacks_output: self.filter.has_met(Extra::Output) && !self.request.has(Extra::Output),
             warnings: &self.warnings,
             context,
         };

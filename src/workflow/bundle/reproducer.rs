@@ -7,9 +7,8 @@ use serde_json::json;
 use crate::evidence::outcome::{HangKind, Outcome};
 use crate::report::{Run, Setting, TRACE_FILE};
 use crate::run::subject::PLACEHOLDER;
-use crate::scenario::c;
 use crate::scenario::edit::{Edit, Editable};
-use crate::scenario::{Invalid, Overrides, Scenario, Source};
+use crate::scenario::{Invalid, Overrides, Scenario, Source, c};
 use crate::system::stack::Family;
 use crate::util::text;
 
@@ -58,7 +57,7 @@ pub fn script(run: &Run) -> String {
     let env = setting.env.iter().map(|(name, value)| format!("{name}={value}"));
     let family = setting.stack.as_ref().and_then(|stack| Family::of(&stack.libraries.mpi));
     let context = json!({
-        "seen": text::shell_line([text::printable(&format!("{} ({})", run.summary, run.ground()))]),
+        "seen": text::shell_line([text::printable(&format!("{} ({})", run.summary, run.stack_and_ranks()))]),
         "family": family.unwrap_or(Family::OPEN_MPI).keyword,
         "ranks": setting.ranks,
         "limit": limit.ceil() as u64,

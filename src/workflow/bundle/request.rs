@@ -20,7 +20,7 @@ use crate::util::Error;
     Eq,
     PartialOrd,
     Ord,
-    clap::ValueEnum,
+    strum::EnumMessage,
     strum::Display,
     strum::VariantArray,
 )]
@@ -51,7 +51,7 @@ impl Extra {
     }
 }
 
-pub struct Order<'a> {
+pub struct Request<'a> {
     pub directory: &'a PathBuf,
     pub upstream: Upstream,
     pub extras: &'a [Extra],
@@ -62,7 +62,7 @@ pub struct Order<'a> {
     pub hidden: &'a [String],
 }
 
-impl Order<'_> {
+impl Request<'_> {
     pub(super) fn has(&self, extra: Extra) -> bool {
         self.extras.contains(&extra)
     }

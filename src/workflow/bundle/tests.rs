@@ -10,7 +10,7 @@ use crate::system::privacy::Private;
 
 /// Calls `test` with the filter for a report. `CASE` is a variable that is withheld.
 fn with_filter<T>(report: &Value, extras: &[Extra], test: impl FnOnce(&Filter) -> T) -> T {
-    let order = Order {
+    let request = Request {
         directory: &PathBuf::new(),
         upstream: Upstream::Hdf5,
         extras,
@@ -19,7 +19,9 @@ fn with_filter<T>(report: &Value, extras: &[Extra], test: impl FnOnce(&Filter) -
         hidden: &[],
     };
     let private = Private { variables: [("CASE".into(), "x".into())].into(), ..Private::default() };
-    test(&Filter::new(&order, private, std::slice::from_ref(report), &Subject::default()).unwrap())
+    test(
+        &Filter::new(&request, private, std::slice::from_ref(report), &Subject::default()).unwrap(),
+    )
 }
 
 /// A report as a bundle has it.

@@ -4,8 +4,8 @@ use std::fmt;
 
 use super::objects::Comm;
 use super::{Invocation, Key, Tracer, listed};
-use crate::Word;
 use crate::protocol::calls::Call::*;
+use crate::sys::Word;
 
 /// The fields of a line, in bytes.
 #[derive(Default)]

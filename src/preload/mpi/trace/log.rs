@@ -8,7 +8,7 @@ use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::sync::atomic::{Ordering::Release, fence};
 
-use crate::{Word, sys};
+use crate::sys::{self, Word};
 
 const LEAST_GROWTH: usize = 64 << 10;
 /// Also about the most of it that is in the rank's memory.
@@ -133,4 +133,24 @@ impl Log {
 /// A full disk would otherwise show as a SIGBUS in the rank.
 fn reserve(file: &File, from: usize, bytes: usize) -> Option<()> {
     (sys::posix_fallocate(file.as_raw_fd(), from as i64, bytes as i64) == 0).then_some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_file_has_whole_lines_and_then_the_proposed_one_at_any_size() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("trace");
+        let mut log = Log::create(&path).unwrap();
+        let text = || std::fs::read_to_string(&path).unwrap().trim_end_matches('\0').to_owned();
+        log.write(format_args!("recv from=any"));
+        log.propose(format_args!("a longer line"));
+        log.propose(format_args!("barrier"));
+        log.amend(0, format_args!("recv from=1  "));
+        assert_eq!(text(), "recv from=1  \nbarrier");
+        (0..LEAST_GROWTH).for_each(|n| log.write(format_args!("{n}")));
+        assert!(text().lines().skip(1).eq((0..LEAST_GROWTH).map(|n| n.to_string())));
+    }
 }

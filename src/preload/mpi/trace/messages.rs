@@ -5,9 +5,9 @@ use std::fmt;
 use super::objects::Comm;
 use super::requests::{Pending, Posted};
 use super::{Id, Invocation, Key, Tracer, int_at, succeeded};
-use crate::Word;
 use crate::protocol::calls::Call::*;
 use crate::protocol::shared_state::ANY;
+use crate::sys::Word;
 
 #[derive(Clone, Copy)]
 pub struct Message {

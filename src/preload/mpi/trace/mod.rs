@@ -19,12 +19,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 
 use super::library::Library;
-use super::role::Kind;
-use crate::Word;
 use crate::protocol::calls::{Call, NAMES};
 use crate::protocol::shared_state::{TRACE_VARIABLE, doubt};
+use crate::role::mpi::Kind;
 use crate::state::{LOCAL, control};
-use crate::sys::{self, invoke, out};
+use crate::sys::{self, Word, invoke, out};
 use log::Log;
 use objects::Comm;
 use requests::Requests;

@@ -3,11 +3,11 @@
 use std::fmt;
 
 use super::{Id, Invocation, Key, Tracer, succeeded};
+use crate::hash::mix;
 use crate::mpi::library::Membership;
-use crate::mpi::role::Kind;
 use crate::protocol::calls::Call::*;
-use crate::sys::{self, invoke, out};
-use crate::{Word, mix};
+use crate::role::mpi::Kind;
+use crate::sys::{self, Word, invoke, out};
 
 #[derive(Clone, Copy)]
 pub struct Comm {

@@ -4,9 +4,8 @@ use std::collections::{HashMap, VecDeque};
 
 use super::messages::Message;
 use super::{Id, Ids, Invocation, Tracer, int_at, listed, succeeded};
-use crate::Word;
 use crate::protocol::calls::Call::*;
-use crate::sys::{invoke, out};
+use crate::sys::{Word, invoke, out};
 
 #[derive(Default)]
 pub struct Requests {

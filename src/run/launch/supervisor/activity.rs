@@ -7,11 +7,11 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use nix::unistd::{Pid, getpid};
-use procfs::process::{Process, Stat, Task};
-use serde::{Deserialize, Serialize};
+use nix::unistd::getpid;
 
+use crate::evidence::{Activity, Effort, ThreadState};
 use crate::inspect::recorder::Counters;
+use crate::inspect::usage::{self, Usage};
 use crate::util::os;
 
 /// CPU time outside MPI counts once there is more of it than the kernel's rounding could make.
@@ -21,113 +21,22 @@ const PER_POLL: Duration = Duration::from_micros(2);
 const PER_SLEEP: Duration = Duration::from_micros(100);
 /// Work is looked for in spells of this much CPU time, so that old polls don't hide new work.
 const SPELL: Duration = Duration::from_millis(500);
-/// So many page faults in one spell are a large message arriving.
-const FAULTS: u64 = 1024;
-
-/// What the kernel says that a thread is doing. Of a rank's threads, the greatest speaks for all.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum State {
-    Asleep,
-    #[default]
-    Running,
-    /// Inside the kernel, waiting for a device or a file server.
-    InIo,
-    /// By a signal or a debugger.
-    Stopped,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Activity {
-    /// Changes with each piece of progress.
-    pub progress: u64,
-    pub state: State,
-    /// For how long the rank has been free to make progress, and has made none.
-    pub quiet: Duration,
-    /// The CPU time, and the number of turns on a CPU, that it has had in that time.
-    pub quiet_cpu: Duration,
-    pub quiet_turns: u64,
-}
-
-/// What one thread has been given, and has done with it, since it began.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Effort {
-    pub state: State,
-    pub cpu: Duration,
-    /// The part of `cpu` spent outside the kernel.
-    pub user: Duration,
-    /// How often it has yielded or lost a CPU, and how often it has gone to sleep.
-    pub turns: u64,
-    pub sleeps: u64,
-    pub bytes: u64,
-    /// Whether it sleeps as an MPI does while it waits for a message: on a lock, or on descriptors.
-    pub awaits_event: bool,
-}
-
-impl Effort {
-    pub fn of(process: Pid, thread: i32) -> Option<Self> {
-        let effort = Self::read(&Process::new(process.as_raw()).ok()?.task_from_tid(thread).ok()?)?;
-        let awaits_event = effort.state == State::Asleep
-            && os::sleep_of(process, thread).is_some_and(|sleep| sleep != os::Sleep::Other);
-        Some(Self { awaits_event, ..effort })
-    }
-
-    fn read(task: &Task) -> Option<Self> {
-        let (stat, status) = (task.stat().ok()?, task.status().ok()?);
-        Some(Self {
-            state: match stat.state {
-                'R' => State::Running,
-                'D' | 'I' => State::InIo,
-                'T' | 't' => State::Stopped,
-                _ => State::Asleep,
-            },
-            cpu: duration(stat.utime + stat.stime),
-            user: duration(stat.utime),
-            turns: status.nonvoluntary_ctxt_switches.unwrap_or(0),
-            sleeps: status.voluntary_ctxt_switches.unwrap_or(0),
-            bytes: task.io().map_or(0, bytes),
-            awaits_event: false,
-        })
-    }
-}
-
-fn duration(clock_ticks: u64) -> Duration {
-    Duration::from_millis(clock_ticks * 1000 / procfs::ticks_per_second())
-}
-
-/// `write_bytes` grows during a long write, the others only when a call returns.
-fn bytes(io: procfs::process::Io) -> u64 {
-    io.rchar + io.wchar + io.write_bytes
-}
 
 /// The totals for a whole rank at one moment.
 #[derive(Clone)]
 struct Reading {
     at: Instant,
     counters: Counters,
-    /// These include threads and children that have ended.
-    cpu: Duration,
-    bytes: u64,
-    faults: u64,
+    usage: Usage,
     threads: HashMap<i32, Effort>,
 }
 
 impl Reading {
     fn take(counters: &Counters) -> Self {
-        let (at, counters, threads) = (Instant::now(), counters.clone(), HashMap::new());
-        let mut reading = Self { at, counters, cpu: Duration::ZERO, bytes: 0, faults: 0, threads };
-        for process in
-            os::descendants_quickly(getpid()).into_iter().flat_map(|pid| Process::new(pid.as_raw()))
-        {
-            let Ok(Stat { utime, stime, cutime, cstime, minflt, .. }) = process.stat() else {
-                continue;
-            };
-            reading.cpu += duration(utime + stime + (cutime + cstime).unsigned_abs());
-            reading.faults += minflt;
-            reading.bytes += process.io().map_or(0, bytes);
-            let tasks = process.tasks().into_iter().flatten().flatten();
-            reading.threads.extend(tasks.filter_map(|task| Some((task.tid, Effort::read(&task)?))));
-        }
-        reading
+        let (at, processes) = (Instant::now(), os::descendants_quickly(getpid()));
+        let usage = Usage::of(&processes);
+        let threads = processes.into_iter().flat_map(usage::efforts).collect();
+        Self { at, counters: counters.clone(), usage, threads }
     }
 
     /// The program's own threads.
@@ -142,7 +51,7 @@ impl Reading {
         self.own().map(count).sum::<u64>().saturating_sub(earlier.own().map(count).sum())
     }
 
-    /// The CPU time since `earlier` that can't be put down to waiting.
+    /// The CPU time since `earlier` that waiting doesn't explain.
     fn work_since(&self, earlier: &Self) -> Duration {
         let wall = self.at - earlier.at;
         let cpu = |id: &i32| {
@@ -161,10 +70,11 @@ impl Reading {
         let sleeping = times(PER_SLEEP, self.grown(earlier, |effort| effort.sleeps)).min(wall / 10);
         let waiting =
             in_mpi.chain(self.counters.helpers.iter().map(cpu)).chain([polling, sleeping]);
-        self.cpu.saturating_sub(earlier.cpu).saturating_sub(waiting.sum())
+        self.usage.cpu.saturating_sub(earlier.usage.cpu).saturating_sub(waiting.sum())
     }
 }
 
+/// Turns a supervisor's readings of its rank into the rank's [`Activity`].
 pub struct Monitor {
     activity: Activity,
     completed_calls: u64,
@@ -201,14 +111,14 @@ impl Monitor {
 
     fn compare(&mut self, now: Reading) {
         let (since, spell) = self.quiet.get_or_insert_with(|| (now.clone(), now.clone()));
-        let state = now.own().map(|effort| effort.state).max().unwrap_or(State::Asleep);
-        let moved = now.bytes != since.bytes
-            || now.faults > spell.faults + FAULTS
+        let state = now.own().map(|effort| effort.state).max().unwrap_or(ThreadState::Asleep);
+        let moved = now.usage.has_done_io_since(&since.usage)
+            || now.usage.has_filled_memory_since(&spell.usage)
             || now.work_since(spell) > WORK;
-        if moved || state > State::Running {
+        if moved || state > ThreadState::Running {
             *since = now.clone();
         }
-        if moved || now.cpu > spell.cpu + SPELL {
+        if moved || now.usage.cpu > spell.usage.cpu + SPELL {
             *spell = now.clone();
         }
         self.latest = now.at;
@@ -216,7 +126,7 @@ impl Monitor {
             progress: self.activity.progress + u64::from(moved),
             state,
             quiet: now.at - since.at,
-            quiet_cpu: now.cpu.saturating_sub(since.cpu),
+            quiet_cpu: now.usage.cpu.saturating_sub(since.usage.cpu),
             quiet_turns: now.grown(since, |effort| effort.turns + effort.sleeps),
         };
     }

@@ -8,9 +8,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpid};
 use procfs::process::Process;
 
-use super::rank_wrapper::MARK;
-use super::segments::Segments;
-use super::{ALERT, pause};
+use crate::run::launch::rank_wrapper::MARK;
+use crate::run::launch::segments::Segments;
+use crate::run::launch::{ALERT, pause};
 use crate::util::os;
 
 /// How long killed processes get to die.

@@ -1,8 +1,7 @@
 use super::*;
 use crate::evidence::outcome::Outcome;
-use crate::evidence::record::Record;
 use crate::evidence::record::{
-    Channel, CollectiveEntry, FailedCall, Hdf5Call, MpiCall, Thread, Timing,
+    Channel, CollectiveEntry, FailedCall, Hdf5Call, MpiCall, Record, Thread, Timing,
 };
 use crate::search::fix::work::{Files, Work};
 use crate::search::testing::failure;
@@ -24,21 +23,21 @@ fn rank(failures: impl IntoIterator<Item = FailedCall>) -> Record {
     record
 }
 
-fn passing(records: &[Record], files: &Files) -> Seen {
+fn passing(records: &[Record], files: &Files) -> TrialSummary {
     let work = Work::of_records(&records.iter().collect_vec(), files);
-    Seen { pace: Pace::Plain, seconds: 1.0, seed: None, failure: None, work, strikes: 0 }
+    TrialSummary { pace: Pace::Plain, seconds: 1.0, seed: None, failure: None, work, strikes: 0 }
 }
 
-fn hanging(records: &[Record], files: &Files) -> Seen {
-    Seen { failure: Some(failure(Outcome::Hang, "h", &[])), ..passing(records, files) }
+fn hanging(records: &[Record], files: &Files) -> TrialSummary {
+    TrialSummary { failure: Some(failure(Outcome::Hang, "h", &[])), ..passing(records, files) }
 }
 
-fn dodge(original: &[Record], candidate: &[Record], files: &Files) -> Option<Dodge> {
+fn dodge(original: &[Record], candidate: &[Record], files: &Files) -> Option<Evasion> {
     Baseline::new(&Tally(vec![hanging(original, files)])).dodge(&passing(candidate, files))
 }
 
-fn failed_call(words: &str) -> Option<Dodge> {
-    Some(Dodge::FailedCall(words.into()))
+fn failed_call(words: &str) -> Option<Evasion> {
+    Some(Evasion::FailedCall(words.into()))
 }
 
 #[test]
@@ -92,7 +91,7 @@ fn failures_that_the_recorder_may_have_dropped_are_a_doubt() {
     };
     assert_eq!(doubt(&|sequence| failed(sequence, "H5Dopen2", &format!("/d{sequence}"))), None);
     let distinct = |sequence| FailedCall { caller: sequence, ..failed(sequence, "H5Dopen2", "/d") };
-    assert_eq!(doubt(&distinct), Some(Dodge::LostFailures));
+    assert_eq!(doubt(&distinct), Some(Evasion::LostFailures));
 }
 
 #[test]
@@ -108,7 +107,7 @@ fn the_write_that_the_original_hangs_in_has_to_be_made_and_a_read_is_no_substitu
         [record]
     };
     let (none, short) =
-        (Files::default(), |measure| Dodge::LessWork { measure, done: 0, original: 1 });
+        (Files::default(), |measure| Evasion::LessWork { measure, done: 0, original: 1 });
     assert_eq!(dodge(&in_hdf5, &making("H5Dwrite"), &none), None);
     assert_eq!(dodge(&in_hdf5, &making("H5Dread"), &none), Some(short(Measure::DatasetWrites)));
     let in_mpi = stuck(Thread { id: 1, hdf5: None, mpi });

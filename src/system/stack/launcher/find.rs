@@ -5,8 +5,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::{Dialect, Launcher};
+use crate::evidence::Libraries;
 use crate::system::cluster::{Placement, Via, slurm};
-use crate::system::stack::{Family, Libraries, Link, QUERY_LIMIT, Stack, prefix, smpi};
+use crate::system::stack::{Family, Link, QUERY_LIMIT, Stack, prefix, smpi};
 use crate::util::{MissingRequirement, os, text};
 
 /// As much as is known of the MPI that a launcher is wanted for.

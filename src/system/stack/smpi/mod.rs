@@ -45,7 +45,7 @@ impl Stack {
     pub fn smpi_version(&self) -> Option<String> {
         let banner =
             os::output_within(self.command("smpirun").arg("-version"), QUERY_LIMIT).ok()?;
-        Some(super::Libraries::mpi_name(&banner.replace("version", "")))
+        Some(crate::evidence::Libraries::mpi_name(&banner.replace("version", "")))
     }
 }
 

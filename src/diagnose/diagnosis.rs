@@ -1,0 +1,93 @@
+//! What a report says about a failed trial.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::groups::Group;
+use super::{history, hosts, timeline};
+use crate::evidence::event::Damage;
+use crate::evidence::outcome::{HangKind, Outcome};
+use crate::util::os::Exit;
+use crate::util::text;
+
+/// Changes whenever the same failure would get another signature.
+const SIGNATURE_VERSION: &str = "v1";
+
+/// Whether two signatures can be compared at all.
+pub fn is_of_this_version(signature: &str) -> bool {
+    signature.split(':').next() == Some(SIGNATURE_VERSION)
+}
+
+/// What went wrong in a trial.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Diagnosis {
+    pub outcome: Outcome,
+    pub kind: Option<HangKind>,
+    /// Equal for trials that failed in the same way, whichever ranks did what.
+    pub signature: String,
+    /// What was observed: in a sentence, and then further facts.
+    pub summary: String,
+    pub observed: Vec<String>,
+    /// What is inferred from that: the wording of a [`Cause`](super::Cause).
+    pub cause: Option<String>,
+    pub first_difference: Option<history::Difference>,
+    pub groups: Vec<Group>,
+    pub timeline: Vec<timeline::Lane>,
+    pub damage: Vec<Damage>,
+    pub ends: Vec<End>,
+    #[serde(default)]
+    pub hosts: Vec<hosts::Host>,
+}
+
+/// How some ranks failed at their end, whatever the launcher made of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct End {
+    pub ranks: Vec<u32>,
+    #[serde(flatten)]
+    pub exit: Exit,
+}
+
+impl Diagnosis {
+    pub fn new(
+        outcome: Outcome,
+        traits: impl IntoIterator<Item = impl Into<String>>,
+        summary: String,
+    ) -> Self {
+        let traits: BTreeSet<String> = traits.into_iter().map(Into::into).collect();
+        Self {
+            outcome,
+            kind: None,
+            signature: format!("{SIGNATURE_VERSION}:{outcome}:{}", text::join(traits, " | ")),
+            summary,
+            observed: Vec::new(),
+            cause: None,
+            first_difference: None,
+            groups: Vec::new(),
+            timeline: Vec::new(),
+            damage: Vec::new(),
+            ends: Vec::new(),
+            hosts: Vec::new(),
+        }
+    }
+
+    /// The summary, less the errors that a deadlock's cause goes on to quote.
+    pub fn brief(&self) -> String {
+        let is_quoted =
+            |error: &String| self.cause.as_ref().is_some_and(|cause| cause.contains(error));
+        let mut errors =
+            self.groups.iter().flat_map(|group| &group.error).filter(|error| is_quoted(error));
+        errors
+            .next()
+            .map_or(self.summary.clone(), |error| self.summary.replace(&format!(" ({error})"), ""))
+    }
+
+    /// Where these ranks were, if the job had several hosts.
+    pub fn hosts_of(&self, ranks: &[u32]) -> Option<String> {
+        (self.hosts.len() > 1).then(|| text::few(hosts::having(&self.hosts, ranks)))
+    }
+
+    pub fn unusable(class: &str, summary: String) -> Self {
+        Self::new(Outcome::Unusable, [class], summary)
+    }
+}

@@ -1,0 +1,30 @@
+//! What a trial's reader should know, whether it passed or not.
+
+use crate::evidence::record::doubt;
+use crate::evidence::{Evidence, Rank};
+
+/// What the recorder couldn't see in this trial, if that limits the verdict or the explanation.
+pub fn blind_spot(evidence: &Evidence) -> Option<&'static str> {
+    let has_run = |rank: &Rank| rank.state.as_ref().is_some_and(|state| state.pid != 0);
+    let hides_hdf5 = |rank: &Rank| {
+        rank.is_in_hdf5() && rank.record().is_some_and(|r| r.libraries.hdf5_library.is_empty())
+    };
+    if evidence.ranks.iter().all(|rank| has_run(rank) && rank.record().is_none()) {
+        Some(match evidence.has_static_mpi {
+            true => {
+                "The recorder saw no MPI_Init, since the program links MPI statically. It gets time limits and gdb backtraces, but no proof."
+            }
+            false => "The recorder saw no MPI_Init: the program didn't get that far.",
+        })
+    } else if evidence.any_doubt(doubt::UNKNOWN_ABI) {
+        Some(
+            "The recorder doesn't know this MPI's ABI, so it can tell a stall but not prove a deadlock.",
+        )
+    } else if evidence.ranks.iter().any(hides_hdf5) {
+        Some(
+            "The program links HDF5 statically, which hides its HDF5 calls and errors. Relink it, as with `h5pcc -shlib`, for a fuller explanation.",
+        )
+    } else {
+        None
+    }
+}

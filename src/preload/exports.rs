@@ -1,0 +1,69 @@
+//! The symbols that the library exports: one wrapper for each row of the table of calls.
+
+use crate::protocol::calls::{Call, with_calls};
+use crate::sys::{self, Word};
+use crate::{hdf5, link, mpi};
+
+/// Exports one wrapper. Exceptions from the program's callbacks may pass through it.
+macro_rules! wrapper {
+    ($layer:ident, $symbol:expr, $call:ident($($argument:ident),*) => $role:expr) => {
+        const _: () = {
+            #[unsafe(export_name = $symbol)]
+            unsafe extern "C-unwind" fn wrapper($($argument: Word),*) -> Word {
+                use crate::role::$layer::*;
+                type Real = unsafe extern "C-unwind" fn($($argument: Word),*) -> Word;
+                static BINDINGS: link::Bindings<$layer::PerCaller> = link::Bindings::new(concat!($symbol, "\0"));
+                let caller = sys::return_address();
+                let binding = BINDINGS.for_caller(caller);
+                // SAFETY: the real function has these parameters, and gets the caller's arguments;
+                // the role names them as the function's specification does.
+                unsafe {
+                    let real = std::mem::transmute::<Word, Real>(binding.function);
+                    let real = |[$($argument),*]: [Word; _]| real($($argument),*);
+                    let make = || $layer::make(Call::$call, $symbol, [$($argument),*], real);
+                    $layer::intercept(Call::$call, caller, binding, $role, &make)
+                }
+            }
+        };
+    };
+}
+
+/// Fortran and profiling tools reach MPI by its `PMPI_` names.
+macro_rules! mpi_wrappers {
+    ($call:ident + c $arguments:tt => $role:expr) => {
+        mpi_wrappers!($call $arguments => $role);
+        mpi_wrappers!("_c", $call $arguments => $role);
+    };
+    ($call:ident $arguments:tt => $role:expr) => {
+        mpi_wrappers!("", $call $arguments => $role);
+    };
+    ($suffix:literal, $call:ident $arguments:tt => $role:expr) => {
+        wrapper!(mpi, concat!(stringify!($call), $suffix), $call $arguments => $role);
+        wrapper!(mpi, concat!("P", stringify!($call), $suffix), $call $arguments => $role);
+    };
+}
+
+/// Passes on as many words as any MPI call takes. Those beyond a call's own are the caller's stack,
+/// which the callee ignores.
+macro_rules! wrap_unread {
+    ($($call:ident $(+ $c:ident)? () => $role:expr;)*) => {
+        $(mpi_wrappers!($call $(+ $c)? (a, b, c, d, e, f, g, h, i, j, k, l, m) => $role);)*
+    };
+}
+
+macro_rules! wrap_calls {
+    (
+        collective { $($collective:tt)* } mpi { $($mpi:tt)* }
+        mpi3 { $($mpi3:tt)* } optional { $($optional:tt)* }
+        hdf5 { $($call:ident $arguments:tt => $role:expr;)* }
+    ) => {
+        wrap_calls!($($collective)* $($mpi)*);
+        wrap_unread!($($mpi3)* $($optional)*);
+        $(wrapper!(hdf5, stringify!($call), $call $arguments => $role);)*
+    };
+    ($($call:ident $(+ $c:ident)? ($($argument:ident),*) => $role:expr;)*) => {
+        $(mpi_wrappers!($call $(+ $c)? ($($argument),*) => $role);)*
+    };
+}
+
+with_calls!(wrap_calls);

@@ -1,0 +1,56 @@
+//! One way in which a run's trials have failed.
+
+use serde::{Deserialize, Serialize};
+
+use crate::diagnose::Diagnosis;
+use crate::evidence::backtrace::Source;
+use crate::evidence::outcome::Outcome;
+use crate::util::text;
+
+/// The failing trials that share a signature, explained through one of them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finding {
+    #[serde(flatten)]
+    pub diagnosis: Diagnosis,
+    pub count: u64,
+    /// The number of the trial that is described, and where its files are.
+    pub trial: u32,
+    pub directory: String,
+    pub backtraces: Vec<BacktraceFile>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BacktraceFile {
+    pub rank: u32,
+    #[serde(default)]
+    pub host: Option<String>,
+    pub source: Source,
+    pub path: String,
+}
+
+impl Finding {
+    pub(super) fn has_gdb(&self) -> bool {
+        self.backtraces.iter().any(|backtrace| backtrace.source == Source::Gdb)
+    }
+
+    /// Such as `hang (stall) in 19 trials`.
+    pub fn title(&self) -> String {
+        let Diagnosis { outcome, kind, .. } = self.diagnosis;
+        let kind = kind.map(|kind| format!(" ({kind})")).unwrap_or_default();
+        format!("{outcome}{kind} in {}", text::count(self.count, "trial"))
+    }
+
+    /// The cause, unless the summary has said it already.
+    pub fn further_cause(&self) -> Option<&str> {
+        self.diagnosis.cause.as_deref().filter(|cause| !self.diagnosis.summary.contains(cause))
+    }
+
+    /// What to call the cause. A hang's is never more than an inference, and may be unknown.
+    pub fn cause_heading(&self) -> Option<&'static str> {
+        match (self.diagnosis.outcome, self.further_cause()) {
+            (Outcome::Hang, Some(_)) => Some("cause (inferred):"),
+            (Outcome::Hang, None) => Some("cause unknown"),
+            (_, cause) => cause.map(|_| "cause:"),
+        }
+    }
+}
