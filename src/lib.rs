@@ -27,7 +27,7 @@ pub mod worker {
     pub use crate::scenario::plan::{
         Access, Action, Address, AllocTime, Audit, Axis, Communicator, Creation, Driver, Number,
     };
-    pub use crate::scenario::plan::{Datatype, Division, mpi};
+    pub use crate::scenario::plan::{Datatype, Division, Facts, HandleUse, mpi};
     pub use crate::scenario::plan::{
         Element, Evaluated, FillTime, Format, Kind, Member, Object, OnError, Open,
     };

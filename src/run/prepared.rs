@@ -96,9 +96,9 @@ impl Prepared {
         placement: &Placement,
     ) -> Result<Self, Error> {
         let engine = match engine {
-            _ if !stack.is_simulated() => engine,
+            _ if !stack.is_simulated() => Engine::for_plan(&scenario.plan, engine)?,
             Some(Engine::Native) => return Err(smpi::refusal("the native engine's calls").into()),
-            _ => smpi::check(&scenario.plan).map(|()| Some(Engine::C))?,
+            _ => Some(Engine::for_simulation(&scenario.plan)?),
         };
         let toolchain = stack.toolchain();
         let compiler = toolchain.as_ref().ok().map(|toolchain| toolchain.compiler.clone());

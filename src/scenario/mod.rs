@@ -32,7 +32,7 @@ pub use engine::Engine;
 use crate::evidence::fault::Fault;
 use crate::evidence::outcome::REPEATS;
 use crate::protocol::shared_state::MAX_FAULTS;
-use crate::scenario::plan::{Plan, Scope, expr, mirror};
+use crate::scenario::plan::{Plan, Scope, expr};
 use crate::util::{Error, text};
 use decode::WordOr;
 pub use dry_run::{DryRun, MemoryNeed};
@@ -152,14 +152,10 @@ impl Scenario {
         let on_error = written.on_error.unwrap_or_default();
         let mut plan =
             Plan { ranks, params, communicators, on_error, steps, leaves_open: false, audits };
-        let dry_run::Findings { dry_run, warnings, unwritten } = dry_run::dry_run(&plan)?;
+        let dry_run::Findings { dry_run, warnings, audits } = dry_run::dry_run(&plan)?;
         unknown_name.map_or(Ok(()), Err)?;
         plan.leaves_open = dry_run.leaves_open;
-        // Reading an object back shows that it is there.
-        plan.audits = mirror(&plan.audits, &mut |audit| {
-            (audit.data.is_some() || unwritten.contains(&audit.place()))
-                .then(|| audit.value.clone())
-        });
+        plan.audits = audits;
 
         let timeout = (written.timeout.as_ref())
             .map(|limit| text::parse_duration(limit).map_err(|reason| limit.problem(reason)));

@@ -6,7 +6,7 @@ use super::intake::Intake;
 use super::op::*;
 use super::{Format, Line, Malformed, Trace};
 use crate::scenario::plan::mpi::{Call, Exchange, FileCall, Mpi, Operands, WindowCall};
-use crate::scenario::plan::{Action, Communicator, Datatype, Division, Element, Plan, Transfer};
+use crate::scenario::plan::{Communicator, Datatype, Division, Element, Facts, Plan, Transfer};
 
 impl Trace {
     /// HDF5's steps are left out. `host` numbers the host of each rank.
@@ -33,13 +33,13 @@ impl Trace {
             }
             let mut walker = Walker::new(plan, &mut files);
             let walked = plan.walk(&plan.steps, rank, &mut |action, scope| {
-                let op = match action {
+                let op = match action.facts() {
                     _ if walker.has_ended => None,
-                    Action::Barrier(on) => {
+                    Facts::Barrier(on) => {
                         Some(Op::Collective(Collective::new(Verb::Barrier, walker.comm(on))))
                     }
-                    Action::Mpi(step) => walker.op(step, step.operands.evaluate(scope)?),
-                    _ => None,
+                    Facts::Mpi(step) => walker.op(step, step.operands.evaluate(scope)?),
+                    Facts::Hdf5(_) => None,
                 };
                 op.into_iter().for_each(&mut add);
                 Ok(())

@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use ::mpi::traits::Communicator;
 use anyhow::{Context, Result, ensure};
-use h5repro::worker::{Action, Event, Identity, Plan, actions};
+use h5repro::worker::{Event, Identity, Plan, actions};
 
 use events::emit;
 
@@ -72,18 +72,17 @@ fn run(plan: &Path) -> Result<ExitCode> {
     Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Refuses, before the first step, a plan that this HDF5 can't carry out.
+/// Refuses, before the first step, a plan that the worker or this HDF5 can't carry out.
 fn check_supported(plan: &Plan) -> Result<()> {
     for action in actions(&plan.steps) {
-        match action.value {
-            Action::CreateFile { open, .. } | Action::OpenFile { open, .. } => {
-                access::check_supported(&open.access)?
-            }
-            Action::CreateDataset { creation, .. } if creation.deflate.is_some() => {
-                ensure!(hdf5::has_deflate(), "this HDF5 was built without deflate");
-            }
-            _ => {}
+        ensure!(action.is_in_worker(), "h5repro-worker doesn't have the step `{}`", action.value);
+    }
+    for call in plan.hdf5_calls() {
+        if let Some(opening) = call.opening {
+            access::check_supported(&opening.open.access)?;
         }
+        let deflates = call.creation.is_some_and(|creation| creation.deflate.is_some());
+        ensure!(!deflates || hdf5::has_deflate(), "this HDF5 was built without deflate");
     }
     Ok(())
 }

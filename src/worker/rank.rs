@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use h5repro::worker::{
-    Action, Address, Evaluated, Event, FailedStep, Object, OnError, Plan, Scope,
+    Action, Address, Evaluated, Event, Facts, FailedStep, HandleUse, Object, OnError, Plan, Scope,
 };
 use h5repro::worker::{Communicator, Division, MAX_REPORTS, Stage, sizes};
 
@@ -58,6 +58,12 @@ pub fn carry_out(plan: &Plan, number: u32) -> Evaluated<bool> {
     Ok(rank.failures == 0 && is_readable && rank.inspector.damaged_blocks == 0)
 }
 
+/// Ends the rank at an action that [`Action::is_in_worker`] claims, and that has no code here.
+fn lacks(action: &Action) -> ! {
+    unreachable!("the worker has no code for the step `{action}`")
+}
+
+/// One rank's handles and counts, as it takes its steps.
 struct Rank<'a> {
     plan: &'a Plan,
     number: u32,
@@ -71,31 +77,31 @@ struct Rank<'a> {
 
 impl Rank<'_> {
     fn take(&mut self, action: &Action, scope: &Scope) -> Evaluated<()> {
-        let Some(object) = action.object() else {
-            if let Action::Barrier(communicator) = action {
-                self.barrier(communicator);
-            } else if let Action::Mpi(step) = action {
+        match action.facts() {
+            Facts::Hdf5(call) => {
+                let address = call.object.address(scope)?;
+                let result = if call.handle == HandleUse::Opens {
+                    let opened = self.open(action, call.object, scope)?.transpose();
+                    opened.map(|handle| {
+                        self.open.extend(handle.map(|handle| (address.clone(), handle)))
+                    })
+                } else {
+                    self.act(action, &address, scope)?
+                };
+                result.unwrap_or_else(|error| self.fail(error.about(address.label())));
+            }
+            Facts::Barrier(communicator) => self.barrier(communicator),
+            Facts::Mpi(step) => {
                 let (operands, on) =
                     (step.operands.evaluate(scope)?, self.communicators.get(&step.on));
                 self.session.take(step, operands, on).unwrap_or_else(|failure| self.fail(failure));
                 self.session.damage.drain(..).for_each(|damage| self.inspector.report(damage));
             }
-            return Ok(());
-        };
-        let address = object.address(scope)?;
-        let result = if action.opens() {
-            let opened = self.open(action, object, scope)?.transpose();
-            opened.map(|handle| self.open.extend(handle.map(|handle| (address.clone(), handle))))
-        } else {
-            self.act(action, &address, scope)?
-        };
-        if let Err(error) = result {
-            self.fail(error.about(address.label()));
         }
         Ok(())
     }
 
-    /// `None` if the object's parent isn't open.
+    /// Creates or opens an object. `None` if its parent isn't open.
     fn open(
         &self,
         action: &Action,
@@ -122,10 +128,12 @@ impl Rank<'_> {
             (Action::CreateAttribute { element, shape, .. }, Some(owner)) => {
                 objects::create_attribute(owner, &name, *element, &sizes(shape, scope)?)
             }
-            (_, Some(parent)) => objects::open(parent, object.kind, &name),
+            (Action::Open(_), Some(parent)) => objects::open(parent, object.kind, &name),
+            (_, Some(_)) => lacks(action),
         }))
     }
 
+    /// Carries out an action on an open object, unless that failed to open.
     fn act(
         &mut self,
         action: &Action,
@@ -156,14 +164,7 @@ impl Rank<'_> {
                 })
             }
             Action::Close(_) => self.open.remove(address).map_or(Ok(()), Handle::close),
-            Action::CreateFile { .. }
-            | Action::OpenFile { .. }
-            | Action::CreateGroup { .. }
-            | Action::CreateDataset { .. }
-            | Action::CreateAttribute { .. }
-            | Action::Open(_)
-            | Action::Barrier(_)
-            | Action::Mpi(_) => unreachable!("`take` has carried it out"),
+            _ => lacks(action),
         })
     }
 

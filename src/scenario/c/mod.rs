@@ -1,4 +1,5 @@
-//! Prints a scenario as one C99 file, which makes the same HDF5 calls as the worker does.
+//! Prints a scenario as one C99 file. This is the reference engine: it has every step, and the worker
+//! makes the same HDF5 calls for the steps that it has.
 //!
 //! The steps are printed here; the fixed parts are in the `.jinja` files, which leave out what a
 //! scenario doesn't use. [`transcript`] reads what the program prints.
@@ -24,7 +25,7 @@ use serde_json::json;
 use crate::evidence::fault::{Effect, Fault};
 use crate::scenario::Scenario;
 use crate::scenario::plan::{
-    self, Action, Communicator, Datatype, Element, Pattern, Plan, Selection, expr::RANK,
+    self, Communicator, Datatype, Element, Hdf5Call, Io, Pattern, Plan, Selection, expr::RANK,
     expr::RANKS,
 };
 use crate::system::stack::Launcher;
@@ -90,17 +91,13 @@ struct Shared<'p> {
 
 pub fn export(scenario: &Scenario, recipe: &Recipe) -> String {
     let plan = &scenario.plan;
-    let actions: Vec<_> =
-        plan::actions(&plan.steps).into_iter().map(|action| action.value).collect();
+    let calls: Vec<_> = plan.hdf5_calls().collect();
     let mut shared = Shared {
         exprs: expr::Printer::new(plan),
-        variables: Variables::new(
-            actions.iter().filter_map(|action| action.object()),
-            &scenario.dry_run.crowded,
-        ),
-        is_strided: actions.iter().any(|action| is_strided(action)),
+        variables: Variables::new(calls.iter().map(|call| call.object), &scenario.dry_run.crowded),
+        is_strided: calls.iter().filter_map(|call| call.io).any(is_strided),
         faults: &scenario.faults,
-        dimensions: actions.iter().map(|action| dimensions(action)).fold(1, usize::max),
+        dimensions: calls.iter().filter_map(|call| Some(call.shape?.len())).fold(1, usize::max),
         accesses: Accesses::default(),
         has_mpi_steps: plan.mpi_steps().next().is_some(),
         globals: mpi::Globals::default(),
@@ -116,8 +113,8 @@ pub fn export(scenario: &Scenario, recipe: &Recipe) -> String {
         plan.communicators.iter().map(|(name, _)| Communicator::Split(name.clone()));
     let types = |set: &BTreeSet<_>| set.iter().copied().map(types::Type::of).collect::<Vec<_>>();
     render(&json!({
-        "header": header(scenario, recipe, &actions),
-        "requirements": requirements(&actions),
+        "header": header(scenario, recipe, &calls),
+        "requirements": requirements(&calls),
         "params": params.map(|(name, value)| (expr::param(name), integer(*value))).collect::<Vec<_>>(),
         "communicators": communicators.map(|name| access::communicator(&name)).collect::<Vec<_>>(),
         "on_error": plan.on_error,
@@ -147,16 +144,8 @@ fn needs_hdf5(scenario: &Scenario) -> bool {
     plan.uses_hdf5() || scenario.faults.iter().any(|fault| fault.call.name().starts_with("H5"))
 }
 
-fn dimensions(action: &Action) -> usize {
-    match action {
-        Action::CreateDataset { shape, .. } | Action::CreateAttribute { shape, .. } => shape.len(),
-        _ => 0,
-    }
-}
-
-fn is_strided(action: &Action) -> bool {
-    let (Action::Write { data, .. } | Action::Read { data, .. }) = action else { return false };
-    matches!(data.selection, Selection::Slab { stride: Some(_), .. })
+fn is_strided(io: Io) -> bool {
+    matches!(io.data.selection, Selection::Slab { stride: Some(_), .. })
 }
 
 fn render(context: &serde_json::Value) -> String {
@@ -208,27 +197,18 @@ fn verify(plan: &Plan, shared: &mut Shared) -> Option<[String; 2]> {
     Some(verify.finish())
 }
 
-fn requirements(actions: &[&Action]) -> BTreeSet<(String, String)> {
-    let mut requirements = BTreeSet::new();
-    for action in actions {
-        match action {
-            Action::CreateFile { open, .. } | Action::OpenFile { open, .. } => {
-                requirements.extend(access::requirements(&open.access))
-            }
-            Action::CreateDataset { creation, .. } if creation.deflate.is_some() => {
-                requirements.insert((
-                    "!defined(H5_HAVE_FILTER_DEFLATE)".into(),
-                    "this HDF5 was built without deflate".into(),
-                ));
-            }
-            _ => {}
-        }
-    }
-    requirements
+/// What the calls need of HDF5: each a condition for the preprocessor, and the lack in words.
+fn requirements(calls: &[Hdf5Call]) -> BTreeSet<(String, String)> {
+    let openings = calls.iter().filter_map(|call| call.opening);
+    let deflates = calls.iter().filter_map(|call| call.creation).any(|own| own.deflate.is_some());
+    let deflate = deflates.then(|| {
+        ("!defined(H5_HAVE_FILTER_DEFLATE)".into(), "this HDF5 was built without deflate".into())
+    });
+    openings.flat_map(|opening| access::requirements(&opening.open.access)).chain(deflate).collect()
 }
 
 /// The lines of the comment at the top.
-fn header(scenario: &Scenario, recipe: &Recipe, actions: &[&Action]) -> Vec<String> {
+fn header(scenario: &Scenario, recipe: &Recipe, calls: &[Hdf5Call]) -> Vec<String> {
     let Recipe { source, executable, compiler, launcher } = recipe;
     let command = |words: Vec<String>| {
         crate::util::text::join(words.iter().map(|word| text::shell_word(word)), " ")
@@ -246,14 +226,12 @@ fn header(scenario: &Scenario, recipe: &Recipe, actions: &[&Action]) -> Vec<Stri
     let build = [builder, vec!["-g".into(), plain(&source), "-o".into(), plain(&program)]].concat();
     let run = launcher.iter().cloned().chain(env).chain([program]).collect();
 
-    let files = actions.iter().filter_map(|action| match action {
-        Action::CreateFile { file, open, .. } if open.driver.is_split() => {
-            Some(format!("{file}.meta, {file}.raw"))
-        }
-        Action::CreateFile { file, .. } => Some(file.to_string()),
-        Action::Mpi(step) => step.file().map(|file| file.name.clone()),
-        _ => None,
+    let files = calls.iter().filter(|call| call.creates).filter_map(|call| {
+        let (file, is_split) = (call.object, call.opening?.open.driver.is_split());
+        Some(if is_split { format!("{file}.meta, {file}.raw") } else { file.to_string() })
     });
+    let files =
+        files.chain(scenario.plan.mpi_steps().filter_map(|mpi| Some(mpi.file()?.name.clone())));
     let files = crate::util::text::join(files.collect::<BTreeSet<_>>(), ", ");
     let warning = if files.is_empty() { files } else { format!(" It overwrites {files}.") };
     let about = format!("{}, exported by h5repro.{warning}", scenario.name);

@@ -8,7 +8,7 @@ use compact_str::CompactString;
 use smallvec::SmallVec;
 
 use crate::scenario::place::{Located, Place};
-use crate::scenario::plan::{Action, Communicator};
+use crate::scenario::plan::{Action, Communicator, Mpi};
 use crate::scenario::problem::Problem;
 use crate::util::ranks::Ranks;
 
@@ -79,8 +79,7 @@ impl Collectives {
             let callers = ranks.among(&team.members);
             let is_in_step = callers == team.members && team.pending.is_empty();
             if !is_in_step && team.difference.is_none() && team.pending.len() < MAX_PENDING {
-                let function =
-                    if let Action::Mpi(mpi) = action.value { Some(mpi.function()) } else { None };
+                let function = action.mpi_call().map(Mpi::function);
                 let verb = (std::mem::discriminant(action.value), function);
                 team.line_up(
                     Call { verb, words: words(), file: file.into(), place: action.place() },

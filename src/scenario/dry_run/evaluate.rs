@@ -1,10 +1,12 @@
 //! Evaluates one action for one rank, and refuses values that could never run.
 
+use std::fmt;
+
 use super::files::Form;
 use super::lockstep::Checked;
 use crate::scenario::place::Located;
 use crate::scenario::plan::{
-    Action, Address, Creation, Element, EvalError, Evaluated, Number, Region,
+    Address, Creation, Element, EvalError, Evaluated, Hdf5Call, Number, Region,
 };
 use crate::scenario::plan::{Data, SIZES, Scope, Selection, Shape, sizes};
 use crate::scenario::problem::Problem;
@@ -37,30 +39,26 @@ pub enum Detail {
     Part(Region, bool),
 }
 
-pub fn evaluate(action: &Action, scope: &Scope) -> Checked<Option<Values>> {
-    let Some(object) = action.object() else { return Ok(None) };
+pub fn evaluate(call: &Hdf5Call, scope: &Scope) -> Checked<Values> {
     let explained = |error: Located<EvalError>| explain(error, scope);
-    let owner = object.parent.as_ref().filter(|parent| parent.parent.is_some());
-    let address = object.address(scope).map_err(explained)?;
+    let owner = call.object.parent.as_ref().filter(|parent| parent.parent.is_some());
+    let address = call.object.address(scope).map_err(explained)?;
     let owner = owner.map(|owner| owner.address(scope)).transpose().map_err(explained)?;
-    let detail = match action {
-        Action::CreateDataset { element, shape, creation, .. } => {
-            new(*element, shape, creation, scope)?
+    let detail = match (call.shape, call.element, call.io) {
+        (Some(shape), Some(element), _) => {
+            new(element, shape, call.creation.unwrap_or(&Creation::default()), scope)?
         }
-        Action::CreateAttribute { element, shape, .. } => {
-            new(*element, shape, &Creation::default(), scope)?
-        }
-        Action::SetExtent { shape, .. } => Detail::Extent(sizes(shape, scope).map_err(explained)?),
-        Action::Write { data, .. } | Action::Read { data, .. } => match &data.selection {
+        (Some(shape), None, _) => Detail::Extent(sizes(shape, scope).map_err(explained)?),
+        (None, _, Some(io)) => match &io.data.selection {
             Selection::Block(shape) => sizes(shape, scope).map(Detail::Blocks),
             other => other
                 .region(scope)
                 .map(|region| Detail::Part(region, matches!(other, Selection::All(_)))),
         }
         .map_err(explained)?,
-        _ => Detail::None,
+        (None, _, None) => Detail::None,
     };
-    Ok(Some(Values { address, owner, detail }))
+    Ok(Values { address, owner, detail })
 }
 
 /// A dimension of 0 counts as 1, so that no product over some of the others can overflow.
@@ -125,7 +123,7 @@ pub fn check_selection(values: &Values, data: &Data, form: &Form) -> Checked {
     let assumed = match &values.detail {
         Detail::Blocks(shape) => Some(shape.clone()),
         Detail::Part(region, is_whole) => is_whole.then(|| region.map(|axis| axis.count)),
-        _ => None,
+        Detail::None | Detail::New { .. } | Detail::Extent(_) => None,
     };
     if data.element != form.element || data.selection.dimensions() != extent.len() {
         let problem = Problem::new(format!(
@@ -150,49 +148,28 @@ pub fn check_selection(values: &Values, data: &Data, form: &Form) -> Checked {
     }
 }
 
-/// The action in a few words, with all that the ranks must agree on.
-pub fn describe(action: &Action, values: &Values) -> String {
-    let (name, kind) = (values.address.label(), action.object().map(|object| object.kind));
-    let object = format!("{} {name}", text::join(kind, ""));
-    let constant = |creation: &Creation| Creation {
-        max_shape: None,
-        chunk: None,
-        deflate: None,
-        ..creation.clone()
-    };
-    match (action, &values.detail) {
-        (Action::CreateFile { open, .. }, _) => format!("create {name} {open}"),
-        (Action::OpenFile { open, read_only: true, .. }, _) => {
-            format!("open {name} to read {open}")
-        }
-        (Action::OpenFile { open, .. }, _) => format!("open {name} {open}"),
-        (_, Detail::New { form, chunk, deflate }) => {
-            let limit = |&limit: &u64| {
-                if limit == u64::MAX { "unlimited".into() } else { limit.to_string() }
-            };
-            let settings = [
-                text::setting(
-                    "max_shape",
-                    (form.limits != form.extent).then(|| text::list(form.limits.iter().map(limit))),
-                ),
-                text::setting("chunk", (!chunk.is_empty()).then(|| text::list(chunk))),
-                text::setting("deflate", *deflate),
-            ];
-            let head = format!("create {object}, {} {}", form.element, text::list(&form.extent));
-            let words = text::join([head].into_iter().chain(settings.into_iter().flatten()), ", ");
-            match action {
-                Action::CreateDataset { creation, .. } => format!("{words}{}", constant(creation)),
-                _ => words,
+/// The values that all ranks of a collective call must agree on, as the end of its description.
+impl fmt::Display for Detail {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::New { form, chunk, deflate } => {
+                let limit = |&limit: &u64| {
+                    if limit == u64::MAX { "unlimited".into() } else { limit.to_string() }
+                };
+                let settings = [
+                    text::setting(
+                        "max_shape",
+                        (form.limits != form.extent)
+                            .then(|| text::list(form.limits.iter().map(limit))),
+                    ),
+                    text::setting("chunk", (!chunk.is_empty()).then(|| text::list(chunk))),
+                    text::setting("deflate", *deflate),
+                ];
+                write!(f, ", {} {}", form.element, text::list(&form.extent))?;
+                settings.iter().flatten().try_for_each(|setting| write!(f, ", {setting}"))
             }
+            Self::Extent(extent) => write!(f, " to {}", text::list(extent)),
+            Self::None | Self::Blocks(_) | Self::Part(..) => Ok(()),
         }
-        (_, Detail::Extent(extent)) => {
-            format!("set the extent of {name} to {}", text::list(extent))
-        }
-        (Action::CreateGroup { .. }, _) => format!("create {object}"),
-        (Action::Write { .. }, _) => format!("write {object}"),
-        (Action::Read { .. }, _) => format!("read {object}"),
-        (Action::Flush(_), _) => format!("flush {name}"),
-        (Action::Close(_), _) => format!("close {object}"),
-        _ => format!("open {object}"),
     }
 }

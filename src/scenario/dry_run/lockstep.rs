@@ -59,15 +59,23 @@ impl<'a> Lockstep<'a> {
 
     pub fn run(&mut self, steps: &'a Steps<Action>, visitor: &mut impl Visitor<'a>) -> Checked {
         self.steps(steps, &Ranks::all(self.ranks), visitor).map_err(|problem| {
-            let values = self
-                .loops
-                .iter()
-                .filter_map(|name| Some(format!("{name} is {}", self.scope.get(name)?)));
+            let values = self.loop_variables().map(|(name, value)| format!("{name} is {value}"));
             match crate::util::text::join(values, " and ") {
                 values if values.is_empty() => problem,
                 values => problem.given(format!("when {values}")),
             }
         })
+    }
+
+    /// The variable of each loop that is under way, with its value; the outermost first.
+    pub fn loop_variables(&self) -> impl Iterator<Item = (&'a str, i64)> {
+        self.loops.iter().filter_map(|&name| Some((name, self.scope.get(name)?)))
+    }
+
+    /// Notes that a few turns of a loop can't stand for all, so that the dry run is made again if
+    /// any loop is sampled.
+    pub fn distrust_sampling(&mut self) {
+        self.is_unsound |= !self.sampled.is_empty();
     }
 
     /// Evaluates something for `party`, and hands each run of ranks with one result to `apply`.
@@ -160,7 +168,9 @@ impl<'a> Lockstep<'a> {
                 let (mut party, mut done) = (party.clone(), 0);
                 let is_sampled = self.sampled.contains(&std::ptr::from_ref(&step.value));
                 let (weight, turns) = (self.weight, if is_sampled { TURNS } else { most });
-                self.is_unsound |= is_sampled && visitor.is_uneven();
+                if is_sampled && visitor.is_uneven() {
+                    self.distrust_sampling();
+                }
                 for (count, leaving) in counts {
                     for value in done..count.min(turns) {
                         self.weight = weight.saturating_mul(if value + 1 == turns {
@@ -173,7 +183,9 @@ impl<'a> Lockstep<'a> {
                     }
                     (party, done) = (party.without(&leaving), done.max(count));
                 }
-                self.is_unsound |= is_sampled && visitor.is_uneven();
+                if is_sampled && visitor.is_uneven() {
+                    self.distrust_sampling();
+                }
                 self.weight = weight;
                 self.loops.pop();
                 self.scope.truncate(depth);

@@ -1,6 +1,7 @@
 //! Carries a plan out on paper. That refuses what no engine could do, warns of what is likely to go
 //! wrong, and learns what the engines need to know in advance.
 
+mod audits;
 mod collectives;
 mod coverage;
 mod evaluate;
@@ -9,14 +10,14 @@ mod lockstep;
 mod model;
 mod mpi;
 mod sampling;
+mod transfers;
+mod warnings;
 
 use std::collections::BTreeSet;
 
-use foldhash::HashSet;
-
 use super::problem::Problem;
-use crate::scenario::place::{Located, Place};
-use crate::scenario::plan::{Action, Communicator, Division, Kind, Plan, Step};
+use crate::scenario::place::Located;
+use crate::scenario::plan::{Action, Audit, Communicator, Division, Kind, Plan, Step, Steps};
 use crate::util::ranks::Ranks;
 use collectives::Collectives;
 use lockstep::Lockstep;
@@ -45,8 +46,8 @@ pub struct Findings {
     pub dry_run: DryRun,
     /// In the order of their places.
     pub warnings: Vec<Problem>,
-    /// The audited steps that create something to which no audited step writes.
-    pub unwritten: HashSet<Place>,
+    /// The plan's audits that are to be made.
+    pub audits: Steps<Audit>,
 }
 
 pub fn dry_run(plan: &Plan) -> Result<Findings, Problem> {

@@ -186,7 +186,10 @@ impl Traffic {
         match call {
             FileCall::Open { .. } => self.hold(held, turn, 0),
             FileCall::Close => self.release(&held, &turn.ranks),
-            _ => {}
+            FileCall::SetView(_)
+            | FileCall::Write { .. }
+            | FileCall::Read { .. }
+            | FileCall::Sync => {}
         }
         for rank in turn.ranks.iter() {
             let contents = self.files.entry(name.into()).or_default();
@@ -293,7 +296,12 @@ fn agreed(mpi: &Mpi, Operands { peer, count, .. }: Operands<u64>) -> Option<Stri
             return None;
         }
         Call::File(..) => String::new(),
-        _ => return None,
+        Call::Window(_, WindowCall::Put | WindowCall::Get | WindowCall::Accumulate)
+        | Call::Send { .. }
+        | Call::Receive { .. }
+        | Call::Wait(_)
+        | Call::AbortJob(_)
+        | Call::Abort => return None,
     };
     Some(format!("{} on {}{arguments}", mpi.function(), mpi.object()))
 }

@@ -7,8 +7,9 @@
 use std::collections::HashMap;
 
 use crate::scenario::plan::expr::Term;
-use crate::scenario::plan::mpi::Call;
-use crate::scenario::plan::{Action, Expr, Kind, Object, Plan, Scope, Step, Steps, Template};
+use crate::scenario::plan::{
+    Action, Expr, Facts, Hdf5Call, Kind, Object, Plan, Scope, Step, Steps, Template,
+};
 
 /// Enough for a turn to meet what an earlier one left, and for two loops to differ in their numbers.
 pub const TURNS: i64 = 3;
@@ -106,24 +107,19 @@ fn only_names(variable: &str, steps: &Steps<Action>) -> bool {
         }
         Step::For { count, steps, .. } => is_free(count) && only_names(variable, steps),
         Step::Let { value, .. } => is_free(value),
-        // Each turn would undo the one before, and so the last is like no other.
-        Step::Do(Action::CreateFile { file, .. }) if file.name.exprs().all(is_free) => false,
-        // What is pending piles up.
-        Step::Do(Action::Mpi(mpi))
-            if matches!(
-                mpi.call,
-                Call::Send { request: Some(_), .. } | Call::Receive { request: Some(_), .. }
-            ) =>
-        {
-            false
-        }
         Step::Do(action) => {
-            action.numbers().into_iter().all(|number| is_free(number))
-                && action
-                    .object()
-                    .into_iter()
-                    .flat_map(Object::lineage)
-                    .all(|object| is_plain(&object.name))
+            let are_turns_alike = match action.facts() {
+                Facts::Hdf5(Hdf5Call { object, creates, .. }) => {
+                    // Each turn would undo the one before, and so the last is like no other.
+                    let replaces_file =
+                        creates && object.kind == Kind::File && object.name.exprs().all(is_free);
+                    !replaces_file && object.lineage().all(|object| is_plain(&object.name))
+                }
+                Facts::Barrier(_) => true,
+                // Pending requests pile up.
+                Facts::Mpi(mpi) => !mpi.starts_request(),
+            };
+            are_turns_alike && action.numbers().into_iter().all(|number| is_free(number))
         }
     })
 }
@@ -195,7 +191,7 @@ mod tests {
             let Some(plan) = unsurveyed(&format!("steps: [create_file, {}]", blocks.join(", "))) else { return Ok(()) };
             let [sampled, whole] = [dry_run(&plan), dry_run_by(&plan, Vec::new()).map(Option::unwrap)].map(|findings| {
                 let findings = findings.map_err(|problem| problem.to_string())?;
-                Ok::<_, String>((findings.dry_run, findings.unwritten, crate::util::text::list(findings.warnings)))
+                Ok::<_, String>((findings.dry_run, findings.audits, crate::util::text::list(findings.warnings)))
             });
             prop_assert_eq!(sampled, whole);
         }

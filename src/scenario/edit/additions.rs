@@ -1,7 +1,7 @@
 //! Adds the steps that programs most often forget.
 
 use super::{Editable, steps};
-use crate::scenario::plan::{self, Action, Kind, Object};
+use crate::scenario::plan::{self, HandleUse, Hdf5Call, Kind, Object};
 use crate::scenario::tree::Node;
 
 impl Editable {
@@ -30,16 +30,15 @@ impl Editable {
             Node::map([(&*format!("close_{}", object.kind), Node::plain(&object.name))])
         };
         for action in plan::actions(&self.scenario.plan.steps) {
-            match (action.value, action.object()) {
-                (Action::Close(file), _) if file.kind == Kind::File => {
-                    let left = open.extract_if(.., |object| object.file() == file);
+            let Some(Hdf5Call { object, handle, .. }) = action.value.hdf5_call() else { continue };
+            match (handle, object.kind == Kind::File) {
+                (HandleUse::Closes, true) => {
+                    let left = open.extract_if(.., |inner| inner.file() == object);
                     insertions.push((self.step_at(action.place())?, left.map(close).collect()));
                 }
-                (Action::Close(closed), _) => open.retain(|&object| object != closed),
-                (_, Some(object)) if action.opens() && object.kind != Kind::File => {
-                    open.insert(0, object)
-                }
-                _ => {}
+                (HandleUse::Closes, false) => open.retain(|&other| other != object),
+                (HandleUse::Opens, false) => open.insert(0, object),
+                (HandleUse::Opens, true) | (HandleUse::Needs | HandleUse::None, _) => {}
             }
         }
         let closed = self.changed(|root| {

@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 
-use super::steps::{self, Path, Use};
+use super::steps::{self, Path};
 use super::{Editable, print};
-use crate::scenario::place::Located;
-use crate::scenario::plan::{self, Action, Expr, Kind, Object};
+use crate::scenario::plan::{self, Expr, Facts, HandleUse, Kind, Object};
+use crate::scenario::syntax::steps::Role;
 use crate::scenario::tree::Node;
 
 /// From a list of more steps than this, only some runs of them are dropped.
@@ -69,17 +69,21 @@ impl Editable {
         })
     }
 
-    /// Closing a file matters only to a later read.
+    /// Whether the ranks wait for each other in as many steps as in `other`. Closing a file counts
+    /// only if some step reads.
     fn is_as_ordered_as(&self, other: &Self) -> bool {
-        let [own, others] =
-            [self, other].map(|editable| plan::actions(&editable.scenario.plan.steps));
-        let reads = own.iter().any(|action| matches!(action.value, Action::Read { .. }));
-        let is_fence = |action: &&Located<&Action>| match action.value {
-            Action::Barrier(_) | Action::Flush(_) => true,
-            Action::Close(object) => reads && object.kind == Kind::File,
-            _ => false,
+        let reads =
+            self.scenario.plan.hdf5_calls().filter_map(|call| call.io).any(|io| !io.is_write);
+        let synchronizes = |facts: &Facts| match facts {
+            Facts::Hdf5(call) => call.synchronizes && (reads || call.handle != HandleUse::Closes),
+            Facts::Barrier(_) => true,
+            Facts::Mpi(_) => false,
         };
-        own.iter().filter(is_fence).count() == others.iter().filter(is_fence).count()
+        let [own, others] = [self, other].map(|editable| {
+            let actions = plan::actions(&editable.scenario.plan.steps);
+            actions.iter().map(|action| action.facts()).filter(synchronizes).count()
+        });
+        own == others
     }
 
     /// Drops all that is done to a kind of object, or to one, wherever it stands.
@@ -233,8 +237,8 @@ fn remove(root: &mut Node, path: &[String]) {
 /// Changes each number in the shapes, the selections and the counts.
 fn each_size(root: &mut Node, change: &mut dyn FnMut(i64) -> i64) {
     let mut change = |role, expr: &Expr| match role {
-        Use::Shape | Use::Selection | Use::Count => expr.renumber(change),
-        Use::Name | Use::Address | Use::Let | Use::Condition => expr.clone(),
+        Role::Shape | Role::Selection | Role::Count => expr.renumber(change),
+        Role::Name | Role::Address | Role::Let | Role::Condition => expr.clone(),
     };
     for entry in root.entries_mut() {
         for item in entry.node.items_mut() {

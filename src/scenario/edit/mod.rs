@@ -19,7 +19,7 @@ use super::problem::Sources;
 use super::tree::{Node, Value};
 use super::{Invalid, Overrides, Scenario, Source};
 use crate::scenario::place::{Located, Place};
-use crate::scenario::plan::{self, Action, Open, Step, Steps};
+use crate::scenario::plan::{self, Action, Hdf5Call, Open, Step, Steps};
 pub use cuts::Cut;
 use races::Races;
 pub use repairs::Repair;
@@ -46,9 +46,9 @@ impl Edit {
     }
 }
 
-/// An action that has settings.
+/// An HDF5 step, with the place of its settings in the scenario.
 pub struct Entry<'a> {
-    pub action: &'a Action,
+    pub call: Hdf5Call<'a>,
     /// The dotted path of its settings.
     pub path: String,
     /// How its file was last opened above it.
@@ -154,28 +154,26 @@ impl Editable {
         let all = &self.scenario.plan.steps;
         let (unconditional, mut opens) = (unconditional(all), Vec::new());
         let entry = |action: Located<&'a Action>| {
-            let (place, action) = (action.place(), action.value);
-            let file = action.object()?.file().name.outline();
-            if let Action::CreateFile { open, .. } | Action::OpenFile { open, .. } = action {
-                opens.push((file.clone(), open));
-            }
+            let (place, call) = (action.place(), action.value.hdf5_call()?);
+            let file = call.object.file().name.outline();
+            opens.extend(call.opening.map(|opening| (file.clone(), opening.open)));
             let open = opens.iter().rfind(|(name, _)| *name == file)?.1;
-            let path = self.settings_of(action, place)?;
-            Some(Entry { action, path, open, is_conditional: !unconditional.contains(&place) })
+            let path = self.settings_of(&call, place)?;
+            Some(Entry { call, path, open, is_conditional: !unconditional.contains(&place) })
         };
         plan::actions(all).into_iter().filter_map(entry).collect()
     }
 
-    fn settings_of(&self, action: &Action, place: Place) -> Option<String> {
+    /// The dotted path of the settings of the step at `place`, in either form of scenario.
+    fn settings_of(&self, call: &Hdf5Call, place: Place) -> Option<String> {
         if let Some(path) = self.step_at(place) {
             let verb = steps::verb(self.root.at(&path)?)?;
             return Some(format!("{}.{verb}", path.join(".")));
         }
-        match action {
-            Action::CreateFile { .. } => Some("allocate".into()),
-            Action::OpenFile { .. } | Action::Write { .. } => Some("fill".into()),
-            Action::CreateDataset { .. } => Some(self.dataset_at(place)?.join(".")),
-            _ => None,
+        match (call.creates, call.opening.is_some()) {
+            (true, true) => Some("allocate".into()),
+            (true, false) => Some(self.dataset_at(place)?.join(".")),
+            (false, opens_file) => (opens_file || call.io.is_some()).then(|| "fill".into()),
         }
     }
 

@@ -3,7 +3,7 @@
 
 use foldhash::HashMap;
 
-use crate::scenario::plan::{Action, Address, Communicator, Kind, Plan, Region};
+use crate::scenario::plan::{Address, Communicator, Facts, Kind, Plan, Region};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Races {
@@ -25,29 +25,28 @@ impl Races {
         for rank in 0..plan.ranks {
             let (mut barriers, mut fences) = (0, 0);
             let walked = plan.walk(&plan.steps, rank, &mut |action, scope| {
-                match action {
-                    Action::Barrier(_) => (barriers, fences) = (barriers + 1, fences + 1),
-                    Action::Flush(_) => fences += 1,
-                    Action::Close(object) if object.kind == Kind::File => fences += 1,
-                    Action::CreateFile { file, open, .. }
-                    | Action::OpenFile { file, open, read_only: false, .. }
-                        if open.communicator == Communicator::Alone =>
-                    {
-                        races.writers |=
-                            *writers.entry((file.address(scope)?, barriers)).or_insert(rank)
-                                != rank;
+                let call = match action.facts() {
+                    Facts::Hdf5(call) => call,
+                    Facts::Barrier(_) => {
+                        (barriers, fences) = (barriers + 1, fences + 1);
+                        return Ok(());
                     }
-                    Action::Write { object, data, .. } | Action::Read { object, data, .. }
-                        if object.kind == Kind::Dataset =>
-                    {
-                        let (region, is_read) =
-                            (data.selection.region(scope)?, matches!(action, Action::Read { .. }));
-                        if !region.is_empty() {
-                            let sides = moves.entry((object.address(scope)?, fences)).or_default();
-                            widen(sides[usize::from(is_read)].entry(rank).or_default(), &region);
-                        }
+                    Facts::Mpi(_) => return Ok(()),
+                };
+                fences += u64::from(call.synchronizes);
+                if let Some(opening) = call.opening
+                    && !opening.read_only
+                    && opening.open.communicator == Communicator::Alone
+                {
+                    let file = call.object.address(scope)?;
+                    races.writers |= *writers.entry((file, barriers)).or_insert(rank) != rank;
+                }
+                if let Some(io) = call.io.filter(|_| call.object.kind == Kind::Dataset) {
+                    let region = io.data.selection.region(scope)?;
+                    if !region.is_empty() {
+                        let sides = moves.entry((call.object.address(scope)?, fences)).or_default();
+                        widen(sides[usize::from(!io.is_write)].entry(rank).or_default(), &region);
                     }
-                    _ => {}
                 }
                 Ok(())
             });

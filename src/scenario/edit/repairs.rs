@@ -5,10 +5,11 @@
 
 use std::collections::HashSet;
 
-use super::steps::{self, BLOCKS, Path, Use};
+use super::steps::{self, BLOCKS, Path};
 use super::{Editable, Work};
 use crate::scenario::plan::Expr;
 use crate::scenario::plan::expr::{RANK, RANKS};
+use crate::scenario::syntax::steps::Role;
 use crate::scenario::tree::Node;
 
 /// The most mistakes that are repaired at once, and the most partial repairs that are followed up.
@@ -155,15 +156,15 @@ fn alternatives(step: &Node) -> Vec<(Repair, Vec<Node>)> {
         _ => {}
     }
     let uniform = [
-        (Repair::OneOrder, &[Use::Let][..], &ends[0]),
-        (Repair::OneOrder, &[Use::Name, Use::Shape], &ends[0]),
-        (Repair::SameShape, &[Use::Shape], &ends[1]),
+        (Repair::OneOrder, &[Role::Let][..], &ends[0]),
+        (Repair::OneOrder, &[Role::Name, Role::Shape], &ends[0]),
+        (Repair::SameShape, &[Role::Shape], &ends[1]),
     ];
     for (repair, uses, rank) in uniform {
         let (mut same, mut names_differ) = (step.clone(), false);
         steps::rewrite(&mut same, &mut |role, expr| {
             let new = if uses.contains(&role) { expr.substitute(RANK, rank) } else { expr.clone() };
-            names_differ |= role != Use::Shape && new != *expr;
+            names_differ |= role != Role::Shape && new != *expr;
             new
         });
         found.push((if names_differ { repair } else { Repair::SameShape }, vec![same]));
@@ -178,7 +179,7 @@ fn sharing(body: &[Node]) -> Repair {
 /// The steps for all ranks to take, where only those that meet `condition` move any data.
 fn shared(body: &[Node], condition: &str) -> Vec<Node> {
     let share = |step: &Node| {
-        if steps::is_transfer(step) || steps::verb(step) == Some("read_attribute") {
+        if steps::moves_own_data(step) {
             let mut guarded = Node::map([
                 ("if", Node::plain(condition)),
                 ("then", Node::list(vec![step.clone()])),

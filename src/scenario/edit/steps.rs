@@ -1,9 +1,7 @@
 //! Finds, makes and rewrites steps in a tree that is known to be a valid scenario.
 
-use strum::VariantNames;
-
 use crate::scenario::plan::{Expr, Template};
-use crate::scenario::syntax::steps::Action;
+use crate::scenario::syntax::steps::{Role, SETTINGS, Verb};
 use crate::scenario::tree::{Node, Value};
 
 /// Keys and indices, from the root.
@@ -11,24 +9,6 @@ pub type Path = Vec<String>;
 
 /// The keys under which a step has steps of its own.
 pub const BLOCKS: [&str; 3] = ["then", "else", "do"];
-/// The settings that hold a name, those that give an object its shape, and those that select.
-const NAMES: [&str; 5] = ["name", "path", "file", "group", "dataset"];
-const SHAPES: [&str; 4] = ["shape", "max_shape", "chunk", "deflate"];
-const SELECTIONS: [&str; 3] = ["start", "count", "stride"];
-/// Those that say where an MPI step's data goes.
-const ADDRESSES: [&str; 7] = ["to", "from", "root", "target", "tag", "at", "displacement"];
-
-/// What an expression in a step stands for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Use {
-    Name,
-    Shape,
-    Selection,
-    Address,
-    Let,
-    Condition,
-    Count,
-}
 
 /// `if`, `for`, `let`, or the action's name.
 pub fn verb(step: &Node) -> Option<&str> {
@@ -40,13 +20,13 @@ pub fn setting<'a>(step: &'a Node, key: &str) -> Option<&'a Node> {
     step.get(verb(step)?)?.get(key)
 }
 
-pub fn is_transfer(step: &Node) -> bool {
-    matches!(verb(step), Some("write" | "read"))
+pub fn moves_own_data(step: &Node) -> bool {
+    verb(step).and_then(|verb| verb.parse().ok()).is_some_and(Verb::moves_own_data)
 }
 
 pub fn is_collective_transfer(step: &Node) -> bool {
     let transfer = setting(step, "transfer").and_then(Node::text);
-    is_transfer(step) && transfer.is_some_and(|word| word.eq_ignore_ascii_case("collective"))
+    moves_own_data(step) && transfer.is_some_and(|word| word.eq_ignore_ascii_case("collective"))
 }
 
 pub fn expr(node: Option<&Node>) -> Option<Expr> {
@@ -98,8 +78,8 @@ pub fn make_way(root: &mut Node, path: impl IntoIterator<Item = impl AsRef<str>>
     let (mut node, mut above) = (root, String::new());
     for key in path {
         let key = key.as_ref();
-        if let Some(word) = node.text().filter(|_| Action::VARIANTS.contains(&above.as_str())) {
-            *node = Node::map([(first_setting(&above), Node::plain(word))]);
+        if let Some((word, setting)) = node.text().zip(first_setting(&above)) {
+            *node = Node::map([(setting, Node::plain(word))]);
         }
         node = match key.parse::<usize>().ok().filter(|&index| index < node.items().len()) {
             Some(index) => &mut node.items_mut()[index],
@@ -110,39 +90,25 @@ pub fn make_way(root: &mut Node, path: impl IntoIterator<Item = impl AsRef<str>>
     node
 }
 
-/// What one word after the action's name stands for.
-fn first_setting(verb: &str) -> &'static str {
-    match verb {
-        "write" | "read" => "dataset",
-        "barrier" => "communicator",
-        "send" | "isend" => "to",
-        "recv" | "irecv" => "from",
-        "wait" => "request",
-        "put" | "get" | "accumulate" => "target",
-        "fence" | "free_window" => "window",
-        "mpi_sync" | "mpi_close" => "file",
-        "mpi_set_view" => "type",
-        "mpi_abort" => "code",
-        "bcast" | "gather" | "scatter" | "allgather" | "alltoall" | "reduce" | "allreduce"
-        | "allocate_window" | "mpi_write" | "mpi_read" => "count",
-        _ if verb.ends_with("_group") || verb.ends_with("_dataset") => "path",
-        _ => "name",
-    }
+/// The setting that one word after `verb` stands for, if `verb` is an action's name.
+fn first_setting(verb: &str) -> Option<&'static str> {
+    verb.parse::<Verb>().ok()?.first_setting()
 }
 
 /// Replaces each expression in a step and in those within it.
-pub fn rewrite(step: &mut Node, change: &mut dyn FnMut(Use, &Expr) -> Expr) {
+pub fn rewrite(step: &mut Node, change: &mut dyn FnMut(Role, &Expr) -> Expr) {
     for entry in step.entries_mut() {
         let node = &mut entry.node;
         match entry.key.as_str() {
-            "if" => rewrite_value(node, Use::Condition, change),
-            "count" => rewrite_value(node, Use::Count, change),
-            "let" => rewrite_value(node, Use::Let, change),
+            "if" => rewrite_value(node, Role::Condition, change),
+            "count" => rewrite_value(node, Role::Count, change),
+            "let" => rewrite_value(node, Role::Let, change),
             "for" => {}
             key if BLOCKS.contains(&key) => {
                 node.items_mut().iter_mut().for_each(|step| rewrite(step, change))
             }
-            verb if node.text().is_some() => role_of(first_setting(verb))
+            verb if node.text().is_some() => first_setting(verb)
+                .and_then(role_of)
                 .into_iter()
                 .for_each(|role| rewrite_value(node, role, change)),
             _ => rewrite_settings(node, change),
@@ -150,7 +116,7 @@ pub fn rewrite(step: &mut Node, change: &mut dyn FnMut(Use, &Expr) -> Expr) {
     }
 }
 
-pub fn rewrite_settings(settings: &mut Node, change: &mut dyn FnMut(Use, &Expr) -> Expr) {
+pub fn rewrite_settings(settings: &mut Node, change: &mut dyn FnMut(Role, &Expr) -> Expr) {
     for entry in settings.entries_mut() {
         if let Some(role) = role_of(&entry.key) {
             rewrite_value(&mut entry.node, role, change);
@@ -158,20 +124,14 @@ pub fn rewrite_settings(settings: &mut Node, change: &mut dyn FnMut(Use, &Expr) 
     }
 }
 
-fn role_of(setting: &str) -> Option<Use> {
-    let uses = [
-        (&NAMES[..], Use::Name),
-        (&SHAPES, Use::Shape),
-        (&SELECTIONS, Use::Selection),
-        (&ADDRESSES, Use::Address),
-    ];
-    uses.into_iter().find(|(keys, _)| keys.contains(&setting)).map(|(_, role)| role)
+fn role_of(setting: &str) -> Option<Role> {
+    SETTINGS.into_iter().find(|(_, keys)| keys.contains(&setting))?.0
 }
 
-fn rewrite_value(node: &mut Node, role: Use, change: &mut dyn FnMut(Use, &Expr) -> Expr) {
+fn rewrite_value(node: &mut Node, role: Role, change: &mut dyn FnMut(Role, &Expr) -> Expr) {
     match &mut node.value {
         Value::Nothing => {}
-        Value::Word(word) if role == Use::Name => {
+        Value::Word(word) if role == Role::Name => {
             if let Ok(mut name) = Template::try_from(word.clone()) {
                 name.parts.iter_mut().for_each(|(_, expr)| *expr = change(role, expr));
                 *word = name.to_string();

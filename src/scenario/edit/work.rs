@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hash};
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
-use crate::scenario::plan::{Action, Kind, Plan, sizes};
+use crate::scenario::plan::{Kind, Plan, sizes};
 
 /// By each deed's hash: how often the busiest rank does it, or the most that a size becomes.
 pub struct Work(HashMap<u64, u64>);
@@ -24,29 +24,23 @@ impl Work {
         for rank in 0..plan.ranks {
             let mut times = HashMap::default();
             let walked = plan.walk(&plan.steps, rank, &mut |action, scope| {
-                if let Action::Mpi(mpi) = action {
+                if let Some(mpi) = action.mpi_call() {
                     let deed = (rank, mpi.describe(&mpi.operands.evaluate(scope)?), mpi.verifies());
                     *times.entry(hash(deed)).or_default() += 1;
                 }
-                let Some(object) = action.object() else { return Ok(()) };
-                let deed = (std::mem::discriminant(action), object.address(scope)?);
-                if let Action::CreateDataset { shape, .. } | Action::SetExtent { shape, .. } =
-                    action
-                {
+                let Some(call) = action.hdf5_call() else { return Ok(()) };
+                let deed = (std::mem::discriminant(action), call.object.address(scope)?);
+                let is_dataset = call.object.kind == Kind::Dataset;
+                if let Some(shape) = call.shape.filter(|_| is_dataset) {
                     let axes = sizes(shape, scope)?.into_iter().enumerate();
                     axes.for_each(|(axis, size)| raise(hash((&deed, axis)), size));
                 }
-                let deed = match action {
-                    // Each rank must still move its own data. Metadata is the same whoever makes it.
-                    Action::Write { data, verify, .. } | Action::Read { data, verify, .. }
-                        if object.kind == Kind::Dataset =>
-                    {
-                        let region = Some(data.selection.region(scope)?);
-                        region
-                            .filter(|region| !region.is_empty())
-                            .map(|region| hash((deed, rank, region, verify)))
-                    }
-                    _ => Some(hash(deed)),
+                // Each rank must still move its own data. Metadata is the same whoever makes it.
+                let deed = match call.io.filter(|_| is_dataset) {
+                    Some(io) => Some(io.data.selection.region(scope)?)
+                        .filter(|region| !region.is_empty())
+                        .map(|region| hash((deed, rank, region, io.verify))),
+                    None => Some(hash(deed)),
                 };
                 deed.into_iter().for_each(|deed| *times.entry(deed).or_default() += 1);
                 Ok(())

@@ -2,8 +2,10 @@
 
 use super::Lowering;
 use super::context::Form;
+use super::mpi::no_operands;
 use crate::scenario::decode::Brief;
 use crate::scenario::place::{Located, Place};
+use crate::scenario::plan::mpi::{Call, Exchange, FileCall, WindowCall};
 use crate::scenario::plan::{
     Action, Communicator, Creation, Data, Driver, Kind, Member, Name, Number,
 };
@@ -81,18 +83,14 @@ impl Lowering<'_> {
                     shape: self.per_dimension(&step.shape, "the extent", dimensions)?,
                 }
             }
-            Written::Write(Brief(step)) | Written::Read(Brief(step)) => {
-                let object =
-                    self.member(Kind::Dataset, step.dataset.as_ref(), &step.file, Need::Open)?;
-                let form = self.form(&object)?;
-                let data = Data { element: form.element, selection: self.selection(step, form)? };
+            Written::Write(Brief(step)) => {
+                let (object, data) = self.dataset_data(step)?;
+                self.write(object, data, step.transfer.unwrap_or_default(), step.verify)
+            }
+            Written::Read(Brief(step)) => {
+                let (object, data) = self.dataset_data(step)?;
                 let transfer = step.transfer.unwrap_or_default();
-                match written {
-                    Written::Write(_) => self.write(object, data, transfer, step.verify),
-                    _ => {
-                        Action::Read { object, data, transfer, verify: step.verify.unwrap_or(true) }
-                    }
-                }
+                Action::Read { object, data, transfer, verify: step.verify.unwrap_or(true) }
             }
             Written::CreateAttribute(step) => Action::CreateAttribute {
                 attribute: self.attribute_of(
@@ -105,21 +103,70 @@ impl Lowering<'_> {
             },
             Written::OpenAttribute(Brief(step)) => Action::Open(self.attribute(step)?),
             Written::CloseAttribute(Brief(step)) => Action::Close(self.attribute(step)?),
-            Written::WriteAttribute(Brief(step)) | Written::ReadAttribute(Brief(step)) => {
-                let object = self.attribute(step)?;
-                let Form { element, shape } = self.form(&object)?;
-                let data = Data { element, selection: Selection::All(self.inherit(shape)?) };
-                let transfer = Transfer::Independent;
-                match written {
-                    Written::WriteAttribute(_) => self.write(object, data, transfer, None),
-                    _ => Action::Read { object, data, transfer, verify: true },
-                }
+            Written::WriteAttribute(Brief(step)) => {
+                let (object, data) = self.attribute_data(step)?;
+                self.write(object, data, Transfer::Independent, None)
+            }
+            Written::ReadAttribute(Brief(step)) => {
+                let (object, data) = self.attribute_data(step)?;
+                Action::Read { object, data, transfer: Transfer::Independent, verify: true }
             }
             Written::Barrier(Brief(step)) => {
                 Action::Barrier(self.communicator(&step.communicator)?)
             }
-            _ => Action::Mpi(self.mpi(written, place)?.into()),
+            Written::Send(Brief(step)) => self.send(step, true, place)?,
+            Written::Isend(Brief(step)) => self.send(step, false, place)?,
+            Written::Recv(Brief(step)) => self.receive(step, true, place)?,
+            Written::Irecv(Brief(step)) => self.receive(step, false, place)?,
+            Written::Wait(Brief(step)) => self.wait(step, place),
+            Written::Bcast(Brief(step)) => self.exchange(step, Exchange::Bcast, place)?,
+            Written::Gather(Brief(step)) => self.exchange(step, Exchange::Gather, place)?,
+            Written::Scatter(Brief(step)) => self.exchange(step, Exchange::Scatter, place)?,
+            Written::Allgather(Brief(step)) => self.exchange(step, Exchange::Allgather, place)?,
+            Written::Alltoall(Brief(step)) => self.exchange(step, Exchange::Alltoall, place)?,
+            Written::Reduce(Brief(step)) => self.reduce(step, true, place)?,
+            Written::Allreduce(Brief(step)) => self.reduce(step, false, place)?,
+            Written::AllocateWindow(Brief(step)) => self.allocate_window(step, place)?,
+            Written::Fence(Brief(step)) => {
+                self.on_window(&step.window, WindowCall::Fence, no_operands(place))?
+            }
+            Written::FreeWindow(Brief(step)) => {
+                self.on_window(&step.window, WindowCall::Free, no_operands(place))?
+            }
+            Written::Put(Brief(step)) => self.one_sided(step, WindowCall::Put, place)?,
+            Written::Get(Brief(step)) => self.one_sided(step, WindowCall::Get, place)?,
+            Written::Accumulate(Brief(step)) => {
+                self.one_sided(step, WindowCall::Accumulate, place)?
+            }
+            Written::MpiOpen(Brief(step)) => self.open_raw(step, place)?,
+            Written::MpiSetView(Brief(step)) => self.set_view(step, place)?,
+            Written::MpiWrite(Brief(step)) => self.move_raw(step, true, place)?,
+            Written::MpiRead(Brief(step)) => self.move_raw(step, false, place)?,
+            Written::MpiSync(Brief(step)) => {
+                self.on_file(&step.file, FileCall::Sync, no_operands(place))?
+            }
+            Written::MpiClose(Brief(step)) => {
+                self.on_file(&step.file, FileCall::Close, no_operands(place))?
+            }
+            Written::MpiAbort(Brief(step)) => self.abort_job(step, place)?,
+            Written::Abort(()) => {
+                self.mpi_action(Call::Abort, Communicator::World, no_operands(place))
+            }
         })
+    }
+
+    /// The dataset of a `write` or a `read`, and the elements that the step selects.
+    fn dataset_data(&mut self, step: &steps::Move) -> Result<(Object, Data), Problem> {
+        let object = self.member(Kind::Dataset, step.dataset.as_ref(), &step.file, Need::Open)?;
+        let form = self.form(&object)?;
+        Ok((object, Data { element: form.element, selection: self.selection(step, form)? }))
+    }
+
+    /// A step's attribute, and all its elements.
+    fn attribute_data(&mut self, step: &steps::Attribute) -> Result<(Object, Data), Problem> {
+        let object = self.attribute(step)?;
+        let Form { element, shape } = self.form(&object)?;
+        Ok((object, Data { element, selection: Selection::All(self.inherit(shape)?) }))
     }
 
     fn write(

@@ -3,13 +3,13 @@
 
 use super::index::{Entry, Index};
 use crate::scenario::plan::{
-    Access, Action, Audit, Communicator, Element, Kind, Member, Number, Object,
+    Access, Audit, Communicator, Element, HandleUse, Hdf5Call, Io, Kind, Member, Number, Object,
 };
 use crate::scenario::plan::{Open, Selection, Template};
 
 #[derive(Default)]
 pub struct Context {
-    /// The object of each step that doesn't close it; and each attribute again, by its name alone.
+    /// The object of each step that leaves it open; and each attribute again, by its name alone.
     used: Index<Object>,
     attributes: Index<Object>,
     files: Index<File>,
@@ -69,26 +69,23 @@ impl Context {
         self.closest(&self.forms, wanted)
     }
 
-    pub fn note(&mut self, action: &Action) {
-        let Some(object) = action.object().filter(|_| !matches!(action, Action::Close(_))) else {
-            return;
+    /// Remembers what later steps may take their defaults from.
+    pub fn note(&mut self, call: &Hdf5Call) {
+        let object = match call.handle {
+            HandleUse::Opens | HandleUse::Needs => call.object,
+            HandleUse::Closes | HandleUse::None => return,
         };
         let label = object.label();
         let entry = self.entry(object, &label);
-        let shaped = match action {
-            Action::CreateFile { open, verify, .. } | Action::OpenFile { open, verify, .. } => {
-                self.files.add(&entry, File { open: open.clone(), verify: *verify });
-                for first in &mut self.file_locking[usize::from(self.is_ruled_out)..] {
-                    *first = first.or(open.access.file_locking);
-                }
-                None
+        if let Some(opening) = call.opening {
+            self.files.add(&entry, File { open: opening.open.clone(), verify: opening.verify });
+            for first in &mut self.file_locking[usize::from(self.is_ruled_out)..] {
+                *first = first.or(opening.open.access.file_locking);
             }
-            Action::CreateDataset { element, shape, .. }
-            | Action::CreateAttribute { element, shape, .. } => Some((*element, shape)),
-            Action::SetExtent { shape, .. } => self.form(object).map(|form| (form.element, shape)),
-            _ => None,
-        };
-        if let Some((element, shape)) = shaped {
+        }
+        if let Some(shape) = call.shape
+            && let Some(element) = call.element.or_else(|| Some(self.form(object)?.element))
+        {
             self.forms.add(&entry, Form { element, shape: shape.value.clone() });
         }
         if object.kind == Kind::Attribute {
@@ -97,25 +94,16 @@ impl Context {
         self.used.add(&entry, object.clone());
     }
 
-    /// What must be found of the action at the end.
-    pub fn audit(&self, action: &Action) -> Option<Audit> {
-        let object = action.object()?;
-        let file = self.file(object)?;
-        let data = match action {
-            Action::CreateGroup { .. }
-            | Action::CreateDataset { .. }
-            | Action::CreateAttribute { .. }
-                if file.verify =>
-            {
-                None
-            }
-            Action::Write { data, verify: true, .. }
-                if !matches!(data.selection, Selection::Nothing { .. }) =>
-            {
-                Some(data.clone())
-            }
-            _ => return None,
+    /// What must be found at the end of the call that the plan's action number `action` makes.
+    pub fn audit(&self, call: &Hdf5Call, action: usize) -> Option<Audit> {
+        let (object, file) = (call.object, self.file(call.object)?);
+        let is_audited = |io: &Io| {
+            io.is_write && io.verify && !matches!(io.data.selection, Selection::Nothing { .. })
         };
+        let data = call.io.filter(is_audited).map(|io| io.data.clone());
+        if data.is_none() && !(call.creates && object.kind != Kind::File && file.verify) {
+            return None;
+        }
         // Whether the file system can lock is no part of what is being tested.
         let file_locking = self.file_locking[usize::from(self.is_ruled_out)];
         let open = Open {
@@ -123,6 +111,6 @@ impl Context {
             communicator: Communicator::Alone,
             access: Access { file_locking, ..Access::default() },
         };
-        Some(Audit { object: object.clone(), open, data })
+        Some(Audit { action, object: object.clone(), open, data })
     }
 }

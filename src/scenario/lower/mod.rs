@@ -105,8 +105,11 @@ impl<'a> Lowering<'a> {
                 steps::Step::Action(action) => {
                     let action =
                         self.action(action, step.place()).map_err(|p| p.at(step.place()))?;
-                    self.context.note(&action);
-                    self.audits.push(self.context.audit(&action));
+                    let audit = action.hdf5_call().and_then(|call| {
+                        self.context.note(&call);
+                        self.context.audit(&call, self.audits.len())
+                    });
+                    self.audits.push(audit);
                     steps.push(step.with(Step::Do(action)));
                 }
             }

@@ -1,13 +1,12 @@
 //! Fills in what an MPI step leaves out.
 
 use super::Lowering;
-use crate::scenario::decode::{Brief, Pairs};
+use crate::scenario::decode::Pairs;
 use crate::scenario::place::{Located, Place};
 use crate::scenario::plan::mpi::{Call, Exchange, FileCall, MAX_COUNT, Mpi, Operands, RawFile};
 use crate::scenario::plan::mpi::{Window, WindowCall};
-use crate::scenario::plan::{Communicator, Datatype, Element, Number, Scope};
+use crate::scenario::plan::{Action, Communicator, Datatype, Element, Number, Scope};
 use crate::scenario::problem::Problem;
-use crate::scenario::syntax::steps::Action as Written;
 use crate::scenario::syntax::{Word, mpi as syntax};
 use crate::scenario::values;
 
@@ -120,173 +119,204 @@ fn request(name: &Option<Word>, blocks: bool) -> Result<Option<String>, Problem>
     Ok(Some(name.as_ref().map(|name| name.value.clone()).unwrap_or_default()))
 }
 
+/// A setting's number, or else `default` at the step's place.
+fn or(number: &Option<Number>, default: u32, place: Place) -> Number {
+    number.clone().unwrap_or(place.with(default.into()))
+}
+
+/// The operands of a call that takes none.
+pub fn no_operands(place: Place) -> Operands<Number> {
+    Operands { peer: None, tag: None, count: place.with(0.into()), at: place.with(0.into()) }
+}
+
+fn collective_operands(
+    step: &syntax::Collective,
+    has_root: bool,
+    place: Place,
+) -> Result<Operands<Number>, Problem> {
+    if !has_root {
+        refuse(&step.root, "this collective has no root")?;
+    }
+    let peer = has_root.then(|| or(&step.root, 0, place));
+    Ok(Operands { peer, count: or(&step.count, 1, place), ..no_operands(place) })
+}
+
+type Lowered = Result<Action, Problem>;
+
 impl Lowering<'_> {
-    /// `written` is none of HDF5's actions.
-    pub(super) fn mpi(&mut self, written: &Written, place: Place) -> Result<Mpi, Problem> {
-        let or = |number: &Option<Number>, default: u32| {
-            number.clone().unwrap_or(place.with(default.into()))
-        };
-        let mut operands =
-            Operands { peer: None, tag: None, count: or(&None, 0), at: or(&None, 0) };
-        let (call, on) = match written {
-            Written::Send(Brief(step)) | Written::Isend(Brief(step)) => {
-                (operands.peer, operands.tag) = (Some(step.to.clone()), Some(or(&step.tag, 0)));
-                operands.count = or(&step.count, 1);
-                let call = Call::Send {
-                    datatype: self.mpi.datatype(step.datatype.as_ref())?,
-                    synchronous: step.synchronous.unwrap_or(false),
-                    request: request(&step.request, matches!(written, Written::Send(_)))?,
-                };
-                (call, self.communicator(&step.communicator)?)
-            }
-            Written::Recv(Brief(step)) | Written::Irecv(Brief(step)) => {
-                let exact =
-                    |n: Number| Some(n).filter(|n| !n.to_string().eq_ignore_ascii_case(ANY));
-                (operands.peer, operands.tag) = (exact(step.from.clone()), exact(or(&step.tag, 0)));
-                operands.count = or(&step.count, 1);
-                let call = Call::Receive {
-                    datatype: self.mpi.datatype(step.datatype.as_ref())?,
-                    request: request(&step.request, matches!(written, Written::Recv(_)))?,
-                };
-                (call, self.communicator(&step.communicator)?)
-            }
-            Written::Wait(Brief(step)) => (
-                Call::Wait(step.request.as_ref().map(|name| name.value.clone())),
-                Communicator::World,
-            ),
-            Written::Bcast(Brief(step))
-            | Written::Gather(Brief(step))
-            | Written::Scatter(Brief(step))
-            | Written::Reduce(Brief(step)) => {
-                (operands.peer, operands.count) = (Some(or(&step.root, 0)), or(&step.count, 1));
-                (self.collective(written, step)?, self.communicator(&step.communicator)?)
-            }
-            Written::Allgather(Brief(step))
-            | Written::Alltoall(Brief(step))
-            | Written::Allreduce(Brief(step)) => {
-                refuse(&step.root, "this collective has no root")?;
-                operands.count = or(&step.count, 1);
-                (self.collective(written, step)?, self.communicator(&step.communicator)?)
-            }
-            Written::AllocateWindow(Brief(step)) => {
-                step.name.iter().try_for_each(|name| values::name(name, "a window", &[]))?;
-                let window = Window {
-                    name: step.name.as_ref().map_or(DEFAULT_WINDOW, |name| name).into(),
-                    element: term(step.datatype.as_ref())?,
-                    count: values::within(0..=MAX_COUNT, "the count", &step.count, self.constants)?,
-                    verify: step.verify.unwrap_or(true),
-                };
-                let new = (window, self.communicator(&step.communicator)?);
-                remember(&mut self.mpi.windows, |window| &window.name, new)?;
-                self.on_window(&None, WindowCall::Allocate)?
-            }
-            Written::Fence(Brief(step)) => self.on_window(&step.window, WindowCall::Fence)?,
-            Written::FreeWindow(Brief(step)) => self.on_window(&step.window, WindowCall::Free)?,
-            Written::Put(Brief(step))
-            | Written::Get(Brief(step))
-            | Written::Accumulate(Brief(step)) => {
-                operands.peer = Some(step.target.clone());
-                (operands.count, operands.at) = (or(&step.count, 1), or(&step.at, 0));
-                let call = match written {
-                    Written::Put(_) => WindowCall::Put,
-                    Written::Get(_) => WindowCall::Get,
-                    _ => WindowCall::Accumulate,
-                };
-                self.on_window(&step.window, call)?
-            }
-            Written::MpiOpen(Brief(step)) => {
-                let name =
-                    step.name.as_ref().map_or(Ok(DEFAULT_FILE.into()), values::raw_file_name)?;
-                let file = RawFile { name, full: step.full.unwrap_or(false) };
-                let new = (file, self.communicator(&step.communicator)?);
-                remember(&mut self.mpi.files, |file| &file.name, new)?;
-                let hints = values::hints(step.hints.clone().unwrap_or_default())?;
-                self.on_file(&None, FileCall::Open { hints })?
-            }
-            Written::MpiSetView(Brief(step)) => {
-                operands.at = or(&step.displacement, 0);
-                self.on_file(
-                    &step.file,
-                    FileCall::SetView(self.mpi.datatype(Some(&step.datatype))?),
-                )?
-            }
-            Written::MpiWrite(Brief(step)) | Written::MpiRead(Brief(step)) => {
-                (operands.count, operands.at) = (step.count.clone(), or(&step.at, 0));
-                let (transfer, verify) =
-                    (step.transfer.unwrap_or_default(), step.verify.unwrap_or(true));
-                let call = match written {
-                    Written::MpiWrite(_) => FileCall::Write { transfer, verify },
-                    _ => FileCall::Read { transfer, verify },
-                };
-                self.on_file(&step.file, call)?
-            }
-            Written::MpiSync(Brief(step)) => self.on_file(&step.file, FileCall::Sync)?,
-            Written::MpiClose(Brief(step)) => self.on_file(&step.file, FileCall::Close)?,
-            Written::MpiAbort(Brief(step)) => {
-                let code = values::within(1..=255, "the code", &or(&step.code, 1), self.constants)?;
-                (Call::AbortJob(code as u8), Communicator::World)
-            }
-            Written::Abort(()) => (Call::Abort, Communicator::World),
-            Written::CreateFile(_)
-            | Written::OpenFile(_)
-            | Written::Flush(_)
-            | Written::CloseFile(_)
-            | Written::CreateGroup(_)
-            | Written::OpenGroup(_)
-            | Written::CloseGroup(_)
-            | Written::CreateDataset(_)
-            | Written::OpenDataset(_)
-            | Written::SetExtent(_)
-            | Written::Write(_)
-            | Written::Read(_)
-            | Written::CloseDataset(_)
-            | Written::CreateAttribute(_)
-            | Written::OpenAttribute(_)
-            | Written::WriteAttribute(_)
-            | Written::ReadAttribute(_)
-            | Written::CloseAttribute(_)
-            | Written::Barrier(_) => unreachable!("`action` has lowered it"),
-        };
+    pub(super) fn mpi_action(
+        &mut self,
+        call: Call,
+        on: Communicator,
+        operands: Operands<Number>,
+    ) -> Action {
         operands.numbers().for_each(|number| self.check_names(number, [&number.value]));
-        Ok(Mpi { call, on, operands })
+        Action::Mpi(Mpi { call, on, operands }.into())
     }
 
-    fn collective(&self, written: &Written, step: &syntax::Collective) -> Result<Call, Problem> {
-        let in_place = step.in_place.as_deref() == Some(&true);
-        let kind = match written {
-            Written::Bcast(_) => {
-                refuse(&step.in_place, "a broadcast has only one buffer")?;
-                Exchange::Bcast
-            }
-            Written::Gather(_) => Exchange::Gather,
-            Written::Scatter(_) => Exchange::Scatter,
-            Written::Allgather(_) => Exchange::Allgather,
-            Written::Alltoall(_) => Exchange::Alltoall,
-            _ => {
-                let op = step.op.as_deref().copied().unwrap_or_default();
-                return Ok(Call::Reduce { element: term(step.datatype.as_ref())?, op, in_place });
-            }
+    pub(super) fn send(&mut self, step: &syntax::Send, blocks: bool, place: Place) -> Lowered {
+        let call = Call::Send {
+            datatype: self.mpi.datatype(step.datatype.as_ref())?,
+            synchronous: step.synchronous.unwrap_or(false),
+            request: request(&step.request, blocks)?,
         };
-        refuse(&step.op, "only a reduction has an `op`")?;
-        Ok(Call::Exchange { kind, datatype: self.mpi.datatype(step.datatype.as_ref())?, in_place })
+        let operands = Operands {
+            peer: Some(step.to.clone()),
+            tag: Some(or(&step.tag, 0, place)),
+            count: or(&step.count, 1, place),
+            ..no_operands(place)
+        };
+        Ok(self.mpi_action(call, self.communicator(&step.communicator)?, operands))
     }
 
-    fn on_window(
-        &self,
+    pub(super) fn receive(
+        &mut self,
+        step: &syntax::Receive,
+        blocks: bool,
+        place: Place,
+    ) -> Lowered {
+        let call = Call::Receive {
+            datatype: self.mpi.datatype(step.datatype.as_ref())?,
+            request: request(&step.request, blocks)?,
+        };
+        let exact = |n: Number| Some(n).filter(|n| !n.to_string().eq_ignore_ascii_case(ANY));
+        let operands = Operands {
+            peer: exact(step.from.clone()),
+            tag: exact(or(&step.tag, 0, place)),
+            count: or(&step.count, 1, place),
+            ..no_operands(place)
+        };
+        Ok(self.mpi_action(call, self.communicator(&step.communicator)?, operands))
+    }
+
+    pub(super) fn wait(&mut self, step: &syntax::Wait, place: Place) -> Action {
+        let call = Call::Wait(step.request.as_ref().map(|name| name.value.clone()));
+        self.mpi_action(call, Communicator::World, no_operands(place))
+    }
+
+    pub(super) fn exchange(
+        &mut self,
+        step: &syntax::Collective,
+        kind: Exchange,
+        place: Place,
+    ) -> Lowered {
+        let has_root = match kind {
+            Exchange::Bcast | Exchange::Gather | Exchange::Scatter => true,
+            Exchange::Allgather | Exchange::Alltoall => false,
+        };
+        let operands = collective_operands(step, has_root, place)?;
+        if kind == Exchange::Bcast {
+            refuse(&step.in_place, "a broadcast has only one buffer")?;
+        }
+        refuse(&step.op, "only a reduction has an `op`")?;
+        let call = Call::Exchange {
+            kind,
+            datatype: self.mpi.datatype(step.datatype.as_ref())?,
+            in_place: step.in_place.as_deref() == Some(&true),
+        };
+        Ok(self.mpi_action(call, self.communicator(&step.communicator)?, operands))
+    }
+
+    pub(super) fn reduce(
+        &mut self,
+        step: &syntax::Collective,
+        has_root: bool,
+        place: Place,
+    ) -> Lowered {
+        let operands = collective_operands(step, has_root, place)?;
+        let call = Call::Reduce {
+            element: term(step.datatype.as_ref())?,
+            op: step.op.as_deref().copied().unwrap_or_default(),
+            in_place: step.in_place.as_deref() == Some(&true),
+        };
+        Ok(self.mpi_action(call, self.communicator(&step.communicator)?, operands))
+    }
+
+    pub(super) fn allocate_window(
+        &mut self,
+        step: &syntax::AllocateWindow,
+        place: Place,
+    ) -> Lowered {
+        step.name.iter().try_for_each(|name| values::name(name, "a window", &[]))?;
+        let window = Window {
+            name: step.name.as_ref().map_or(DEFAULT_WINDOW, |name| name).into(),
+            element: term(step.datatype.as_ref())?,
+            count: values::within(0..=MAX_COUNT, "the count", &step.count, self.constants)?,
+            verify: step.verify.unwrap_or(true),
+        };
+        let new = (window, self.communicator(&step.communicator)?);
+        remember(&mut self.mpi.windows, |window| &window.name, new)?;
+        self.on_window(&None, WindowCall::Allocate, no_operands(place))
+    }
+
+    pub(super) fn one_sided(
+        &mut self,
+        step: &syntax::OneSided,
+        call: WindowCall,
+        place: Place,
+    ) -> Lowered {
+        let operands = Operands {
+            peer: Some(step.target.clone()),
+            tag: None,
+            count: or(&step.count, 1, place),
+            at: or(&step.at, 0, place),
+        };
+        self.on_window(&step.window, call, operands)
+    }
+
+    pub(super) fn open_raw(&mut self, step: &syntax::OpenRaw, place: Place) -> Lowered {
+        let name = step.name.as_ref().map_or(Ok(DEFAULT_FILE.into()), values::raw_file_name)?;
+        let file = RawFile { name, full: step.full.unwrap_or(false) };
+        let new = (file, self.communicator(&step.communicator)?);
+        remember(&mut self.mpi.files, |file| &file.name, new)?;
+        let hints = values::hints(step.hints.clone().unwrap_or_default())?;
+        self.on_file(&None, FileCall::Open { hints }, no_operands(place))
+    }
+
+    pub(super) fn set_view(&mut self, step: &syntax::SetView, place: Place) -> Lowered {
+        let call = FileCall::SetView(self.mpi.datatype(Some(&step.datatype))?);
+        let operands = Operands { at: or(&step.displacement, 0, place), ..no_operands(place) };
+        self.on_file(&step.file, call, operands)
+    }
+
+    pub(super) fn move_raw(
+        &mut self,
+        step: &syntax::MoveRaw,
+        is_write: bool,
+        place: Place,
+    ) -> Lowered {
+        let (transfer, verify) = (step.transfer.unwrap_or_default(), step.verify.unwrap_or(true));
+        let call = match is_write {
+            true => FileCall::Write { transfer, verify },
+            false => FileCall::Read { transfer, verify },
+        };
+        let (count, at) = (step.count.clone(), or(&step.at, 0, place));
+        self.on_file(&step.file, call, Operands { count, at, ..no_operands(place) })
+    }
+
+    pub(super) fn abort_job(&mut self, step: &syntax::AbortJob, place: Place) -> Lowered {
+        let code = values::within(1..=255, "the code", &or(&step.code, 1, place), self.constants)?;
+        Ok(self.mpi_action(Call::AbortJob(code as u8), Communicator::World, no_operands(place)))
+    }
+
+    pub(super) fn on_window(
+        &mut self,
         name: &Option<Word>,
         call: WindowCall,
-    ) -> Result<(Call, Communicator), Problem> {
+        operands: Operands<Number>,
+    ) -> Lowered {
         let (window, on) =
             recall(&self.mpi.windows, |window| &window.name, name, ("window", "allocate_window"))?;
-        Ok((Call::Window(window, call), on))
+        Ok(self.mpi_action(Call::Window(window, call), on, operands))
     }
 
-    fn on_file(
-        &self,
+    pub(super) fn on_file(
+        &mut self,
         name: &Option<Word>,
         call: FileCall,
-    ) -> Result<(Call, Communicator), Problem> {
+        operands: Operands<Number>,
+    ) -> Lowered {
         let (file, on) = recall(&self.mpi.files, |file| &file.name, name, ("file", "mpi_open"))?;
-        Ok((Call::File(file, call), on))
+        Ok(self.mpi_action(Call::File(file, call), on, operands))
     }
 }

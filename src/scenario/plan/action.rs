@@ -1,12 +1,24 @@
-//! The things that a rank can do.
+//! The things that a rank can do, and the facts about each.
+//!
+//! Code that treats many actions alike asks for [`Action::facts`], and lists no actions of its own.
+//! Only the dry run and the engines go through the actions one by one.
 
-use schemars::JsonSchema;
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Communicator, Element, Mpi, Number, Object, Open};
+use super::{Communicator, Creation, Data, Element, Kind, Mpi, Number, Object, Open};
+use super::{Selection, Transfer};
 use crate::scenario::place::Located;
+use crate::util::text;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A step that makes a call, with all its defaults filled in.
+///
+/// The worker, which is another crate, has only [some](Self::is_in_worker) of the actions. Each of
+/// the others is named as its step is in a scenario, since a refusal shows that name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
 pub enum Action {
     /// Replaces any file of that name. With `verify`, what is then put in it is among the audits.
     CreateFile {
@@ -63,98 +75,169 @@ pub enum Action {
     Mpi(Box<Mpi>),
 }
 
-/// Something that must be in a file at the end.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Audit {
-    pub object: Object,
-    /// How to open its file without MPI.
-    pub open: Open,
-    /// `None` if the object need only be there.
-    pub data: Option<Data>,
+/// What an action does, in terms that many actions share.
+#[derive(Clone, Copy)]
+pub enum Facts<'a> {
+    Hdf5(Hdf5Call<'a>),
+    Barrier(&'a Communicator),
+    Mpi(&'a Mpi),
 }
 
-/// Some elements of a dataset, or all of an attribute.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Data {
-    pub element: Element,
-    pub selection: Selection,
+/// The facts about an action that calls HDF5.
+#[derive(Clone, Copy)]
+pub struct Hdf5Call<'a> {
+    pub object: &'a Object,
+    pub handle: HandleUse,
+    pub collective: Collective,
+    /// Whether it creates the object.
+    pub creates: bool,
+    /// Whether the file's ranks wait for each other in it, and then see each other's data.
+    pub synchronizes: bool,
+    /// How it opens a file.
+    pub opening: Option<Opening<'a>>,
+    /// The type, the shape and the creation properties that it gives the object.
+    pub element: Option<Element>,
+    pub shape: Option<&'a Located<Vec<Number>>>,
+    pub creation: Option<&'a Creation>,
+    /// The data that it writes or reads.
+    pub io: Option<Io<'a>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Selection {
-    /// Of an object with this shape: this rank's share of the first dimension, all, or nothing.
-    Block(Vec<Number>),
-    All(Vec<Number>),
-    Nothing {
-        dimensions: usize,
-    },
-    /// One value for each dimension.
-    Slab {
-        start: Vec<Number>,
-        count: Vec<Number>,
-        stride: Option<Vec<Number>>,
-    },
+/// What a call does with the handle of its object.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum HandleUse {
+    /// It needs the object's parent open, and leaves the object open.
+    Opens,
+    /// It needs the object open, and leaves it open.
+    Needs,
+    Closes,
+    /// It needs only the object's parent open, and finds the object by name.
+    None,
 }
 
-/// A dataset's creation properties. `None` leaves HDF5's default.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Creation {
-    /// A dimension without a number is unlimited.
-    pub max_shape: Option<Located<Vec<Option<Number>>>>,
-    pub chunk: Option<Located<Vec<Number>>>,
-    pub deflate: Option<Number>,
-    pub alloc_time: Option<AllocTime>,
-    pub fill_time: Option<FillTime>,
-    pub track_times: Option<bool>,
-}
-
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Transfer {
-    #[default]
-    Independent,
-    Collective,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum AllocTime {
-    Default,
-    Early,
-    Incremental,
-    Late,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum FillTime {
-    /// Only if the program has set a fill value, which a scenario never does.
-    IfSet,
-    /// When space is allocated.
-    Alloc,
+/// When all ranks that share a file through MPI-IO must make a call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Collective {
+    Always,
     Never,
+    /// If the file has `collective_metadata_reads`.
+    WithMetadataReads,
+}
+
+/// The settings with which a file is created or opened.
+#[derive(Clone, Copy)]
+pub struct Opening<'a> {
+    pub open: &'a Open,
+    pub read_only: bool,
+    pub verify: bool,
+}
+
+/// A write or a read.
+#[derive(Clone, Copy)]
+pub struct Io<'a> {
+    pub is_write: bool,
+    pub data: &'a Data,
+    pub transfer: Transfer,
+    pub verify: bool,
+}
+
+impl<'a> Hdf5Call<'a> {
+    /// A call of which nothing more is to be said.
+    fn new(object: &'a Object, handle: HandleUse, collective: Collective) -> Self {
+        Self {
+            object,
+            handle,
+            collective,
+            creates: false,
+            synchronizes: false,
+            opening: None,
+            element: None,
+            shape: None,
+            creation: None,
+            io: None,
+        }
+    }
+
+    fn creating(object: &'a Object) -> Self {
+        Self { creates: true, ..Self::new(object, HandleUse::Opens, Collective::Always) }
+    }
+
+    fn moving(object: &'a Object, io: Io<'a>) -> Self {
+        // An attribute is metadata, which all ranks must change together.
+        let is_collective =
+            io.transfer == Transfer::Collective || (io.is_write && object.kind == Kind::Attribute);
+        let collective = if is_collective { Collective::Always } else { Collective::Never };
+        Self { io: Some(io), ..Self::new(object, HandleUse::Needs, collective) }
+    }
 }
 
 impl Action {
-    /// Whether it leaves its object open.
-    pub fn opens(&self) -> bool {
-        matches!(
-            self,
-            Self::CreateFile { .. }
-                | Self::OpenFile { .. }
-                | Self::CreateGroup { .. }
-                | Self::CreateDataset { .. }
-                | Self::CreateAttribute { .. }
-                | Self::Open(_)
-        )
+    pub fn facts(&self) -> Facts<'_> {
+        use Collective::{Always, Never, WithMetadataReads};
+        use HandleUse::{Closes, Needs, Opens};
+        Facts::Hdf5(match *self {
+            Self::CreateFile { ref file, ref open, verify } => Hdf5Call {
+                opening: Some(Opening { open, read_only: false, verify }),
+                ..Hdf5Call::creating(file)
+            },
+            Self::OpenFile { ref file, ref open, read_only, verify } => Hdf5Call {
+                opening: Some(Opening { open, read_only, verify }),
+                ..Hdf5Call::new(file, Opens, Always)
+            },
+            Self::CreateGroup { ref group, .. } => Hdf5Call::creating(group),
+            Self::CreateDataset { ref dataset, element, ref shape, ref creation } => Hdf5Call {
+                element: Some(element),
+                shape: Some(shape),
+                creation: Some(creation),
+                ..Hdf5Call::creating(dataset)
+            },
+            Self::CreateAttribute { ref attribute, element, ref shape } => Hdf5Call {
+                element: Some(element),
+                shape: Some(shape),
+                ..Hdf5Call::creating(attribute)
+            },
+            Self::Open(ref object) => Hdf5Call::new(object, Opens, WithMetadataReads),
+            Self::Close(ref file) if file.kind == Kind::File => {
+                Hdf5Call { synchronizes: true, ..Hdf5Call::new(file, Closes, Always) }
+            }
+            Self::Close(ref object) => Hdf5Call::new(object, Closes, Never),
+            Self::Flush(ref file) => {
+                Hdf5Call { synchronizes: true, ..Hdf5Call::new(file, Needs, Always) }
+            }
+            Self::SetExtent { ref dataset, ref shape } => {
+                Hdf5Call { shape: Some(shape), ..Hdf5Call::new(dataset, Needs, Always) }
+            }
+            Self::Write { ref object, ref data, transfer, verify } => {
+                Hdf5Call::moving(object, Io { is_write: true, data, transfer, verify })
+            }
+            Self::Read { ref object, ref data, transfer, verify } => {
+                Hdf5Call::moving(object, Io { is_write: false, data, transfer, verify })
+            }
+            Self::Barrier(ref communicator) => return Facts::Barrier(communicator),
+            Self::Mpi(ref mpi) => return Facts::Mpi(mpi),
+        })
     }
 
-    /// All that it evaluates, but for names.
+    /// Whether `h5repro-worker` can carry it out. The C engine can carry out every action.
+    pub fn is_in_worker(&self) -> bool {
+        match self {
+            Self::CreateFile { .. }
+            | Self::OpenFile { .. }
+            | Self::CreateGroup { .. }
+            | Self::CreateDataset { .. }
+            | Self::CreateAttribute { .. }
+            | Self::Open(_)
+            | Self::Close(_)
+            | Self::Flush(_)
+            | Self::SetExtent { .. }
+            | Self::Write { .. }
+            | Self::Read { .. }
+            | Self::Barrier(_)
+            | Self::Mpi(_) => true,
+        }
+    }
+
+    /// The expressions that it evaluates, except those in names.
     pub fn numbers(&self) -> Vec<&Number> {
         match self {
             Self::CreateDataset {
@@ -191,29 +274,65 @@ impl Action {
         }
     }
 
+    /// Its facts, if it calls HDF5.
+    pub fn hdf5_call(&self) -> Option<Hdf5Call<'_>> {
+        match self.facts() {
+            Facts::Hdf5(call) => Some(call),
+            Facts::Barrier(_) | Facts::Mpi(_) => None,
+        }
+    }
+
+    /// The HDF5 object that it acts on.
     pub fn object(&self) -> Option<&Object> {
-        match self {
-            Self::CreateFile { file: object, .. }
-            | Self::OpenFile { file: object, .. }
-            | Self::CreateGroup { group: object, .. }
-            | Self::CreateDataset { dataset: object, .. }
-            | Self::CreateAttribute { attribute: object, .. }
-            | Self::Open(object)
-            | Self::Close(object)
-            | Self::Flush(object)
-            | Self::SetExtent { dataset: object, .. }
-            | Self::Write { object, .. }
-            | Self::Read { object, .. } => Some(object),
-            Self::Barrier(_) | Self::Mpi(_) => None,
+        self.hdf5_call().map(|call| call.object)
+    }
+
+    /// Its MPI call, unless it is a barrier or calls HDF5.
+    pub fn mpi_call(&self) -> Option<&Mpi> {
+        match self.facts() {
+            Facts::Mpi(mpi) => Some(mpi),
+            Facts::Hdf5(_) | Facts::Barrier(_) => None,
         }
     }
 }
 
-impl Selection {
-    pub fn dimensions(&self) -> usize {
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Block(sizes) | Self::All(sizes) | Self::Slab { count: sizes, .. } => sizes.len(),
-            Self::Nothing { dimensions } => *dimensions,
+            Self::CreateFile { file, open, .. } => write!(f, "create {file} {open}"),
+            Self::OpenFile { file, open, read_only, .. } => {
+                write!(f, "open {file}{} {open}", if *read_only { " to read" } else { "" })
+            }
+            Self::CreateGroup { group, track_times } => {
+                write!(
+                    f,
+                    "create {group}{}",
+                    Creation { track_times: *track_times, ..Creation::default() }
+                )
+            }
+            Self::CreateDataset { dataset, element, shape, creation } => {
+                write!(f, "create {dataset}, {element} {}{creation}", text::list(&shape.value))
+            }
+            Self::CreateAttribute { attribute, element, shape } => {
+                write!(f, "create {attribute}, {element} {}", text::list(&shape.value))
+            }
+            Self::Open(object) => write!(f, "open {object}"),
+            Self::Close(object) => write!(f, "close {object}"),
+            Self::Flush(file) => write!(f, "flush {file}"),
+            Self::SetExtent { dataset, shape } => {
+                write!(f, "set the extent of {dataset} to {}", text::list(&shape.value))
+            }
+            Self::Write { object, data, transfer, verify }
+            | Self::Read { object, data, transfer, verify } => {
+                f.write_str(if matches!(self, Self::Write { .. }) { "write " } else { "read " })?;
+                match object.kind {
+                    Kind::Attribute => write!(f, "{object}")?,
+                    _ => write!(f, "{data} of {object}, {transfer}")?,
+                }
+                f.write_str(if *verify { "" } else { ", not verified" })
+            }
+            Self::Barrier(communicator) => write!(f, "barrier on {communicator}"),
+            Self::Mpi(mpi) => f.write_str(&mpi.describe(&mpi.operands)),
         }
     }
 }

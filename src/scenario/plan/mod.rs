@@ -6,6 +6,7 @@
 mod access;
 mod action;
 mod data;
+mod dataset;
 mod datatype;
 mod eval;
 pub mod expr;
@@ -24,8 +25,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::scenario::place::Located;
 pub use access::{Access, Alignment, Communicator, Driver, Format, Member, Open, Split};
-pub use action::{Action, AllocTime, Audit, Creation, Data, FillTime, Selection, Transfer};
+pub use action::{Action, Collective, Facts, HandleUse, Hdf5Call, Io};
 pub use data::{Element, Pattern};
+pub use dataset::{AllocTime, Creation, Data, FillTime, Selection, Transfer};
 pub use datatype::Datatype;
 pub use eval::{Evaluated, SIZES, sizes};
 pub use expr::{EvalError, Expr, Scope};
@@ -57,17 +59,31 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The steps that use MPI directly, but for barriers.
+    /// The steps that use MPI directly, except barriers.
     pub fn mpi_steps(&self) -> impl Iterator<Item = &Mpi> {
-        actions(&self.steps).into_iter().filter_map(|action| match action.value {
-            Action::Mpi(mpi) => Some(&**mpi),
-            _ => None,
-        })
+        actions(&self.steps).into_iter().filter_map(|action| action.value.mpi_call())
+    }
+
+    /// The facts about each step that calls HDF5, in the order of writing.
+    pub fn hdf5_calls(&self) -> impl Iterator<Item = Hdf5Call<'_>> {
+        actions(&self.steps).into_iter().filter_map(|action| action.value.hdf5_call())
     }
 
     pub fn uses_hdf5(&self) -> bool {
-        actions(&self.steps).iter().any(|action| action.object().is_some())
+        self.hdf5_calls().next().is_some()
     }
+}
+
+/// Something that must be in a file at the end.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Audit {
+    /// The action that puts it there, as an index into [`actions`] of the plan's steps.
+    pub action: usize,
+    pub object: Object,
+    /// How to open its file without MPI.
+    pub open: Open,
+    /// `None` if the object need only be there.
+    pub data: Option<Data>,
 }
 
 /// How the world is split.

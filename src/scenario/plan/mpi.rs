@@ -200,12 +200,32 @@ impl Mpi {
         match &self.call {
             Call::Window(window, _) => format!("window {}", window.name),
             Call::File(file, _) => file.name.clone(),
-            _ => self.on.to_string(),
+            Call::Send { .. }
+            | Call::Receive { .. }
+            | Call::Wait(_)
+            | Call::Exchange { .. }
+            | Call::Reduce { .. }
+            | Call::AbortJob(_)
+            | Call::Abort => self.on.to_string(),
         }
     }
 
     pub fn file(&self) -> Option<&RawFile> {
         if let Call::File(file, _) = &self.call { Some(file) } else { None }
+    }
+
+    /// Whether it starts a request, for a later step to wait for.
+    pub fn starts_request(&self) -> bool {
+        match &self.call {
+            Call::Send { request, .. } | Call::Receive { request, .. } => request.is_some(),
+            Call::Wait(_)
+            | Call::Exchange { .. }
+            | Call::Reduce { .. }
+            | Call::Window(..)
+            | Call::File(..)
+            | Call::AbortJob(_)
+            | Call::Abort => false,
+        }
     }
 
     /// Whether the data that it moves is checked.
@@ -215,7 +235,17 @@ impl Mpi {
             | Call::File(_, FileCall::Write { verify, .. } | FileCall::Read { verify, .. }) => {
                 verify
             }
-            _ => true,
+            Call::File(
+                _,
+                FileCall::Open { .. } | FileCall::SetView(_) | FileCall::Sync | FileCall::Close,
+            )
+            | Call::Send { .. }
+            | Call::Receive { .. }
+            | Call::Wait(_)
+            | Call::Exchange { .. }
+            | Call::Reduce { .. }
+            | Call::AbortJob(_)
+            | Call::Abort => true,
         }
     }
 

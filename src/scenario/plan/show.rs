@@ -50,47 +50,6 @@ fn show(f: &mut fmt::Formatter, steps: &Steps<Action>, indent: &str) -> fmt::Res
     Ok(())
 }
 
-impl fmt::Display for Action {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::CreateFile { file, open, .. } => write!(f, "create {file} {open}"),
-            Self::OpenFile { file, open, read_only, .. } => {
-                write!(f, "open {file}{} {open}", if *read_only { " to read" } else { "" })
-            }
-            Self::CreateGroup { group, track_times } => {
-                write!(
-                    f,
-                    "create {group}{}",
-                    Creation { track_times: *track_times, ..Creation::default() }
-                )
-            }
-            Self::CreateDataset { dataset, element, shape, creation } => {
-                write!(f, "create {dataset}, {element} {}{creation}", text::list(&shape.value))
-            }
-            Self::CreateAttribute { attribute, element, shape } => {
-                write!(f, "create {attribute}, {element} {}", text::list(&shape.value))
-            }
-            Self::Open(object) => write!(f, "open {object}"),
-            Self::Close(object) => write!(f, "close {object}"),
-            Self::Flush(file) => write!(f, "flush {file}"),
-            Self::SetExtent { dataset, shape } => {
-                write!(f, "set the extent of {dataset} to {}", text::list(&shape.value))
-            }
-            Self::Write { object, data, transfer, verify }
-            | Self::Read { object, data, transfer, verify } => {
-                f.write_str(if matches!(self, Self::Write { .. }) { "write " } else { "read " })?;
-                match object.kind {
-                    Kind::Attribute => write!(f, "{object}")?,
-                    _ => write!(f, "{data} of {object}, {transfer}")?,
-                }
-                f.write_str(if *verify { "" } else { ", not verified" })
-            }
-            Self::Barrier(communicator) => write!(f, "barrier on {communicator}"),
-            Self::Mpi(mpi) => f.write_str(&mpi.describe(&mpi.operands)),
-        }
-    }
-}
-
 impl fmt::Display for Object {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.kind {

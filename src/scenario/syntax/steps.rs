@@ -52,9 +52,10 @@ pub struct Let {
     pub values: Pairs<Number>,
 }
 
-#[derive(Deserialize, JsonSchema, strum::VariantNames)]
+#[derive(Deserialize, JsonSchema, strum::VariantNames, strum::EnumDiscriminants)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
+#[strum_discriminants(name(Verb), derive(strum::EnumString), strum(serialize_all = "snake_case"))]
 #[schemars(transform = super::schema::with_bare_actions)]
 pub enum Action {
     CreateFile(Brief<CreateFile>),
@@ -103,6 +104,88 @@ pub enum Action {
     MpiAbort(Brief<mpi::AbortJob>),
     Abort(()),
 }
+
+impl Verb {
+    /// The setting that one value after the verb stands for: the first field of its [`Brief`].
+    pub fn first_setting(self) -> Option<&'static str> {
+        use Verb::*;
+        Some(match self {
+            CreateFile | OpenFile | Flush | CloseFile | MpiOpen => "name",
+            OpenAttribute | WriteAttribute | ReadAttribute | CloseAttribute => "name",
+            CreateGroup | OpenGroup | CloseGroup | OpenDataset | CloseDataset => "path",
+            Write | Read => "dataset",
+            Barrier => "communicator",
+            Send | Isend => "to",
+            Recv | Irecv => "from",
+            Wait => "request",
+            Bcast | Gather | Scatter | Allgather | Alltoall | Reduce | Allreduce => "count",
+            AllocateWindow | MpiWrite | MpiRead => "count",
+            Put | Get | Accumulate => "target",
+            Fence | FreeWindow => "window",
+            MpiSync | MpiClose => "file",
+            MpiSetView => "type",
+            MpiAbort => "code",
+            CreateDataset | SetExtent | CreateAttribute | Abort => return None,
+        })
+    }
+
+    /// Whether the step moves HDF5 data of the rank's own. When a repair has all ranks take some
+    /// steps, such a step still moves data only on the ranks that took it before.
+    pub fn moves_own_data(self) -> bool {
+        use Verb::*;
+        match self {
+            Write | Read | ReadAttribute => true,
+            CreateFile | OpenFile | Flush | CloseFile => false,
+            CreateGroup | OpenGroup | CloseGroup => false,
+            CreateDataset | OpenDataset | SetExtent | CloseDataset => false,
+            CreateAttribute | OpenAttribute | WriteAttribute | CloseAttribute => false,
+            Barrier | Send | Isend | Recv | Irecv | Wait | MpiAbort | Abort => false,
+            Bcast | Gather | Scatter | Allgather | Alltoall | Reduce | Allreduce => false,
+            AllocateWindow | Fence | Put | Get | Accumulate | FreeWindow => false,
+            MpiOpen | MpiSetView | MpiWrite | MpiRead | MpiSync | MpiClose => false,
+        }
+    }
+}
+
+/// What an expression in a step stands for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Name,
+    Shape,
+    Selection,
+    /// Where an MPI step's data goes.
+    Address,
+    Let,
+    Condition,
+    Count,
+}
+
+/// Every setting of an action, by the role of its expressions. `fix` and `reduce` leave the settings
+/// without a role as they are. A test checks that none is missing.
+pub const SETTINGS: [(Option<Role>, &[&str]); 8] = [
+    (Some(Role::Name), &["name", "path", "file", "group", "dataset"]),
+    (Some(Role::Shape), &["shape", "max_shape", "chunk", "deflate"]),
+    (Some(Role::Selection), &["start", "count", "stride"]),
+    (Some(Role::Address), &["to", "from", "root", "target", "tag", "at", "displacement"]),
+    (None, &["driver", "communicator", "verify", "read_only", "libver", "alignment", "hints"]),
+    (None, &["sieve_buffer", "chunk_cache", "metadata_cache", "file_locking", "track_times"]),
+    (None, &["collective_metadata_reads", "collective_metadata_writes", "alloc_time", "fill_time"]),
+    (
+        None,
+        &[
+            "type",
+            "select",
+            "transfer",
+            "synchronous",
+            "request",
+            "op",
+            "in_place",
+            "window",
+            "full",
+            "code",
+        ],
+    ),
+];
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a file's name")]

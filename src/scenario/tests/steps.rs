@@ -1,7 +1,9 @@
 use proptest::prelude::*;
+use strum::VariantNames;
 
 use super::{load, taken};
 use crate::scenario::plan::Kind;
+use crate::scenario::syntax::steps::{Action, SETTINGS, Verb};
 use crate::scenario::{catalogue, schema};
 use crate::util::text;
 
@@ -85,6 +87,24 @@ fn set_reaches_into_steps_and_drops_nothing_unasked() {
         set("write: { transfer: collective }", "ranks=3").unwrap()
     );
     assert!(set("write: d", collective).unwrap_err().to_string().contains("this would drop `d`"));
+}
+
+#[test]
+fn editing_knows_each_setting_of_each_step() {
+    for verb in Action::VARIANTS.iter().filter(|&&verb| verb != "abort") {
+        let refusal = |settings| {
+            load(&format!("steps: [{verb}: {settings}]"), &[]).err().map(|it| it.to_string())
+        };
+        let unknown = refusal("{ unknown: 1 }").unwrap();
+        let keys: Vec<_> =
+            unknown.split_once("Valid here: ").unwrap().1.trim().split(", ").collect();
+        for key in &keys {
+            assert!(SETTINGS.iter().any(|(_, known)| known.contains(key)), "{verb}: {key}");
+        }
+        let is_brief = !refusal("1").is_some_and(|refusal| refusal.contains("found `1`"));
+        let first = verb.parse::<Verb>().unwrap().first_setting();
+        assert_eq!(first, is_brief.then_some(keys[0]), "{verb}");
+    }
 }
 
 #[test]

@@ -13,7 +13,7 @@ use std::path::Path;
 
 use crate::scenario::Scenario;
 use crate::scenario::edit::{Edit, Editable};
-use crate::scenario::plan::{self, Action};
+use crate::scenario::plan::Mpi;
 use crate::search::fix::Lever;
 use crate::system::stack::Family;
 pub use keep::Keep;
@@ -103,10 +103,8 @@ impl Variant {
 
 /// What a scenario does that HDF5 doesn't support, however well it runs.
 pub fn unsupported(scenario: &Scenario) -> Vec<String> {
-    let hides_mpi = plan::actions(&scenario.plan.steps).iter().any(|action| {
-        matches!(action.value, Action::CreateFile { open, .. } | Action::OpenFile { open, .. }
-            if open.driver.is_split() && open.driver.uses_mpi())
-    });
+    let mut drivers = scenario.plan.hdf5_calls().filter_map(|call| Some(call.opening?.open.driver));
+    let hides_mpi = drivers.any(|driver| driver.is_split() && driver.uses_mpi());
     let split = "MPI-IO members in a split file: each rank acts as the file's only writer";
     let warnings = scenario.warnings.iter().map(|warning| warning.message.clone());
     hides_mpi.then(|| split.to_owned()).into_iter().chain(warnings).collect()
@@ -114,9 +112,7 @@ pub fn unsupported(scenario: &Scenario) -> Vec<String> {
 
 /// Whether the scenario checks all the data that it moves.
 pub fn checks_data(scenario: &Scenario) -> bool {
-    plan::actions(&scenario.plan.steps).iter().all(|action| match action.value {
-        Action::Write { verify, .. } | Action::Read { verify, .. } => *verify,
-        Action::Mpi(mpi) => mpi.verifies(),
-        _ => true,
-    })
+    let plan = &scenario.plan;
+    plan.hdf5_calls().filter_map(|call| call.io).all(|io| io.verify)
+        && plan.mpi_steps().all(Mpi::verifies)
 }

@@ -6,7 +6,7 @@ use super::variables::HINTS;
 use super::{Change, How};
 use crate::diagnose::Clue::{self, *};
 use crate::scenario::edit::{Edit, Editable, Entry};
-use crate::scenario::plan::{self, Access, Action, AllocTime, Driver, Format, Kind, Open};
+use crate::scenario::plan::{self, Access, AllocTime, Driver, Format, Kind, Open};
 use crate::search::fix::Lever;
 
 pub const KNOBS: [&str; 10] = [
@@ -75,11 +75,8 @@ pub fn changes(editable: &Editable) -> Vec<Change> {
         }));
     }
     changes.push(change("alloc_time", "early", &[Transfer, WrongData], early, |editable| {
-        each(editable, "alloc_time", |entry| match entry.action {
-            Action::CreateDataset { creation, .. } => {
-                (creation.alloc_time != Some(AllocTime::Early)).then_some(AllocTime::Early)
-            }
-            _ => None,
+        each(editable, "alloc_time", |entry| {
+            (entry.call.creation?.alloc_time != Some(AllocTime::Early)).then_some(AllocTime::Early)
         })
     }));
     changes.extend(HINTS.map(|(name, value, answers)| {
@@ -134,7 +131,7 @@ fn set_access(
     matters: impl Fn(&Open, &[Entry]) -> bool,
 ) -> Vec<Edit> {
     let entries = editable.entries();
-    let opens = || entries.iter().filter(|entry| opens_file(entry));
+    let opens = || entries.iter().filter(|entry| entry.call.opening.is_some());
     if !opens().any(|entry| matters(entry.open, &entries)) {
         return Vec::new();
     }
@@ -153,26 +150,17 @@ fn each<V: ToString>(
     editable.entries().iter().filter_map(edit).dedup().collect()
 }
 
-fn opens_file(entry: &Entry) -> bool {
-    matches!(entry.action, Action::CreateFile { .. } | Action::OpenFile { .. })
-}
-
 fn is_chunked(entry: &Entry) -> bool {
-    matches!(entry.action, Action::CreateDataset { creation, .. } if creation.chunk.is_some())
+    entry.call.creation.is_some_and(|creation| creation.chunk.is_some())
 }
 
 /// One file in place of a split one, and MPI-IO wherever all ranks write to the same.
 fn driver(editable: &Editable) -> Vec<Edit> {
     each(editable, "driver", |entry| {
-        let is_shared = match entry.action {
-            Action::CreateFile { file, .. } | Action::OpenFile { file, read_only: false, .. } => {
-                !entry.is_conditional
-                    && file.name.parts.is_empty()
-                    && editable.scenario.plan.ranks > 1
-            }
-            Action::OpenFile { .. } => false,
-            _ => return None,
-        };
+        let is_shared = !entry.call.opening?.read_only
+            && !entry.is_conditional
+            && entry.call.object.name.parts.is_empty()
+            && editable.scenario.plan.ranks > 1;
         let driver =
             if is_shared || entry.open.driver.uses_mpi() { Driver::Mpio } else { Driver::Sec2 };
         (driver != entry.open.driver).then_some(driver)
@@ -191,24 +179,21 @@ fn formats(editable: &Editable) -> impl Iterator<Item = Format> {
 fn transfers() -> impl Iterator<Item = Change> {
     use plan::Transfer::{Collective, Independent};
     let sides = [
-        ("transfer", "H5Dwrite", &[Transfer, WrongData]),
-        ("read transfer", "H5Dread", &[Transfer, WrongRead]),
+        ("transfer", "H5Dwrite", true, &[Transfer, WrongData]),
+        ("read transfer", "H5Dread", false, &[Transfer, WrongRead]),
     ];
     sides.into_iter().cartesian_product([Independent, Collective]).map(
-        |((knob, call, answers), mode)| {
+        |((knob, call, is_write, answers), mode)| {
             let advice = format!(
                 "H5Pset_dxpl_mpio(dxpl, H5FD_MPIO_{}); /* for {call} */",
                 mode.to_string().to_uppercase()
             );
             change(knob, mode, answers, &advice, move |editable| {
                 each(editable, "transfer", |entry| {
-                    let (object, own) = match (entry.action, call) {
-                        (Action::Write { object, transfer, .. }, "H5Dwrite")
-                        | (Action::Read { object, transfer, .. }, "H5Dread") => (object, *transfer),
-                        _ => return None,
-                    };
+                    let own = entry.call.io.filter(|io| io.is_write == is_write)?.transfer;
                     let is_possible = mode == Independent || entry.open.driver == Driver::Mpio;
-                    (object.kind == Kind::Dataset && own != mode && is_possible).then_some(mode)
+                    (entry.call.object.kind == Kind::Dataset && own != mode && is_possible)
+                        .then_some(mode)
                 })
             })
         },

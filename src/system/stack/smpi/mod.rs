@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::{QUERY_LIMIT, Stack};
-use crate::scenario::plan::{Action, Plan, actions};
 use crate::util::{MissingRequirement, os};
 
 const WATCH: &str = include_str!("watch.c");
@@ -57,16 +56,6 @@ pub fn refusal(what: &str) -> MissingRequirement {
             "--stack smpi is for scenarios of messages, collectives and windows; use another stack."
                 .into(),
     }
-}
-
-/// SimGrid's MPI-IO only lets time pass, and HDF5 is built on a real MPI.
-pub fn check(plan: &Plan) -> Result<(), MissingRequirement> {
-    let is_on_a_file = |action: &Action| match action {
-        Action::Mpi(step) => step.file().is_some(),
-        other => other.object().is_some(),
-    };
-    let step = actions(&plan.steps).into_iter().find(|action| is_on_a_file(action));
-    step.map_or(Ok(()), |step| Err(refusal(&format!("the step `{}`", step.value))))
 }
 
 /// Writes `watch.c` in a directory, and returns the compiler's arguments that put it in a program.

@@ -1,0 +1,81 @@
+//! Collects the warnings about steps that can run, and are likely to go wrong.
+
+use std::collections::BTreeMap;
+
+use super::files::File;
+use super::model::Turn;
+use crate::scenario::place::Located;
+use crate::scenario::plan::{Action, Communicator, Driver, Element, Io, Kind, Open, Transfer};
+use crate::scenario::problem::Problem;
+
+/// The first warning of each kind, since a loop would repeat it. A kind is known by its help.
+#[derive(Default)]
+pub struct Warnings(BTreeMap<&'static str, Problem>);
+
+impl Warnings {
+    pub fn add(
+        &mut self,
+        action: &Located<&Action>,
+        help: &'static str,
+        message: impl FnOnce() -> String,
+    ) {
+        self.0.entry(help).or_insert_with(|| action.problem(message()).help(help));
+    }
+
+    pub fn into_problems(self) -> impl Iterator<Item = Problem> {
+        self.0.into_values()
+    }
+
+    /// Warns that the turn opens something which isn't there.
+    pub fn add_absence(&mut self, turn: &Turn) {
+        let (kind, name) = (turn.call.object.kind, turn.values.address.label());
+        let how = if kind == Kind::File { " for this driver" } else { "" };
+        self.add(turn.action, "the call will fail", || {
+            format!("no earlier step creates the {kind} `{name}`{how}")
+        });
+    }
+
+    /// Warns if the turn's ranks, which close `file`, still have something open in it.
+    pub fn check_close(&mut self, turn: &Turn, file: &File) {
+        let help = "through MPI-IO, H5Fclose fails then; close the objects first";
+        if !self.0.contains_key(help)
+            && let Some((kind, path, ranks)) = file.open_object(turn.ranks)
+        {
+            self.add(turn.action, help, || {
+                format!("the {kind} `{path}` is still open on {ranks} when its file is closed")
+            });
+        }
+    }
+
+    /// Warns of a write or a read that HDF5 refuses through the file's driver.
+    pub fn check_transfer(
+        &mut self,
+        turn: &Turn,
+        io: Io,
+        open: &Open,
+        is_filtered: bool,
+        world: u32,
+    ) {
+        let writes = io.is_write && turn.call.object.kind == Kind::Dataset;
+        let is_alone = open.communicator == Communicator::Alone || world == 1;
+        let (what, help) = match (open.driver, io.transfer) {
+            (Driver::Split(_), Transfer::Collective) => (
+                "collective transfer through a split file",
+                "the split driver hides MPI-IO from HDF5; use independent transfer, or the mpio driver",
+            ),
+            (Driver::Sec2, Transfer::Collective) => {
+                ("collective transfer through sec2", "use independent transfer, or the mpio driver")
+            }
+            (Driver::Mpio, _) if writes && io.data.element == Element::VariableText => (
+                "writing strings of variable length through MPI-IO",
+                "use a fixed length, such as str16",
+            ),
+            (Driver::Mpio, Transfer::Independent) if writes && is_filtered && !is_alone => (
+                "an independent write to a compressed dataset through MPI-IO",
+                "use collective transfer",
+            ),
+            _ => return,
+        };
+        self.add(turn.action, help, || format!("HDF5 refuses {what}"));
+    }
+}
