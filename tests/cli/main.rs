@@ -15,6 +15,7 @@ mod faults;
 mod harm;
 mod healthy;
 mod layers;
+mod links;
 mod manual;
 mod nodes;
 mod options;

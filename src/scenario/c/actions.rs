@@ -83,6 +83,11 @@ impl Function<'_, '_> {
                 };
                 self.call_helper(helper, format!("{id}, {label}, {data}{more}"));
             }
+            Action::DeleteLink(object) => {
+                let (file, path) = (self.id(object.file(), true), self.name(object));
+                let call = format!("CHECK(H5Ldelete({file}, {path}, {DEFAULT}), {path});");
+                self.code.guarded(&format!("if ({file} >= 0)"), &call);
+            }
             Action::Barrier(on) => self.call_mpi("MPI_Barrier", &communicator(on), &on.to_string()),
             Action::Mpi(step) => self.mpi(step),
         }

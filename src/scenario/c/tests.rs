@@ -79,6 +79,10 @@ fn each_step_alone_compiles_without_a_warning() {
     ];
     cases.push("let: { a: 1, b: a }, { for: i, count: 2, do: [create_file: 'f{i}'] }".into());
     cases.push("create_file, create_group: a, create_group: 'b/c', close_group: a".into());
+    cases.push("create_file, delete_link: a".into());
+    cases.push(
+        "create_file, { for: i, count: 3, do: [create_group: 'g{i}'] }, delete_link: g1".into(),
+    );
     for kind in ["u8", "str", "str4"] {
         let unchecked =
             |steps: String| steps.replace("create_file", "create_file: { verify: false }");

@@ -1,9 +1,10 @@
 //! What is in each file, and which ranks have it open.
 
+use std::collections::BTreeSet;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::ops::Range;
 
-use compact_str::CompactString;
+use compact_str::{CompactString, format_compact};
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
@@ -35,6 +36,20 @@ pub struct File<'a> {
     implied: Vec<CompactString>,
     /// Each with the index of its entry.
     discarded: Vec<(usize, Discard)>,
+    links: Links,
+}
+
+/// What is needed to follow deletions. It stays empty unless the plan has one.
+#[derive(Default)]
+struct Links {
+    /// The paths of the groups and datasets that are in the file.
+    paths: BTreeSet<CompactString>,
+    /// By the path of a group or a dataset: the paths of its attributes.
+    attributes: HashMap<CompactString, Vec<CompactString>>,
+    /// By path: the ranks that have yet to take part in its last deletion.
+    awaited: HashMap<CompactString, Ranks>,
+    /// By entry: how many discards the file had when the entry was last deleted.
+    earlier_discards: HashMap<usize, usize>,
 }
 
 /// What an audit looks for, but a later step has thrown away: an object, or some of its data.
@@ -51,6 +66,9 @@ pub struct Entry {
     pub creators: Ranks,
     /// Whether it is a group that was made on the way to something else.
     pub is_implied: bool,
+    /// Whether its link, or one on the way to it, has been deleted. A rank that has it open can go on
+    /// using it, so its form and its data are kept until its name is used again.
+    pub is_deleted: bool,
     /// The step that created it, if that is audited.
     pub audit: Option<Place>,
     form: Option<Form>,
@@ -79,7 +97,8 @@ impl File<'_> {
     pub fn entry(&mut self, path: &CompactString, kind: Kind) -> Checked<&mut Entry> {
         let index = self.index(path, kind);
         let entry = self.use_entry(index);
-        if entry.kind != kind && (entry.exists() || !entry.holders.is_empty()) {
+        let is_in_file = entry.exists() && !entry.is_deleted;
+        if entry.kind != kind && (is_in_file || !entry.holders.is_empty()) {
             return Err(both(path, entry.kind, kind));
         }
         entry.kind = kind;
@@ -169,6 +188,7 @@ impl File<'_> {
 
     /// Throws away all that is in the file.
     pub fn truncate(&mut self) {
+        self.links.paths.clear();
         for path in self.implied.drain(..) {
             if self.paths.get(&path) == Some(&None) {
                 self.paths.remove(&path);
@@ -184,6 +204,89 @@ impl File<'_> {
             self.discarded.extend(entry.clip(None).map(|lost| (index, lost)));
             (entry.creators, entry.is_implied, entry.is_used) = (Ranks::default(), false, false);
         }
+    }
+
+    /// Notes the links on the way to a group or a dataset that is about to be created, and its own.
+    pub fn link(&mut self, path: &str) -> Checked {
+        for end in path.match_indices('/').map(|(end, _)| end).chain([path.len()]) {
+            let path = CompactString::from(&path[..end]);
+            if self.links.paths.insert(path.clone()) && self.is_deleted(&path) {
+                self.forget(&path)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes an attribute that is about to be created. It shares the fate of its owner.
+    pub fn attach(&mut self, owner: &CompactString, path: &CompactString) -> Checked {
+        self.links.attributes.entry(owner.clone()).or_default().push(path.clone());
+        self.entry(path, Kind::Attribute)?.is_deleted = self.is_deleted(owner);
+        Ok(())
+    }
+
+    fn find(&self, path: &str) -> Option<usize> {
+        *self.paths.get(path)?
+    }
+
+    pub fn is_deleted(&self, path: &str) -> bool {
+        self.find(path).is_some_and(|index| self.entries[index].is_deleted)
+    }
+
+    /// Whether closing this on `ranks` frees its space, as they have deleted it while it was open.
+    pub fn is_freed_on_close(&self, path: &str, ranks: &Ranks) -> bool {
+        let links = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]);
+        let mut awaited = links.filter_map(|link| self.links.awaited.get(link));
+        self.is_deleted(path) && !awaited.any(|awaited| ranks.is_within(awaited))
+    }
+
+    /// Drops a deleted object with its attributes, so that another can have its name.
+    fn forget(&mut self, path: &CompactString) -> Checked {
+        for path in self.links.attributes.remove(path).iter().flatten().chain([path]) {
+            let Some(index) = self.find(path) else { continue };
+            let Entry { kind, ref holders, is_used, .. } = self.entries[index];
+            if !holders.is_empty() {
+                let message = format!("the deleted {kind} `{path}` is still open on {holders}");
+                return Err(Problem::new(message).help("close it before its name is used again"));
+            }
+            self.entries[index] = Entry { is_used, ..Entry::new(kind, false) };
+        }
+        Ok(())
+    }
+
+    /// Has `ranks` delete a link, in a call that `partners` have to make. Returns the paths of all
+    /// that leaves the file, or `None` if there is no such link.
+    pub fn unlink(
+        &mut self,
+        path: &CompactString,
+        ranks: &Ranks,
+        partners: &Ranks,
+    ) -> Checked<Option<Vec<CompactString>>> {
+        let links = &mut self.links;
+        if let Some(awaited) = links.awaited.get_mut(path).filter(|all| ranks.is_within(all)) {
+            *awaited = awaited.without(ranks);
+            if links.paths.contains(path) {
+                let problem = Problem::new(format!(
+                    "it is unclear here which `{path}` is deleted on {ranks}: other ranks have deleted it in an earlier step, and it has been created since"
+                ));
+                return Err(problem.help("delete it in one step that all ranks take"));
+            }
+            return Ok(Some(Vec::new()));
+        }
+        let Some(own) = links.paths.take(path) else { return Ok(None) };
+        links.awaited.insert(own.clone(), partners.without(ranks));
+        // `0` is the character after `/`.
+        let below = format_compact!("{path}/")..format_compact!("{path}0");
+        let objects: Vec<_> = links.paths.extract_if(below, |_| true).chain([own]).collect();
+        let attributes = objects.iter().filter_map(|owner| links.attributes.get(owner)).flatten();
+        let gone: Vec<_> = attributes.chain(&objects).cloned().collect();
+        for path in &gone {
+            let index = self.index(path, Kind::Group);
+            self.links.earlier_discards.insert(index, self.discarded.len());
+            let entry = self.use_entry(index);
+            (entry.is_deleted, entry.audit) = (true, None);
+            entry.writes.iter_mut().for_each(|write| write.audit = None);
+        }
+        Ok(Some(gone))
     }
 
     /// Throws away what the dataset has outside `extent`.
@@ -214,8 +317,12 @@ impl File<'_> {
                 (Some(_), _) => true,
             }
         };
-        let Some(&(index, Discard { audit: place, .. })) = self.discarded.iter().find(is_lost)
-        else {
+        // What was put in an object before its deletion is not audited.
+        let mut audited = self.discarded.iter().enumerate().filter_map(|(number, discard)| {
+            let earlier = self.links.earlier_discards.get(&discard.0);
+            earlier.is_none_or(|&earlier| number >= earlier).then_some(discard)
+        });
+        let Some(&(index, Discard { audit: place, .. })) = audited.find(is_lost) else {
             return Ok(());
         };
         let message = format!(
@@ -237,7 +344,18 @@ fn both(path: &str, a: Kind, b: Kind) -> Problem {
 impl Entry {
     fn new(kind: Kind, is_implied: bool) -> Self {
         let (holders, creators, audit, form, behind, writes) = Default::default();
-        Self { kind, holders, is_used: false, creators, is_implied, audit, form, behind, writes }
+        Self {
+            kind,
+            holders,
+            is_used: false,
+            is_deleted: false,
+            creators,
+            is_implied,
+            audit,
+            form,
+            behind,
+            writes,
+        }
     }
 
     pub fn holders(&self) -> &Ranks {

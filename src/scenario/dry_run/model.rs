@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use compact_str::CompactString;
 
-use super::audits::Audits;
+use super::audits::{Audits, Span};
 use super::collectives::Collectives;
 use super::evaluate::{Detail, Values, evaluate};
 use super::files::File;
@@ -32,6 +32,10 @@ pub struct Model<'a> {
     pub moving: u64,
     /// How many steps the current one stands for.
     weight: u64,
+    /// Whether the plan deletes anything. Only then are links followed, and the next field kept.
+    has_deletions: bool,
+    /// The values of the loop variables at the current step.
+    loop_values: Vec<i64>,
     pub dry_run: DryRun,
     pub warnings: Warnings,
 }
@@ -58,6 +62,11 @@ impl<'a> Visitor<'a> for Model<'a> {
         match action.value.facts() {
             Facts::Hdf5(call) => {
                 (self.moving, self.weight) = (0, walk.weight);
+                if self.has_deletions {
+                    // The audits need to know which turns have made what is deleted.
+                    walk.distrust_sampling();
+                    self.loop_values = walk.loop_variables().map(|(_, value)| value).collect();
+                }
                 walk.each(
                     party,
                     |scope| evaluate(&call, scope),
@@ -101,6 +110,8 @@ impl<'a> Model<'a> {
             holding,
             moving,
             weight: 1,
+            has_deletions: plan.hdf5_calls().any(|call| call.deletes),
+            loop_values: Vec::new(),
             dry_run,
             warnings,
         }
@@ -116,12 +127,12 @@ impl<'a> Model<'a> {
         self.dry_run.mismatch = first.map(|place| place.with(()));
         warnings.extend(self.warnings.into_problems());
         warnings.sort_by_key(|warning| warning.place().map(|place| place.start));
-        Ok(Findings { dry_run: self.dry_run, warnings, audits: self.audits.finish(&unwritten) })
+        Ok(Findings { dry_run: self.dry_run, warnings, audits: self.audits.finish(&unwritten)? })
     }
 
     fn take(&mut self, turn: &Turn<'_, 'a>) -> Checked {
         self.check_handles(turn)?;
-        self.join_in(turn);
+        let partners = self.join_in(turn);
         match turn.action.value {
             Action::CreateFile { open, .. } | Action::OpenFile { open, .. } => {
                 self.open_file(turn, open)
@@ -134,6 +145,7 @@ impl<'a> Model<'a> {
             Action::Flush(_) => Ok(()),
             Action::SetExtent { .. } => self.set_extent(turn),
             Action::Write { .. } | Action::Read { .. } => self.transfer(turn),
+            Action::DeleteLink(_) => self.delete_link(turn, &partners),
             Action::Barrier(_) | Action::Mpi(_) => unreachable!("a turn is an HDF5 call's"),
         }
     }
@@ -151,6 +163,13 @@ impl<'a> Model<'a> {
             let problem =
                 Problem::new(format!("it is unclear here whether `{file}` is split, on {ranks}"));
             return Err(problem.help("give the same driver wherever the file is created or opened"));
+        }
+        if self.has_deletions {
+            self.audits.note(audit, address, Span::new(turn.ranks, &self.loop_values));
+            if self.file(address).is_deleted(&address.path) {
+                self.audits.exempt(address);
+                return Ok(None);
+            }
         }
         Ok(Some(turn.action.place()))
     }
@@ -257,31 +276,47 @@ impl<'a> Model<'a> {
     }
 
     /// Notes the turn as a collective call, for the ranks that have its file open through MPI-IO.
-    fn join_in(&mut self, turn: &Turn) {
-        let Self { files, collectives, .. } = self;
+    /// Returns all the ranks that have to make it.
+    fn join_in(&mut self, turn: &Turn) -> Ranks {
+        let address = &turn.values.address;
+        let frees_space = self.has_deletions
+            && turn.call.handle == HandleUse::Closes
+            && turn.call.object.kind != Kind::Attribute
+            && self.file(address).is_freed_on_close(&address.path, turn.ranks);
+        let (Self { files, collectives, .. }, mut partners) = (self, Ranks::default());
         for (holders, open) in
             files.get(&turn.values.address.file).into_iter().flat_map(|file| &file.opens)
         {
             let is_collective = match turn.call.collective {
                 Collective::Always => true,
-                Collective::Never => false,
+                Collective::Never => frees_space,
                 Collective::WithMetadataReads => {
                     open.access.collective_metadata_reads == Some(true)
                 }
             };
             if is_collective && open.driver.uses_mpi() {
                 let words = || turn.describe();
-                collectives.note(
+                partners.add(&collectives.note(
                     &open.communicator,
                     &turn.ranks.among(holders),
                     turn.action,
                     (&turn.values.address.file, &words),
-                );
+                ));
             }
         }
+        partners
     }
 
     fn create(&mut self, turn: &Turn) -> Checked {
+        if self.has_deletions {
+            let Values { address, owner, .. } = turn.values;
+            match owner {
+                Some(owner) => self.file(address).attach(&owner.path, &address.path)?,
+                // The root group is never deleted.
+                None if turn.call.object.kind == Kind::Attribute => {}
+                None => self.file(address).link(&address.path)?,
+            }
+        }
         let (kind, path, audit) =
             (turn.call.object.kind, &turn.values.address.path, self.audit(turn)?);
         let file = self.file(&turn.values.address);
@@ -313,10 +348,37 @@ impl<'a> Model<'a> {
         let entry =
             self.file(address).set_holders(&address.path, kind, |all| all.add(turn.ranks))?;
         entry.catch_up(turn.ranks);
-        if !entry.exists() {
+        // An attribute is opened through its owner, which needs no link.
+        if entry.is_deleted && kind != Kind::Attribute {
+            self.warn_of_deleted(turn);
+        } else if !entry.exists() {
             self.warnings.add_absence(turn);
         }
         Ok(())
+    }
+
+    fn delete_link(&mut self, turn: &Turn, partners: &Ranks) -> Checked {
+        let address @ Address { file, path } = &turn.values.address;
+        match self.file(address).unlink(path, turn.ranks, partners)? {
+            Some(gone) => {
+                for path in gone {
+                    self.audits.exempt(&Address { file: file.clone(), path });
+                }
+            }
+            None if self.file(address).is_deleted(path) => self.warn_of_deleted(turn),
+            None => self.warnings.add(turn.action, "H5Ldelete will fail", || {
+                format!("no earlier step creates a group or a dataset `{path}`")
+            }),
+        }
+        Ok(())
+    }
+
+    fn warn_of_deleted(&mut self, turn: &Turn) {
+        self.warnings.add(
+            turn.action,
+            "the call will fail, unless it is created again first",
+            || format!("an earlier step deletes `{}`", turn.values.address.path),
+        );
     }
 
     fn close(&mut self, turn: &Turn) -> Checked {
@@ -359,6 +421,7 @@ impl Turn<'_, '_> {
             Action::SetExtent { .. } => format!("set the extent of {name}{detail}"),
             Action::Write { .. } => format!("write {kind} {name}"),
             Action::Read { .. } => format!("read {kind} {name}"),
+            Action::DeleteLink(_) => format!("delete link {name}"),
             Action::Barrier(_) | Action::Mpi(_) => unreachable!("a turn is an HDF5 call's"),
         }
     }

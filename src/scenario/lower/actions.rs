@@ -111,6 +111,15 @@ impl Lowering<'_> {
                 let (object, data) = self.attribute_data(step)?;
                 Action::Read { object, data, transfer: Transfer::Independent, verify: true }
             }
+            Written::DeleteLink(Brief(step)) => {
+                let group = self.member(Kind::Group, Some(&step.path), &step.file, Need::New)?;
+                let dataset = Object { kind: Kind::Dataset, ..group.clone() };
+                Action::DeleteLink(if self.context.form(&dataset).is_some() {
+                    dataset
+                } else {
+                    group
+                })
+            }
             Written::Barrier(Brief(step)) => {
                 Action::Barrier(self.communicator(&step.communicator)?)
             }

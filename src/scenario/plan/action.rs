@@ -71,6 +71,9 @@ pub enum Action {
         transfer: Transfer,
         verify: bool,
     },
+    /// Takes the name from a group or a dataset. The object's kind is a guess from the steps above,
+    /// which serves to drop the step together with them.
+    DeleteLink(Object),
     Barrier(Communicator),
     Mpi(Box<Mpi>),
 }
@@ -91,6 +94,8 @@ pub struct Hdf5Call<'a> {
     pub collective: Collective,
     /// Whether it creates the object.
     pub creates: bool,
+    /// Whether it takes an object out of its file.
+    pub deletes: bool,
     /// Whether the file's ranks wait for each other in it, and then see each other's data.
     pub synchronizes: bool,
     /// How it opens a file.
@@ -149,6 +154,7 @@ impl<'a> Hdf5Call<'a> {
             handle,
             collective,
             creates: false,
+            deletes: false,
             synchronizes: false,
             opening: None,
             element: None,
@@ -213,6 +219,9 @@ impl Action {
             Self::Read { ref object, ref data, transfer, verify } => {
                 Hdf5Call::moving(object, Io { is_write: false, data, transfer, verify })
             }
+            Self::DeleteLink(ref object) => {
+                Hdf5Call { deletes: true, ..Hdf5Call::new(object, HandleUse::None, Always) }
+            }
             Self::Barrier(ref communicator) => return Facts::Barrier(communicator),
             Self::Mpi(ref mpi) => return Facts::Mpi(mpi),
         })
@@ -234,6 +243,7 @@ impl Action {
             | Self::Read { .. }
             | Self::Barrier(_)
             | Self::Mpi(_) => true,
+            Self::DeleteLink(_) => false,
         }
     }
 
@@ -269,6 +279,7 @@ impl Action {
             | Self::Open(_)
             | Self::Close(_)
             | Self::Flush(_)
+            | Self::DeleteLink(_)
             | Self::Barrier(_) => Vec::new(),
             Self::Mpi(mpi) => mpi.operands.numbers().collect(),
         }
@@ -331,6 +342,7 @@ impl fmt::Display for Action {
                 }
                 f.write_str(if *verify { "" } else { ", not verified" })
             }
+            Self::DeleteLink(object) => write!(f, "delete link {}", object.name),
             Self::Barrier(communicator) => write!(f, "barrier on {communicator}"),
             Self::Mpi(mpi) => f.write_str(&mpi.describe(&mpi.operands)),
         }

@@ -76,6 +76,7 @@ pub enum Action {
     WriteAttribute(Brief<Attribute>),
     ReadAttribute(Brief<Attribute>),
     CloseAttribute(Brief<Attribute>),
+    DeleteLink(Brief<DeleteLink>),
     Barrier(Brief<Barrier>),
     Send(Brief<mpi::Send>),
     Isend(Brief<mpi::Send>),
@@ -113,6 +114,7 @@ impl Verb {
             CreateFile | OpenFile | Flush | CloseFile | MpiOpen => "name",
             OpenAttribute | WriteAttribute | ReadAttribute | CloseAttribute => "name",
             CreateGroup | OpenGroup | CloseGroup | OpenDataset | CloseDataset => "path",
+            DeleteLink => "path",
             Write | Read => "dataset",
             Barrier => "communicator",
             Send | Isend => "to",
@@ -136,7 +138,7 @@ impl Verb {
         match self {
             Write | Read | ReadAttribute => true,
             CreateFile | OpenFile | Flush | CloseFile => false,
-            CreateGroup | OpenGroup | CloseGroup => false,
+            CreateGroup | OpenGroup | CloseGroup | DeleteLink => false,
             CreateDataset | OpenDataset | SetExtent | CloseDataset => false,
             CreateAttribute | OpenAttribute | WriteAttribute | CloseAttribute => false,
             Barrier | Send | Isend | Recv | Irecv | Wait | MpiAbort | Abort => false,
@@ -269,6 +271,14 @@ pub struct Attribute {
     pub group: Option<Name>,
     /// The dataset that has it.
     pub dataset: Option<Name>,
+    pub file: Option<Name>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a path")]
+pub struct DeleteLink {
+    /// A group or a dataset. What is in it or on it goes too.
+    pub path: Name,
     pub file: Option<Name>,
 }
 

@@ -3,6 +3,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::scenario::plan::{Action, Evaluated};
 
+mod links;
 mod steps;
 
 const PLAIN: &str = "\
