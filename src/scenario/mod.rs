@@ -68,6 +68,7 @@ pub struct Overrides {
     pub set: Vec<String>,
 }
 
+/// A scenario that has been checked, with its plan.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scenario {
     pub name: String,

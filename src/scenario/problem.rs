@@ -8,6 +8,7 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use crate::scenario::place::{Located, Place};
 use crate::util::text;
 
+/// An error or a warning about a scenario, before it is laid out around its place.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Problem {

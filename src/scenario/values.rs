@@ -77,16 +77,15 @@ pub fn params<'a>(
 /// Checks a name for any value of its expressions, which add only digits and signs.
 pub fn object_name(kind: Kind, name: &Name) -> Result<Name, Problem> {
     let plain = name.with(name.value.clone().without_leading_slash());
-    let refuse = |fault: &str, help| {
-        Err(name.problem(format!("the {kind} name `{name}` {fault}")).help(help))
-    };
+    let refuse =
+        |flaw: &str, help| Err(name.problem(format!("the {kind} name `{name}` {flaw}")).help(help));
     match (kind, name.outline()) {
         (_, outline) if outline.contains(char::is_control) => {
             refuse("has a control character", "a name is printable text")
         }
-        (Kind::File, outline) => match file_name_fault(&outline, name.longest()) {
-            Some(fault) => {
-                refuse(&fault, "give a name such as `data.h5`; --workdir chooses the file system")
+        (Kind::File, outline) => match file_name_flaw(&outline, name.longest()) {
+            Some(flaw) => {
+                refuse(&flaw, "give a name such as `data.h5`; --workdir chooses the file system")
             }
             None => Ok(name.clone()),
         },
@@ -107,17 +106,17 @@ pub fn object_name(kind: Kind, name: &Name) -> Result<Name, Problem> {
 /// The name of a file of MPI-IO's, which is the same for every rank.
 pub fn raw_file_name(name: &Word) -> Result<String, Problem> {
     let is_plain = !name.contains(|c: char| c.is_control() || c == '{');
-    let fault =
-        if is_plain { file_name_fault(name, name.len()) } else { Some("is not plain text".into()) };
-    match fault {
-        Some(fault) => Err(name
-            .problem(format!("the file name `{name}` {fault}"))
+    let flaw =
+        if is_plain { file_name_flaw(name, name.len()) } else { Some("is not plain text".into()) };
+    match flaw {
+        Some(flaw) => Err(name
+            .problem(format!("the file name `{name}` {flaw}"))
             .help("give a name such as `data.bin`")),
         None => Ok(name.value.clone()),
     }
 }
 
-fn file_name_fault(outline: &str, bytes: usize) -> Option<String> {
+fn file_name_flaw(outline: &str, bytes: usize) -> Option<String> {
     Some(if outline.starts_with('/') || outline.split('/').any(|part| part == "..") {
         "leaves the trial directory".into()
     } else if outline.contains('/') || ["", "."].contains(&outline) {

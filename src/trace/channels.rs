@@ -36,7 +36,7 @@ pub struct Origin {
 }
 
 /// An operation that makes a channel.
-pub struct Birth {
+pub struct NewChannel {
     pub parent: Id,
     pub making: Making,
     new: Option<Handle>,
@@ -44,7 +44,7 @@ pub struct Birth {
     key: i32,
 }
 
-impl Birth {
+impl NewChannel {
     pub fn of(op: &Op) -> Option<Self> {
         let whole = |parent, making, new| Self { parent, making, new: Some(new), color: 0, key: 0 };
         Some(match *op {
@@ -84,7 +84,7 @@ impl Handles {
     }
 
     pub fn follow(&mut self, op: &Op, registry: Registry) {
-        if let Some(Birth { parent, making, new, color, key }) = Birth::of(op) {
+        if let Some(NewChannel { parent, making, new, color, key }) = NewChannel::of(op) {
             let parent = self.get(Handle::Comm(parent));
             let nth = self.made.entry((parent, making)).or_default();
             *nth += 1;
@@ -104,7 +104,7 @@ impl Handles {
 #[derive(Default)]
 pub struct Census {
     numbers: HashMap<Origin, Channel>,
-    /// For each but the world: its parent, and the key and the rank of each who has joined.
+    /// For each channel except the world: its parent, and the key and the rank of each member.
     joined: Vec<(Channel, Vec<(i32, u32)>)>,
 }
 
@@ -139,12 +139,12 @@ pub struct Channels {
 }
 
 impl Channels {
-    /// For going through the same operations again.
+    /// A registry of the known channels, for going through the same operations again.
     pub fn registry(&self) -> impl FnMut(Origin, i32) -> Channel {
         |origin, _| self.numbers[&origin]
     }
 
-    /// Their ranks in the world, in the channel's order.
+    /// The members' ranks in the world, in the channel's order.
     pub fn members(&self, channel: Channel) -> &[u32] {
         &self.members[channel as usize]
     }

@@ -69,12 +69,12 @@ impl Intake {
         Ok(())
     }
 
-    /// The same for one that has had no such text.
+    /// Takes an operation that has no text yet.
     pub fn add(&mut self, line: Line, rank: u32, op: &Op) -> Result<(), Malformed> {
         self.take(line, rank, op.clone(), &op.to_string())
     }
 
-    /// `end` is the last line of the file that the user named.
+    /// Makes the trace. `end` is the last line of the file that the user named.
     pub fn finish(mut self, end: Line) -> Result<Trace, Malformed> {
         let finish = |rank| match self.begun.remove(&rank) {
             Some(Begun { file, track, ending: Some(ending), last_line, .. }) => {

@@ -5,7 +5,8 @@ use foldhash::HashMap;
 use super::op::{Collective, FileVerb, Id, Op, SELF, Verb, WORLD, WaitVerb, WinVerb};
 use crate::util::text;
 
-/// Of a communicator. One rank's lines don't tell how many share its side of a split.
+/// The size of a communicator, or a bound on it. One rank's lines don't tell how many ranks share
+/// its side of a split.
 #[derive(Clone, Copy)]
 struct Size {
     most: u32,

@@ -9,12 +9,12 @@ use super::parse::number;
 use super::{Line, Malformed};
 use crate::util::os;
 
-/// Room for two counts for each of 100,000 ranks.
+/// The longest line: room for two counts for each of 100,000 ranks.
 pub const MAX_LINE_BYTES: u64 = 4 << 20;
 
 pub struct Lines {
     pub name: String,
-    /// Of the line that was read last.
+    /// The number of the line that was read last.
     pub number: u64,
     input: BufReader<File>,
     line: String,

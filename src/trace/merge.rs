@@ -81,7 +81,7 @@ impl<'a, W: Write> Merger<'a, W> {
     }
 }
 
-/// A rank with a wild pointer can write anything in its log.
+/// A verb made safe to print, since a rank with a wild pointer can write anything in its log.
 fn plain(verb: &str) -> String {
     verb.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '_').take(32).collect()
 }

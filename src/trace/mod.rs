@@ -46,7 +46,7 @@ pub enum Format {
     Simgrid,
 }
 
-/// Why a trace can't be read, as `FILE:LINE: cause` where a line is at fault.
+/// Why a trace can't be read, as `FILE:LINE: cause` where one line is the cause.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Malformed(String);
@@ -118,9 +118,9 @@ impl Tallies {
 #[derive(Debug)]
 pub struct Trace {
     pub format: Format,
-    /// Of all ranks, less their endings.
+    /// The number of operations of all ranks, without their endings.
     pub operations: u64,
-    /// By the call's name.
+    /// The calls that can't be replayed, by name.
     pub unreplayable: Tallies,
     /// What the format left open, and how it was taken.
     pub guesses: Tallies,
@@ -191,7 +191,8 @@ impl Trace {
         self.write(output, &BTreeMap::new())
     }
 
-    /// The same, with unused tags in place of those that not every MPI allows, as far as there are any.
+    /// Writes the trace with unused tags in place of the tags that not every MPI allows, as far as
+    /// there are any.
     pub fn write_portable(&self, output: impl Write) -> io::Result<()> {
         let spare = (0..=PORTABLE_TAG).rev().filter(|tag| !self.tags.contains(tag));
         self.write(output, &self.tags.range(PORTABLE_TAG + 1..).copied().zip(spare).collect())
@@ -200,8 +201,8 @@ impl Trace {
     fn write(&self, output: impl Write, new_tags: &BTreeMap<u32, u32>) -> io::Result<()> {
         let mut writer = Writer::new(output, self.ranks())?;
         for rank in 0..self.ranks() {
-            for step in self.ops(rank) {
-                let (_, mut op) = step.map_err(io::Error::other)?;
+            for numbered in self.ops(rank) {
+                let (_, mut op) = numbered.map_err(io::Error::other)?;
                 op.tags().for_each(|tag| *tag = new_tags.get(tag).copied().unwrap_or(*tag));
                 writer.write(rank, &op)?;
             }

@@ -11,7 +11,8 @@ pub type Id = u32;
 pub const WORLD: Id = 0;
 pub const SELF: Id = 1;
 
-/// Peers and roots are ranks in the communicator. A `from` or a `tag` of `None` is a wildcard.
+/// One operation of a rank. Peers and roots are ranks in the communicator. A `from` or a `tag` of
+/// `None` is a wildcard.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Op {
     Send {
@@ -89,7 +90,7 @@ pub enum Op {
         comm: Id,
         new: Id,
         bytes: u64,
-        /// The bytes in a step of another rank's `at`.
+        /// The bytes in one unit of another rank's `at`.
         unit: u32,
     },
     Win {
@@ -141,12 +142,13 @@ pub enum WaitVerb {
     Waitany,
 }
 
-/// What the verb has no use for is `None`, 0 or empty, as in [`Collective::new`].
+/// A collective call. What the verb has no use for is `None`, 0 or empty, as in
+/// [`Collective::new`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Collective {
     pub verb: Verb,
     pub root: Option<u32>,
-    /// Of one rank's block: what it sends, but in `scatterv` what it receives.
+    /// The size of one rank's block: what it sends, but in `scatterv` what it receives.
     pub bytes: u64,
     /// The room for one block, if that is not `bytes`.
     pub rbytes: Option<u64>,

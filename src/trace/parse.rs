@@ -7,10 +7,10 @@ use smallvec::SmallVec;
 use super::op::{Collective, Ending, Id, Op, Verb, WORLD};
 use crate::util::text;
 
-/// Ids index tables when a trace is replayed.
+/// The largest id, since ids index tables when a trace is replayed.
 const MAX_ID: u64 = (1 << 24) - 1;
 pub const MAX_INT: u64 = i32::MAX as u64;
-/// So that the sizes of all ranks can be added up.
+/// The largest size, so that the sizes of all ranks can be added up.
 pub const MAX_BYTES: u64 = 1 << 42;
 
 /// Foreign text, short enough for a message.

@@ -9,7 +9,7 @@ use crate::scenario::plan::mpi::{Call, Exchange, FileCall, Mpi, Operands, Window
 use crate::scenario::plan::{Communicator, Datatype, Division, Element, Facts, Plan, Transfer};
 
 impl Trace {
-    /// HDF5's steps are left out. `host` numbers the host of each rank.
+    /// The trace of a plan, without its HDF5 steps. `host` numbers the host of each rank.
     pub fn of_plan(plan: &Plan, name: &str, host: &dyn Fn(u32) -> u32) -> Result<Self, Malformed> {
         let mut intake = Intake::new(Format::Trace, plan.ranks)?;
         let (mut line, mut files) = (Line { file: name, number: 0 }, HashMap::default());
@@ -56,7 +56,7 @@ impl Trace {
 
 struct Walker<'p, 'f> {
     plan: &'p Plan,
-    /// All ranks give a file one number.
+    /// The number of each file, which is the same on all ranks.
     files: &'f mut HashMap<&'p str, Id>,
     windows: HashMap<&'p str, Id>,
     views: HashMap<Id, (u64, Datatype)>,

@@ -6,7 +6,8 @@ use mpi::ffi;
 
 pub struct Communicators<'a> {
     split: Vec<(&'a str, ffi::MPI_Comm)>,
-    /// If not, MPI ends the job on an error of its own, and only a fault makes a call fail.
+    /// Whether MPI returns its errors. If not, it ends the job on an error of its own, and only a
+    /// fault makes a call fail.
     returns_errors: bool,
 }
 
@@ -19,19 +20,19 @@ impl<'a> Communicators<'a> {
     }
 
     fn checked(&self, call: &str, object: &dyn ToString, code: i32) -> Result<(), FailedStep> {
-        crate::mpi::checked(call, || object.to_string(), code).map_err(|failure| {
+        crate::mpi::checked(call, || object.to_string(), code).map_err(|failed| {
             match self.returns_errors {
-                true => failure,
+                true => failed,
                 false => FailedStep {
                     class: String::new(),
                     reason: FailedStep::NO_REASON.into(),
-                    ..failure
+                    ..failed
                 },
             }
         })
     }
 
-    /// Without a colour, by host.
+    /// Splits the world by `colour`, or else by host.
     pub fn split(
         &mut self,
         name: &'a str,

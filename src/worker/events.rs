@@ -5,7 +5,8 @@ use std::io::Write;
 
 use h5repro::worker::{EVENTS_VARIABLE, Event};
 
-/// Best effort: a pass needs its events, so a lost one can never make a failure look like one.
+/// Reports an event, if it can. A pass needs its events, so a lost one can never make a failure
+/// look like a pass.
 pub fn emit(event: Event) {
     let Some(path) = std::env::var_os(EVENTS_VARIABLE) else { return };
     let Ok(line) = serde_json::to_string(&event) else { return };

@@ -80,20 +80,20 @@ pub fn restart() -> Result<()> {
     unsafe { call!(H5close()) }.and_then(|_| initialize())
 }
 
-/// HDF5 passes over a filter that it lacks, without a word.
+/// Whether HDF5 has the deflate filter. It silently skips a filter that it lacks.
 pub fn has_deflate() -> bool {
     use hdf5_sys::h5z::{H5Z_FILTER_DEFLATE, H5Zfilter_avail};
     // SAFETY: no pointers.
     unsafe { H5Zfilter_avail(H5Z_FILTER_DEFLATE) > 0 }
 }
 
-/// Stops HDF5 from printing the stack of each failed call.
+/// Stops HDF5 from printing the error stack of each failed call.
 pub fn be_quiet() {
     // SAFETY: no handler, so no data for one.
     unsafe { H5Eset_auto2(H5E_DEFAULT, None, null_mut()) };
 }
 
-/// The checks on a scenario keep NUL out of its names.
+/// A name as a C string. The checks on a scenario keep NUL out of its names.
 pub fn c_string(text: &str) -> CString {
     CString::new(text).expect("a checked name has no NUL")
 }

@@ -147,7 +147,7 @@ fn fill_time(time: FillTime) -> H5D_fill_time_t {
     }
 }
 
-/// With no dimensions, a scalar.
+/// Makes a dataspace; with no dimensions, a scalar one.
 pub fn space(shape: &[u64], limits: Option<&[u64]>) -> Result<Handle> {
     assert!(limits.is_none_or(|limits| limits.len() == shape.len()));
     let limits = limits.map_or(null(), <[u64]>::as_ptr);
@@ -198,7 +198,8 @@ pub fn set_extent(dataset: &Handle, extent: &[u64]) -> Result<()> {
     unsafe { call!(H5Dset_extent(dataset.id, padded(extent).as_ptr())) }.map(drop)
 }
 
-/// As many sizes as any dataspace has, since a damaged file may differ from the plan.
+/// The sizes, padded to the most dimensions that a dataspace has, since a damaged file may differ
+/// from the plan.
 pub fn padded(sizes: &[u64]) -> [u64; H5S_MAX_RANK as usize] {
     std::array::from_fn(|d| sizes.get(d).copied().unwrap_or(1))
 }

@@ -16,7 +16,7 @@ use crate::objects::{self, Layout};
 use crate::verify::{self, Inspector};
 use crate::{access, transfer};
 
-/// Returns whether every call succeeded and the data is right.
+/// Takes the steps of rank `number`. Returns whether every call succeeded and the data is right.
 pub fn carry_out(plan: &Plan, number: u32) -> Evaluated<bool> {
     let communicators = Communicators::new(plan.mpi_steps().next().is_some());
     let mut rank = Rank {
@@ -36,7 +36,7 @@ pub fn carry_out(plan: &Plan, number: u32) -> Evaluated<bool> {
             Division::Colour(colour) => Some(colour.integer(&plan.scope(number))?),
             Division::Hosts => None,
         };
-        rank.communicators.split(name, colour, number).unwrap_or_else(|failure| rank.fail(failure));
+        rank.communicators.split(name, colour, number).unwrap_or_else(|failed| rank.fail(failed));
     }
     let has_raw_files = plan.mpi_steps().any(|step| step.file().is_some());
     if has_raw_files {
@@ -68,7 +68,7 @@ struct Rank<'a> {
     plan: &'a Plan,
     number: u32,
     communicators: Communicators<'a>,
-    /// What failed to open isn't here, and the steps that need it are skipped.
+    /// The open objects. What failed to open isn't here, and the steps that need it are skipped.
     open: HashMap<Address, Handle>,
     session: Session,
     failures: u64,
@@ -94,7 +94,7 @@ impl Rank<'_> {
             Facts::Mpi(step) => {
                 let (operands, on) =
                     (step.operands.evaluate(scope)?, self.communicators.get(&step.on));
-                self.session.take(step, operands, on).unwrap_or_else(|failure| self.fail(failure));
+                self.session.take(step, operands, on).unwrap_or_else(|failed| self.fail(failed));
                 self.session.damage.drain(..).for_each(|damage| self.inspector.report(damage));
             }
         }
@@ -169,7 +169,7 @@ impl Rank<'_> {
     }
 
     fn barrier(&mut self, communicator: &Communicator) {
-        self.communicators.barrier(communicator).unwrap_or_else(|failure| self.fail(failure));
+        self.communicators.barrier(communicator).unwrap_or_else(|failed| self.fail(failed));
     }
 
     fn link_full_files(&mut self) {
@@ -190,7 +190,7 @@ impl Rank<'_> {
         }
     }
 
-    /// Returns false if something couldn't be read.
+    /// Has rank 0 make the audits. Returns false if something couldn't be read.
     fn read_back(&mut self) -> Evaluated<bool> {
         self.barrier(&Communicator::World);
         Ok(self.number > 0
@@ -198,10 +198,10 @@ impl Rank<'_> {
             || verify::audit(self.plan, &self.communicators, &mut self.inspector)?)
     }
 
-    fn fail(&mut self, failure: FailedStep) {
+    fn fail(&mut self, failed: FailedStep) {
         self.failures += 1;
         if self.failures <= MAX_REPORTS {
-            emit(Event::Failed(failure));
+            emit(Event::Failed(failed));
         }
         if self.failures == MAX_REPORTS {
             hdf5::be_quiet();

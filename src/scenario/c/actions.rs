@@ -110,8 +110,8 @@ impl Function<'_, '_> {
         );
     }
 
-    /// Unless the plan has MPI steps, MPI ends the job on an error of its own; a result is then checked
-    /// only where a fault can set it.
+    /// Prints an MPI call. Unless the plan has MPI steps, MPI ends the job on an error of its own;
+    /// a result is then checked only where a fault can set it.
     fn call_mpi(&mut self, call: &str, arguments: &str, object: &str) {
         if self.shared.has_mpi_steps {
             self.try_mpi(call, arguments, object);
@@ -128,7 +128,7 @@ impl Function<'_, '_> {
         }
     }
 
-    /// With the file open as `file`.
+    /// Prints an audit, whose file is open as `file`.
     pub fn audit(&mut self, audit: &Audit) {
         let Audit { object, data, .. } = audit;
         let names = match object.parent.as_deref().filter(|_| object.kind == Kind::Attribute) {

@@ -94,12 +94,12 @@ impl<'a> Printer<'a> {
         self.term(expr.root()).number().text
     }
 
-    /// To stand beside a `<`.
+    /// The expression in C, fit to stand beside a `<`.
     pub fn operand(&self, expr: &Expr) -> String {
         self.term(expr.root()).number().at(Level::Sum)
     }
 
-    /// For `%ld`.
+    /// The expression in C, as a `long` for `%ld`.
     pub fn long(&self, expr: &Expr) -> String {
         self.term(expr.root()).number().long().text
     }
@@ -108,7 +108,7 @@ impl<'a> Printer<'a> {
         self.term(term).truth().text
     }
 
-    /// `{4, 2 * ranks}`.
+    /// The numbers as an initializer, such as `{4, 2 * ranks}`.
     pub fn list(&self, numbers: &[Number]) -> String {
         format!(
             "{{{}}}",

@@ -12,7 +12,7 @@ const PROTOTYPES: &str = include_str!("prototypes.h");
 #[derive(Serialize)]
 pub struct Wrapper<'a> {
     call: &'a str,
-    /// `None` for an HDF5 call.
+    /// The MPI function's prototype; `None` for an HDF5 call.
     prototype: Option<String>,
     body: String,
 }
@@ -22,7 +22,8 @@ pub fn prototype(call: &str) -> Option<&'static str> {
     line.strip_suffix(';')
 }
 
-/// With `verifies`, the program sets `verifying` while it checks the data, and no fault strikes then.
+/// The wrappers that inject the faults. With `verifies`, the program sets `verifying` while it
+/// checks the data, and no fault strikes then.
 pub fn wrappers(faults: &[Fault], verifies: bool) -> Vec<Wrapper<'_>> {
     let mut calls: Vec<_> = faults.iter().map(|fault| fault.call.name()).collect();
     calls.sort_unstable();

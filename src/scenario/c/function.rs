@@ -226,16 +226,17 @@ impl<'a, 'p> Function<'a, 'p> {
 
 /// Which variable holds each object's identifier.
 pub struct Variables {
-    crowded: BTreeSet<Kind>,
-    /// The objects of the crowded kinds in which all have fixed names.
+    several_open: BTreeSet<Kind>,
+    /// The variable of each object, for those of these kinds in which all objects have fixed names.
     fixed: BTreeMap<(Kind, String, String), String>,
 }
 
 impl Variables {
-    /// `crowded` are the kinds of which a rank has several open at once.
+    /// Chooses the variables. `several_open` are the kinds of which a rank has several open at
+    /// once.
     pub fn new<'o>(
         objects: impl Iterator<Item = &'o Object> + Clone,
-        crowded: &BTreeSet<Kind>,
+        several_open: &BTreeSet<Kind>,
     ) -> Self {
         let varies = |object: &Object| {
             object.file().name.exprs().chain(object.path().exprs()).next().is_some()
@@ -244,8 +245,8 @@ impl Variables {
         let varying: BTreeSet<_> =
             all().filter(|object| varies(object)).map(|object| object.kind).collect();
         let (mut fixed, mut taken) = (BTreeMap::new(), BTreeSet::new());
-        for object in
-            all().filter(|object| crowded.contains(&object.kind) && !varying.contains(&object.kind))
+        for object in all()
+            .filter(|object| several_open.contains(&object.kind) && !varying.contains(&object.kind))
         {
             fixed.entry(Self::key(object)).or_insert_with(|| {
                 let mut variable =
@@ -256,16 +257,16 @@ impl Variables {
                 variable
             });
         }
-        Self { crowded: crowded.clone(), fixed }
+        Self { several_open: several_open.clone(), fixed }
     }
 
     fn key(object: &Object) -> (Kind, String, String) {
         (object.kind, object.file().name.to_string(), object.path().to_string())
     }
 
-    /// `None` if it has to be looked up by name.
+    /// The variable for an object's identifier; `None` if that has to be looked up by name.
     fn of(&self, object: &Object) -> Option<String> {
-        if self.crowded.contains(&object.kind) {
+        if self.several_open.contains(&object.kind) {
             self.fixed.get(&Self::key(object)).cloned()
         } else {
             Some(object.kind.to_string())

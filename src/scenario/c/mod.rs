@@ -37,12 +37,12 @@ pub struct Recipe {
     source: String,
     executable: String,
     compiler: String,
-    /// With the arguments that give the scenario's ranks.
+    /// The launcher, with the arguments that give the scenario's ranks.
     launcher: Vec<String>,
 }
 
 impl Recipe {
-    /// Programs go by their names, since the file is for other machines too.
+    /// A recipe that names programs without their paths, since the file is for other machines too.
     pub fn new(
         [source, executable]: [String; 2],
         compiler: String,
@@ -77,7 +77,7 @@ struct Shared<'p> {
     exprs: expr::Printer<'p>,
     variables: Variables,
     faults: &'p [Fault],
-    /// The most that any object has.
+    /// The most dimensions that any object has.
     dimensions: usize,
     is_strided: bool,
     accesses: Accesses,
@@ -94,7 +94,10 @@ pub fn export(scenario: &Scenario, recipe: &Recipe) -> String {
     let calls: Vec<_> = plan.hdf5_calls().collect();
     let mut shared = Shared {
         exprs: expr::Printer::new(plan),
-        variables: Variables::new(calls.iter().map(|call| call.object), &scenario.dry_run.crowded),
+        variables: Variables::new(
+            calls.iter().map(|call| call.object),
+            &scenario.dry_run.several_open,
+        ),
         is_strided: calls.iter().filter_map(|call| call.io).any(is_strided),
         faults: &scenario.faults,
         dimensions: calls.iter().filter_map(|call| Some(call.shape?.len())).fold(1, usize::max),
@@ -166,7 +169,7 @@ fn render(context: &serde_json::Value) -> String {
     templates.render_str(source, Serde(context)).expect("the templates are tested")
 }
 
-/// C has no literal for the least integer.
+/// An integer in C, which has no literal for the least one.
 fn integer(value: i64) -> String {
     if value == i64::MIN { "INT64_MIN".into() } else { value.to_string() }
 }
@@ -178,7 +181,8 @@ fn main(plan: &Plan, shared: &mut Shared) -> [String; 2] {
     main.finish()
 }
 
-/// Where all audits are of one file, it is opened once.
+/// The declarations and statements of `verify`, if there are audits. Where all are of one file, it
+/// is opened once.
 fn verify(plan: &Plan, shared: &mut Shared) -> Option<[String; 2]> {
     let audits = plan::actions(&plan.audits);
     let first = audits.first()?.value;

@@ -40,7 +40,7 @@ pub fn literal(text: &str) -> String {
     literal + "\""
 }
 
-/// As C and printf(1) both read it.
+/// A character as octal escapes, which C and printf(1) both read.
 fn octal(c: char) -> String {
     c.to_string().bytes().map(|byte| format!("\\{byte:03o}")).collect()
 }
@@ -60,7 +60,7 @@ fn defuse(text: impl Iterator<Item = char>, wedge: &str) -> String {
     defused
 }
 
-/// Those that can make a line look other than it compiles.
+/// Whether a character can make a line look different from what it compiles to.
 fn is_invisible(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

@@ -4,7 +4,7 @@ use std::io::{BufRead, Read};
 
 use crate::evidence::event::{Damage, Event, FailedStep, Stage};
 
-/// Of a longer line only the start is read.
+/// The most bytes of a line that are read.
 const MAX_LINE_BYTES: u64 = 1 << 16;
 
 /// How a rank starts each line of its own.
@@ -29,7 +29,7 @@ pub fn events(rank: u32, mut output: impl BufRead) -> Vec<Event> {
         let text = text.trim_end_matches(['\r', '\n']);
         match text.strip_prefix(&lead) {
             Some(own) => events.extend(transcript.event(own)),
-            None => transcript.overhear(text),
+            None => transcript.note_hdf5_error(text),
         }
         line.clear();
     }
@@ -45,7 +45,7 @@ struct Transcript {
 }
 
 impl Transcript {
-    fn overhear(&mut self, line: &str) {
+    fn note_hdf5_error(&mut self, line: &str) {
         if let Some((_, reason)) =
             line.strip_prefix("  #").and_then(|entry| entry.split_once("(): "))
         {
@@ -81,16 +81,16 @@ impl Transcript {
         } else {
             let [call, object] = fields(line, [" failed on "])?;
             let reason = self.reason.take().unwrap_or(FailedStep::NO_REASON.into());
-            let failure = FailedStep {
+            let failed = FailedStep {
                 call: call.into(),
                 object: object.into(),
                 class: std::mem::take(&mut self.class),
                 reason,
             };
             Some(if self.is_reading_back {
-                Event::Unreadable(failure)
+                Event::Unreadable(failed)
             } else {
-                Event::Failed(failure)
+                Event::Failed(failed)
             })
         }
     }

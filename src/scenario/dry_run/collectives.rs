@@ -12,31 +12,34 @@ use crate::scenario::plan::{Action, Communicator, Mpi};
 use crate::scenario::problem::Problem;
 use crate::util::ranks::Ranks;
 
-/// A team that is this many calls apart is compared no further, so as to bound the memory.
+/// The most calls by which a team's members may be apart and still be compared; it bounds the
+/// memory.
 const MAX_PENDING: usize = 500_000;
 
-pub struct Collectives(Vec<Division>);
+/// The collective calls so far, on each communicator.
+pub struct Collectives(Vec<Partition>);
 
 /// The parts that a communicator splits the world into.
-struct Division {
+struct Partition {
     communicator: Communicator,
     teams: Vec<Team>,
     /// Each run of ranks that is in one team, with its index; in order.
     runs: Vec<(Range<u32>, usize)>,
 }
 
+/// The ranks that share one communicator.
 struct Team {
     members: Ranks,
     /// The calls that only some members have made so far. Each has no more ranks than the one before.
     pending: VecDeque<(Call, Ranks)>,
-    /// Set at the first difference; all that follows it differs too.
+    /// The first difference. All that follows it differs too.
     difference: Option<Problem>,
 }
 
 #[derive(Clone)]
 struct Call {
     verb: (Discriminant<Action>, Option<&'static str>),
-    /// With the arguments that must agree.
+    /// The call in words, with the arguments that must agree.
     words: String,
     file: CompactString,
     place: Place,
@@ -57,7 +60,7 @@ impl Collectives {
             runs.extend(team.members.ranges().iter().map(|run| (run.clone(), index)));
         }
         runs.sort_by_key(|(run, _)| run.start);
-        self.0.push(Division { communicator, teams, runs });
+        self.0.push(Partition { communicator, teams, runs });
     }
 
     /// Notes a call on `file`, which is empty for a barrier. Returns all the ranks that have to make
@@ -69,16 +72,17 @@ impl Collectives {
         action: &Located<&Action>,
         (file, words): (&str, &dyn Fn() -> String),
     ) -> Ranks {
-        let Some(division) = self.0.iter_mut().find(|own| own.communicator == *communicator) else {
+        let Some(partition) = self.0.iter_mut().find(|own| own.communicator == *communicator)
+        else {
             return ranks.clone();
         };
         let mut partners = Ranks::default();
-        for index in division.teams_of(ranks) {
-            let team = &mut division.teams[index];
+        for index in partition.teams_of(ranks) {
+            let team = &mut partition.teams[index];
             partners.add(&team.members);
             let callers = ranks.among(&team.members);
-            let is_in_step = callers == team.members && team.pending.is_empty();
-            if !is_in_step && team.difference.is_none() && team.pending.len() < MAX_PENDING {
+            let is_matched = callers == team.members && team.pending.is_empty();
+            if !is_matched && team.difference.is_none() && team.pending.len() < MAX_PENDING {
                 let function = action.mpi_call().map(Mpi::function);
                 let verb = (std::mem::discriminant(action.value), function);
                 team.line_up(
@@ -92,11 +96,11 @@ impl Collectives {
 
     /// The members of each part of a communicator that these ranks are in.
     pub fn teams(&self, communicator: &Communicator, ranks: &Ranks) -> Result<Vec<Ranks>, Problem> {
-        let Some(division) = self.0.iter().find(|own| own.communicator == *communicator) else {
+        let Some(partition) = self.0.iter().find(|own| own.communicator == *communicator) else {
             return Ok(ranks.iter().map(Ranks::from).collect());
         };
         let teams =
-            division.teams_of(ranks).into_iter().map(|team| division.teams[team].members.clone());
+            partition.teams_of(ranks).into_iter().map(|team| partition.teams[team].members.clone());
         let teams: Vec<_> = teams.collect();
         match teams.iter().fold(ranks.clone(), |rest, team| rest.without(team)) {
             outsiders if outsiders.is_empty() => Ok(teams),
@@ -106,23 +110,23 @@ impl Collectives {
         }
     }
 
-    /// Whether some call has yet to be matched, or to be found wanting.
+    /// Whether some call has been made by only part of its team so far.
     pub fn are_pending(&self) -> bool {
         self.0
             .iter()
-            .flat_map(|division| &division.teams)
+            .flat_map(|partition| &partition.teams)
             .any(|team| team.difference.is_none() && !team.pending.is_empty())
     }
 
     pub fn are_together(&self, communicator: &Communicator, ranks: &Ranks) -> bool {
-        let division = self.0.iter().find(|own| own.communicator == *communicator);
-        division.map_or(ranks.len() == 1, |division| division.teams_of(ranks).len() == 1)
+        let partition = self.0.iter().find(|own| own.communicator == *communicator);
+        partition.map_or(ranks.len() == 1, |partition| partition.teams_of(ranks).len() == 1)
     }
 
     /// The first difference on each communicator.
     pub fn differences(self) -> impl Iterator<Item = Problem> {
-        self.0.into_iter().filter_map(|division| {
-            division.teams.into_iter().find_map(|team| {
+        self.0.into_iter().filter_map(|partition| {
+            partition.teams.into_iter().find_map(|team| {
                 let first = team.pending.front().filter(|_| team.pending.len() < MAX_PENDING);
                 let skipped =
                     first.map(|(call, made)| skip(call, made, &team.members.without(made), ""));
@@ -132,7 +136,7 @@ impl Collectives {
     }
 }
 
-impl Division {
+impl Partition {
     fn teams_of(&self, ranks: &Ranks) -> SmallVec<[usize; 2]> {
         let mut teams = SmallVec::new();
         for range in ranks.ranges() {

@@ -13,9 +13,10 @@ use crate::scenario::problem::Problem;
 use crate::scenario::values::{NAME_THE_SELECTION, explain};
 use crate::util::text;
 
-/// HDF5's own limit.
+/// HDF5's limit on the size of a chunk.
 const MAX_CHUNK_BYTES: u64 = u32::MAX as u64;
 
+/// An HDF5 call's names and numbers, evaluated for one rank.
 #[derive(PartialEq)]
 pub struct Values {
     pub address: Address,
@@ -24,6 +25,7 @@ pub struct Values {
     pub detail: Detail,
 }
 
+/// The numbers among a call's values.
 #[derive(PartialEq)]
 pub enum Detail {
     None,
@@ -35,7 +37,7 @@ pub enum Detail {
     Extent(Shape),
     /// Each rank's block, of a dataset that is taken to have this shape.
     Blocks(Shape),
-    /// With whether it is taken to be the whole.
+    /// A region, and whether it is taken to be the whole object.
     Part(Region, bool),
 }
 
@@ -61,7 +63,8 @@ pub fn evaluate(call: &Hdf5Call, scope: &Scope) -> Checked<Values> {
     Ok(Values { address, owner, detail })
 }
 
-/// A dimension of 0 counts as 1, so that no product over some of the others can overflow.
+/// The size of an array, unless it overflows. A dimension of 0 counts as 1, so that no product over
+/// some of the others can overflow.
 fn bytes(element: Element, sizes: &[u64]) -> Option<u64> {
     sizes.iter().try_fold(element.size() as u64, |bytes, &size| bytes.checked_mul(size.max(1)))
 }
@@ -117,7 +120,8 @@ fn new(
     })
 }
 
-/// The type and any shape come from a step above, which may not be the one that this rank took.
+/// Checks a selection against the object's real type and shape. The step has taken those from a
+/// step above, which may not be the one that this rank took.
 pub fn check_selection(values: &Values, data: &Data, form: &Form) -> Checked {
     let (path, extent) = (&values.address.path, &form.extent);
     let assumed = match &values.detail {

@@ -15,15 +15,16 @@ use crate::scenario::plan::{Element, Kind, Open, Region, Shape};
 use crate::scenario::problem::Problem;
 use crate::util::ranks::Ranks;
 
+/// One HDF5 file's contents and handles, at some point of the dry run.
 #[derive(Default)]
 pub struct File<'a> {
     /// The ranks that have it open, and how.
     pub opens: Vec<(Ranks, &'a Open)>,
-    /// `None` until it is created.
+    /// Whether it is a split file; `None` until it is created.
     pub is_split: Option<bool>,
     /// The ranks that have yet to take part in its creation.
     pub awaited: Ranks,
-    /// A group that is only on the way to something else has no entry.
+    /// The index of each path's entry. A group that is only on the way to something else has none.
     paths: HashMap<CompactString, Option<usize>>,
     entries: Vec<Entry>,
     /// The last path that was looked up, since steps in a row tend to share one.
@@ -34,7 +35,7 @@ pub struct File<'a> {
     /// the paths that have been made without an entry.
     used: Vec<usize>,
     implied: Vec<CompactString>,
-    /// Each with the index of its entry.
+    /// What has been thrown away, each with the index of its entry.
     discarded: Vec<(usize, Discard)>,
     links: Links,
 }
@@ -59,6 +60,7 @@ struct Discard {
     data: Option<(Element, Region)>,
 }
 
+/// A group, a dataset or an attribute that some step has named.
 pub struct Entry {
     pub kind: Kind,
     holders: Ranks,
@@ -77,11 +79,12 @@ pub struct Entry {
     writes: SmallVec<[Written; 1]>,
 }
 
+/// The type and the shape of a dataset or an attribute.
 #[derive(Clone, PartialEq)]
 pub struct Form {
     pub element: Element,
     pub extent: Shape,
-    /// `u64::MAX` is unlimited.
+    /// The most that each dimension can grow to; `u64::MAX` is unlimited.
     pub limits: Shape,
     pub is_filtered: bool,
 }
@@ -155,7 +158,7 @@ impl File<'_> {
     }
 
     /// Makes the groups on the way to `path`.
-    pub fn make_way(&mut self, path: &str) -> Checked {
+    pub fn create_parents(&mut self, path: &str) -> Checked {
         for (end, _) in path.match_indices('/') {
             let slot = self.paths.entry(path[..end].into()).or_insert_with_key(|new| {
                 self.implied.push(new.clone());
@@ -302,8 +305,8 @@ impl File<'_> {
         self.entries.iter().filter(is_unwritten).filter_map(|entry| entry.audit)
     }
 
-    /// An audit of something that isn't there at the end would call a healthy file corrupt. Of those
-    /// that only look for an object, just the `kept` ones are made.
+    /// Refuses an audit of something that isn't there at the end, which would call a healthy file
+    /// corrupt. Of the audits that only look for an object, just the `kept` ones are made.
     pub fn check_discards(&self, kept: &HashSet<Place>) -> Checked {
         let is_lost = |(index, Discard { audit, kind, data }): &&(usize, Discard)| {
             let entry = &self.entries[*index];

@@ -13,11 +13,12 @@ use crate::scenario::problem::Problem;
 use crate::scenario::values;
 use crate::util::ranks::Ranks;
 
-/// Bounds the time that a check can take.
+/// The most evaluations in a dry run, which bounds its time.
 const MAX_EVALUATIONS: u64 = 100_000_000;
 
 pub type Checked<T = ()> = Result<T, Problem>;
 
+/// What follows the actions as the ranks take them.
 pub trait Visitor<'a> {
     fn visit(
         &mut self,
@@ -27,9 +28,10 @@ pub trait Visitor<'a> {
     ) -> Checked;
 
     /// Whether some rank is ahead of another in a way that a loop's length could bear on.
-    fn is_uneven(&self) -> bool;
+    fn has_pending_calls(&self) -> bool;
 }
 
+/// A walk through a plan's steps, for all ranks at once.
 pub struct Lockstep<'a> {
     scope: Scope<'a>,
     ranks: u32,
@@ -168,7 +170,7 @@ impl<'a> Lockstep<'a> {
                 let (mut party, mut done) = (party.clone(), 0);
                 let is_sampled = self.sampled.contains(&std::ptr::from_ref(&step.value));
                 let (weight, turns) = (self.weight, if is_sampled { TURNS } else { most });
-                if is_sampled && visitor.is_uneven() {
+                if is_sampled && visitor.has_pending_calls() {
                     self.distrust_sampling();
                 }
                 for (count, leaving) in counts {
@@ -183,7 +185,7 @@ impl<'a> Lockstep<'a> {
                     }
                     (party, done) = (party.without(&leaving), done.max(count));
                 }
-                if is_sampled && visitor.is_uneven() {
+                if is_sampled && visitor.has_pending_calls() {
                     self.distrust_sampling();
                 }
                 self.weight = weight;

@@ -1,5 +1,6 @@
-//! Carries a plan out on paper. That refuses what no engine could do, warns of what is likely to go
-//! wrong, and learns what the engines need to know in advance.
+//! The dry run: goes through a plan's steps without making any call. It refuses what no engine
+//! could do, warns of what is likely to go wrong, and learns what the engines need to know in
+//! advance.
 
 mod audits;
 mod collectives;
@@ -23,13 +24,14 @@ use collectives::Collectives;
 use lockstep::Lockstep;
 use model::Model;
 
+/// What the dry run has learnt about a plan.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DryRun {
     /// How many datasets are created.
     pub datasets: u64,
     pub leaves_open: bool,
     /// The kinds of object of which some rank has several open at once.
-    pub crowded: BTreeSet<Kind>,
+    pub several_open: BTreeSet<Kind>,
     pub memory_need: MemoryNeed,
     /// The first collective call that the ranks of some communicator differ in.
     pub mismatch: Option<Located<()>>,
@@ -42,9 +44,10 @@ pub struct MemoryNeed {
     pub all_ranks: u64,
 }
 
+/// All results of a dry run.
 pub struct Findings {
     pub dry_run: DryRun,
-    /// In the order of their places.
+    /// The warnings, in the order of their places.
     pub warnings: Vec<Problem>,
     /// The plan's audits that are to be made.
     pub audits: Steps<Audit>,
@@ -53,11 +56,12 @@ pub struct Findings {
 pub fn dry_run(plan: &Plan) -> Result<Findings, Problem> {
     match dry_run_by(plan, sampling::loops(plan))? {
         Some(findings) => Ok(findings),
-        None => Ok(dry_run_by(plan, Vec::new())?.expect("without sampling, a survey is sound")),
+        None => Ok(dry_run_by(plan, Vec::new())?.expect("without sampling, a dry run is sound")),
     }
 }
 
-/// `None` if ranks make different numbers of collective calls around a `sampled` loop.
+/// The findings from only the first turns of the `sampled` loops; `None` if those turns can't stand
+/// for all.
 fn dry_run_by<'a>(
     plan: &'a Plan,
     sampled: Vec<&'a Step<Action>>,

@@ -9,7 +9,7 @@ use super::collectives::Collectives;
 use super::evaluate::{Detail, Values, evaluate};
 use super::files::File;
 use super::lockstep::{Checked, Lockstep, Visitor};
-use super::mpi::Traffic;
+use super::mpi::MpiModel;
 use super::warnings::Warnings;
 use super::{DryRun, Findings};
 use crate::scenario::place::{Located, Place};
@@ -24,7 +24,7 @@ pub struct Model<'a> {
     pub ranks: u32,
     pub files: BTreeMap<CompactString, File<'a>>,
     collectives: Collectives,
-    traffic: Traffic,
+    mpi: MpiModel,
     audits: Audits<'a>,
     /// For each kind, the ranks that have an object of it open; until some rank has two.
     holding: BTreeMap<Kind, Ranks>,
@@ -41,7 +41,7 @@ pub struct Model<'a> {
 }
 
 /// One HDF5 call, as some ranks make it.
-pub struct Turn<'t, 'a> {
+pub struct Visit<'t, 'a> {
     pub action: &'t Located<&'a Action>,
     pub call: &'t Hdf5Call<'a>,
     pub values: &'t Values,
@@ -49,7 +49,7 @@ pub struct Turn<'t, 'a> {
 }
 
 impl<'a> Visitor<'a> for Model<'a> {
-    fn is_uneven(&self) -> bool {
+    fn has_pending_calls(&self) -> bool {
         self.collectives.are_pending()
     }
 
@@ -71,7 +71,7 @@ impl<'a> Visitor<'a> for Model<'a> {
                     party,
                     |scope| evaluate(&call, scope),
                     |values, ranks| {
-                        self.take(&Turn { action: &action, call: &call, values: &values, ranks })
+                        self.take(&Visit { action: &action, call: &call, values: &values, ranks })
                     },
                 )
             }
@@ -86,7 +86,7 @@ impl<'a> Visitor<'a> for Model<'a> {
                 };
                 walk.each(party, evaluate, |operands, ranks| {
                     if let Some((message, help)) =
-                        self.traffic.take(&action, mpi, operands, ranks, &mut self.collectives)?
+                        self.mpi.take(&action, mpi, operands, ranks, &mut self.collectives)?
                     {
                         self.warnings.add(&action, help, || message);
                     }
@@ -99,13 +99,13 @@ impl<'a> Visitor<'a> for Model<'a> {
 
 impl<'a> Model<'a> {
     pub fn new(plan: &'a Plan, collectives: Collectives) -> Self {
-        let (files, traffic, holding, moving, dry_run, warnings) = Default::default();
+        let (files, mpi, holding, moving, dry_run, warnings) = Default::default();
         let (ranks, audits) = (plan.ranks, Audits::new(plan));
         Self {
             ranks,
             files,
             collectives,
-            traffic,
+            mpi,
             audits,
             holding,
             moving,
@@ -118,7 +118,7 @@ impl<'a> Model<'a> {
     }
 
     pub fn finish(mut self) -> Checked<Findings> {
-        self.traffic.finish(&mut self.dry_run.memory_need)?;
+        self.mpi.finish(&mut self.dry_run.memory_need)?;
         let unwritten = self.files.values().flat_map(File::unwritten).collect();
         self.files.values().try_for_each(|file| file.check_discards(&unwritten))?;
         self.dry_run.leaves_open = self.files.values().any(File::is_anything_open);
@@ -130,23 +130,23 @@ impl<'a> Model<'a> {
         Ok(Findings { dry_run: self.dry_run, warnings, audits: self.audits.finish(&unwritten)? })
     }
 
-    fn take(&mut self, turn: &Turn<'_, 'a>) -> Checked {
-        self.check_handles(turn)?;
-        let partners = self.join_in(turn);
-        match turn.action.value {
+    fn take(&mut self, visit: &Visit<'_, 'a>) -> Checked {
+        self.check_handles(visit)?;
+        let partners = self.note_collective(visit);
+        match visit.action.value {
             Action::CreateFile { open, .. } | Action::OpenFile { open, .. } => {
-                self.open_file(turn, open)
+                self.open_file(visit, open)
             }
             Action::CreateGroup { .. }
             | Action::CreateDataset { .. }
-            | Action::CreateAttribute { .. } => self.create(turn).and_then(|()| self.open(turn)),
-            Action::Open(_) => self.open(turn),
-            Action::Close(_) => self.close(turn),
+            | Action::CreateAttribute { .. } => self.create(visit).and_then(|()| self.open(visit)),
+            Action::Open(_) => self.open(visit),
+            Action::Close(_) => self.close(visit),
             Action::Flush(_) => Ok(()),
-            Action::SetExtent { .. } => self.set_extent(turn),
-            Action::Write { .. } | Action::Read { .. } => self.transfer(turn),
-            Action::DeleteLink(_) => self.delete_link(turn, &partners),
-            Action::Barrier(_) | Action::Mpi(_) => unreachable!("a turn is an HDF5 call's"),
+            Action::SetExtent { .. } => self.set_extent(visit),
+            Action::Write { .. } | Action::Read { .. } => self.transfer(visit),
+            Action::DeleteLink(_) => self.delete_link(visit, &partners),
+            Action::Barrier(_) | Action::Mpi(_) => unreachable!("a visit is an HDF5 call's"),
         }
     }
 
@@ -154,24 +154,24 @@ impl<'a> Model<'a> {
         self.files.entry(address.file.clone()).or_default()
     }
 
-    /// The turn's place, if it is audited.
-    pub fn audit(&mut self, turn: &Turn) -> Checked<Option<Place>> {
-        let Some(audit) = self.audits.of(turn.action) else { return Ok(None) };
-        let address = &turn.values.address;
+    /// The visit's place, if it is audited.
+    pub fn audit(&mut self, visit: &Visit) -> Checked<Option<Place>> {
+        let Some(audit) = self.audits.of(visit.action) else { return Ok(None) };
+        let address = &visit.values.address;
         if self.file(address).is_split.is_some_and(|split| split != audit.open.driver.is_split()) {
-            let (file, ranks) = (&address.file, turn.ranks);
+            let (file, ranks) = (&address.file, visit.ranks);
             let problem =
                 Problem::new(format!("it is unclear here whether `{file}` is split, on {ranks}"));
             return Err(problem.help("give the same driver wherever the file is created or opened"));
         }
         if self.has_deletions {
-            self.audits.note(audit, address, Span::new(turn.ranks, &self.loop_values));
+            self.audits.note(audit, address, Span::new(visit.ranks, &self.loop_values));
             if self.file(address).is_deleted(&address.path) {
                 self.audits.exempt(address);
                 return Ok(None);
             }
         }
-        Ok(Some(turn.action.place()))
+        Ok(Some(visit.action.place()))
     }
 
     /// Notes a collective call, and returns all the ranks that have to make it.
@@ -189,16 +189,16 @@ impl<'a> Model<'a> {
         Ok(partners)
     }
 
-    /// Checks that the turn's ranks have open what its call needs.
-    fn check_handles(&mut self, turn: &Turn) -> Checked {
-        let (object, Values { address, owner, .. }) = (turn.call.object, turn.values);
-        match (turn.call.handle, &object.parent) {
+    /// Checks that the visit's ranks have open what its call needs.
+    fn check_handles(&mut self, visit: &Visit) -> Checked {
+        let (object, Values { address, owner, .. }) = (visit.call.object, visit.values);
+        match (visit.call.handle, &object.parent) {
             (HandleUse::Needs | HandleUse::Closes, _) => {
-                self.check_open(object.kind, address, turn.ranks)
+                self.check_open(object.kind, address, visit.ranks)
             }
             (HandleUse::Opens | HandleUse::None, Some(parent)) => {
                 let file = Address { file: address.file.clone(), path: CompactString::default() };
-                self.check_open(parent.kind, owner.as_ref().unwrap_or(&file), turn.ranks)
+                self.check_open(parent.kind, owner.as_ref().unwrap_or(&file), visit.ranks)
             }
             (HandleUse::Opens | HandleUse::None, None) => Ok(()),
         }
@@ -224,10 +224,10 @@ impl<'a> Model<'a> {
         }
     }
 
-    /// Notes that the turn's ranks now have its object open.
-    fn hold(&mut self, turn: &Turn) -> Checked {
-        let (kind, address) = (turn.call.object.kind, &turn.values.address);
-        let again = turn.ranks.among(&self.holders(kind, address)?);
+    /// Notes that the visit's ranks now have its object open.
+    fn hold(&mut self, visit: &Visit) -> Checked {
+        let (kind, address) = (visit.call.object.kind, &visit.values.address);
+        let again = visit.ranks.among(&self.holders(kind, address)?);
         if !again.is_empty() {
             return Err(Problem::new(format!(
                 "the {kind} `{}` is already open on {again}",
@@ -235,59 +235,59 @@ impl<'a> Model<'a> {
             )));
         }
         let holding = self.holding.entry(kind).or_default();
-        if !turn.ranks.among(holding).is_empty() {
-            self.dry_run.crowded.insert(kind);
+        if !visit.ranks.among(holding).is_empty() {
+            self.dry_run.several_open.insert(kind);
         }
-        holding.add(turn.ranks);
+        holding.add(visit.ranks);
         Ok(())
     }
 
-    fn open_file(&mut self, turn: &Turn<'_, 'a>, open: &'a Open) -> Checked {
-        self.hold(turn)?;
+    fn open_file(&mut self, visit: &Visit<'_, 'a>, open: &'a Open) -> Checked {
+        self.hold(visit)?;
         let communicator =
             if open.driver.uses_mpi() { &open.communicator } else { &Communicator::Alone };
-        let (name, words) = (&turn.values.address.file, || turn.describe());
-        let partners = self.meet(communicator, turn.ranks, turn.action, (name, &words))?;
-        let is_shared = self.collectives.are_together(communicator, turn.ranks);
-        let file = self.file(&turn.values.address);
+        let (name, words) = (&visit.values.address.file, || visit.describe());
+        let partners = self.meet(communicator, visit.ranks, visit.action, (name, &words))?;
+        let is_shared = self.collectives.are_together(communicator, visit.ranks);
+        let file = self.file(&visit.values.address);
         match file.opens.iter_mut().find(|(_, same)| std::ptr::eq(*same, open)) {
-            Some((ranks, _)) => ranks.add(turn.ranks),
-            None => file.opens.push((turn.ranks.clone(), open)),
+            Some((ranks, _)) => ranks.add(visit.ranks),
+            None => file.opens.push((visit.ranks.clone(), open)),
         }
         let is_split = Some(open.driver.is_split());
-        if !turn.call.creates {
+        if !visit.call.creates {
             if file.is_split != is_split {
-                self.warnings.add_absence(turn);
+                self.warnings.add_absence(visit);
             }
             return Ok(());
         }
-        if !turn.ranks.is_within(&file.awaited) {
+        if !visit.ranks.is_within(&file.awaited) {
             file.truncate();
             (file.is_split, file.awaited) = (is_split, partners);
         }
-        file.awaited = file.awaited.without(turn.ranks);
+        file.awaited = file.awaited.without(visit.ranks);
         if !is_shared {
             let help = "they overwrite each other's; give each file a name of its own, as in `part{rank}.h5`";
-            self.warnings.add(turn.action, help, || {
-                format!("{} create `{name}` apart from each other", turn.ranks)
+            self.warnings.add(visit.action, help, || {
+                format!("{} create `{name}` apart from each other", visit.ranks)
             });
         }
         Ok(())
     }
 
-    /// Notes the turn as a collective call, for the ranks that have its file open through MPI-IO.
+    /// Notes the visit as a collective call, for the ranks that have its file open through MPI-IO.
     /// Returns all the ranks that have to make it.
-    fn join_in(&mut self, turn: &Turn) -> Ranks {
-        let address = &turn.values.address;
+    fn note_collective(&mut self, visit: &Visit) -> Ranks {
+        let address = &visit.values.address;
         let frees_space = self.has_deletions
-            && turn.call.handle == HandleUse::Closes
-            && turn.call.object.kind != Kind::Attribute
-            && self.file(address).is_freed_on_close(&address.path, turn.ranks);
+            && visit.call.handle == HandleUse::Closes
+            && visit.call.object.kind != Kind::Attribute
+            && self.file(address).is_freed_on_close(&address.path, visit.ranks);
         let (Self { files, collectives, .. }, mut partners) = (self, Ranks::default());
         for (holders, open) in
-            files.get(&turn.values.address.file).into_iter().flat_map(|file| &file.opens)
+            files.get(&visit.values.address.file).into_iter().flat_map(|file| &file.opens)
         {
-            let is_collective = match turn.call.collective {
+            let is_collective = match visit.call.collective {
                 Collective::Always => true,
                 Collective::Never => frees_space,
                 Collective::WithMetadataReads => {
@@ -295,109 +295,109 @@ impl<'a> Model<'a> {
                 }
             };
             if is_collective && open.driver.uses_mpi() {
-                let words = || turn.describe();
+                let words = || visit.describe();
                 partners.add(&collectives.note(
                     &open.communicator,
-                    &turn.ranks.among(holders),
-                    turn.action,
-                    (&turn.values.address.file, &words),
+                    &visit.ranks.among(holders),
+                    visit.action,
+                    (&visit.values.address.file, &words),
                 ));
             }
         }
         partners
     }
 
-    fn create(&mut self, turn: &Turn) -> Checked {
+    fn create(&mut self, visit: &Visit) -> Checked {
         if self.has_deletions {
-            let Values { address, owner, .. } = turn.values;
+            let Values { address, owner, .. } = visit.values;
             match owner {
                 Some(owner) => self.file(address).attach(&owner.path, &address.path)?,
                 // The root group is never deleted.
-                None if turn.call.object.kind == Kind::Attribute => {}
+                None if visit.call.object.kind == Kind::Attribute => {}
                 None => self.file(address).link(&address.path)?,
             }
         }
         let (kind, path, audit) =
-            (turn.call.object.kind, &turn.values.address.path, self.audit(turn)?);
-        let file = self.file(&turn.values.address);
+            (visit.call.object.kind, &visit.values.address.path, self.audit(visit)?);
+        let file = self.file(&visit.values.address);
         if kind != Kind::Attribute {
-            file.make_way(path)?;
+            file.create_parents(path)?;
         }
         let entry = file.entry(path, kind)?;
         let again =
-            if entry.is_implied { turn.ranks.clone() } else { turn.ranks.among(&entry.creators) };
+            if entry.is_implied { visit.ranks.clone() } else { visit.ranks.among(&entry.creators) };
         if !again.is_empty() {
             let problem =
                 Problem::new(format!("the {kind} `{path}` would be created twice on {again}"));
             return Err(problem.help("in a loop, put its variable in the name, as in `d{i}`"));
         }
         let is_new_dataset = kind == Kind::Dataset && !entry.exists();
-        entry.creators.add(turn.ranks);
+        entry.creators.add(visit.ranks);
         entry.audit = entry.audit.or(audit);
-        if let Detail::New { form, .. } = &turn.values.detail {
-            entry.reshape(turn.ranks, form.clone());
+        if let Detail::New { form, .. } = &visit.values.detail {
+            entry.reshape(visit.ranks, form.clone());
         }
         self.dry_run.datasets =
             self.dry_run.datasets.saturating_add(u64::from(is_new_dataset) * self.weight);
         Ok(())
     }
 
-    fn open(&mut self, turn: &Turn) -> Checked {
-        self.hold(turn)?;
-        let (kind, address) = (turn.call.object.kind, &turn.values.address);
+    fn open(&mut self, visit: &Visit) -> Checked {
+        self.hold(visit)?;
+        let (kind, address) = (visit.call.object.kind, &visit.values.address);
         let entry =
-            self.file(address).set_holders(&address.path, kind, |all| all.add(turn.ranks))?;
-        entry.catch_up(turn.ranks);
+            self.file(address).set_holders(&address.path, kind, |all| all.add(visit.ranks))?;
+        entry.catch_up(visit.ranks);
         // An attribute is opened through its owner, which needs no link.
         if entry.is_deleted && kind != Kind::Attribute {
-            self.warn_of_deleted(turn);
+            self.warn_of_deleted(visit);
         } else if !entry.exists() {
-            self.warnings.add_absence(turn);
+            self.warnings.add_absence(visit);
         }
         Ok(())
     }
 
-    fn delete_link(&mut self, turn: &Turn, partners: &Ranks) -> Checked {
-        let address @ Address { file, path } = &turn.values.address;
-        match self.file(address).unlink(path, turn.ranks, partners)? {
+    fn delete_link(&mut self, visit: &Visit, partners: &Ranks) -> Checked {
+        let address @ Address { file, path } = &visit.values.address;
+        match self.file(address).unlink(path, visit.ranks, partners)? {
             Some(gone) => {
                 for path in gone {
                     self.audits.exempt(&Address { file: file.clone(), path });
                 }
             }
-            None if self.file(address).is_deleted(path) => self.warn_of_deleted(turn),
-            None => self.warnings.add(turn.action, "H5Ldelete will fail", || {
+            None if self.file(address).is_deleted(path) => self.warn_of_deleted(visit),
+            None => self.warnings.add(visit.action, "H5Ldelete will fail", || {
                 format!("no earlier step creates a group or a dataset `{path}`")
             }),
         }
         Ok(())
     }
 
-    fn warn_of_deleted(&mut self, turn: &Turn) {
+    fn warn_of_deleted(&mut self, visit: &Visit) {
         self.warnings.add(
-            turn.action,
+            visit.action,
             "the call will fail, unless it is created again first",
-            || format!("an earlier step deletes `{}`", turn.values.address.path),
+            || format!("an earlier step deletes `{}`", visit.values.address.path),
         );
     }
 
-    fn close(&mut self, turn: &Turn) -> Checked {
-        let (kind, address) = (turn.call.object.kind, &turn.values.address);
-        self.holding.entry(kind).and_modify(|holding| *holding = holding.without(turn.ranks));
+    fn close(&mut self, visit: &Visit) -> Checked {
+        let (kind, address) = (visit.call.object.kind, &visit.values.address);
+        self.holding.entry(kind).and_modify(|holding| *holding = holding.without(visit.ranks));
         let file = self.file(address);
         if kind != Kind::File {
             return file
-                .set_holders(&address.path, kind, |all| *all = all.without(turn.ranks))
+                .set_holders(&address.path, kind, |all| *all = all.without(visit.ranks))
                 .map(drop);
         }
-        file.opens.iter_mut().for_each(|(ranks, _)| *ranks = ranks.without(turn.ranks));
+        file.opens.iter_mut().for_each(|(ranks, _)| *ranks = ranks.without(visit.ranks));
         file.opens.retain(|(ranks, _)| !ranks.is_empty());
-        self.warnings.check_close(turn, &self.files[&address.file]);
+        self.warnings.check_close(visit, &self.files[&address.file]);
         Ok(())
     }
 }
 
-impl Turn<'_, '_> {
+impl Visit<'_, '_> {
     /// The action in a few words, with all that the ranks must agree on if it is collective.
     fn describe(&self) -> String {
         let Values { address, detail, .. } = self.values;
@@ -422,7 +422,7 @@ impl Turn<'_, '_> {
             Action::Write { .. } => format!("write {kind} {name}"),
             Action::Read { .. } => format!("read {kind} {name}"),
             Action::DeleteLink(_) => format!("delete link {name}"),
-            Action::Barrier(_) | Action::Mpi(_) => unreachable!("a turn is an HDF5 call's"),
+            Action::Barrier(_) | Action::Mpi(_) => unreachable!("a visit is an HDF5 call's"),
         }
     }
 }

@@ -12,9 +12,9 @@ use crate::scenario::plan::{Action, Datatype, Element, Transfer};
 use crate::scenario::problem::Problem;
 use crate::util::ranks::Ranks;
 
-/// A file that is written in more pieces than this has its reads taken on trust.
+/// The most pieces of a file that are followed. Beyond that, its reads are not checked.
 const MAX_PIECES: usize = 1 << 20;
-/// A buffer of fewer bytes, for one step, isn't worth counting.
+/// The size below which one step's buffer is not counted.
 const NEGLIGIBLE: u64 = 4096;
 
 /// What a rank has to give back before it ends.
@@ -48,8 +48,9 @@ struct Contents {
     pieces: usize,
 }
 
+/// The requests, windows and files of the MPI steps so far.
 #[derive(Default)]
-pub struct Traffic {
+pub struct MpiModel {
     held: BTreeMap<Held, Holding>,
     /// The requests that some rank has yet to wait for.
     pending: BTreeSet<Held>,
@@ -61,7 +62,7 @@ pub struct Traffic {
 }
 
 /// One MPI step, as some ranks of one team take it.
-struct Turn<'t> {
+struct Visit<'t> {
     mpi: &'t Mpi,
     operands: Operands<u64>,
     ranks: Ranks,
@@ -69,8 +70,8 @@ struct Turn<'t> {
     place: Place,
 }
 
-impl Traffic {
-    /// Returns a warning, and what to do about it.
+impl MpiModel {
+    /// Takes an MPI step on `ranks`. Returns any warning, and its help.
     pub fn take(
         &mut self,
         action: &Located<&Action>,
@@ -88,8 +89,8 @@ impl Traffic {
                     "there is no rank {peer} in {on}, whose ranks are 0 to {last}, on {ranks}"
                 )));
             }
-            let turn = Turn { mpi, operands, ranks, team, place: action.place() };
-            warning = self.step(&turn)?.or(warning);
+            let visit = Visit { mpi, operands, ranks, team, place: action.place() };
+            warning = self.step(&visit)?.or(warning);
         }
         if let Some(words) = agreed(mpi, operands) {
             collectives.note(&mpi.on, ranks, action, ("", &|| words.clone()));
@@ -97,14 +98,14 @@ impl Traffic {
         Ok(warning)
     }
 
-    fn step(&mut self, turn: &Turn) -> Checked<Option<(String, &'static str)>> {
-        let (Operands { peer, count, .. }, ranks) = (turn.operands, &turn.ranks);
-        match &turn.mpi.call {
+    fn step(&mut self, visit: &Visit) -> Checked<Option<(String, &'static str)>> {
+        let (Operands { peer, count, .. }, ranks) = (visit.operands, &visit.ranks);
+        match &visit.mpi.call {
             Call::Send { datatype, request, .. } | Call::Receive { datatype, request } => {
                 match request {
                     Some(name) => {
                         self.pending.insert(Held::Requests(name.clone()));
-                        self.hold(Held::Requests(name.clone()), turn, datatype.room(count))
+                        self.hold(Held::Requests(name.clone()), visit, datatype.room(count))
                     }
                     None => self.need(ranks, datatype.room(count)),
                 }
@@ -122,16 +123,16 @@ impl Traffic {
                 self.pending.clone().iter().for_each(|held| self.release(held, ranks));
             }
             Call::Exchange { kind, datatype, in_place } => {
-                let root = peer.and_then(|root| turn.team.iter().nth(root as usize));
+                let root = peer.and_then(|root| visit.team.iter().nth(root as usize));
                 let root = ranks.among(&root.map(Ranks::from).unwrap_or_default());
                 for (ranks, is_root) in [(&ranks.without(&root), false), (&root, true)] {
-                    let (sent, received) = kind.blocks(turn.team.len(), is_root, *in_place);
+                    let (sent, received) = kind.blocks(visit.team.len(), is_root, *in_place);
                     self.need(ranks, datatype.room(count).saturating_mul(sent + received));
                 }
             }
             Call::Reduce { element, .. } => self.need(ranks, 2 * count * element.size() as u64),
-            Call::Window(window, call) => return self.on_window(turn, window, *call),
-            Call::File(file, call) => self.on_file(turn, &file.name, call)?,
+            Call::Window(window, call) => return self.on_window(visit, window, *call),
+            Call::File(file, call) => self.on_file(visit, &file.name, call)?,
             Call::AbortJob(_) | Call::Abort => self.is_aborted = true,
         }
         Ok(None)
@@ -139,19 +140,19 @@ impl Traffic {
 
     fn on_window(
         &mut self,
-        turn: &Turn,
+        visit: &Visit,
         window: &Window,
         call: WindowCall,
     ) -> Checked<Option<(String, &'static str)>> {
-        let (held, ranks, name) = (Held::Window(window.name.clone()), &turn.ranks, &window.name);
-        self.check_open(&held, turn, call != WindowCall::Allocate)?;
+        let (held, ranks, name) = (Held::Window(window.name.clone()), &visit.ranks, &window.name);
+        self.check_open(&held, visit, call != WindowCall::Allocate)?;
         let epoch = self.epochs.entry(name.clone()).or_default();
         let mut unfenced = Ranks::default();
         match call {
             WindowCall::Allocate => {
                 // Its own, the values that it gives, a copy; and for all members' a model and a ledger.
-                let copies = 3 + if window.verify { 4 * turn.team.len() } else { 0 };
-                self.hold(held, turn, window.count * 8 * copies);
+                let copies = 3 + if window.verify { 4 * visit.team.len() } else { 0 };
+                self.hold(held, visit, window.count * 8 * copies);
             }
             WindowCall::Fence => {
                 epoch.fenced.add(ranks);
@@ -164,7 +165,7 @@ impl Traffic {
                 self.release(&held, ranks);
             }
             WindowCall::Put | WindowCall::Get | WindowCall::Accumulate => {
-                let (end, size) = (turn.operands.at + turn.operands.count, window.count);
+                let (end, size) = (visit.operands.at + visit.operands.count, window.count);
                 if end > size {
                     return Err(Problem::new(format!(
                         "this reaches {end} elements into the window `{name}`, which has {size}, on {ranks}"
@@ -180,18 +181,18 @@ impl Traffic {
             .then(|| (message(), "a put, a get or an accumulate goes between two fences")))
     }
 
-    fn on_file(&mut self, turn: &Turn, name: &str, call: &FileCall) -> Checked {
-        let (held, Operands { count, at, .. }) = (Held::File(name.into()), turn.operands);
-        self.check_open(&held, turn, !matches!(call, FileCall::Open { .. }))?;
+    fn on_file(&mut self, visit: &Visit, name: &str, call: &FileCall) -> Checked {
+        let (held, Operands { count, at, .. }) = (Held::File(name.into()), visit.operands);
+        self.check_open(&held, visit, !matches!(call, FileCall::Open { .. }))?;
         match call {
-            FileCall::Open { .. } => self.hold(held, turn, 0),
-            FileCall::Close => self.release(&held, &turn.ranks),
+            FileCall::Open { .. } => self.hold(held, visit, 0),
+            FileCall::Close => self.release(&held, &visit.ranks),
             FileCall::SetView(_)
             | FileCall::Write { .. }
             | FileCall::Read { .. }
             | FileCall::Sync => {}
         }
-        for rank in turn.ranks.iter() {
+        for rank in visit.ranks.iter() {
             let contents = self.files.entry(name.into()).or_default();
             let bytes = (0, Datatype::plain(Element::U8));
             let (start, view) = contents.views.get(&rank).cloned().unwrap_or(bytes);
@@ -218,11 +219,11 @@ impl Traffic {
         Ok(())
     }
 
-    fn check_open(&self, held: &Held, turn: &Turn, must_be: bool) -> Checked {
+    fn check_open(&self, held: &Held, visit: &Visit, must_be: bool) -> Checked {
         let holders = self.held.get(held).map(|holding| holding.ranks.clone()).unwrap_or_default();
         let (wrong, how) = match must_be {
-            true => (turn.ranks.without(&holders), "not"),
-            false => (turn.ranks.among(&holders), "already"),
+            true => (visit.ranks.without(&holders), "not"),
+            false => (visit.ranks.among(&holders), "already"),
         };
         if wrong.is_empty() {
             Ok(())
@@ -231,12 +232,12 @@ impl Traffic {
         }
     }
 
-    fn hold(&mut self, held: Held, turn: &Turn, bytes: u64) {
-        let new = Holding { ranks: Ranks::default(), place: turn.place, bytes: BTreeMap::new() };
+    fn hold(&mut self, held: Held, visit: &Visit, bytes: u64) {
+        let new = Holding { ranks: Ranks::default(), place: visit.place, bytes: BTreeMap::new() };
         let holding = self.held.entry(held).or_insert(new);
-        holding.ranks.add(&turn.ranks);
-        holding.place = turn.place;
-        for rank in turn.ranks.iter().filter(|_| bytes > 0) {
+        holding.ranks.add(&visit.ranks);
+        holding.place = visit.place;
+        for rank in visit.ranks.iter().filter(|_| bytes > 0) {
             let (own, (total, peak)) =
                 (holding.bytes.entry(rank).or_default(), self.memory.entry(rank).or_default());
             (*own, *total) = (own.saturating_add(bytes), total.saturating_add(bytes));
@@ -281,7 +282,7 @@ impl Traffic {
     }
 }
 
-/// For a collective call: its words, with all that the ranks must agree on.
+/// The call in words, with all that the ranks must agree on; `None` unless it is collective.
 fn agreed(mpi: &Mpi, Operands { peer, count, .. }: Operands<u64>) -> Option<String> {
     let root = peer.map(|root| format!(", root {root}")).unwrap_or_default();
     let arguments = match &mpi.call {
@@ -307,7 +308,7 @@ fn agreed(mpi: &Mpi, Operands { peer, count, .. }: Operands<u64>) -> Option<Stri
 }
 
 impl Contents {
-    /// Returns false once there are too many pieces to follow.
+    /// Notes a written range. Returns false once there are too many pieces to follow.
     fn write(&mut self, Range { mut start, mut end }: Range<u64>) -> bool {
         while let Some((&from, &to)) =
             self.written.range(..=end).next_back().filter(|(_, to)| **to >= start)

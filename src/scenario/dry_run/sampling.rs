@@ -11,10 +11,11 @@ use crate::scenario::plan::{
     Action, Expr, Facts, Hdf5Call, Kind, Object, Plan, Scope, Step, Steps, Template,
 };
 
-/// Enough for a turn to meet what an earlier one left, and for two loops to differ in their numbers.
+/// How many turns of a sampled loop are taken: enough for a turn to meet what an earlier one left,
+/// and for two loops to differ in their numbers.
 pub const TURNS: i64 = 3;
 
-/// Empty, unless all that have such a variable can be sampled.
+/// The loops to sample. There are none unless every loop with such a variable can be sampled.
 pub fn loops(plan: &Plan) -> Vec<&Step<Action>> {
     let mut search = Search { constants: plan.scope(0), ..Search::default() };
     search.steps(&plan.steps);
@@ -132,7 +133,7 @@ mod tests {
     use super::super::{dry_run, dry_run_by};
     use super::*;
     use crate::scenario::catalogue;
-    use crate::scenario::tests::{load, unsurveyed};
+    use crate::scenario::tests::{load, plan_before_dry_run};
 
     #[test]
     fn a_hundred_million_datasets_are_counted_from_a_few() {
@@ -188,7 +189,7 @@ mod tests {
 
         #[test]
         fn sampling_finds_what_going_through_every_turn_does(blocks in prop::collection::vec(block(), 1..4)) {
-            let Some(plan) = unsurveyed(&format!("steps: [create_file, {}]", blocks.join(", "))) else { return Ok(()) };
+            let Some(plan) = plan_before_dry_run(&format!("steps: [create_file, {}]", blocks.join(", "))) else { return Ok(()) };
             let [sampled, whole] = [dry_run(&plan), dry_run_by(&plan, Vec::new()).map(Option::unwrap)].map(|findings| {
                 let findings = findings.map_err(|problem| problem.to_string())?;
                 Ok::<_, String>((findings.dry_run, findings.audits, crate::util::text::list(findings.warnings)))

@@ -3,20 +3,20 @@
 use super::evaluate::{Detail, check_selection, check_size};
 use super::files::Form;
 use super::lockstep::Checked;
-use super::model::{Model, Turn};
+use super::model::{Model, Visit};
 use crate::scenario::plan::{Kind, Region};
 use crate::scenario::problem::Problem;
 use crate::util::ranks::Ranks;
 use crate::util::text;
 
 impl Model<'_> {
-    pub fn set_extent(&mut self, turn: &Turn) -> Checked {
-        let Detail::Extent(extent) = &turn.values.detail else { unreachable!("it has a shape") };
-        let path = &turn.values.address.path;
-        let file = self.file(&turn.values.address);
+    pub fn set_extent(&mut self, visit: &Visit) -> Checked {
+        let Detail::Extent(extent) = &visit.values.detail else { unreachable!("it has a shape") };
+        let path = &visit.values.address.path;
+        let file = self.file(&visit.values.address);
         let entry = file.entry(path, Kind::Dataset)?;
         let (mut new, mut shrinks) = (None, false);
-        for (ranks, form) in entry.forms(turn.ranks) {
+        for (ranks, form) in entry.forms(visit.ranks) {
             if extent.len() != form.extent.len()
                 || extent.iter().zip(&form.limits).any(|(size, limit)| size > limit)
             {
@@ -27,25 +27,25 @@ impl Model<'_> {
                 ));
                 return Err(problem.help("give the dataset a larger `max_shape`"));
             }
-            check_size(form.element, extent, turn.action)
+            check_size(form.element, extent, visit.action)
                 .map_err(|problem| problem.given(format!("on {ranks}")))?;
             shrinks |= extent.iter().zip(&form.extent).any(|(new, old)| new < old);
             new = Some(Form { extent: extent.clone(), ..form.clone() });
         }
-        new.into_iter().for_each(|form| entry.reshape(turn.ranks, form));
+        new.into_iter().for_each(|form| entry.reshape(visit.ranks, form));
         if shrinks {
             file.shrink(path, extent);
         }
         Ok(())
     }
 
-    pub fn transfer(&mut self, turn: &Turn) -> Checked {
-        let io = turn.call.io.expect("it writes or reads");
-        let (path, audit, world) = (&turn.values.address.path, self.audit(turn)?, self.ranks);
-        let entry = self.file(&turn.values.address).entry(path, turn.call.object.kind)?;
+    pub fn transfer(&mut self, visit: &Visit) -> Checked {
+        let io = visit.call.io.expect("it writes or reads");
+        let (path, audit, world) = (&visit.values.address.path, self.audit(visit)?, self.ranks);
+        let entry = self.file(&visit.values.address).entry(path, visit.call.object.kind)?;
         let mut is_filtered = false;
-        for (ranks, form) in entry.forms(turn.ranks) {
-            check_selection(turn.values, io.data, form)
+        for (ranks, form) in entry.forms(visit.ranks) {
+            check_selection(visit.values, io.data, form)
                 .map_err(|problem| problem.given(format!("on {ranks}")))?;
             is_filtered |= form.is_filtered;
         }
@@ -59,7 +59,7 @@ impl Model<'_> {
                 let problem = Problem::new(format!(
                     "this reads from `{path}` what no earlier step writes, on {ranks}"
                 ));
-                return Err(match turn.call.object.kind {
+                return Err(match visit.call.object.kind {
                     Kind::Dataset => {
                         problem.help("to read it without checking its values, add `verify: false`")
                     }
@@ -68,16 +68,16 @@ impl Model<'_> {
             }
             Ok(())
         };
-        match &turn.values.detail {
+        match &visit.values.detail {
             Detail::Blocks(shape) => {
-                for run in turn.ranks.ranges() {
+                for run in visit.ranks.ranges() {
                     largest = Region::blocks(shape, world - 1..world, world).elements();
                     take(Region::blocks(shape, run.clone(), world), &run.clone().into(), 1)?;
                 }
             }
             Detail::Part(region, _) => {
                 largest = region.elements();
-                take(region.clone(), turn.ranks, turn.ranks.len())?;
+                take(region.clone(), visit.ranks, visit.ranks.len())?;
             }
             Detail::None | Detail::New { .. } | Detail::Extent(_) => {}
         }
@@ -86,9 +86,9 @@ impl Model<'_> {
         let memory_need = &mut self.dry_run.memory_need;
         (memory_need.one_rank, memory_need.all_ranks) =
             (memory_need.one_rank.max(bytes(largest)), memory_need.all_ranks.max(self.moving));
-        let mut opens = self.files[&turn.values.address.file].opens.iter();
-        if let Some((_, open)) = opens.find(|(ranks, _)| !turn.ranks.among(ranks).is_empty()) {
-            self.warnings.check_transfer(turn, io, open, is_filtered, world);
+        let mut opens = self.files[&visit.values.address.file].opens.iter();
+        if let Some((_, open)) = opens.find(|(ranks, _)| !visit.ranks.among(ranks).is_empty()) {
+            self.warnings.check_transfer(visit, io, open, is_filtered, world);
         }
         Ok(())
     }

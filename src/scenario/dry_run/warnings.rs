@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::files::File;
-use super::model::Turn;
+use super::model::Visit;
 use crate::scenario::place::Located;
 use crate::scenario::plan::{Action, Communicator, Driver, Element, Io, Kind, Open, Transfer};
 use crate::scenario::problem::Problem;
@@ -26,22 +26,22 @@ impl Warnings {
         self.0.into_values()
     }
 
-    /// Warns that the turn opens something which isn't there.
-    pub fn add_absence(&mut self, turn: &Turn) {
-        let (kind, name) = (turn.call.object.kind, turn.values.address.label());
+    /// Warns that the visit opens something which isn't there.
+    pub fn add_absence(&mut self, visit: &Visit) {
+        let (kind, name) = (visit.call.object.kind, visit.values.address.label());
         let how = if kind == Kind::File { " for this driver" } else { "" };
-        self.add(turn.action, "the call will fail", || {
+        self.add(visit.action, "the call will fail", || {
             format!("no earlier step creates the {kind} `{name}`{how}")
         });
     }
 
-    /// Warns if the turn's ranks, which close `file`, still have something open in it.
-    pub fn check_close(&mut self, turn: &Turn, file: &File) {
+    /// Warns if the visit's ranks, which close `file`, still have something open in it.
+    pub fn check_close(&mut self, visit: &Visit, file: &File) {
         let help = "through MPI-IO, H5Fclose fails then; close the objects first";
         if !self.0.contains_key(help)
-            && let Some((kind, path, ranks)) = file.open_object(turn.ranks)
+            && let Some((kind, path, ranks)) = file.open_object(visit.ranks)
         {
-            self.add(turn.action, help, || {
+            self.add(visit.action, help, || {
                 format!("the {kind} `{path}` is still open on {ranks} when its file is closed")
             });
         }
@@ -50,13 +50,13 @@ impl Warnings {
     /// Warns of a write or a read that HDF5 refuses through the file's driver.
     pub fn check_transfer(
         &mut self,
-        turn: &Turn,
+        visit: &Visit,
         io: Io,
         open: &Open,
         is_filtered: bool,
         world: u32,
     ) {
-        let writes = io.is_write && turn.call.object.kind == Kind::Dataset;
+        let writes = io.is_write && visit.call.object.kind == Kind::Dataset;
         let is_alone = open.communicator == Communicator::Alone || world == 1;
         let (what, help) = match (open.driver, io.transfer) {
             (Driver::Split(_), Transfer::Collective) => (
@@ -76,6 +76,6 @@ impl Warnings {
             ),
             _ => return,
         };
-        self.add(turn.action, help, || format!("HDF5 refuses {what}"));
+        self.add(visit.action, help, || format!("HDF5 refuses {what}"));
     }
 }

@@ -5,7 +5,8 @@ use crate::scenario::plan::{self, HandleUse, Hdf5Call, Kind, Object};
 use crate::scenario::tree::Node;
 
 impl Editable {
-    /// With a barrier between closing a file and opening one. `None` if none is missing.
+    /// The scenario with a barrier between closing a file and opening one. `None` if none is
+    /// missing.
     pub fn with_barriers(&self) -> Option<Self> {
         let (old, all) = (self.root.get("steps")?.items(), steps::all(&self.root));
         let (mut new, mut is_unsettled) = (Vec::new(), false);
@@ -23,7 +24,8 @@ impl Editable {
         is_new.then(|| self.changed(|root| *root.entry("steps") = Node::list(new)).ok())?
     }
 
-    /// With what is still open closed before its file is. `None` unless that mends a mistake.
+    /// The scenario with what is still open closed before its file is. `None` unless that removes a
+    /// warning.
     pub fn with_closes(&self) -> Option<Self> {
         let (mut open, mut insertions) = (Vec::<&Object>::new(), Vec::new());
         let close = |object: &Object| {

@@ -8,11 +8,13 @@ use crate::scenario::plan::{self, Expr, Facts, HandleUse, Kind, Object};
 use crate::scenario::syntax::steps::Role;
 use crate::scenario::tree::Node;
 
-/// From a list of more steps than this, only some runs of them are dropped.
+/// The longest list from which every run of steps may be dropped; from a longer one, only some
+/// runs.
 const SHORT_LIST: usize = 12;
 /// The keys without which a scenario would claim other things of its data, or run otherwise.
 const KEPT: [&str; 5] = ["verify", "ranks", "steps", "repeat", "timeout"];
 
+/// One way to make a scenario smaller.
 pub struct Cut {
     pub words: String,
     /// Whether a smaller cut of the same thing is offered too, which fails if this one does.
@@ -23,11 +25,12 @@ pub struct Cut {
 }
 
 enum How {
-    /// Of each list, this many items from this one on give way to these. The last come first.
+    /// Replacements in lists: the first item's path, how many items go, and the new items. The last
+    /// come first.
     Splice(Vec<(Path, usize, Vec<Node>)>),
     Remove(Path),
     Set(Path, i64),
-    /// A number, wherever it is in a size.
+    /// Replaces the first number by the second, wherever it is in a size.
     Renumber(i64, i64),
 }
 
@@ -38,21 +41,22 @@ impl Cut {
 }
 
 impl Editable {
-    /// Those that take most away come first, and those that may make a race rarer last.
+    /// The cuts to try. The largest come first, and the cuts that may make a race rarer come last.
     pub fn cuts(&self) -> Vec<Cut> {
         let drops = self.objects().into_iter().chain(self.runs());
         drops.chain(self.blocks()).chain(self.settings()).chain(self.numbers()).collect()
     }
 
-    /// `None` if the result is invalid, or has a mistake that this one lacks: it might then fail in the
-    /// same way for another reason. With `keeps_order`, nor may it lose what keeps the ranks in step.
+    /// The scenario with the cut made. `None` if the result is invalid, or has a mistake that this
+    /// one lacks: it might then fail in the same way for another reason. With `keeps_order`, it
+    /// must also keep the steps in which ranks wait for each other.
     pub fn cut(&self, cut: &Cut, keeps_order: bool) -> Option<Self> {
         let make = |root: &mut Node| match &cut.how {
             How::Splice(splices) => splices
                 .iter()
                 .for_each(|(path, old, new)| steps::splice(root, path, *old, new.clone())),
             How::Remove(path) => remove(root, path),
-            How::Set(path, value) => *steps::make_way(root, path) = Node::plain(value),
+            How::Set(path, value) => *steps::node_at(root, path) = Node::plain(value),
             &How::Renumber(old, new) => each_size(root, &mut |n| if n == old { new } else { n }),
         };
         let smaller = self.changed(|root| {
@@ -63,7 +67,8 @@ impl Editable {
             let [own, new] = [self, smaller].map(|editable| &editable.scenario);
             !smaller.errs_beyond(self)
                 && new.plan.leaves_open <= own.plan.leaves_open
-                && (!keeps_order || (smaller.is_as_ordered_as(self) && !smaller.races_beyond(self)))
+                && (!keeps_order
+                    || (smaller.is_as_ordered_as(self) && !smaller.has_races_beyond(self)))
                 && !new.plan.steps.is_empty()
                 && smaller.source.text != self.source.text
         })
@@ -89,11 +94,11 @@ impl Editable {
     /// Drops all that is done to a kind of object, or to one, wherever it stands.
     fn objects(&self) -> Vec<Cut> {
         let actions = plan::actions(&self.scenario.plan.steps);
-        let without = |words: String, is_doomed: &dyn Fn(&Object) -> bool| {
-            let doomed = actions.iter().rev().filter(|action| {
-                action.object().is_some_and(|object| object.lineage().any(is_doomed))
+        let without = |words: String, is_dropped: &dyn Fn(&Object) -> bool| {
+            let dropped = actions.iter().rev().filter(|action| {
+                action.object().is_some_and(|object| object.lineage().any(is_dropped))
             });
-            let paths = doomed.filter_map(|action| self.step_at(action.place()));
+            let paths = dropped.filter_map(|action| self.step_at(action.place()));
             let splices: Vec<_> = paths.map(|path| (path, 1, Vec::new())).collect();
             (!splices.is_empty()).then(|| Cut::new(words, How::Splice(splices)))
         };
@@ -207,7 +212,7 @@ fn tidy(root: &mut Node) {
     let is_empty =
         |node: &Node| node.text().is_none() && node.items().len() + node.entries().len() == 0;
     for path in steps::all(root).iter().rev() {
-        let step = steps::make_way(root, path);
+        let step = steps::node_at(root, path);
         if step.get("else").is_some_and(is_empty) {
             step.remove("else");
         }
@@ -230,7 +235,7 @@ fn tidy(root: &mut Node) {
 
 fn remove(root: &mut Node, path: &[String]) {
     if let Some((key, parent)) = path.split_last() {
-        steps::make_way(root, parent).remove(key);
+        steps::node_at(root, parent).remove(key);
     }
 }
 

@@ -26,6 +26,7 @@ pub use repairs::Repair;
 use steps::Path;
 use work::Work;
 
+/// A scenario together with its YAML tree, from which changed copies are made.
 #[derive(Clone)]
 pub struct Editable {
     pub source: Source,
@@ -47,7 +48,7 @@ impl Edit {
 }
 
 /// An HDF5 step, with the place of its settings in the scenario.
-pub struct Entry<'a> {
+pub struct Hdf5Step<'a> {
     pub call: Hdf5Call<'a>,
     /// The dotted path of its settings.
     pub path: String,
@@ -58,7 +59,8 @@ pub struct Entry<'a> {
 }
 
 impl Editable {
-    /// The overrides become part of its text. What describes the original's failure is left out.
+    /// Loads a scenario for editing. The overrides become part of its text, and what describes the
+    /// original's failure is left out.
     pub fn open(source: &Source, overrides: &Overrides) -> Result<Self, Invalid> {
         let mut root = parse(source, overrides)?;
         for key in ["name", "description", "source", "tags", "expect"] {
@@ -87,12 +89,12 @@ impl Editable {
     pub fn edited(&self, edits: &[Edit]) -> Result<Self, Invalid> {
         self.changed(|root| {
             for Edit { path, value } in edits {
-                *steps::make_way(root, path.split('.')) = Node::plain(value);
+                *steps::node_at(root, path.split('.')) = Node::plain(value);
             }
         })
     }
 
-    /// With more faults, as `--fault` takes them.
+    /// The scenario with more faults, as `--fault` takes them.
     pub fn with_faults(&self, faults: &[impl ToString]) -> Result<Self, Invalid> {
         self.changed(|root| {
             let own = root.remove("faults").map_or(Vec::new(), |own| match own.value {
@@ -108,14 +110,14 @@ impl Editable {
         })
     }
 
-    /// As a scenario in its own right: with these keys at its head, and these `--set`s made.
+    /// The scenario with these keys at its head, and these `--set`s made.
     pub fn titled(&self, head: &[Edit], set: &[String]) -> Result<Self, Invalid> {
         let mut root = parse(&self.source, &Overrides { ranks: None, set: set.into() })?;
         head.iter().rev().for_each(|edit| root.put_first(&edit.path, Node::plain(&edit.value)));
         Self::print(&self.source.name, &root)
     }
 
-    /// With the name, the description and the source of that scenario.
+    /// The scenario with the name, the description and the source of `other`.
     pub fn titled_as(&self, other: &Scenario) -> Result<Self, Invalid> {
         let head = [
             ("name", Some(&other.name)),
@@ -145,12 +147,12 @@ impl Editable {
         values
     }
 
-    fn races_beyond(&self, other: &Self) -> bool {
+    fn has_races_beyond(&self, other: &Self) -> bool {
         Races::of(&self.scenario.plan).is_beyond(Races::of(&other.scenario.plan))
     }
 
     /// The actions on files and on what is in them, in the order of writing.
-    pub fn entries<'a>(&'a self) -> Vec<Entry<'a>> {
+    pub fn hdf5_steps<'a>(&'a self) -> Vec<Hdf5Step<'a>> {
         let all = &self.scenario.plan.steps;
         let (unconditional, mut opens) = (unconditional(all), Vec::new());
         let entry = |action: Located<&'a Action>| {
@@ -159,7 +161,7 @@ impl Editable {
             opens.extend(call.opening.map(|opening| (file.clone(), opening.open)));
             let open = opens.iter().rfind(|(name, _)| *name == file)?.1;
             let path = self.settings_of(&call, place)?;
-            Some(Entry { call, path, open, is_conditional: !unconditional.contains(&place) })
+            Some(Hdf5Step { call, path, open, is_conditional: !unconditional.contains(&place) })
         };
         plan::actions(all).into_iter().filter_map(entry).collect()
     }

@@ -6,7 +6,7 @@ use serde_saphyr::{FlowMap, FlowSeq};
 use super::steps::{self, BLOCKS};
 use crate::scenario::tree::{Node, Value};
 
-/// A mapping goes on one line if its keys and values have no more characters than this.
+/// The most characters in the keys and values of a mapping that goes on one line.
 const LINE: usize = 72;
 
 pub fn yaml(root: &Node) -> String {
@@ -15,7 +15,7 @@ pub fn yaml(root: &Node) -> String {
         yaml_12: true,
         no_lang_directive: true,
     };
-    serde_saphyr::to_string_with_options(&Shown(root, Form::Lines), options)
+    serde_saphyr::to_string_with_options(&Shown(root, Style::Lines), options)
         .expect("a tree has only text for keys")
 }
 
@@ -30,7 +30,7 @@ pub fn brief(step: &Node) -> String {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Form {
+enum Style {
     /// On one line, if it fits.
     Brief,
     /// Within something that is on one line.
@@ -40,28 +40,28 @@ enum Form {
     Steps,
 }
 
-struct Shown<'a>(&'a Node, Form);
+struct Shown<'a>(&'a Node, Style);
 
-/// The same, whatever is made of its brackets.
-struct Bare<'a>(&'a Node, Form);
+/// A node and its style, without the choice of brackets.
+struct Bare<'a>(&'a Node, Style);
 
 impl Serialize for Shown<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let &Self(node, form) = self;
+        let &Self(node, style) = self;
         match node.value {
-            _ if form != Form::Brief || length(node) > LINE => {
-                Bare(node, form).serialize(serializer)
+            _ if style != Style::Brief || length(node) > LINE => {
+                Bare(node, style).serialize(serializer)
             }
-            Value::List(_) => FlowSeq(Bare(node, Form::Inline)).serialize(serializer),
-            Value::Map(_) => FlowMap(Bare(node, Form::Inline)).serialize(serializer),
-            _ => Bare(node, form).serialize(serializer),
+            Value::List(_) => FlowSeq(Bare(node, Style::Inline)).serialize(serializer),
+            Value::Map(_) => FlowMap(Bare(node, Style::Inline)).serialize(serializer),
+            _ => Bare(node, style).serialize(serializer),
         }
     }
 }
 
 impl Serialize for Bare<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let &Self(node, form) = self;
+        let &Self(node, style) = self;
         match &node.value {
             Value::Nothing => serializer.serialize_unit(),
             Value::Word(word) => match (word.parse::<i64>(), word.parse::<bool>()) {
@@ -70,21 +70,21 @@ impl Serialize for Bare<'_> {
                 _ => word.serialize(serializer),
             },
             Value::List(items) => {
-                let form = match form {
-                    Form::Inline => Form::Inline,
-                    Form::Steps => Form::Lines,
-                    Form::Brief | Form::Lines => Form::Brief,
+                let style = match style {
+                    Style::Inline => Style::Inline,
+                    Style::Steps => Style::Lines,
+                    Style::Brief | Style::Lines => Style::Brief,
                 };
-                serializer.collect_seq(items.iter().map(|item| Shown(item, form)))
+                serializer.collect_seq(items.iter().map(|item| Shown(item, style)))
             }
             Value::Map(entries) => serializer.collect_map(entries.iter().map(|entry| {
-                let form = match entry.key.as_str() {
-                    _ if form != Form::Lines => form,
-                    "datasets" | "allocate" | "fill" => Form::Lines,
-                    key if key == "steps" || BLOCKS.contains(&key) => Form::Steps,
-                    _ => Form::Brief,
+                let style = match entry.key.as_str() {
+                    _ if style != Style::Lines => style,
+                    "datasets" | "allocate" | "fill" => Style::Lines,
+                    key if key == "steps" || BLOCKS.contains(&key) => Style::Steps,
+                    _ => Style::Brief,
                 };
-                (&entry.key, Shown(&entry.node, form))
+                (&entry.key, Shown(&entry.node, style))
             })),
         }
     }

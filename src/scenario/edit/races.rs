@@ -1,5 +1,5 @@
-//! The races between ranks that a plan has on paper. No repair and no cut may add one: it would pass by
-//! luck, or fail for a reason of its own.
+//! Finds the races between ranks in a plan, without running it. No repair and no cut may add one:
+//! the result would pass by luck, or fail for a reason of its own.
 
 use foldhash::HashMap;
 
@@ -50,7 +50,7 @@ impl Races {
                 }
                 Ok(())
             });
-            walked.expect("the plan has been surveyed");
+            walked.expect("the plan has passed its dry run");
         }
         races.read = moves.values().any(|[writes, reads]| {
             reads.iter().any(|(reader, read)| {

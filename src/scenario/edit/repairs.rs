@@ -1,7 +1,7 @@
 //! Rewrites steps so that all ranks make the same collective calls.
 //!
-//! Every rewrite that might help is tried on paper, on each step around the first call that the
-//! ranks differ in. One counts if no difference is left, and the work is all still done.
+//! Every rewrite that might help gets a dry run, on each step around the first call that the ranks
+//! differ in. A rewrite counts if no difference is left, and all the work is still done.
 
 use std::collections::HashSet;
 
@@ -18,6 +18,7 @@ const MAX_BREADTH: usize = 6;
 /// The most steps that ranks take in turns.
 const MAX_SPAN: usize = 40;
 
+/// A kind of change to the steps that `fix` can make.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Repair {
     Join,
@@ -30,7 +31,7 @@ pub enum Repair {
     CloseFirst,
 }
 
-/// `old` steps from `path` on give way to `new`.
+/// A replacement of the `old` steps from `path` on by `new`.
 struct Rewrite {
     repair: Repair,
     path: Path,
@@ -39,7 +40,7 @@ struct Rewrite {
 }
 
 impl Editable {
-    /// The ways to mend all differences between the ranks with the fewest rewrites, the likeliest
+    /// The ways to remove all differences between the ranks with the fewest rewrites, the likeliest
     /// first. It gives up when `should_stop`.
     pub fn repairs(&self, should_stop: &dyn Fn() -> bool) -> Vec<(Vec<Repair>, Self)> {
         if self.scenario.dry_run.mismatch.is_none() {
@@ -64,7 +65,8 @@ impl Editable {
             }
             let is_whole = |editable: &Self| editable.scenario.dry_run.mismatch.is_none();
             next.retain(|(_, editable)| {
-                !is_whole(editable) || !(editable.errs_beyond(self) || editable.races_beyond(self))
+                !is_whole(editable)
+                    || !(editable.errs_beyond(self) || editable.has_races_beyond(self))
             });
             if next.iter().any(|(_, editable)| is_whole(editable)) {
                 next.retain(|(_, editable)| is_whole(editable));
@@ -150,7 +152,7 @@ fn alternatives(step: &Node) -> Vec<(Repair, Vec<Node>)> {
         }
         Some(verb @ ("open_file" | "create_file")) => {
             let mut alone = step.clone();
-            *steps::make_way(&mut alone, [verb, "communicator"]) = Node::plain("self");
+            *steps::node_at(&mut alone, [verb, "communicator"]) = Node::plain("self");
             found.push((Repair::OpenAlone, vec![alone]));
         }
         _ => {}

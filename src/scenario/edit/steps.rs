@@ -57,7 +57,7 @@ pub fn split(path: &[String]) -> (&[String], usize) {
 /// Puts `new` in place of the `old` items from `path` on.
 pub fn splice(root: &mut Node, path: &[String], old: usize, new: Vec<Node>) {
     let (list, index) = split(path);
-    if let Value::List(items) = &mut make_way(root, list).value {
+    if let Value::List(items) = &mut node_at(root, list).value {
         items.splice(index..index + old, new).for_each(drop);
     }
 }
@@ -65,7 +65,7 @@ pub fn splice(root: &mut Node, path: &[String], old: usize, new: Vec<Node>) {
 /// Spells the actions' names in one way.
 pub fn lower_case(root: &mut Node) {
     for path in all(root) {
-        match &mut make_way(root, &path).value {
+        match &mut node_at(root, &path).value {
             Value::Word(verb) => verb.make_ascii_lowercase(),
             Value::Map(entries) => entries.iter_mut().for_each(|e| e.key.make_ascii_lowercase()),
             _ => {}
@@ -74,7 +74,7 @@ pub fn lower_case(root: &mut Node) {
 }
 
 /// The node at `path`, which is made if need be. A step that is written briefly is spelt out.
-pub fn make_way(root: &mut Node, path: impl IntoIterator<Item = impl AsRef<str>>) -> &mut Node {
+pub fn node_at(root: &mut Node, path: impl IntoIterator<Item = impl AsRef<str>>) -> &mut Node {
     let (mut node, mut above) = (root, String::new());
     for key in path {
         let key = key.as_ref();

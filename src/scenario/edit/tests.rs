@@ -35,8 +35,11 @@ fn a_printed_scenario_has_the_same_plan() {
 fn a_setting_can_be_added_to_a_step_in_any_form() {
     let steps = "steps: [Create_File: a.h5, create_dataset: { path: d, type: i8, shape: [2] }, WRITE, &w { write: d }, *w]";
     let before = editable(steps);
-    let edits =
-        before.entries().into_iter().skip(2).map(|e| Edit::new(e.path + ".transfer", "collective"));
+    let edits = before
+        .hdf5_steps()
+        .into_iter()
+        .skip(2)
+        .map(|e| Edit::new(e.path + ".transfer", "collective"));
     let after = before.edited(&edits.collect::<Vec<_>>()).unwrap().scenario.plan.to_string();
     assert_eq!(after.matches("of dataset d, collective").count(), 3, "{after}");
 }

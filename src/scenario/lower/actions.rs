@@ -236,7 +236,7 @@ impl Lowering<'_> {
 
     /// An object from a step above, to be named again here.
     fn recall(&self, last: &Object) -> Result<Object, Problem> {
-        match self.stranger(last.path().exprs().chain(last.file().name.exprs())) {
+        match self.first_unknown_name(last.path().exprs().chain(last.file().name.exprs())) {
             None => Ok(last.clone()),
             Some(name) => {
                 let problem =
@@ -276,7 +276,9 @@ impl Lowering<'_> {
             None => self.last(kind)?,
         };
         let own_file = self.context.file_of(&member).filter(|own| {
-            need == Need::Open && file.is_none() && self.stranger(own.name.exprs()).is_none()
+            need == Need::Open
+                && file.is_none()
+                && self.first_unknown_name(own.name.exprs()).is_none()
         });
         let file = match own_file {
             Some(own) => own.clone(),
@@ -325,7 +327,7 @@ impl Lowering<'_> {
 
     /// A shape from a step above, to be evaluated here.
     fn inherit(&self, shape: Vec<Number>) -> Result<Vec<Number>, Problem> {
-        let Some(name) = self.stranger(shape.iter().map(|size| &size.value)) else {
+        let Some(name) = self.first_unknown_name(shape.iter().map(|size| &size.value)) else {
             return Ok(shape);
         };
         let shape = text::list(&shape);

@@ -1,7 +1,7 @@
 //! What the steps above have made and used, in the order of writing. Later steps take their defaults
 //! from it, so a default means the same on every rank and in exported C.
 
-use super::index::{Entry, Index};
+use super::index::{Index, Lookup};
 use crate::scenario::plan::{
     Access, Audit, Communicator, Element, HandleUse, Hdf5Call, Io, Kind, Member, Number, Object,
 };
@@ -33,8 +33,8 @@ pub struct Form {
 }
 
 impl Context {
-    fn entry<'a>(&self, object: &'a Object, name: &'a Template) -> Entry<'a> {
-        Entry {
+    fn lookup<'a>(&self, object: &'a Object, name: &'a Template) -> Lookup<'a> {
+        Lookup {
             kind: object.kind,
             file: &object.file().name,
             name,
@@ -44,7 +44,7 @@ impl Context {
 
     /// The last of `known` that is written most like `wanted`, and could be the same object.
     fn closest<'a, T>(&self, known: &'a Index<T>, wanted: &Object) -> Option<&'a T> {
-        known.closest(&self.entry(wanted, &wanted.label()))
+        known.closest(&self.lookup(wanted, &wanted.label()))
     }
 
     pub fn last(&self, kind: Kind) -> Option<&Object> {
@@ -76,9 +76,9 @@ impl Context {
             HandleUse::Closes | HandleUse::None => return,
         };
         let label = object.label();
-        let entry = self.entry(object, &label);
+        let lookup = self.lookup(object, &label);
         if let Some(opening) = call.opening {
-            self.files.add(&entry, File { open: opening.open.clone(), verify: opening.verify });
+            self.files.add(&lookup, File { open: opening.open.clone(), verify: opening.verify });
             for first in &mut self.file_locking[usize::from(self.is_ruled_out)..] {
                 *first = first.or(opening.open.access.file_locking);
             }
@@ -86,12 +86,12 @@ impl Context {
         if let Some(shape) = call.shape
             && let Some(element) = call.element.or_else(|| Some(self.form(object)?.element))
         {
-            self.forms.add(&entry, Form { element, shape: shape.value.clone() });
+            self.forms.add(&lookup, Form { element, shape: shape.value.clone() });
         }
         if object.kind == Kind::Attribute {
-            self.attributes.add(&self.entry(object, &object.name), object.clone());
+            self.attributes.add(&self.lookup(object, &object.name), object.clone());
         }
-        self.used.add(&entry, object.clone());
+        self.used.add(&lookup, object.clone());
     }
 
     /// What must be found at the end of the call that the plan's action number `action` makes.

@@ -12,7 +12,7 @@ enum Key {
     Any,
     /// The one that is written like this.
     Text(CompactString),
-    /// Those with this outline; and of those, the ones that have an expression.
+    /// The names with this outline; `Computed` is only those that have an expression.
     Outline(CompactString),
     Computed(CompactString),
 }
@@ -34,7 +34,7 @@ fn alike(name: &Template) -> [Key; 2] {
 }
 
 /// What an item is noted under, or looked up by.
-pub struct Entry<'a> {
+pub struct Lookup<'a> {
     pub kind: Kind,
     pub file: &'a Template,
     pub name: &'a Template,
@@ -55,12 +55,12 @@ impl<T> Default for Index<T> {
 }
 
 impl<T> Index<T> {
-    pub fn add(&mut self, entry: &Entry, item: T) {
-        let (at, files) = (self.items.len(), sets(entry.file).into_iter().chain([Key::Any]));
+    pub fn add(&mut self, lookup: &Lookup, item: T) {
+        let (at, files) = (self.items.len(), sets(lookup.file).into_iter().chain([Key::Any]));
         self.items.push(item);
-        for (file, name) in iproduct!(files, sets(entry.name)).chain([(Key::Any, Key::Any)]) {
-            let last = self.last.entry((entry.kind, file, name)).or_default();
-            *last = (if entry.is_ruled_out { last.0 } else { Some(at) }, at);
+        for (file, name) in iproduct!(files, sets(lookup.name)).chain([(Key::Any, Key::Any)]) {
+            let last = self.last.entry((lookup.kind, file, name)).or_default();
+            *last = (if lookup.is_ruled_out { last.0 } else { Some(at) }, at);
         }
     }
 
@@ -79,8 +79,9 @@ impl<T> Index<T> {
         found.into_iter().max()?.map(|at| &self.items[at])
     }
 
-    /// Of those whose name could be the same: the last with the closest file, and then the closest name.
-    pub fn closest(&self, wanted: &Entry) -> Option<&T> {
+    /// The best item whose name could be the same: the last with the closest file, and then the
+    /// closest name.
+    pub fn closest(&self, wanted: &Lookup) -> Option<&T> {
         let files = alike(wanted.file).into_iter().chain([Key::Any]);
         iproduct!(files, alike(wanted.name))
             .find_map(|(file, name)| self.find(&(wanted.kind, file, name), wanted.is_ruled_out))
@@ -117,11 +118,11 @@ mod tests {
                 let visible = (0..now).filter(|&at| is_ruled_out || !steps[at].2);
                 let named = visible.clone().filter(|&at| likeness(&steps[at].1, name) > 0);
                 let rating = |&at: &usize| (likeness(&steps[at].0, file), likeness(&steps[at].1, name));
-                let entry = Entry { kind, file, name, is_ruled_out };
+                let lookup = Lookup { kind, file, name, is_ruled_out };
                 prop_assert_eq!(index.last(kind, is_ruled_out).copied(), visible.max());
                 prop_assert_eq!(index.last_named(kind, name, is_ruled_out).copied(), named.clone().max());
-                prop_assert_eq!(index.closest(&entry).copied(), named.max_by_key(rating));
-                index.add(&entry, now);
+                prop_assert_eq!(index.closest(&lookup).copied(), named.max_by_key(rating));
+                index.add(&lookup, now);
             }
         }
     }

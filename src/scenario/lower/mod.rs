@@ -16,6 +16,7 @@ use crate::scenario::place::Located;
 use crate::scenario::plan::{Action, Audit, Division, Expr, Number, Scope, Step, Steps, mirror};
 use context::Context;
 
+/// The parts of a plan that come from the steps.
 pub struct Lowered {
     pub communicators: Vec<(String, Division)>,
     pub steps: Steps<Action>,
@@ -140,12 +141,12 @@ impl<'a> Lowering<'a> {
     }
 
     /// The first name in `exprs` that has no value here.
-    fn stranger<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Option<&'e str> {
+    fn first_unknown_name<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Option<&'e str> {
         exprs.into_iter().find_map(|expr| expr.find_name(&|name| !self.names.contains(name)))
     }
 
     fn check_names<'e, T>(&mut self, at: &Located<T>, exprs: impl IntoIterator<Item = &'e Expr>) {
-        if let (None, Some(name)) = (&self.unknown_name, self.stranger(exprs)) {
+        if let (None, Some(name)) = (&self.unknown_name, self.first_unknown_name(exprs)) {
             let names = self.names.iter().copied();
             self.unknown_name = Some(Problem::unknown("name", name, names).at(at.place()));
         }

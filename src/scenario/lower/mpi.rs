@@ -13,7 +13,7 @@ use crate::scenario::values;
 const ANY: &str = "any";
 const DEFAULT_WINDOW: &str = "win";
 const DEFAULT_FILE: &str = "data.bin";
-/// Those whose sums are exact, and that every MPI reduces.
+/// The types of reductions and windows: their sums are exact, and every MPI reduces them.
 const TERMS: [Element; 3] = [Element::I32, Element::I64, Element::F64];
 
 /// What MPI steps can name. Windows and files are in the order of the steps that make them.
@@ -141,7 +141,7 @@ fn collective_operands(
     Ok(Operands { peer, count: or(&step.count, 1, place), ..no_operands(place) })
 }
 
-type Lowered = Result<Action, Problem>;
+type MpiAction = Result<Action, Problem>;
 
 impl Lowering<'_> {
     pub(super) fn mpi_action(
@@ -154,7 +154,7 @@ impl Lowering<'_> {
         Action::Mpi(Mpi { call, on, operands }.into())
     }
 
-    pub(super) fn send(&mut self, step: &syntax::Send, blocks: bool, place: Place) -> Lowered {
+    pub(super) fn send(&mut self, step: &syntax::Send, blocks: bool, place: Place) -> MpiAction {
         let call = Call::Send {
             datatype: self.mpi.datatype(step.datatype.as_ref())?,
             synchronous: step.synchronous.unwrap_or(false),
@@ -174,7 +174,7 @@ impl Lowering<'_> {
         step: &syntax::Receive,
         blocks: bool,
         place: Place,
-    ) -> Lowered {
+    ) -> MpiAction {
         let call = Call::Receive {
             datatype: self.mpi.datatype(step.datatype.as_ref())?,
             request: request(&step.request, blocks)?,
@@ -199,7 +199,7 @@ impl Lowering<'_> {
         step: &syntax::Collective,
         kind: Exchange,
         place: Place,
-    ) -> Lowered {
+    ) -> MpiAction {
         let has_root = match kind {
             Exchange::Bcast | Exchange::Gather | Exchange::Scatter => true,
             Exchange::Allgather | Exchange::Alltoall => false,
@@ -222,7 +222,7 @@ impl Lowering<'_> {
         step: &syntax::Collective,
         has_root: bool,
         place: Place,
-    ) -> Lowered {
+    ) -> MpiAction {
         let operands = collective_operands(step, has_root, place)?;
         let call = Call::Reduce {
             element: term(step.datatype.as_ref())?,
@@ -236,7 +236,7 @@ impl Lowering<'_> {
         &mut self,
         step: &syntax::AllocateWindow,
         place: Place,
-    ) -> Lowered {
+    ) -> MpiAction {
         step.name.iter().try_for_each(|name| values::name(name, "a window", &[]))?;
         let window = Window {
             name: step.name.as_ref().map_or(DEFAULT_WINDOW, |name| name).into(),
@@ -254,7 +254,7 @@ impl Lowering<'_> {
         step: &syntax::OneSided,
         call: WindowCall,
         place: Place,
-    ) -> Lowered {
+    ) -> MpiAction {
         let operands = Operands {
             peer: Some(step.target.clone()),
             tag: None,
@@ -264,7 +264,7 @@ impl Lowering<'_> {
         self.on_window(&step.window, call, operands)
     }
 
-    pub(super) fn open_raw(&mut self, step: &syntax::OpenRaw, place: Place) -> Lowered {
+    pub(super) fn open_raw(&mut self, step: &syntax::OpenRaw, place: Place) -> MpiAction {
         let name = step.name.as_ref().map_or(Ok(DEFAULT_FILE.into()), values::raw_file_name)?;
         let file = RawFile { name, full: step.full.unwrap_or(false) };
         let new = (file, self.communicator(&step.communicator)?);
@@ -273,7 +273,7 @@ impl Lowering<'_> {
         self.on_file(&None, FileCall::Open { hints }, no_operands(place))
     }
 
-    pub(super) fn set_view(&mut self, step: &syntax::SetView, place: Place) -> Lowered {
+    pub(super) fn set_view(&mut self, step: &syntax::SetView, place: Place) -> MpiAction {
         let call = FileCall::SetView(self.mpi.datatype(Some(&step.datatype))?);
         let operands = Operands { at: or(&step.displacement, 0, place), ..no_operands(place) };
         self.on_file(&step.file, call, operands)
@@ -284,7 +284,7 @@ impl Lowering<'_> {
         step: &syntax::MoveRaw,
         is_write: bool,
         place: Place,
-    ) -> Lowered {
+    ) -> MpiAction {
         let (transfer, verify) = (step.transfer.unwrap_or_default(), step.verify.unwrap_or(true));
         let call = match is_write {
             true => FileCall::Write { transfer, verify },
@@ -294,7 +294,7 @@ impl Lowering<'_> {
         self.on_file(&step.file, call, Operands { count, at, ..no_operands(place) })
     }
 
-    pub(super) fn abort_job(&mut self, step: &syntax::AbortJob, place: Place) -> Lowered {
+    pub(super) fn abort_job(&mut self, step: &syntax::AbortJob, place: Place) -> MpiAction {
         let code = values::within(1..=255, "the code", &or(&step.code, 1, place), self.constants)?;
         Ok(self.mpi_action(Call::AbortJob(code as u8), Communicator::World, no_operands(place)))
     }
@@ -304,7 +304,7 @@ impl Lowering<'_> {
         name: &Option<Word>,
         call: WindowCall,
         operands: Operands<Number>,
-    ) -> Lowered {
+    ) -> MpiAction {
         let (window, on) =
             recall(&self.mpi.windows, |window| &window.name, name, ("window", "allocate_window"))?;
         Ok(self.mpi_action(Call::Window(window, call), on, operands))
@@ -315,7 +315,7 @@ impl Lowering<'_> {
         name: &Option<Word>,
         call: FileCall,
         operands: Operands<Number>,
-    ) -> Lowered {
+    ) -> MpiAction {
         let (file, on) = recall(&self.mpi.files, |file| &file.name, name, ("file", "mpi_open"))?;
         Ok(self.mpi_action(Call::File(file, call), on, operands))
     }

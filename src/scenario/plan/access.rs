@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::util::text::setting;
 
+/// How a file is opened.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Open {
     pub driver: Driver,
@@ -22,7 +23,7 @@ pub enum Communicator {
     World,
     #[strum(to_string = "MPI_COMM_SELF")]
     Alone,
-    /// One of the plan's.
+    /// One of the plan's named communicators.
     #[strum(to_string = "{0}")]
     Split(String),
 }

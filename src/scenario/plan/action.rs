@@ -20,7 +20,8 @@ use crate::util::text;
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Action {
-    /// Replaces any file of that name. With `verify`, what is then put in it is among the audits.
+    /// Creates a file, in place of any of that name. With `verify`, what is then put in it is
+    /// audited.
     CreateFile {
         file: Object,
         open: Open,
@@ -32,7 +33,7 @@ pub enum Action {
         read_only: bool,
         verify: bool,
     },
-    /// The groups on a path are made as needed, here and for a dataset.
+    /// Creates a group. The groups on its path are made as needed, as they are for a dataset.
     CreateGroup {
         group: Object,
         track_times: Option<bool>,
@@ -43,7 +44,7 @@ pub enum Action {
         shape: Located<Vec<Number>>,
         creation: Creation,
     },
-    /// With no dimensions, it is a scalar.
+    /// Creates an attribute. With no dimensions, it is a scalar.
     CreateAttribute {
         attribute: Object,
         element: Element,
@@ -57,14 +58,14 @@ pub enum Action {
         dataset: Object,
         shape: Located<Vec<Number>>,
     },
-    /// With `verify`, the data is among the plan's audits.
+    /// Writes a dataset or an attribute. With `verify`, the data is audited.
     Write {
         object: Object,
         data: Data,
         transfer: Transfer,
         verify: bool,
     },
-    /// With `verify`, what is read is compared with what was written.
+    /// Reads a dataset or an attribute. With `verify`, the data is compared with what was written.
     Read {
         object: Object,
         data: Data,
@@ -147,7 +148,7 @@ pub struct Io<'a> {
 }
 
 impl<'a> Hdf5Call<'a> {
-    /// A call of which nothing more is to be said.
+    /// A call that creates, opens and moves nothing; other calls start from this.
     fn new(object: &'a Object, handle: HandleUse, collective: Collective) -> Self {
         Self {
             object,

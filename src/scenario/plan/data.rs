@@ -1,7 +1,7 @@
 //! The data that scenarios write. Each element's value follows from its object and position, and is
 //! never 0, the fill value; so lost, stale and misplaced data can all be told from right.
 //!
-//! Exported C has the same formula, in `engine/c/helpers.c.jinja`.
+//! Exported C has the same formula, in `scenario/c/helpers.c.jinja`.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -25,7 +25,7 @@ pub enum Element {
     F64,
     /// A string of this many bytes, with its terminator. It holds its value's digits.
     Text(u16),
-    /// The same, of variable length.
+    /// A string of variable length, which holds its value's digits.
     VariableText,
 }
 
@@ -65,8 +65,8 @@ impl Element {
         Self::PIECE_BYTES / self.size() as u64
     }
 
-    /// Values run from 1 to this. It fits the type exactly, and is prime, so that data that is
-    /// out of place by a power of two never looks right.
+    /// The largest value; values start at 1. It fits the type exactly, and is prime, so that data
+    /// that is out of place by a power of two never looks right.
     pub fn period(self) -> u64 {
         match self {
             Self::I8 | Self::U8 | Self::Text(..Self::DIGITS) => 127,

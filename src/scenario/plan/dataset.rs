@@ -15,13 +15,13 @@ pub struct Data {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Selection {
-    /// Of an object with this shape: this rank's share of the first dimension, all, or nothing.
+    /// This rank's share of the first dimension, of an object with this shape.
     Block(Vec<Number>),
     All(Vec<Number>),
     Nothing {
         dimensions: usize,
     },
-    /// One value for each dimension.
+    /// A hyperslab, with one value for each dimension.
     Slab {
         start: Vec<Number>,
         count: Vec<Number>,
@@ -32,7 +32,7 @@ pub enum Selection {
 /// A dataset's creation properties. `None` leaves HDF5's default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Creation {
-    /// A dimension without a number is unlimited.
+    /// The limit of each dimension; `None` is unlimited.
     pub max_shape: Option<Located<Vec<Option<Number>>>>,
     pub chunk: Option<Located<Vec<Number>>>,
     pub deflate: Option<Number>,

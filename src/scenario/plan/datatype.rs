@@ -1,4 +1,4 @@
-//! MPI datatypes, and the data that MPI steps move. Exported C has the same, in `engine/c/mpi.c.jinja`.
+//! MPI datatypes, and the data that MPI steps move. Exported C has the same, in `scenario/c/mpi.c.jinja`.
 
 use std::fmt;
 use std::ops::Range;
@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Element;
 
-/// An item is `blocks` blocks of `length` elements, `stride` apart; the next starts `extent` elements on.
+/// An MPI datatype. An item is `blocks` blocks of `length` elements, `stride` apart; the next item
+/// starts `extent` elements on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Datatype {
     pub name: String,
@@ -23,7 +24,7 @@ impl Datatype {
     /// prime, so that data that is out of place by a power of two never looks right.
     pub const PERIOD: u64 = 251;
 
-    /// The same for terms.
+    /// The period of the values in reductions and windows.
     pub const TERMS: u64 = 7;
 
     /// The seed of what one member of a communicator sends another.
@@ -50,7 +51,7 @@ impl Datatype {
         items.saturating_mul(self.blocks * self.length * self.element.size() as u64)
     }
 
-    /// The bytes that they take up.
+    /// The bytes that so many items take up, with their gaps.
     pub fn room(&self, items: u64) -> u64 {
         items.saturating_mul(self.extent * self.element.size() as u64)
     }

@@ -39,14 +39,17 @@ pub use region::{Axis, Region, Shape};
 pub use steps::{Step, Steps, actions, mirror};
 pub use template::Template;
 
+/// An expression, with its place in the scenario.
 pub type Number = Located<Expr>;
+/// A name that may have expressions in it, with its place in the scenario.
 pub type Name = Located<Template>;
 
+/// All that an engine needs in order to run a scenario.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub ranks: u32,
     pub params: BTreeMap<String, i64>,
-    /// Each is split from the world, before the first step.
+    /// The named communicators. Each is split from the world, before the first step.
     pub communicators: Vec<(String, Division)>,
     pub on_error: OnError,
     pub steps: Steps<Action>,

@@ -13,10 +13,11 @@ pub const MAX_COUNT: u64 = i32::MAX as u64;
 /// The largest tag that every MPI must allow.
 const MAX_TAG: u64 = 32_767;
 
+/// One MPI call, as a step gives it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mpi {
     pub call: Call,
-    /// For a window or a file, the one that it was made on.
+    /// The communicator; for a window or a file, the one that it was made on.
     pub on: Communicator,
     pub operands: Operands<Number>,
 }
@@ -35,7 +36,7 @@ pub struct Operands<N> {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Call {
-    /// With a request, whose name may be empty, it doesn't block.
+    /// A send. With a request, whose name may be empty, it doesn't block.
     Send {
         datatype: Datatype,
         synchronous: bool,
@@ -45,14 +46,14 @@ pub enum Call {
         datatype: Datatype,
         request: Option<String>,
     },
-    /// For the requests of this name, or else for all.
+    /// Waits for the requests of this name, or else for all.
     Wait(Option<String>),
     Exchange {
         kind: Exchange,
         datatype: Datatype,
         in_place: bool,
     },
-    /// To all, if there is no root.
+    /// A reduction: to all ranks, if there is no root.
     Reduce {
         element: Element,
         op: Reduction,
@@ -88,7 +89,7 @@ pub enum Reduction {
     Max,
 }
 
-/// Each member has `count` elements, which start as 0.
+/// A one-sided window. Each member has `count` elements, which start as 0.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Window {
     pub name: String,
@@ -249,7 +250,7 @@ impl Mpi {
         }
     }
 
-    /// In words, with these operands.
+    /// The call in words, with these operands.
     pub fn describe<N: fmt::Display>(&self, operands: &Operands<N>) -> String {
         let Operands { peer, tag, count, at } = operands;
         let any = |number: &Option<N>| number.as_ref().map_or("any".into(), N::to_string);

@@ -16,10 +16,11 @@ pub enum Kind {
     Attribute,
 }
 
+/// An HDF5 file, group, dataset or attribute, as a step names it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Object {
     pub kind: Kind,
-    /// For a group or a dataset, its whole path, without a leading `/`.
+    /// Its name; for a group or a dataset, the whole path without a leading `/`.
     pub name: Name,
     /// What it is opened through: the file, or an attribute's owner. A file has none.
     pub parent: Option<Box<Object>>,
@@ -29,7 +30,7 @@ pub struct Object {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Address {
     pub file: CompactString,
-    /// Empty for the file itself, and `OWNER@NAME` for an attribute.
+    /// The path in the file: empty for the file itself, and `OWNER@NAME` for an attribute.
     pub path: CompactString,
 }
 
@@ -41,14 +42,14 @@ impl Address {
 }
 
 impl Object {
-    /// Stands between an attribute's owner and its name.
+    /// The character between an attribute's owner and its name.
     pub const AT: char = '@';
 
     pub fn file(&self) -> &Self {
         self.parent.as_deref().map_or(self, Self::file)
     }
 
-    /// It, and all that it is opened through.
+    /// The object, and all that it is opened through.
     pub fn lineage(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |object| object.parent.as_deref())
     }

@@ -25,8 +25,8 @@ impl Axis {
 
     /// One past its last position, or 0 if it has none; at most `u64::MAX`.
     pub fn end(self) -> u64 {
-        let last = |steps: u64| steps.saturating_mul(self.stride).saturating_add(self.start);
-        self.count.checked_sub(1).map_or(0, |steps| last(steps).saturating_add(1))
+        let last = |strides: u64| strides.saturating_mul(self.stride).saturating_add(self.start);
+        self.count.checked_sub(1).map_or(0, |strides| last(strides).saturating_add(1))
     }
 
     pub fn contains(self, position: u64) -> bool {
@@ -35,7 +35,7 @@ impl Axis {
     }
 }
 
-/// With no axes, the one element of a scalar.
+/// A hyperslab, with an axis for each dimension. With no axes, it is the one element of a scalar.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Region(pub SmallVec<[Axis; 1]>);
 
@@ -71,7 +71,7 @@ impl Region {
         self.0.iter().any(|axis| axis.count == 0)
     }
 
-    /// At most `u64::MAX`.
+    /// The number of elements, up to `u64::MAX`.
     pub fn elements(&self) -> u64 {
         self.0.iter().fold(1, |elements, axis| elements.saturating_mul(axis.count))
     }

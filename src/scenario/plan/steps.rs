@@ -7,6 +7,7 @@ use crate::scenario::place::Located;
 
 pub type Steps<A> = Vec<Located<Step<A>>>;
 
+/// A condition, a loop, a named value, or one action.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Step<A> {
     If {

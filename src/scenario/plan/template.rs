@@ -16,7 +16,7 @@ pub struct Template {
 }
 
 impl Template {
-    /// `text` has no braces.
+    /// A name without expressions. `text` has no braces.
     pub fn plain(text: &'static str) -> Self {
         Self { parts: Vec::new(), tail: text.into() }
     }

@@ -22,7 +22,7 @@ pub fn load(text: &str, set: &[&str]) -> Result<Scenario, Invalid> {
 }
 
 /// The plan of a scenario of two ranks that has only `steps`, unless they can't be lowered.
-pub fn unsurveyed(text: &str) -> Option<Plan> {
+pub fn plan_before_dry_run(text: &str) -> Option<Plan> {
     let written = syntax::Scenario::deserialize(&Node::parse(text, 0).unwrap()).unwrap();
     let (empty, file) = (load("steps: []", &[]).unwrap().plan, syntax::File::default());
     let mut constants = Scope::default();

@@ -199,12 +199,12 @@ fn a_file_may_be_made_again_if_it_ends_with_all_that_is_looked_for() {
 }
 
 #[test]
-fn a_survey_learns_what_is_open_at_once_and_how_much_is_moved() {
+fn a_dry_run_learns_what_is_open_at_once_and_how_much_is_moved() {
     let dry_run = load(&with("create_dataset: { path: e, type: f64, shape: [100] }; write"), &[])
         .unwrap()
         .dry_run;
     assert_eq!((dry_run.datasets, dry_run.leaves_open), (2, true));
-    assert_eq!(Vec::from_iter(dry_run.crowded), [Kind::Dataset]);
+    assert_eq!(Vec::from_iter(dry_run.several_open), [Kind::Dataset]);
     assert_eq!((dry_run.memory_need.one_rank, dry_run.memory_need.all_ranks), (34 * 8, 800));
 }
 

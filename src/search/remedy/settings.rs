@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::variables::HINTS;
 use super::{Change, How};
 use crate::diagnose::Clue::{self, *};
-use crate::scenario::edit::{Edit, Editable, Entry};
+use crate::scenario::edit::{Edit, Editable, Hdf5Step};
 use crate::scenario::plan::{self, Access, AllocTime, Driver, Format, Kind, Open};
 use crate::search::fix::Lever;
 
@@ -114,7 +114,7 @@ fn access(
     value: impl ToString,
     answers: &'static [Clue],
     advice: &str,
-    matters: impl Fn(&Open, &[Entry]) -> bool + 'static,
+    matters: impl Fn(&Open, &[Hdf5Step]) -> bool + 'static,
 ) -> Change {
     let value = value.to_string();
     change(key, value.clone(), answers, advice, move |editable| {
@@ -128,14 +128,14 @@ fn set_access(
     key: &str,
     part: &str,
     value: &str,
-    matters: impl Fn(&Open, &[Entry]) -> bool,
+    matters: impl Fn(&Open, &[Hdf5Step]) -> bool,
 ) -> Vec<Edit> {
-    let entries = editable.entries();
-    let opens = || entries.iter().filter(|entry| entry.call.opening.is_some());
-    if !opens().any(|entry| matters(entry.open, &entries)) {
+    let steps = editable.hdf5_steps();
+    let opens = || steps.iter().filter(|step| step.call.opening.is_some());
+    if !opens().any(|step| matters(step.open, &steps)) {
         return Vec::new();
     }
-    let paths = opens().map(|entry| format!("{}.{key}", entry.path));
+    let paths = opens().map(|step| format!("{}.{key}", step.path));
     let paths = paths.map(|own| if editable.has(&own) { own } else { format!("file.{key}") });
     paths.unique().map(|path| Edit::new(path + part, value)).collect()
 }
@@ -144,32 +144,32 @@ fn set_access(
 fn each<V: ToString>(
     editable: &Editable,
     key: &str,
-    value: impl Fn(&Entry) -> Option<V>,
+    value: impl Fn(&Hdf5Step) -> Option<V>,
 ) -> Vec<Edit> {
-    let edit = |entry: &Entry| Some(Edit::new(format!("{}.{key}", entry.path), value(entry)?));
-    editable.entries().iter().filter_map(edit).dedup().collect()
+    let edit = |step: &Hdf5Step| Some(Edit::new(format!("{}.{key}", step.path), value(step)?));
+    editable.hdf5_steps().iter().filter_map(edit).dedup().collect()
 }
 
-fn is_chunked(entry: &Entry) -> bool {
-    entry.call.creation.is_some_and(|creation| creation.chunk.is_some())
+fn is_chunked(step: &Hdf5Step) -> bool {
+    step.call.creation.is_some_and(|creation| creation.chunk.is_some())
 }
 
 /// One file in place of a split one, and MPI-IO wherever all ranks write to the same.
 fn driver(editable: &Editable) -> Vec<Edit> {
-    each(editable, "driver", |entry| {
-        let is_shared = !entry.call.opening?.read_only
-            && !entry.is_conditional
-            && entry.call.object.name.parts.is_empty()
+    each(editable, "driver", |step| {
+        let is_shared = !step.call.opening?.read_only
+            && !step.is_conditional
+            && step.call.object.name.parts.is_empty()
             && editable.scenario.plan.ranks > 1;
         let driver =
-            if is_shared || entry.open.driver.uses_mpi() { Driver::Mpio } else { Driver::Sec2 };
-        (driver != entry.open.driver).then_some(driver)
+            if is_shared || step.open.driver.uses_mpi() { Driver::Mpio } else { Driver::Sec2 };
+        (driver != step.open.driver).then_some(driver)
     })
 }
 
 /// The lower bounds that every HDF5 has, the nearest to the scenario's first.
 fn formats(editable: &Editable) -> impl Iterator<Item = Format> {
-    let bounds = editable.entries().into_iter().filter_map(|entry| entry.open.access.libver);
+    let bounds = editable.hdf5_steps().into_iter().filter_map(|step| step.open.access.libver);
     let own = bounds.map(|(low, _)| low).max().unwrap_or(Format::Earliest);
     let all = [Format::Earliest, Format::V18, Format::V110, Format::Latest];
     all.into_iter().sorted_by_key(move |&format| (format as u8).abs_diff(own as u8))
@@ -189,10 +189,10 @@ fn transfers() -> impl Iterator<Item = Change> {
                 mode.to_string().to_uppercase()
             );
             change(knob, mode, answers, &advice, move |editable| {
-                each(editable, "transfer", |entry| {
-                    let own = entry.call.io.filter(|io| io.is_write == is_write)?.transfer;
-                    let is_possible = mode == Independent || entry.open.driver == Driver::Mpio;
-                    (entry.call.object.kind == Kind::Dataset && own != mode && is_possible)
+                each(editable, "transfer", |step| {
+                    let own = step.call.io.filter(|io| io.is_write == is_write)?.transfer;
+                    let is_possible = mode == Independent || step.open.driver == Driver::Mpio;
+                    (step.call.object.kind == Kind::Dataset && own != mode && is_possible)
                         .then_some(mode)
                 })
             })

@@ -9,10 +9,10 @@ use crate::search::fix::Lever;
 use crate::util::text;
 
 pub const KEY: &str = "steps";
-/// A mistake that shows on paper can lie behind any failure.
+/// All clues, since a mistake that the dry run finds can cause any failure.
 const ANY: &[Clue] =
     &[Mismatch, Opening, Transfer, Metadata, MpiIo, Messages, WrongData, WrongRead];
-/// Further ways to mend the same mistake are seldom better.
+/// The most repairs that are offered for one mistake; further ones are seldom better.
 const MAX_ALTERNATIVES: usize = 2;
 
 pub fn changes(editable: &Editable, should_stop: &dyn Fn() -> bool) -> Vec<Change> {

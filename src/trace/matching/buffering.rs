@@ -9,7 +9,7 @@ use crate::trace::simgrid::EAGER_LIMIT;
 /// may wait for many requests through many standstills.
 #[derive(Default)]
 pub struct Bufferable {
-    /// With their bytes, the smallest last.
+    /// The sends with their bytes, the smallest last.
     sends: Vec<(u64, ActivityId)>,
     meetings: Vec<ActivityId>,
 }
@@ -32,7 +32,7 @@ impl Bufferable {
 impl Matcher<'_> {
     /// Completes what needs no more buffering than has been granted, or else the least. Returns whether
     /// there was any.
-    pub(super) fn let_go(&mut self) -> bool {
+    pub(super) fn complete_by_buffering(&mut self) -> bool {
         let mut candidates = Vec::new();
         for rank in 0..self.trace.ranks() {
             candidates.extend(self.costs(rank).into_iter().map(|(bytes, it)| (bytes, rank, it)));

@@ -18,7 +18,7 @@ pub struct Message {
 
 pub struct Receive {
     pub envelope: Envelope,
-    /// `None` for a probe.
+    /// The bytes that it has room for; `None` for a probe.
     pub room: Option<u64>,
     pub activity_id: ActivityId,
     pub line: u64,
@@ -43,10 +43,10 @@ impl Message {
     }
 }
 
-/// Tickets are handed out in order, so the least is the oldest.
+/// One rank's unmatched messages and receives. Their ids rise, so the least is the oldest.
 #[derive(Default)]
 pub struct Inbox {
-    /// Those that the rank's receives have had so far. Most programs use only one.
+    /// The shapes that the rank's receives have had so far. Most programs use only one.
     shapes: SmallVec<[Shape; 4]>,
     posted: BTreeMap<(Envelope, ActivityId), Receive>,
     unexpected: BTreeMap<ActivityId, Message>,

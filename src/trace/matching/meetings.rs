@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Activity, ActivityId, Defect, Matcher, Truncation};
-use crate::trace::channels::{Birth, Channel, Handle, Making};
+use crate::trace::channels::{Channel, Handle, Making, NewChannel};
 use crate::trace::op::{AccessVerb, Collective, FileVerb, Op, Verb, WinVerb};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -46,13 +46,13 @@ fn purpose(op: &Op) -> Option<(Handle, Purpose)> {
         Op::Win { verb: verb @ (WinVerb::Fence | WinVerb::Free), win } => {
             (Handle::Win(win), Purpose::Window(verb))
         }
-        _ => Birth::of(op)
+        _ => NewChannel::of(op)
             .map(|birth| (Handle::Comm(birth.parent), Purpose::Making(birth.making)))?,
     })
 }
 
 impl Matcher<'_> {
-    /// Any other operation needs nobody else.
+    /// Enters a rank's collective call. Any other operation needs no other rank.
     pub(super) fn meet(&mut self, rank: u32, op: &Op) -> Result<(), String> {
         let Some((handle, purpose)) = purpose(op) else { return Ok(()) };
         let (channels, channel) = (&self.trace.channels, self.channel(rank, handle));

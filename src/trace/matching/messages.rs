@@ -88,13 +88,14 @@ impl Matcher<'_> {
                 receiver,
                 room,
             }));
-            self.verdict.hinges_on_communicators = self.has_a_twin(message, to, room);
+            self.verdict.hinges_on_communicators =
+                self.has_a_fitting_alternative(message, to, room);
         }
         true
     }
 
     /// Whether another message with the same envelope would have fitted, as one on another communicator might.
-    fn has_a_twin(&mut self, message: &Message, receiver: u32, room: u64) -> bool {
+    fn has_a_fitting_alternative(&mut self, message: &Message, receiver: u32, room: u64) -> bool {
         const HORIZON: usize = 10_000;
         let is_twin = |other: &Message| {
             (other.from, other.tag) == (message.from, message.tag) && other.bytes <= room

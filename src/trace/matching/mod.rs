@@ -1,4 +1,4 @@
-//! Matches a trace's operations on paper, by MPI's rules.
+//! Matches a trace's operations by MPI's rules, without running them.
 //!
 //! Every rank goes on until it must wait, and at first nothing is buffered. Whenever all wait, the calls
 //! that need the least buffering are let go. So one pass finds how much MPI must buffer.
@@ -24,12 +24,12 @@ use meetings::{Meeting, Purpose, Venue};
 use order::Order;
 pub use verdict::{Defect, Spot, Truncation, Verdict, Wait};
 
-/// Stands for something that a rank has begun.
+/// The number of something that a rank has begun.
 type ActivityId = u64;
 type Ops<'t> = Peekable<Box<dyn Iterator<Item = Result<(u64, Op), Malformed>> + 't>>;
 
 enum Activity {
-    /// With the bytes that MPI would have to buffer, unless it is synchronous.
+    /// A send, with the bytes that MPI would have to buffer unless it is synchronous.
     Send {
         to: u32,
         buffer: Option<u64>,
@@ -98,7 +98,7 @@ pub fn check(trace: &Trace) -> Result<Verdict, Malformed> {
     while matcher.verdict.defect.is_none() {
         match matcher.ready.pop() {
             Some(rank) => matcher.advance(rank)?,
-            None if matcher.let_go() => {}
+            None if matcher.complete_by_buffering() => {}
             None => break,
         }
     }
@@ -186,7 +186,7 @@ impl<'t> Matcher<'t> {
         Ok(())
     }
 
-    /// Without a `request`, the rank waits for it at once.
+    /// Begins an activity. Without a `request`, the rank waits for it at once.
     fn open(&mut self, rank: u32, activity: Activity, request: Option<Id>) -> ActivityId {
         self.last_id += 1;
         let (activity_id, player) = (self.last_id, self.player(rank));

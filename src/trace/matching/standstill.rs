@@ -16,7 +16,7 @@ struct Need {
 
 impl Matcher<'_> {
     pub(super) fn conclude(mut self) -> Verdict {
-        // Ranks that have gone on from a collective which others never made are out of step.
+        // Ranks that have gone on from a collective which others never made make their calls in different orders.
         let is_uneven = !self.meetings.is_empty();
         if self.verdict.defect.is_none() {
             self.verdict.defect = self.deadlock().map(Defect::Deadlock);

@@ -22,15 +22,15 @@ pub struct Verdict {
     pub(super) hung_at_a_lock: bool,
     /// Collective calls that two ranks make in the same turn, and that differ.
     pub disorder: Option<[Spot; 2]>,
-    /// Whether the fault could come of calls on different communicators being taken for alike, or of which
-    /// message a wildcard was given.
+    /// Whether the problem could come from mistaking calls on different communicators for each
+    /// other, or from which message a wildcard was given.
     pub(super) hinges_on_communicators: bool,
     pub(super) hinges_on_wildcards: bool,
 }
 
 #[derive(Debug)]
 pub enum Defect {
-    /// In the order of their ranks.
+    /// A deadlock, with its waits in the order of their ranks.
     Deadlock(Vec<Wait>),
     Truncation(Truncation),
 }
@@ -52,7 +52,7 @@ pub struct Wait {
     pub waits_for: Ranks,
 }
 
-/// Each of many ranks may wait for most others.
+/// Serializes the first 256 ranks as a list, since each of many ranks may wait for most others.
 fn as_list<S: serde::Serializer>(ranks: &Ranks, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(ranks.iter().take(256))
 }
@@ -80,7 +80,8 @@ impl fmt::Display for Truncation {
 }
 
 impl Verdict {
-    /// Where calls are missing, a fault may only seem one, or be among them.
+    /// The trace's outcome. Where calls are missing, a problem may be unreal, or may be among the
+    /// missing calls.
     pub fn outcome(&self, trace: &Trace) -> Outcome {
         match self.defect {
             _ if !trace.unreplayable.is_empty() => Outcome::Unusable,
@@ -96,7 +97,7 @@ impl Verdict {
         self.disorder.is_some() && !self.released.is_empty()
     }
 
-    /// What follows the trace's name.
+    /// The verdict in words, to follow the trace's name.
     pub fn summary(&self, trace: &Trace) -> String {
         let is_whole = (0..trace.ranks()).all(|rank| !trace.ending(rank).is_open());
         let lead =
@@ -122,7 +123,7 @@ impl Verdict {
         }
     }
 
-    /// How a correct program could have left a trace with this fault.
+    /// How a correct program could have left a trace with this problem.
     pub fn possible_causes(&self, trace: &Trace) -> Vec<String> {
         let is_send = |wait: &Wait| wait.operation.starts_with("send ");
         let causes = [

@@ -54,7 +54,7 @@ pub struct Actor {
     ranks: u32,
     /// The size of an item where an action gives no type.
     unit: u64,
-    /// Oldest first, each with whether it has been tested.
+    /// The pending requests, oldest first, each with whether it has been tested.
     pending: BTreeMap<Envelope, VecDeque<(Id, bool)>>,
     ids: Id,
     spare: Vec<Id>,
@@ -112,7 +112,7 @@ impl Action<'_> {
         }
     }
 
-    /// A count may be written as 1e6.
+    /// The bytes of the count at `at`, which may be written as 1e6.
     fn bytes(&self, at: usize, unit: u64) -> Result<u64, String> {
         let word = self.word(at)?;
         let bytes = word.parse::<f64>().ok().map(|count| count.trunc() * unit as f64);
@@ -235,7 +235,8 @@ impl Actor {
         Ok(())
     }
 
-    /// The format has no tags here. A side with no rank is taken for `MPI_PROC_NULL`.
+    /// Reads a send and receive in one. The format has no tags here, and a side with no rank is
+    /// taken for `MPI_PROC_NULL`.
     fn exchange(&self, action: &mut Action) -> Result<(), String> {
         let units = [action.unit(4, self.unit)?, action.unit(5, self.unit)?];
         let (bytes, rbytes) = (action.bytes(0, units[0])?, action.bytes(2, units[1])?);
@@ -327,7 +328,8 @@ impl Actor {
         Ok(())
     }
 
-    /// A test doesn't say what it found. One whose envelope is used again must have succeeded.
+    /// Starts a request. A test doesn't say what it found, but one whose envelope is used again
+    /// must have succeeded.
     fn post(&mut self, envelope: Envelope, action: &mut Action) -> Id {
         let queue = self.pending.entry(envelope).or_default();
         if let Some((request, _)) = queue.pop_front_if(|&mut (_, is_tested)| is_tested) {
@@ -340,7 +342,7 @@ impl Actor {
         id
     }
 
-    /// A request that isn't there has completed in a test, or had no peer.
+    /// Completes or tests a request. One that isn't there has completed in a test, or had no peer.
     fn complete(&mut self, envelope: Envelope, is_test: bool, action: &mut Action) -> Option<()> {
         let queue = self.pending.get_mut(&envelope)?;
         if is_test {

@@ -46,8 +46,8 @@ impl<'t> Exporter<'t> {
         let (envelopes, line) = (HashMap::default(), trace.line(rank, 0));
         let mut script = Script { trace, rank, handles, envelopes, line, losses: &mut self.losses };
         writeln!(output, "{rank} init")?;
-        for step in trace.ops(rank) {
-            let (number, op) = step.map_err(io::Error::other)?;
+        for numbered in trace.ops(rank) {
+            let (number, op) = numbered.map_err(io::Error::other)?;
             script.line.number = number;
             let actions =
                 script.actions(&op).map_err(|cause| io::Error::other(script.line.blame(cause)))?;
@@ -126,7 +126,7 @@ impl Script<'_, '_> {
         if request.is_some() { "i" } else { "" }
     }
 
-    /// `None` for one that a rank makes by itself.
+    /// The action for a collective call; `None` for one that a rank makes by itself.
     fn collective(&mut self, call: &Collective) -> Result<Option<String>, String> {
         let (channel, ranks) = (self.channel(call.comm), self.trace.ranks() as usize);
         let members = self.trace.channels.members(channel);

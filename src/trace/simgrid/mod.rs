@@ -33,7 +33,8 @@ pub fn starts_one(lines: &Lines) -> bool {
         || (path.is_file() && first_line(&path).is_ok_and(|lines| is_action(&lines)))
 }
 
-/// The paths in an index start from where SimGrid ran, and it may all have been moved since.
+/// Finds a file that an index names. Its path starts from where SimGrid ran, and all files may have
+/// been moved since.
 fn locate(index: &Path, entry: &str) -> PathBuf {
     let (home, entry) = (index.parent().unwrap_or(index), Path::new(entry));
     let tail = entry.iter().rev().take(2).collect_vec().into_iter().rev().collect::<PathBuf>();
@@ -42,7 +43,7 @@ fn locate(index: &Path, entry: &str) -> PathBuf {
 }
 
 /// The files of actions, and the number of ranks.
-fn dry_run(index: &mut Lines, path: &Path) -> Result<(Vec<PathBuf>, u32), Malformed> {
+fn read_index(index: &mut Lines, path: &Path) -> Result<(Vec<PathBuf>, u32), Malformed> {
     let mut files = vec![path.into()];
     if !is_action(index) {
         files.clear();
@@ -70,7 +71,7 @@ fn dry_run(index: &mut Lines, path: &Path) -> Result<(Vec<PathBuf>, u32), Malfor
 
 pub fn read(path: &Path) -> Result<Trace, Malformed> {
     let mut index = first_line(path)?;
-    let (files, ranks) = dry_run(&mut index, path)?;
+    let (files, ranks) = read_index(&mut index, path)?;
     let mut intake = Intake::new(Format::Simgrid, ranks)?;
     for file in files {
         let (mut lines, mut actors) = (first_line(&file)?, BTreeMap::new());

@@ -7,7 +7,7 @@ use h5repro::worker::{Datatype, Element, Stage, Unit};
 use mpi::ffi;
 
 use super::data::{self, Buffer, Tally};
-use super::{Result, Session, Team, Turn, checked};
+use super::{Result, Session, Team, Visit, checked};
 
 /// `MPI_IN_PLACE`, which is a cast and so has no binding.
 fn in_place_marker() -> *mut c_void {
@@ -18,14 +18,14 @@ fn in_place_marker() -> *mut c_void {
 impl Session {
     pub(super) fn exchange(
         &mut self,
-        turn: &Turn,
+        visit: &Visit,
         kind: Exchange,
         datatype: &Datatype,
         in_place: bool,
     ) -> Result {
-        let (Team { id: on, me, size }, count) = (turn.team, turn.operands.count);
+        let (Team { id: on, me, size }, count) = (visit.team, visit.operands.count);
         let (root, room, bytes) =
-            (turn.operands.peer.unwrap_or(0), datatype.room(count), datatype.bytes(count));
+            (visit.operands.peer.unwrap_or(0), datatype.room(count), datatype.bytes(count));
         let (sends, receives) = kind.blocks(size, me == root, in_place);
         let [mut sent, mut received] =
             [sends, receives].map(|blocks| Buffer::new(room.saturating_mul(blocks)));
@@ -58,7 +58,7 @@ impl Session {
                 Exchange::Alltoall => ffi::MPI_Alltoall(from, n, id, to, n, id, on),
             }
         };
-        checked(turn.step.function(), || turn.step.object(), code)?;
+        checked(visit.step.function(), || visit.step.object(), code)?;
 
         let mut tally = Tally::default();
         for block in 0..receives {
@@ -66,19 +66,19 @@ impl Session {
                 if matches!(kind, Exchange::Bcast | Exchange::Scatter) { root } else { block };
             tally.check(received.from(block * room), datatype, bytes, seed(from, me));
         }
-        self.conclude(tally, Stage::Received, Unit::Bytes, || turn.title());
+        self.conclude(tally, Stage::Received, Unit::Bytes, || visit.title());
         Ok(())
     }
 
     pub(super) fn reduce(
         &mut self,
-        turn: &Turn,
+        visit: &Visit,
         element: Element,
         op: Reduction,
         in_place: bool,
     ) -> Result {
-        let (Team { id: on, me, size }, count) = (turn.team, turn.operands.count);
-        let gets_result = turn.operands.peer.is_none_or(|root| root == me);
+        let (Team { id: on, me, size }, count) = (visit.team, visit.operands.count);
+        let gets_result = visit.operands.peer.is_none_or(|root| root == me);
         let mut own = Buffer::of_terms(element, me, count);
         let (from, mut result) = match in_place && gets_result {
             true => (in_place_marker(), std::mem::replace(&mut own, Buffer::new(0))),
@@ -92,13 +92,13 @@ impl Session {
                 Reduction::Min => (ffi::RSMPI_MIN, f64::min),
                 Reduction::Max => (ffi::RSMPI_MAX, f64::max),
             };
-            let code = match turn.operands.peer {
+            let code = match visit.operands.peer {
                 Some(root) => ffi::MPI_Reduce(from, to, n, id, op, root as i32, on),
                 None => ffi::MPI_Allreduce(from, to, n, id, op, on),
             };
             (code, combine)
         };
-        checked(turn.step.function(), || turn.step.object(), code)?;
+        checked(visit.step.function(), || visit.step.object(), code)?;
 
         let total = |index| (0..size).map(|member| Datatype::term(member, index)).reduce(combine);
         let totals: Vec<_> = (0..Datatype::TERMS).filter_map(total).collect();
@@ -107,12 +107,12 @@ impl Session {
             let pairs = data::numbers(element, piece).into_iter().zip(&mut totals);
             pairs.for_each(|(found, expected)| tally.compare(found, expected));
         }
-        self.conclude(tally, Stage::Received, Unit::Elements, || turn.title());
+        self.conclude(tally, Stage::Received, Unit::Elements, || visit.title());
         Ok(())
     }
 }
 
-impl Turn<'_> {
+impl Visit<'_> {
     fn title(&self) -> String {
         format!("{} on {}", self.step.function(), self.step.object())
     }

@@ -8,7 +8,7 @@ use h5repro::worker::{Damage, Datatype, Element};
 use memmap2::MmapMut;
 use mpi::ffi;
 
-/// Whole periods, so that each piece starts at the same phase.
+/// The bytes that are handled at once: whole periods, so that each piece starts at the same phase.
 const PIECE: usize = 256 * Datatype::PERIOD as usize;
 
 fn pattern(phase: u64) -> &'static [u8] {
@@ -65,7 +65,7 @@ impl Buffer {
         Self(MmapMut::map_anon(bytes as usize).unwrap_or_else(missing))
     }
 
-    /// With the terms of this member, for a reduction or a window.
+    /// A buffer with the terms of this member, for a reduction or a window.
     pub fn of_terms(element: Element, member: u64, count: u64) -> Self {
         let mut buffer = Self::new(count * element.size() as u64);
         for (index, place) in (0..).zip(buffer.0.chunks_exact_mut(element.size())) {
@@ -122,7 +122,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Nothing is expected where `expected` is NaN.
+    /// Compares the next value. Any value is right where `expected` is NaN.
     pub fn compare(&mut self, found: f64, expected: f64) {
         let damage = &mut self.damage;
         if found != expected && !expected.is_nan() {

@@ -17,7 +17,7 @@ macro_rules! classes {
     ($($class:ident)*) => { &[$((ffi::$class as i32, stringify!($class))),*] };
 }
 
-/// Exported C has the same, in `engine/c/mpi.c.jinja`.
+/// The names of MPI's error classes. Exported C has the same, in `scenario/c/mpi.c.jinja`.
 const CLASSES: &[(i32, &str)] = classes!(
     MPI_ERR_BUFFER MPI_ERR_COUNT MPI_ERR_TYPE MPI_ERR_TAG MPI_ERR_COMM MPI_ERR_RANK MPI_ERR_REQUEST
     MPI_ERR_ROOT MPI_ERR_OP MPI_ERR_ARG MPI_ERR_TRUNCATE MPI_ERR_OTHER MPI_ERR_INTERN

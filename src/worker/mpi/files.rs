@@ -10,7 +10,7 @@ use mpi::ffi;
 
 use super::data::{self, Buffer, Tally};
 use super::messages::blank_status;
-use super::{Result, Session, Turn, call, checked};
+use super::{Result, Session, Visit, call, checked};
 use crate::access::Hints;
 use crate::hdf5::c_string;
 
@@ -19,7 +19,7 @@ pub struct Open {
     view: View,
 }
 
-/// The byte at which it starts, and the type that tiles the file from there.
+/// A file view: the byte at which it starts, and the type that tiles the file from there.
 #[derive(Clone)]
 struct View(u64, Datatype);
 
@@ -38,7 +38,7 @@ impl Extent {
 }
 
 impl Session {
-    pub(super) fn on_file(&mut self, turn: &Turn, name: &str, call: &FileCall) -> Result {
+    pub(super) fn on_file(&mut self, visit: &Visit, name: &str, call: &FileCall) -> Result {
         // SAFETY: C strings, and handles that are open or places for them.
         unsafe {
             match (call, self.files.get(name).map(|open| open.id)) {
@@ -48,7 +48,7 @@ impl Session {
                     let (path, hints) = (c_string(name), Hints::new(hints));
                     call!(
                         name.into(),
-                        MPI_File_open(turn.team.id, path.as_ptr(), mode as i32, hints.0, &mut id)
+                        MPI_File_open(visit.team.id, path.as_ptr(), mode as i32, hints.0, &mut id)
                     )?;
                     self.files.insert(
                         name.into(),
@@ -59,7 +59,7 @@ impl Session {
                 (_, None) => Ok(()),
                 (FileCall::SetView(datatype), Some(id)) => {
                     let (at, tile, info) =
-                        (turn.operands.at, self.datatype(datatype), ffi::RSMPI_INFO_NULL);
+                        (visit.operands.at, self.datatype(datatype), ffi::RSMPI_INFO_NULL);
                     self.files.insert(name.into(), Open { id, view: View(at, datatype.clone()) });
                     call!(
                         name.into(),
@@ -79,10 +79,10 @@ impl Session {
                     call!(name.into(), MPI_File_close(&mut id))
                 }
                 (&FileCall::Write { transfer, verify }, _) => {
-                    self.transfer(turn, name, (true, transfer), verify)
+                    self.transfer(visit, name, (true, transfer), verify)
                 }
                 (&FileCall::Read { transfer, verify }, _) => {
-                    self.transfer(turn, name, (false, transfer), verify)
+                    self.transfer(visit, name, (false, transfer), verify)
                 }
             }
         }
@@ -90,13 +90,13 @@ impl Session {
 
     fn transfer(
         &mut self,
-        turn: &Turn,
+        visit: &Visit,
         name: &str,
         how @ (writes, _): (bool, Transfer),
         verify: bool,
     ) -> Result {
         let (Open { id: file, view }, Operands { count, at, .. }) =
-            (&self.files[name], turn.operands);
+            (&self.files[name], visit.operands);
         let (id, size) = (data::basic(view.1.element), view.1.element.size() as u64);
         let (extent, mut buffer) =
             (Extent(view.clone(), at * size..(at + count) * size), Buffer::new(count * size));
@@ -121,7 +121,7 @@ impl Session {
                 }
             }
         };
-        checked(turn.step.function(), || name.into(), code)?;
+        checked(visit.step.function(), || name.into(), code)?;
         if verify && writes {
             self.written.push((name.into(), extent));
         } else if verify {

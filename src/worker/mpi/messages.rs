@@ -5,7 +5,7 @@ use h5repro::worker::{Datatype, Stage, Unit};
 use mpi::ffi;
 
 use super::data::{self, Buffer, Tally};
-use super::{Result, Session, Turn, call, checked, error};
+use super::{Result, Session, Visit, call, checked, error};
 
 pub struct Pending {
     name: String,
@@ -29,23 +29,23 @@ pub fn blank_status() -> ffi::MPI_Status {
 impl Session {
     pub(super) fn send(
         &mut self,
-        turn: &Turn,
+        visit: &Visit,
         datatype: &Datatype,
         synchronous: bool,
         name: Option<&str>,
     ) -> Result {
-        let Operands { peer, tag, count, .. } = turn.operands;
+        let Operands { peer, tag, count, .. } = visit.operands;
         let (to, tag, id) = (peer.unwrap_or(0), tag.unwrap_or(0), self.datatype(datatype));
         let mut buffer = Buffer::new(datatype.room(count));
         data::fill(
             &mut buffer.0,
             datatype,
             datatype.bytes(count),
-            Datatype::seed(turn.team.me, to, tag),
+            Datatype::seed(visit.team.me, to, tag),
         );
         let (data, count, to, tag, on) =
-            (buffer.pointer(), count as i32, to as i32, tag as i32, turn.team.id);
-        let message = Message { buffer, communicator: turn.step.object(), expected: None };
+            (buffer.pointer(), count as i32, to as i32, tag as i32, visit.team.id);
+        let message = Message { buffer, communicator: visit.step.object(), expected: None };
         // SAFETY: the buffer holds the items, and is kept until they are sent.
         unsafe {
             let mut request = ffi::RSMPI_REQUEST_NULL;
@@ -56,21 +56,21 @@ impl Session {
                 (Some(_), true) => ffi::MPI_Issend(data, count, id, to, tag, on, &mut request),
             };
             self.post(name, request, message);
-            checked(turn.step.function(), || turn.step.object(), code)
+            checked(visit.step.function(), || visit.step.object(), code)
         }
     }
 
     pub(super) fn receive(
         &mut self,
-        turn: &Turn,
+        visit: &Visit,
         datatype: &Datatype,
         name: Option<&str>,
     ) -> Result {
-        let (Operands { peer, tag, count, .. }, id) = (turn.operands, self.datatype(datatype));
+        let (Operands { peer, tag, count, .. }, id) = (visit.operands, self.datatype(datatype));
         let mut buffer = Buffer::new(datatype.room(count));
         let (data, on, expected) =
-            (buffer.pointer(), turn.team.id, Some((datatype.clone(), count, turn.team.me)));
-        let message = Message { buffer, communicator: turn.step.object(), expected };
+            (buffer.pointer(), visit.team.id, Some((datatype.clone(), count, visit.team.me)));
+        let message = Message { buffer, communicator: visit.step.object(), expected };
         // SAFETY: the buffer has room for the items, and is kept until they have come.
         unsafe {
             let from = peer.map_or(ffi::RSMPI_ANY_SOURCE, |peer| peer as i32);
@@ -78,14 +78,14 @@ impl Session {
             if name.is_some() {
                 let mut request = ffi::RSMPI_REQUEST_NULL;
                 let result = call!(
-                    turn.step.object(),
+                    visit.step.object(),
                     MPI_Irecv(data, count, id, from, tag, on, &mut request)
                 );
                 self.post(name, request, message);
                 return result;
             }
             let mut status = blank_status();
-            call!(turn.step.object(), MPI_Recv(data, count, id, from, tag, on, &mut status))?;
+            call!(visit.step.object(), MPI_Recv(data, count, id, from, tag, on, &mut status))?;
             self.inspect(&message, &status);
         }
         Ok(())

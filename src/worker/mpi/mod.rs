@@ -26,7 +26,7 @@ pub struct Session {
     rank: u32,
     types: HashMap<String, ffi::MPI_Datatype>,
     pending: Vec<messages::Pending>,
-    /// What failed to open isn't here, and the steps that need it are skipped.
+    /// The open windows. What failed to open isn't here, and the steps that need it are skipped.
     windows: HashMap<String, windows::Open>,
     files: HashMap<String, files::Open>,
     written: Vec<(String, files::Extent)>,
@@ -35,7 +35,7 @@ pub struct Session {
 }
 
 /// One step, as this rank takes it.
-struct Turn<'a> {
+struct Visit<'a> {
     step: &'a Mpi,
     operands: Operands<u64>,
     team: Team,
@@ -76,25 +76,27 @@ impl Session {
             ffi::MPI_Comm_rank(id, &mut me);
             ffi::MPI_Comm_size(id, &mut size);
         }
-        let turn = &Turn { step, operands, team: Team { id, me: me as u64, size: size as u64 } };
-        if let Some(peer) = operands.peer.filter(|&peer| peer >= turn.team.size) {
+        let visit = &Visit { step, operands, team: Team { id, me: me as u64, size: size as u64 } };
+        if let Some(peer) = operands.peer.filter(|&peer| peer >= visit.team.size) {
             give_up(format!("there is no rank {peer} in {}, which has {size} here", step.on));
         }
         match &step.call {
             Call::Send { datatype, synchronous, request } => {
-                self.send(turn, datatype, *synchronous, request.as_deref())
+                self.send(visit, datatype, *synchronous, request.as_deref())
             }
-            Call::Receive { datatype, request } => self.receive(turn, datatype, request.as_deref()),
+            Call::Receive { datatype, request } => {
+                self.receive(visit, datatype, request.as_deref())
+            }
             Call::Wait(name) => self.wait(name.as_deref()),
             Call::Exchange { kind, datatype, in_place } => {
-                self.exchange(turn, *kind, datatype, *in_place)
+                self.exchange(visit, *kind, datatype, *in_place)
             }
-            Call::Reduce { element, op, in_place } => self.reduce(turn, *element, *op, *in_place),
-            Call::Window(window, call) => self.on_window(turn, window, *call),
-            Call::File(file, call) => self.on_file(turn, &file.name, call),
+            Call::Reduce { element, op, in_place } => self.reduce(visit, *element, *op, *in_place),
+            Call::Window(window, call) => self.on_window(visit, window, *call),
+            Call::File(file, call) => self.on_file(visit, &file.name, call),
             // SAFETY: a communicator that hasn't been freed.
             Call::AbortJob(code) => unsafe {
-                call!(turn.step.object(), MPI_Abort(id, (*code).into()))
+                call!(visit.step.object(), MPI_Abort(id, (*code).into()))
             },
             Call::Abort => std::process::abort(),
         }

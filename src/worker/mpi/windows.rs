@@ -8,7 +8,7 @@ use h5repro::worker::{Datatype, Stage, Unit};
 use mpi::ffi;
 
 use super::data::{self, Buffer, Tally};
-use super::{Result, Session, Team, Turn, call, checked, give_up};
+use super::{Result, Session, Team, Visit, call, checked, give_up};
 use crate::libraries::without_faults;
 
 /// For one element of one member: the sum of what was put, the number of puts, and what was added.
@@ -19,18 +19,20 @@ pub struct Open {
     memory: *const u8,
     terms: Buffer,
     is_fenced: bool,
-    /// Each with the index of its first element among those of all members.
+    /// This epoch's gets, each with the index of its first element among the elements of all
+    /// members.
     gets: Vec<(usize, Buffer)>,
-    /// For the elements of all members, unless nothing is verified. NaN is what MPI leaves undefined.
+    /// The expected elements of all members, unless nothing is verified. NaN is what MPI leaves
+    /// undefined.
     model: Vec<f64>,
     ledger: Vec<Entry>,
 }
 
 impl Session {
-    pub(super) fn on_window(&mut self, turn: &Turn, window: &Window, call: WindowCall) -> Result {
-        let object = || turn.step.object();
+    pub(super) fn on_window(&mut self, visit: &Visit, window: &Window, call: WindowCall) -> Result {
+        let object = || visit.step.object();
         if call == WindowCall::Allocate {
-            self.windows.insert(window.name.clone(), Open::allocate(turn, window)?);
+            self.windows.insert(window.name.clone(), Open::allocate(visit, window)?);
             return Ok(());
         }
         let Some(open) = self.windows.get_mut(&window.name) else { return Ok(()) };
@@ -40,7 +42,7 @@ impl Session {
                 let fenced = unsafe { call!(object(), MPI_Win_fence(0, open.id)) };
                 if std::mem::replace(&mut open.is_fenced, true) && window.verify {
                     // Also after a failure, since the others wait for this rank's ledger.
-                    let tallies = open.settle(window, turn.team);
+                    let tallies = open.settle(window, visit.team);
                     for (tally, lead) in
                         fenced.clone().map(|()| tallies)?.into_iter().zip(["", "a get from "])
                     {
@@ -57,25 +59,25 @@ impl Session {
                 self.windows.remove(&window.name);
                 freed
             }
-            _ => open.access(turn, window, call),
+            _ => open.access(visit, window, call),
         }
     }
 }
 
 impl Open {
-    fn allocate(turn: &Turn, window: &Window) -> Result<Self> {
-        let (Team { id: on, me, size }, unit) = (turn.team, window.element.size());
+    fn allocate(visit: &Visit, window: &Window) -> Result<Self> {
+        let (Team { id: on, me, size }, unit) = (visit.team, window.element.size());
         let (bytes, tracked) =
             (window.count as usize * unit, if window.verify { size * window.count } else { 0 });
         if 3 * tracked > MAX_COUNT {
-            give_up(format!("there is no room to verify {}", turn.step.object()));
+            give_up(format!("there is no room to verify {}", visit.step.object()));
         }
         let mut memory = std::ptr::null_mut::<u8>();
         // SAFETY: places for the results; MPI then gives this many bytes.
         let id = unsafe {
             let (mut id, info) = (ffi::RSMPI_WIN_NULL, ffi::RSMPI_INFO_NULL);
             call!(
-                turn.step.object(),
+                visit.step.object(),
                 MPI_Win_allocate(
                     bytes as _,
                     unit as i32,
@@ -100,9 +102,9 @@ impl Open {
         })
     }
 
-    fn access(&mut self, turn: &Turn, window: &Window, call: WindowCall) -> Result {
+    fn access(&mut self, visit: &Visit, window: &Window, call: WindowCall) -> Result {
         let (Operands { peer, count, at, .. }, unit) =
-            (turn.operands, window.element.size() as u64);
+            (visit.operands, window.element.size() as u64);
         let (target, n, id) = (peer.unwrap_or(0) as i32, count as i32, data::basic(window.element));
         let first = (target as u64 * window.count + at) as usize;
         let terms = self.terms.from(at * unit).as_ptr().cast();
@@ -132,14 +134,14 @@ impl Open {
         };
         let entries = self.ledger.get_mut(first..first + count as usize).unwrap_or_default();
         for (index, [put, puts, added]) in (at..).zip(entries) {
-            let term = Datatype::term(turn.team.me, index);
+            let term = Datatype::term(visit.team.me, index);
             match call {
                 WindowCall::Put => (*put, *puts) = (*put + term, *puts + 1.0),
                 WindowCall::Accumulate => *added += term,
                 _ => {}
             }
         }
-        checked(turn.step.function(), || turn.step.object(), code)
+        checked(visit.step.function(), || visit.step.object(), code)
     }
 
     /// Checks an epoch that has just ended: this member's window, and its gets.

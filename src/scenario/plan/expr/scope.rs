@@ -26,7 +26,7 @@ struct Binding<'a> {
 #[derive(Clone, Debug)]
 enum Value {
     Shared(i64),
-    /// The current rank's; others have another.
+    /// The current rank's value; other ranks have another.
     Own(i64),
     ByRank(Vec<i64>),
 }
@@ -46,7 +46,7 @@ impl<'a> Scope<'a> {
         self.bind(name, Value::Own(value));
     }
 
-    /// The same with the values of all ranks, from which the name `rank` chooses.
+    /// Adds a name with the values of all ranks, from which the name `rank` chooses.
     pub fn push_by_rank(&mut self, name: &'a str, values: Vec<i64>) {
         self.bind(name, Value::ByRank(values));
     }
