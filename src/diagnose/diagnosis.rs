@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::groups::Group;
-use super::{history, hosts, timeline};
+use super::{Cause, history, hosts, timeline};
 use crate::evidence::event::Damage;
 use crate::evidence::outcome::{HangKind, Outcome};
 use crate::util::os::Exit;
@@ -29,7 +29,7 @@ pub struct Diagnosis {
     /// What was observed: in a sentence, and then further facts.
     pub summary: String,
     pub observed: Vec<String>,
-    /// What is inferred from that: the wording of a [`Cause`](super::Cause).
+    /// What is inferred from that: the wording of a [`Cause`].
     pub cause: Option<String>,
     pub first_difference: Option<history::Difference>,
     pub groups: Vec<Group>,
@@ -89,5 +89,28 @@ impl Diagnosis {
 
     pub fn unusable(class: &str, summary: String) -> Self {
         Self::new(Outcome::Unusable, [class], summary)
+    }
+}
+
+/// What a rule finds: a diagnosis, with its cause not yet put into words.
+pub struct Verdict {
+    pub diagnosis: Diagnosis,
+    pub cause: Option<Cause>,
+}
+
+impl Verdict {
+    pub fn into_diagnosis(self) -> Diagnosis {
+        Diagnosis { cause: self.cause.map(|cause| cause.to_string()), ..self.diagnosis }
+    }
+}
+
+impl Diagnosis {
+    pub(super) fn because(self, cause: Option<Cause>) -> Verdict {
+        Verdict { diagnosis: self, cause }
+    }
+
+    /// A verdict whose cause is what a process last printed, if it printed anything.
+    pub(super) fn citing(self, output: &str) -> Verdict {
+        self.because(Cause::output(output))
     }
 }

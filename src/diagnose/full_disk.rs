@@ -1,6 +1,6 @@
 //! Names a full disk as the cause of whatever followed from it.
 
-use super::verdict::Verdict;
+use super::diagnosis::Verdict;
 use super::{Cause, groups};
 use crate::evidence::outcome::Outcome;
 use crate::evidence::{Evidence, Rank};

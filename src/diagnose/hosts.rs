@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::verdict::Verdict;
+use super::diagnosis::Verdict;
 use super::{Cause, Diagnosis, groups};
 use crate::evidence::{Ending, Evidence, Rank};
 use crate::util::os::Exit;

@@ -17,7 +17,6 @@ pub mod stall;
 #[cfg(test)]
 pub mod tests;
 pub mod timeline;
-mod verdict;
 
 use std::collections::BTreeSet;
 

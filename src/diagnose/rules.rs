@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::verdict::Verdict;
+use super::diagnosis::Verdict;
 use super::{
     Cause, Diagnosis, End, Group, explain, full_disk, graph, groups, hosts, replay, timeline,
 };

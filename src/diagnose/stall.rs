@@ -38,7 +38,7 @@ pub fn judge(
     });
     let living: Vec<(u32, Activity)> = living.collect();
     let quiet = living.iter().map(|(_, activity)| activity.quiet).min().unwrap_or(age);
-    best(living.iter().map(|(rank, activity)| (*rank, reason(activity, window))))
+    best(living.iter().map(|(rank, activity)| (*rank, reason_in_activity(activity, window))))
         .unwrap_or(Liveness::Stalled(quiet))
 }
 
@@ -84,9 +84,8 @@ fn reason_to_wait(state: &RankState) -> Option<WhyNotStalled> {
         None
     } else if waits
         .any(|(thread, call)| call.call.starts_with("MPI_File_") && is_asleep(&thread.id))
+        || calls().any(awaits_file_request)
     {
-        Some(WhyNotStalled::InIo)
-    } else if calls().any(awaits_file_request) {
         Some(WhyNotStalled::InIo)
     } else if record.has_live_thread {
         Some(WhyNotStalled::Outside)
@@ -97,7 +96,7 @@ fn reason_to_wait(state: &RankState) -> Option<WhyNotStalled> {
     }
 }
 
-fn reason(activity: &Activity, window: Duration) -> Option<WhyNotStalled> {
+fn reason_in_activity(activity: &Activity, window: Duration) -> Option<WhyNotStalled> {
     let starved = activity.quiet_cpu < ENOUGH_CPU && activity.quiet_turns < ENOUGH_TURNS;
     match activity.state {
         ThreadState::Stopped => Some(WhyNotStalled::Stopped),

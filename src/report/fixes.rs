@@ -153,7 +153,7 @@ impl Fixes {
                 .standard
                 .as_ref()
                 .and_then(|standard| standard.dodge(tally))
-                .map(objection)
+                .map(compiler_error)
                 .unwrap_or_default(),
         };
         let passes = |counts: &Counts| counts.of(Outcome::Pass) > 0;
@@ -291,7 +291,7 @@ impl Fixes {
 }
 
 /// Why a candidate is rejected though it passes.
-fn objection(dodge: Evasion) -> String {
+fn compiler_error(dodge: Evasion) -> String {
     match dodge {
         Evasion::FailedCall(call) => {
             format!("passes, but with a failure that the original wasn't seen to have ({call})")

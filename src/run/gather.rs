@@ -36,7 +36,8 @@ pub fn rank(
         ..Rank::default()
     };
     let has_passed = status.as_ref().is_some_and(|status| status.state.exit == Some(Exit::Code(0)));
-    let is_export = engine.is_none() && !has_passed && transcript::owns_up(number, &rank.output);
+    let is_export =
+        engine.is_none() && !has_passed && transcript::reports_errors(number, &rank.output);
     if (is_export || engine == Some(Engine::C))
         && let Ok(log) = fs::File::open(mailbox.files().output(number))
     {

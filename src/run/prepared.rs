@@ -146,7 +146,7 @@ impl Prepared {
         fs::write(&build.source, text).with_context(|| format!("can't write {name}'s C"))?;
         let executable = build.executable();
         toolchain.compile(&build.source, &executable).map_err(|complaint| MissingRequirement {
-            problem: format!("{compiler} can't compile {name}: {}", c::objection(&complaint)),
+            problem: format!("{compiler} can't compile {name}: {}", c::compiler_error(&complaint)),
             remedy: format!("It needs {needs}; see `h5repro doctor`."),
         })?;
         let launcher = stack.launcher_for(&executable, &[], placement)?;

@@ -66,7 +66,11 @@ impl Reducible for Smaller {
     }
 
     fn cuts(&self, is_careful: bool) -> Vec<Cut> {
-        self.editable.cuts().into_iter().filter(|cut| !(is_careful && cut.is_bold)).collect()
+        self.editable
+            .cuts()
+            .into_iter()
+            .filter(|cut| !(is_careful && cut.has_smaller_variant))
+            .collect()
     }
 
     fn thins_a_race(cut: &Cut) -> bool {

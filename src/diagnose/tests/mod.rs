@@ -1,5 +1,6 @@
 mod model;
 mod scale;
+mod stored;
 mod timelines;
 
 use std::time::Duration;

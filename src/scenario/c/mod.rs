@@ -67,7 +67,7 @@ pub fn stem(name: &str) -> String {
 }
 
 /// The gist of a compiler's complaint about an exported file: its own `#error`, or else all of it.
-pub fn objection(complaint: &str) -> &str {
+pub fn compiler_error(complaint: &str) -> &str {
     let own = complaint.lines().find_map(|line| line.split_once("#error \"")?.1.strip_suffix('"'));
     own.unwrap_or(complaint)
 }

@@ -221,7 +221,7 @@ rank 1: reading the data back
 rank 1: H5Fopen failed on f.h5
 rank 1: read back 9 elements; 1 blocks were wrong
 rank 1: done, with errors";
-    assert!(transcript::owns_up(1, output) && !transcript::owns_up(10, output));
+    assert!(transcript::reports_errors(1, output) && !transcript::reports_errors(10, output));
     let events = transcript::events(1, output.as_bytes());
     let [
         Event::Failed(failed),

@@ -13,7 +13,7 @@ pub fn lead(rank: u32) -> String {
 }
 
 /// Whether this output, from any program, ends as an exported one does when something was wrong.
-pub fn owns_up(rank: u32, output: &str) -> bool {
+pub fn reports_errors(rank: u32, output: &str) -> bool {
     output.lines().any(|line| line == lead(rank) + "done, with errors")
 }
 

@@ -46,6 +46,8 @@ impl Editable {
         let closed = self.changed(|root| {
             insertions.into_iter().rev().for_each(|(path, new)| steps::splice(root, &path, 0, new))
         });
-        closed.ok().filter(|closed| self.errs_beyond(closed) && !closed.errs_beyond(self))
+        closed
+            .ok()
+            .filter(|closed| self.has_warnings_beyond(closed) && !closed.has_warnings_beyond(self))
     }
 }

@@ -18,7 +18,7 @@ const KEPT: [&str; 5] = ["verify", "ranks", "steps", "repeat", "timeout"];
 pub struct Cut {
     pub words: String,
     /// Whether a smaller cut of the same thing is offered too, which fails if this one does.
-    pub is_bold: bool,
+    pub has_smaller_variant: bool,
     /// Whether it leaves fewer ranks, but still several.
     pub thins_a_race: bool,
     how: How,
@@ -36,7 +36,7 @@ enum How {
 
 impl Cut {
     fn new(words: String, how: How) -> Self {
-        Self { words, is_bold: false, thins_a_race: false, how }
+        Self { words, has_smaller_variant: false, thins_a_race: false, how }
     }
 }
 
@@ -65,7 +65,7 @@ impl Editable {
         });
         smaller.ok().filter(|smaller| {
             let [own, new] = [self, smaller].map(|editable| &editable.scenario);
-            !smaller.errs_beyond(self)
+            !smaller.has_warnings_beyond(self)
                 && new.plan.leaves_open <= own.plan.leaves_open
                 && (!keeps_order
                     || (smaller.is_as_ordered_as(self) && !smaller.has_races_beyond(self)))
@@ -140,16 +140,16 @@ impl Editable {
         let plan = &self.scenario.plan;
         let set = |path: &[&str], old| {
             let path: Path = path.iter().map(|&key| key.into()).collect();
-            lesser(old).map(move |(new, is_bold)| Cut {
+            lesser(old).map(move |(new, has_smaller_variant)| Cut {
                 words: format!("{} = {new}", path[path.len() - 1]),
-                is_bold,
+                has_smaller_variant,
                 thins_a_race: path[0] == "ranks" && new > 1,
                 how: How::Set(path.clone(), new),
             })
         };
         let renumber = |old| {
-            lesser(old).filter(|&(new, _)| new > 0).map(move |(new, is_bold)| Cut {
-                is_bold,
+            lesser(old).filter(|&(new, _)| new > 0).map(move |(new, has_smaller_variant)| Cut {
+                has_smaller_variant,
                 ..Cut::new(format!("sizes of {old} become {new}"), How::Renumber(old, new))
             })
         };

@@ -192,7 +192,7 @@ impl Editable {
     }
 
     /// Whether `check` warns of some kind of mistake that it doesn't in `other`.
-    pub fn errs_beyond(&self, other: &Self) -> bool {
+    pub fn has_warnings_beyond(&self, other: &Self) -> bool {
         let theirs = &other.scenario.warnings;
         self.scenario.warnings.iter().any(|own| theirs.iter().all(|their| their.help != own.help))
     }

@@ -66,7 +66,7 @@ impl Editable {
             let is_whole = |editable: &Self| editable.scenario.dry_run.mismatch.is_none();
             next.retain(|(_, editable)| {
                 !is_whole(editable)
-                    || !(editable.errs_beyond(self) || editable.has_races_beyond(self))
+                    || !(editable.has_warnings_beyond(self) || editable.has_races_beyond(self))
             });
             if next.iter().any(|(_, editable)| is_whole(editable)) {
                 next.retain(|(_, editable)| is_whole(editable));

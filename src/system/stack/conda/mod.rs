@@ -95,7 +95,7 @@ impl Spec {
                     .arg(directory.join(part))
                     .args(CHANNEL);
                 run_logged("installing", create.args(packages))
-                    .map_err(|failure| self.objection(requester).unwrap_or(failure))
+                    .map_err(|failure| self.compiler_error(requester).unwrap_or(failure))
             };
             match self.mpi {
                 Mpi::Impi => create("hdf5", &[&hdf5]).and_then(|()| create("mpi", &[&mpi])),
@@ -107,7 +107,7 @@ impl Spec {
     }
 
     /// Why there is no such stack, if the index can tell.
-    fn objection(&self, requester: &Requester) -> Option<Error> {
+    fn compiler_error(&self, requester: &Requester) -> Option<Error> {
         requester.check().ok()?;
         let range = |version: &Option<String>| {
             version.clone().and_then(|v| v.try_into().ok()).unwrap_or_default()
