@@ -3,16 +3,16 @@
 mod cause;
 mod clues;
 mod diagnosis;
-mod explain;
 mod full_disk;
 mod graph;
 pub mod groups;
+mod hang_causes;
 mod history;
 pub mod hosts;
 mod notes;
+mod outcome_rules;
 mod proof;
 mod replay;
-mod rules;
 pub mod stall;
 #[cfg(test)]
 pub mod tests;
@@ -43,7 +43,7 @@ pub struct Assessment {
 impl Assessment {
     pub fn of(evidence: &Evidence) -> Self {
         let mut assessment = Self::default();
-        if let Some(verdict) = rules::apply(evidence) {
+        if let Some(verdict) = outcome_rules::apply(evidence) {
             assessment.clues = clues::clues(evidence, &verdict.diagnosis, verdict.cause.as_ref());
             assessment.diagnosis = Some(verdict.into_diagnosis());
         }
@@ -56,7 +56,10 @@ impl Assessment {
 
     /// The assessment of a trial that was never launched, since its `--setup` command failed.
     pub fn without_launch(setup: &FailedHook) -> Self {
-        Self { diagnosis: Some(rules::failed_hook(setup).into_diagnosis()), ..Self::default() }
+        Self {
+            diagnosis: Some(outcome_rules::failed_hook(setup).into_diagnosis()),
+            ..Self::default()
+        }
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -70,6 +73,6 @@ impl Assessment {
 
 /// Where the ranks of a running job are, and what stands in the way of a proof.
 pub fn whereabouts(evidence: &Evidence) -> String {
-    let places = explain::waits(&groups::by_backtrace(evidence));
-    text::join([places].into_iter().chain(explain::doubts(evidence)), "; ")
+    let places = hang_causes::waits(&groups::by_backtrace(evidence));
+    text::join([places].into_iter().chain(hang_causes::doubts(evidence)), "; ")
 }

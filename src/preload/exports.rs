@@ -1,8 +1,8 @@
 //! The symbols that the library exports: one wrapper for each row of the table of calls.
 
-use crate::protocol::calls::{Call, with_calls};
+use crate::protocol::wrapped_calls::{Call, with_calls};
 use crate::sys::{self, Word};
-use crate::{hdf5, link, mpi};
+use crate::{hdf5, mpi, symbol_lookup};
 
 /// Exports one wrapper. Exceptions from the program's callbacks may pass through it.
 macro_rules! wrapper {
@@ -12,7 +12,7 @@ macro_rules! wrapper {
             unsafe extern "C-unwind" fn wrapper($($argument: Word),*) -> Word {
                 use crate::role::$layer::*;
                 type Real = unsafe extern "C-unwind" fn($($argument: Word),*) -> Word;
-                static BINDINGS: link::Bindings<$layer::PerCaller> = link::Bindings::new(concat!($symbol, "\0"));
+                static BINDINGS: symbol_lookup::Bindings<$layer::PerCaller> = symbol_lookup::Bindings::new(concat!($symbol, "\0"));
                 let caller = sys::return_address();
                 let binding = BINDINGS.for_caller(caller);
                 // SAFETY: the real function has these parameters, and gets the caller's arguments;

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::hash::mix;
-use crate::protocol::calls::{Call, NAMES};
 use crate::protocol::jitter;
 use crate::protocol::shared_state::{self, ControlBlock, Text, effect, injections};
+use crate::protocol::wrapped_calls::{Call, NAMES};
 use crate::state::{Local, control};
 use crate::sys;
 

@@ -11,18 +11,18 @@
 
 #[cfg(not(test))]
 mod exports;
+mod handle_table;
 mod hash;
 mod hdf5;
 mod inject;
 mod libhdf5;
-mod link;
 mod mpi;
 #[path = "../protocol/mod.rs"]
 mod protocol;
 mod role;
 mod state;
+mod symbol_lookup;
 mod sys;
-mod table;
 mod termination;
 #[cfg(test)]
 #[path = "../util/testing.rs"]

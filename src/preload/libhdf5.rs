@@ -3,9 +3,9 @@
 use std::ffi::{c_int, c_uint};
 
 use crate::hash::mix;
-use crate::link;
 use crate::protocol::shared_state::{Identity, Text};
 use crate::role::hdf5::Role;
+use crate::symbol_lookup;
 use crate::sys::{self, Word, invoke, invoke_wide, out};
 
 const MAX_DIMENSIONS: usize = 32;
@@ -45,7 +45,7 @@ struct ErrorEntry {
 
 /// The version and the file of an HDF5, which is asked without starting it.
 fn version_at(function: Word) -> Option<([u32; 3], Text<512>)> {
-    let file = Text::head(link::object_at(function)?.file.to_bytes());
+    let file = Text::head(symbol_lookup::object_at(function)?.file.to_bytes());
     let [mut major, mut minor, mut patch] = [0; 3];
     // SAFETY: three places for the results.
     unsafe { invoke(function, [out(&mut major), out(&mut minor), out(&mut patch)]) };
@@ -55,10 +55,10 @@ fn version_at(function: Word) -> Option<([u32; 3], Text<512>)> {
 impl Library {
     /// `None` also before HDF5 1.10, whose identifiers are narrower. This starts the library.
     pub fn find(caller: Word) -> Option<Self> {
-        let function = |name| link::find(name, caller);
+        let function = |name| symbol_lookup::find(name, caller);
         let anchor = function(c"H5get_libversion")?;
         let (version, file) = version_at(anchor).filter(|(version, _)| *version >= [1, 10, 0])?;
-        let parallel = function(c"H5Pget_fapl_mpio").and_then(link::object_at);
+        let parallel = function(c"H5Pget_fapl_mpio").and_then(symbol_lookup::object_at);
         Some(Self {
             version,
             file,

@@ -6,11 +6,11 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, fence};
 
-use crate::protocol::calls::Call;
+use crate::handle_table::Table;
 use crate::protocol::shared_state::{
     self, Channel, Completed, ControlBlock, Operation, SharedState, Text, doubt,
 };
-use crate::table::Table;
+use crate::protocol::wrapped_calls::Call;
 use crate::{libhdf5, sys};
 
 /// All that the recorder knows: what it shares with the supervisor, and what the program's handles stand for.

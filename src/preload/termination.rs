@@ -4,9 +4,9 @@ use std::ffi::c_int;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
-use crate::link;
 use crate::protocol::shared_state::{ControlBlock, STACK_SIGNAL, termination};
 use crate::state::control;
+use crate::symbol_lookup;
 use crate::sys::{self, SignalAction, SignalStack, Word};
 
 /// Libraries whose handlers only print a trace and die. Any other handler may be one that recovers,
@@ -53,7 +53,9 @@ pub fn take_signals() {
         // SAFETY: valid actions, and a handler that is async-signal-safe.
         unsafe {
             sys::sigaction(signal, None, Some(&mut old));
-            if old.handler == sys::SIG_DFL || link::library_at(old.handler).is_some_and(reports) {
+            if old.handler == sys::SIG_DFL
+                || symbol_lookup::library_at(old.handler).is_some_and(reports)
+            {
                 sys::sigaction(signal, Some(&ours), None);
             }
         }

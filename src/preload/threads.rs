@@ -9,9 +9,9 @@ use std::sync::Once;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 
-use crate::link;
-use crate::protocol::components;
+use crate::protocol::mpi_components;
 use crate::state::LOCAL;
+use crate::symbol_lookup;
 use crate::sys::{self, Word};
 
 /// Like MPI's, their threads run only their own code. OpenMP's run the program's.
@@ -39,7 +39,7 @@ unsafe extern "C" fn pthread_create(
     routine: Routine,
     data: Word,
 ) -> c_int {
-    static BINDINGS: link::Bindings = link::Bindings::new("pthread_create\0");
+    static BINDINGS: symbol_lookup::Bindings = symbol_lookup::Bindings::new("pthread_create\0");
     let real = BINDINGS.for_caller(sys::return_address()).function;
     // A child that is forked while another thread is in the loader finds the loader locked.
     static IS_FORKED: AtomicBool = AtomicBool::new(false);
@@ -49,11 +49,12 @@ unsafe extern "C" fn pthread_create(
     }
     WATCH_FOR_FORKS.call_once(|| _ = sys::pthread_atfork(0, 0, note_fork));
     let has_helpers = |library: String| {
-        components::is_component(&library)
+        mpi_components::is_component(&library)
             || NUMERICAL_LIBRARIES.iter().any(|start| library.starts_with(start))
     };
     let is_helper = !IS_FORKED.load(Relaxed)
-        && sys::keeping_errno(|| link::library_at(routine as Word)).is_some_and(has_helpers);
+        && sys::keeping_errno(|| symbol_lookup::library_at(routine as Word))
+            .is_some_and(has_helpers);
     let (routine, data) = if is_helper {
         (run_helper as Routine, Box::into_raw(Box::new((routine, data))) as Word)
     } else {

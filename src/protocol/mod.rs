@@ -2,8 +2,8 @@
 #![allow(dead_code, reason = "each of the two programs uses a part")]
 
 pub mod abi;
-#[allow(clippy::enum_variant_names, reason = "the variants are the functions' own names")]
-pub mod calls;
-pub mod components;
 pub mod jitter;
+pub mod mpi_components;
 pub mod shared_state;
+#[allow(clippy::enum_variant_names, reason = "the variants are the functions' own names")]
+pub mod wrapped_calls;

@@ -6,7 +6,7 @@
 
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 
-use super::calls::{COLLECTIVES, NAMES};
+use super::wrapped_calls::{COLLECTIVES, NAMES};
 
 /// The variable that tells a rank where its memory is: a [`ControlBlock`], then a [`SharedState`].
 pub const VARIABLE: &str = "H5REPRO_SHARED_STATE";

@@ -9,7 +9,7 @@ use super::prose::Prose;
 use super::search_summary::{Original, SearchSummary};
 use crate::evidence::outcome::{Counts, Outcome};
 use crate::scenario::edit::Edit;
-use crate::search::fix::work::Measure;
+use crate::search::fix::work_done::Measure;
 use crate::search::fix::{Evasion, Standard, Verdict};
 use crate::search::remedy::Change;
 use crate::search::trials::{Pace, Tally};

@@ -6,7 +6,7 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::matrix::{Matrix, assignments};
 use super::suite::Suite;
-use super::{Run, Stack, State, account};
+use super::{Run, Stack, State, run_text};
 use crate::evidence::outcome::Outcome;
 use crate::util::text;
 
@@ -64,8 +64,8 @@ pub fn run(run: &Run) -> TestSuite {
         let status = match finding {
             _ if expect.tolerates(trial.outcome) => TestCaseStatus::success(),
             Some(finding) if finding.trial == trial.number => {
-                let mut details = account::explanation(run, finding);
-                details.append(account::stacks(&finding.diagnosis, account::MAX_GROUPS));
+                let mut details = run_text::explanation(run, finding);
+                details.append(run_text::stacks(&finding.diagnosis, run_text::MAX_GROUPS));
                 failure(trial.outcome, &finding.diagnosis.summary, &details.text())
             }
             Some(like) => {

@@ -1,9 +1,9 @@
 //! What a command found. Each report's type is its `report.json`, field for field, and all other
 //! formats are made from that; so a stored report can be rendered again anywhere.
 
-pub mod account;
 pub mod bisection;
 mod command_line;
+mod expectation;
 pub mod exploration;
 mod files;
 mod finding;
@@ -16,9 +16,9 @@ pub mod prose;
 pub mod reduction;
 mod render;
 mod run;
+pub mod run_text;
 pub mod search_summary;
 mod setting;
-mod shortfall;
 mod stored;
 pub mod suite;
 mod terminal;

@@ -9,7 +9,7 @@ use super::matrix::Matrix;
 use super::prose::Prose;
 use super::reduction::Reduced;
 use super::suite::Suite;
-use super::{FileSource, Format, Run, account, html, junit, terminal};
+use super::{FileSource, Format, Run, html, junit, run_text, terminal};
 
 /// The version of every JSON document's layout. Fields may be added without changing it.
 pub const SCHEMA: u32 = 1;
@@ -74,7 +74,7 @@ impl Report for Run {
     }
 
     fn prose(&self) -> Prose {
-        account::of(self)
+        run_text::of(self)
     }
 
     fn summary(&self) -> String {

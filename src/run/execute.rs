@@ -12,7 +12,7 @@ use super::launch::{Cues, GuardSpec, Halt, Invocation, Job, Mailbox, Outlet, Ran
 use super::subject::{self, Planned, Program, Subject};
 use super::trial::{TrialResult, TrialSetup};
 use super::watch::{Owner, States, Statuses, watch};
-use super::{Runner, gather, input, linkage, reachability, save, truncation};
+use super::{Runner, collect, linkage, message_sizes, reachability, save, stdin};
 use crate::diagnose::{self, Assessment, Diagnosis};
 use crate::evidence::outcome::Outcome;
 use crate::evidence::{
@@ -35,7 +35,7 @@ impl Runner<'_> {
         let (mailbox, options, has_outlet) = (setup.mailbox, self.options, outlet.is_some());
         let launch = Launch { runner: self, mailbox, namer };
         let is_users = self.is_users_program();
-        let input = if is_users { input::for_trial(has_outlet)? } else { Stdio::null() };
+        let input = if is_users { stdin::for_trial(has_outlet)? } else { Stdio::null() };
         let guard_spec =
             GuardSpec::of(&self.prepared.launcher, options.ranks, options.jobs > 1, mailbox)?;
         let cues = Cues {
@@ -64,7 +64,7 @@ impl Runner<'_> {
                 save::backtraces_and_calls(&evidence, &found.groups, mailbox).is_err();
             if self.wants_gdb(found, &evidence.ending) {
                 let (groups, extras) = (&found.groups, &options.gdb_extras);
-                notes.extend(gather::attach_gdb(
+                notes.extend(collect::attach_gdb(
                     &mut job,
                     mailbox,
                     &mut evidence,
@@ -152,14 +152,14 @@ impl Runner<'_> {
             wanted: self.prepared.wanted.clone(),
             faults: self.options.faults.clone(),
             is_interrupted: self.is_interrupted(),
-            launcher: gather::launcher_report(
+            launcher: collect::launcher_report(
                 self.prepared.launcher.family,
                 launcher_output,
                 &ranks,
             ),
             replay: (self.prepared.trace.as_ref())
                 .map(|trace| Replay { stuck: trace.ranks_ending(trace::Ending::Stuck) }),
-            truncation: truncation::sizes(self.prepared, &ranks),
+            truncation: message_sizes::sizes(self.prepared, &ranks),
             ..Evidence::new(ending, ranks)
         }
     }
@@ -228,17 +228,17 @@ struct Launch<'a> {
 impl Launch<'_> {
     fn evidence(&self, mut statuses: Statuses, mut ending: Ending) -> Evidence {
         let (prepared, mailbox) = (self.runner.prepared, self.mailbox);
-        let launcher_output = gather::launcher_output(mailbox);
+        let launcher_output = collect::launcher_output(mailbox);
         if matches!(ending, Ending::Ended(_) | Ending::Lingering | Ending::Alarm)
             && slurm::has_evicted(&launcher_output)
         {
             ending = Ending::OutOfTime(Liveness::Evicted);
         }
         if prepared.launcher.is_spread() {
-            gather::discount_kills(&mut statuses, &ending);
+            collect::discount_kills(&mut statuses, &ending);
         }
         let rank = |(number, status)| {
-            gather::rank(number, status, mailbox, self.namer, prepared.subject.engine())
+            collect::rank(number, status, mailbox, self.namer, prepared.subject.engine())
         };
         let has_static_mpi = self.runner.has_static_mpi(&statuses);
         let ranks = (0..).zip(statuses).map(rank).collect();

@@ -1,25 +1,25 @@
 //! Repeats a subject on a stack, and keeps the run directory up to date.
 
-mod confirm;
+mod collect;
+mod confirm_deadlock;
+mod data_files;
 mod directory;
 mod echo;
 mod execute;
-mod files;
-mod gather;
-mod input;
 pub mod launch;
 mod linkage;
+mod message_sizes;
 mod options;
 mod prepared;
-mod private;
 mod reachability;
-mod recording;
 mod save;
-mod simulate;
-mod simulated_ranks;
+mod secrets_to_hide;
+mod simgrid;
+mod simgrid_ranks;
+mod stdin;
 pub mod subject;
+mod trace_recording;
 mod trial;
-mod truncation;
 mod watch;
 
 use std::collections::HashSet;
@@ -36,7 +36,7 @@ use crate::inspect::backtrace::quick::Namer;
 use crate::report::{self, Run, State, Trial};
 use crate::run::launch::{Halt, guard, sweep};
 use crate::scenario::Engine;
-use crate::search::fix::work::Files;
+use crate::search::fix::work_done::Files;
 use crate::system::platform::{Platform, Scene};
 use crate::system::privacy::Private;
 use crate::util::os::{self, lock};
@@ -44,7 +44,7 @@ pub use directory::{RUNS, RunDirectory};
 pub use echo::Echo;
 pub use options::{Options, Perturbation, When};
 pub use prepared::Prepared;
-pub use recording::Recording;
+pub use trace_recording::Recording;
 use trial::{FinishedTrial, TrialResult};
 pub use watch::Limits;
 

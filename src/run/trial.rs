@@ -7,17 +7,17 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use super::files::Watched;
+use super::data_files::Watched;
 use super::launch::{GuardSpec, Guarded, Halt, Invocation, Mailbox};
-use super::recording::Take;
 use super::subject::{self, HOOK_VARIABLE, Program, Subject};
+use super::trace_recording::Take;
 use super::{Runner, When, echo, save};
 use crate::diagnose::Assessment;
 use crate::evidence::outcome::Outcome;
 use crate::evidence::{Evidence, FailedHook, Hook};
 use crate::inspect::backtrace::quick::Namer;
 use crate::report::{Finding, Held, Trial};
-use crate::search::fix::work::Files;
+use crate::search::fix::work_done::Files;
 use crate::util::os::{self, Exit};
 use crate::util::{logging, text};
 

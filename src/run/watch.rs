@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::confirm::{self, Confirmation, WitnessResult};
+use super::confirm_deadlock::{self, Confirmation, WitnessResult};
 use crate::diagnose::stall;
 use crate::diagnose::{Exhaustion, Proof};
 use crate::evidence::{Ending, Liveness, RankState, UnreachableHost, WaitsFor, WhyNotStalled};
@@ -365,7 +365,7 @@ impl Watch {
         {
             log::debug!("a cycle has held among ranks {:?}", stuck.keys());
             self.proof = Proof::default();
-            match confirm::examine(job, owner, stuck, now)? {
+            match confirm_deadlock::examine(job, owner, stuck, now)? {
                 WitnessResult::Refuted => {}
                 WitnessResult::Gap(function) => {
                     self.is_unprovable = true;

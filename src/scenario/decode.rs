@@ -13,7 +13,7 @@ use serde::{Deserialize, forward_to_deserialize_any};
 
 use super::problem::Problem;
 use super::tree::{Entry, Node, Value};
-use crate::scenario::place::{Located, Place};
+use crate::scenario::location::{Located, Place};
 
 /// One word, or a longer form. Unlike an untagged enum, it keeps the chosen form's error.
 #[derive(Clone, Debug, Deserialize)]

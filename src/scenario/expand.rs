@@ -5,7 +5,7 @@ use super::problem::Problem;
 use super::syntax::steps::{Action, Barrier, File, For, If, Move, Path, Step, Steps};
 use super::syntax::{self, Allocate, CreateDataset, CreateFile, Datasets, Fill, OpenFile};
 use super::values::INDEX;
-use crate::scenario::place::{Located, Place};
+use crate::scenario::location::{Located, Place};
 use crate::scenario::plan::{AllocTime, Driver, Member, Scope};
 
 const MAX_DATASETS: u64 = 10_000_000;

@@ -5,7 +5,7 @@ use strum::VariantNames;
 use super::problem::{Problem, Sources};
 use super::syntax::{self, steps::Action};
 use super::tree::{Entry, Node, Value};
-use crate::scenario::place::Place;
+use crate::scenario::location::Place;
 
 pub fn apply(root: &mut Node, assignment: &str, sources: &mut Sources) -> Result<(), Problem> {
     let whole = sources.add("--set", assignment);

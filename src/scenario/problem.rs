@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-use crate::scenario::place::{Located, Place};
+use crate::scenario::location::{Located, Place};
 use crate::util::text;
 
 /// An error or a warning about a scenario, before it is laid out around its place.

@@ -10,7 +10,7 @@ use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{Location, MessageFormatter, Spanned, UserMessageFormatter};
 
 use super::problem::Problem;
-use crate::scenario::place::Place;
+use crate::scenario::location::Place;
 
 const MAX_DEPTH: usize = 64;
 const MAX_NODES: usize = 250_000;

@@ -7,7 +7,7 @@ use super::decode::{Pairs, WordOr};
 use super::problem::Problem;
 use super::syntax::{self, Word};
 use crate::evidence::fault::Fault;
-use crate::scenario::place::Located;
+use crate::scenario::location::Located;
 use crate::scenario::plan::{
     Access, Alignment, EvalError, Expr, Format, Kind, Name, Number, Object,
 };

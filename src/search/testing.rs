@@ -1,7 +1,7 @@
 //! A runner whose failures are drawn by lot.
 
 use super::Failure;
-use super::fix::work::Work;
+use super::fix::work_done::Work;
 use super::trials::{Pace, RunsTrials, TrialSummary};
 use crate::diagnose::Clue;
 use crate::evidence::outcome::Outcome;

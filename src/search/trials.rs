@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::Failure;
-use super::fix::work::Work;
+use super::fix::work_done::Work;
 use crate::evidence::outcome::{Counts, Outcome};
 
 /// The failures that it takes to have a rough rate.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::channels::{Census, Handles};
-use super::ledger::Ledger;
+use super::open_handles::Ledger;
 use super::spool::{Spool, Track};
 use super::{Ending, Format, Line, Malformed, Op, PORTABLE_TAG, Rank, Tallies, Trace};
 

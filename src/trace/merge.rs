@@ -2,9 +2,9 @@
 
 use std::io::{self, BufRead, Read, Write};
 
-use super::ledger::Ledger;
 use super::lines::MAX_LINE_BYTES;
-use super::native::Writer;
+use super::open_handles::Ledger;
+use super::own_format::Writer;
 use super::{Ending, Line, Op, Tallies};
 
 pub struct Merger<'a, W: Write> {

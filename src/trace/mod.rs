@@ -3,15 +3,15 @@
 //! The recorder's `trace` makes them, and `replay.c` carries them out.
 
 mod channels;
+mod from_plan;
 mod intake;
-mod ledger;
 mod lines;
 pub mod matching;
 mod merge;
-mod native;
 mod op;
+mod open_handles;
+mod own_format;
 mod parse;
-mod planned;
 mod simgrid;
 mod spool;
 #[cfg(test)]
@@ -28,8 +28,8 @@ use crate::util::{Error, text};
 use channels::Channels;
 use lines::Lines;
 pub use merge::Merger;
-use native::Writer;
 pub use op::{Ending, Op};
+use own_format::Writer;
 pub use simgrid::Exporter;
 use spool::{Spool, Track};
 
@@ -142,7 +142,7 @@ struct Rank {
 /// The format that a file starts in, if it is a trace's. A pipe is left unread.
 pub fn format_of(path: &Path) -> Option<Format> {
     let lines = path.is_file().then(|| first_line(path))?.ok()?;
-    match native::version(lines.words()) {
+    match own_format::version(lines.words()) {
         Some(_) => Some(Format::Trace),
         None => simgrid::starts_one(&lines).then_some(Format::Simgrid),
     }
@@ -157,7 +157,7 @@ impl Trace {
     pub fn open(path: &Path) -> Result<Self, Malformed> {
         match format_of(path) {
             Some(Format::Simgrid) => simgrid::read(path),
-            _ => native::read(first_line(path)?),
+            _ => own_format::read(first_line(path)?),
         }
     }
 

@@ -17,7 +17,7 @@ use crate::report::{self, Report, Run, State, Trial};
 use crate::run::{Examined, Listener, Options, Perturbation, RunDirectory};
 use crate::scenario::edit::{Edit, Editable};
 use crate::search::Failure;
-use crate::search::fix::work::Work;
+use crate::search::fix::work_done::Work;
 use crate::search::trials::{Pace, TrialSummary};
 use crate::system::stack::{Family, Stack};
 use crate::util::Error;

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::bundle_run::{BundleRun, Trust};
 use super::frontend::requester;
+use super::rerun_bundle::{BundleRun, Trust};
 use super::{Frontend, RunSpec, Stopped, bundle, export, output, signals};
 use crate::evidence::outcome::{Expectation, Outcome};
 use crate::inspect::backtrace::gdb;

@@ -4,8 +4,8 @@
 //! that isn't stuck could end its wait, or anything about that wait is unknown. Those that remain
 //! wait only on each other, or on ranks that have finished.
 
-mod marks;
 mod needs;
+mod rank_marks;
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
@@ -14,9 +14,9 @@ use itertools::Itertools;
 
 use crate::evidence::WaitsFor;
 use crate::evidence::record::{MpiCall, Record, doubt};
-use marks::Marks;
 use needs::Need;
 pub use needs::World;
+use rank_marks::Marks;
 
 type Ranks = Rc<[u32]>;
 

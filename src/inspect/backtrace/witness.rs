@@ -3,7 +3,7 @@
 use super::modules::position;
 use super::{Frame, Mapping};
 use crate::inspect::recorder;
-use crate::protocol::components;
+use crate::protocol::mpi_components;
 
 /// How the file names start of the system's libraries, in which MPI yields, polls and reads the clock.
 const SYSTEM: [&str; 6] = ["libc.so", "libc-", "libpthread", "librt", "ld-linux", "ld-2."];
@@ -29,7 +29,7 @@ pub fn shows_callback(frames: &[Frame]) -> bool {
 }
 
 fn is_mpis_or_the_systems(name: &str) -> bool {
-    components::is_component(name) || SYSTEM.iter().any(|start| name.starts_with(start))
+    mpi_components::is_component(name) || SYSTEM.iter().any(|start| name.starts_with(start))
 }
 
 /// Takes each frame's file, innermost first.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::evidence::Libraries;
 use crate::evidence::record::*;
-use crate::protocol::calls::NAMES;
 use crate::protocol::shared_state::{self, SharedState, Text, operation, phase};
+use crate::protocol::wrapped_calls::NAMES;
 use crate::util::text;
 
 /// How many freed channels a record keeps, for ranks that still wait on one.

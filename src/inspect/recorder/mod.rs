@@ -2,13 +2,13 @@
 //! writes shared memory, from which a supervisor's [`Reader`] makes a record.
 
 mod decode;
+mod mpi_symbols;
 mod reader;
 #[cfg(test)]
 mod tests;
-mod wrappers;
 
+pub use mpi_symbols::{Hidden, Wrappers};
 pub use reader::{Counters, Injections, Reader};
-pub use wrappers::{Hidden, Wrappers};
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libh5repro_recorder.so"));
 

@@ -22,10 +22,10 @@ use super::{Hidden, LIBRARY_NAME};
 use crate::evidence::Termination;
 use crate::evidence::fault::{Effect, Fault};
 use crate::evidence::record::Record;
-use crate::protocol::calls::NAMES;
 use crate::protocol::shared_state::{
     self, ControlBlock, SharedState, doubt, effect, injections, phase, termination,
 };
+use crate::protocol::wrapped_calls::NAMES;
 use crate::util::os::{self, Sleep};
 
 /// What the recorder is to do to a job's calls, besides recording them.

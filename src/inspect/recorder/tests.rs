@@ -6,11 +6,11 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::decode::{self, Clock};
+use super::mpi_symbols::{self, Wrappers};
 use super::reader::as_shared_state;
-use super::wrappers::{self, Wrappers};
 use crate::protocol::abi::{self, Abi, Handle};
-use crate::protocol::calls::with_calls;
 use crate::protocol::shared_state::{SharedState, Text};
+use crate::protocol::wrapped_calls::with_calls;
 
 fn assert_c_holds(mpi: &str, body: &str) {
     let headers = ["assert", "stddef", "hdf5", "mpi"].map(|name| format!("#include <{name}.h>\n"));
@@ -115,7 +115,7 @@ fn mpi_libraries() -> Vec<PathBuf> {
 #[test]
 fn each_function_of_a_real_mpi_is_wrapped_or_known_to_be_local() {
     for library in mpi_libraries() {
-        let exported = wrappers::read(&library).unwrap().functions;
+        let exported = mpi_symbols::read(&library).unwrap().functions;
         let wrappers = Wrappers::for_library(Some(&library));
         let missed: BTreeSet<_> = exported.iter().filter(|name| wrappers.misses(name)).collect();
         assert!(exported.len() > 700 && missed.is_empty(), "{library:?}: {missed:?}");
@@ -123,7 +123,7 @@ fn each_function_of_a_real_mpi_is_wrapped_or_known_to_be_local() {
         // A program that looks for a function finds it only if the library has it.
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, wrappers.hidden.apply()).unwrap();
-        let offered = wrappers::read(file.path()).unwrap().functions;
+        let offered = mpi_symbols::read(file.path()).unwrap().functions;
         let is_standard = |name: &&String| !name.ends_with("MPI_Errhandler_create");
         let added: BTreeSet<_> = offered.difference(&exported).filter(is_standard).collect();
         assert!(offered.contains("MPI_Send") && added.is_empty(), "{library:?}: {added:?}");

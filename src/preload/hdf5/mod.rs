@@ -8,11 +8,11 @@ use std::sync::OnceLock;
 use crate::hash::hash;
 use crate::inject::{self, Fate};
 use crate::libhdf5::{Arguments, Library};
-use crate::link::{self, Binding};
-use crate::protocol::calls::Call;
 use crate::protocol::shared_state::{self, CollectiveEntry, Text, argument};
+use crate::protocol::wrapped_calls::Call;
 use crate::role::hdf5::{Effect, Name, Role};
 use crate::state::{Hdf5Object, LOCAL, Local, Recorder};
+use crate::symbol_lookup::{self, Binding};
 use crate::sys::{self, Word, or_unwind};
 
 /// The HDF5 that the callers in one library use, once it has been looked for.
@@ -20,7 +20,7 @@ pub type PerCaller = OnceLock<Option<Library>>;
 
 /// Notes which HDF5 is loaded, in case the program never calls it. Its version needs a call.
 pub fn introduce(caller: Word) -> Option<()> {
-    let file = link::object_at(link::find(c"H5get_libversion", caller)?)?.file;
+    let file = symbol_lookup::object_at(symbol_lookup::find(c"H5get_libversion", caller)?)?.file;
     LOCAL.with(|local| local.lock(|r| r.shared.identity.hdf5_library = Text::head(file.to_bytes())))
 }
 

@@ -9,10 +9,10 @@ use super::lifecycle::{self, after_init, after_session_init};
 use super::messages::Pending;
 use crate::hdf5;
 use crate::protocol::abi;
-use crate::protocol::calls::Call;
 use crate::protocol::shared_state::{
     self, FailedCall, MpiFrame, Operation, Text, doubt, operation,
 };
+use crate::protocol::wrapped_calls::Call;
 use crate::role::mpi::{Collective, Kind, Mode, Role, Transfer};
 use crate::state::{Local, Recorder};
 use crate::sys::{self, Word};

@@ -2,10 +2,10 @@
 
 use super::library::Membership;
 use crate::hash::mix;
-use crate::protocol::calls::COLLECTIVES;
 use crate::protocol::shared_state::{
     ANY, Channel, Messages, Operation, SharedState, TAG_CLASSES, Text, doubt,
 };
+use crate::protocol::wrapped_calls::COLLECTIVES;
 use crate::role::mpi::Kind;
 use crate::state::Recorder;
 use crate::sys::Word;

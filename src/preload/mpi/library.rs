@@ -3,10 +3,10 @@
 use std::ffi::{CStr, c_int};
 use std::sync::OnceLock;
 
-use crate::link;
 use crate::protocol::abi::{self, Abi, Handle};
 use crate::protocol::shared_state::{ANY, Identity, Text};
 use crate::role::mpi::Kind;
+use crate::symbol_lookup;
 use crate::sys::{self, Word, invoke, out};
 
 /// Set after `MPI_Init`, if the ABI is known. Without it, calls are only timed and counted.
@@ -42,14 +42,14 @@ pub struct Membership {
 pub fn introduce(caller: Word) -> Option<(String, String)> {
     /// The largest `MPI_MAX_LIBRARY_VERSION_STRING`.
     const BANNER_BYTES: usize = 8192;
-    let function = link::find(c"PMPI_Get_library_version", caller)?;
+    let function = symbol_lookup::find(c"PMPI_Get_library_version", caller)?;
     let mut banner = vec![0u8; BANNER_BYTES + 1];
     // SAFETY: room for any banner, and its length. This call is allowed before `MPI_Init`.
     let banner = unsafe {
         invoke(function, [banner.as_mut_ptr() as Word, out(&mut 0)]);
         String::from_utf8_lossy(sys::bytes(banner.as_ptr() as Word)).into()
     };
-    Some((banner, link::object_at(function)?.file.to_string_lossy().into()))
+    Some((banner, symbol_lookup::object_at(function)?.file.to_string_lossy().into()))
 }
 
 pub fn describe(identity: &mut Identity, banner: &str, file: &str) {
@@ -60,10 +60,10 @@ pub fn describe(identity: &mut Identity, banner: &str, file: &str) {
 impl Library {
     pub fn find(banner: &str, file: &str, caller: Word) -> Option<Self> {
         let abi = abi::of(banner, file)?;
-        let function = |name| link::find(name, caller);
+        let function = |name| symbol_lookup::find(name, caller);
         let handle = |handle| match handle {
             Handle::Value(value) => Some(value as Word),
-            Handle::AddressOf(symbol) => link::find_variable(symbol, caller),
+            Handle::AddressOf(symbol) => symbol_lookup::find_variable(symbol, caller),
         };
         Some(Self {
             abi,
@@ -83,7 +83,7 @@ impl Library {
     }
 
     pub fn function(&self, name: &CStr) -> Option<Word> {
-        link::find(name, self.caller)
+        symbol_lookup::find(name, self.caller)
     }
 
     /// An argument without the undefined bits above a narrow handle.

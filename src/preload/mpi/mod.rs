@@ -1,28 +1,28 @@
 //! Records an MPI call.
 
 mod active_call;
+mod bytes_written;
 mod channels;
 mod library;
 mod lifecycle;
 mod messages;
 mod nested;
 mod trace;
-mod written;
 
 use std::cell::Cell;
 
 use crate::inject::{self, Fate};
-use crate::link::Binding;
 use crate::protocol::abi;
-use crate::protocol::calls::{Call, NAMES};
 use crate::protocol::shared_state::{self, FailedCall, Text, termination};
+use crate::protocol::wrapped_calls::{Call, NAMES};
 use crate::role::mpi::{Kind, Role};
 use crate::state::{LOCAL, Local};
+use crate::symbol_lookup::Binding;
 use crate::sys::{Word, or_unwind};
 use active_call::ActiveCall;
+pub use bytes_written::make;
 use library::LIBRARY;
 use messages::Pending;
-pub use written::make;
 
 /// A process has one MPI, so nothing is kept for each caller.
 pub type PerCaller = ();

@@ -5,11 +5,11 @@
 
 use std::cell::Cell;
 
-use crate::link::{self, Binding};
-use crate::protocol::calls::{Call, NAMES};
-use crate::protocol::components;
+use crate::protocol::mpi_components;
+use crate::protocol::wrapped_calls::{Call, NAMES};
 use crate::role::mpi::{Role, UNKNOWN_TRAFFIC};
 use crate::state::Local;
+use crate::symbol_lookup::{self, Binding};
 use crate::sys::{self, Word};
 
 /// Raises a doubt, unless the call is known to be harmless.
@@ -40,8 +40,8 @@ fn is_in_mpi(address: Word) -> bool {
         return answer;
     }
     sys::keeping_errno(|| {
-        let Some(library) = link::object_at(address) else { return false };
-        let answer = library.name().is_some_and(|name| components::is_component(&name));
+        let Some(library) = symbol_lookup::object_at(address) else { return false };
+        let answer = library.name().is_some_and(|name| mpi_components::is_component(&name));
         LAST.set((library.addresses.start, library.addresses.end, answer));
         answer
     })

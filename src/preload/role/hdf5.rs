@@ -1,4 +1,4 @@
-//! What an HDF5 call acts on, and which of its arguments must agree: the vocabulary of `calls.rs`.
+//! What an HDF5 call acts on, and which of its arguments must agree: the vocabulary of `wrapped_calls.rs`.
 
 use crate::sys::Word;
 

@@ -1,4 +1,4 @@
-//! What an MPI call means for who waits for whom: the vocabulary of `calls.rs`.
+//! What an MPI call means for who waits for whom: the vocabulary of `wrapped_calls.rs`.
 
 pub use Kind::*;
 pub use Mode::*;

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use crate::diagnose::{Diagnosis, Group, groups};
-use crate::report::account;
+use crate::report::run_text;
 use crate::util::text;
 
 const MAX_CARDS: usize = 5;
@@ -82,7 +82,7 @@ impl<'a> Graph<'a> {
         let [above, below] = [above, below].map(|edges| Arcs::of(&edges, nodes.len()));
         let card = |(place, ranks): (Place<'a>, Vec<u32>)| {
             let awaits = awaits[&place].iter().copied().collect_vec();
-            let awaits = account::whom(&ranks, &awaits);
+            let awaits = run_text::whom(&ranks, &awaits);
             Card {
                 ranks: text::few_ranks(&ranks),
                 count: ranks.len(),

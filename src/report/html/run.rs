@@ -9,7 +9,7 @@ use super::graph::Graph;
 use super::{Picture, bar, tree};
 use crate::diagnose::timeline::Lane;
 use crate::evidence::TrialFiles;
-use crate::report::account::{self, MAX_FINDINGS, MAX_GROUPS};
+use crate::report::run_text::{self, MAX_FINDINGS, MAX_GROUPS};
 use crate::report::{FileSource, Finding, Run, Trial};
 use crate::util::{os, text};
 
@@ -21,19 +21,19 @@ const MAX_FILE: usize = 24 << 10;
 pub fn run(run: &Run, files: &dyn FileSource) -> Picture {
     let findings = run.findings.iter().take(MAX_FINDINGS).map(|finding| {
         let mut shown = pictures(finding, files);
-        shown["observations"] = json!(account::observations(run, finding));
+        shown["observations"] = json!(run_text::observations(run, finding));
         shown
     });
     let details = run.setting.platform.iter().flat_map(|platform| &platform.files);
     let data = json!({
-        "tally": account::tally(run),
-        "caveats": account::caveats(run),
+        "tally": run_text::tally(run),
+        "caveats": run_text::caveats(run),
         "tiles": run.trials.chunks(run.trials.len().div_ceil(MAX_TILES).max(1)).map(tile).collect_vec(),
         "per_tile": run.trials.len().div_ceil(MAX_TILES),
         "counts": bar(&run.counts),
         "findings": findings.collect_vec(),
-        "more": account::rest(run.findings.len(), MAX_FINDINGS, "finding"),
-        "setting": account::setting(run).append(account::time(run)),
+        "more": run_text::rest(run.findings.len(), MAX_FINDINGS, "finding"),
+        "setting": run_text::setting(run).append(run_text::time(run)),
         "details": details.filter_map(|path| file(path, path, files)).collect_vec(),
     });
     Picture { template: "run.html", outcome: Some(run.outcome), data }
@@ -77,7 +77,7 @@ pub fn pictures(finding: &Finding, files: &dyn FileSource) -> Value {
         "lanes": diagnosis.timeline.iter().map(lane).collect_vec(),
         "difference": diagnosis.first_difference.as_ref().filter(|found| !found.sides.is_empty()).map(|found| json!({ "file": found.file, "number": found.number })),
         "tree": tree::of(groups),
-        "more_groups": account::rest(diagnosis.groups.len(), MAX_GROUPS, "group"),
+        "more_groups": run_text::rest(diagnosis.groups.len(), MAX_GROUPS, "group"),
         "files": of_ranks.chain(file("launcher: output", &launcher, files)).collect_vec(),
     })
 }

@@ -17,7 +17,7 @@ use nix::pty::{OpenptyResult, openpty};
 use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
 
 use super::bounded_log::Log;
-use super::outlet::Lines;
+use super::passthrough::Lines;
 use crate::util::os::lock;
 
 pub struct Console {

@@ -21,7 +21,7 @@ use nix::sys::wait::{WaitStatus, wait};
 use nix::unistd::{Pid, getpid};
 
 use super::console::Console;
-use super::segments::Segments;
+use super::shared_memory::Segments;
 use super::{GuardSpec, pause};
 use crate::system::cluster::scheduler;
 use crate::util::os::{self, CommandExt, Exit, Scratch};

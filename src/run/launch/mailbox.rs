@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::message::{GuardSpec, Order, RankSpec, Status};
-use super::{Stream, reserve};
+use super::{Stream, disk_reserve};
 use crate::evidence::TrialFiles;
 use crate::evidence::event::Event;
 use crate::inspect::backtrace::gdb;
@@ -51,7 +51,7 @@ impl Mailbox {
         fs::create_dir(mailbox.control())?;
         gdb::write_scripts(&mailbox.control())?;
         mailbox.raise(Flag::Writable)?;
-        reserve::set_aside(&mailbox.reserve("order"), 16 << 10);
+        disk_reserve::set_aside(&mailbox.reserve("order"), 16 << 10);
         Ok(mailbox)
     }
 
@@ -131,7 +131,7 @@ impl Mailbox {
     }
 
     pub fn reserve_for_status(&self, rank: u32) {
-        reserve::set_aside(&self.reserve(&format!("rank-{rank}")), 128 << 10);
+        disk_reserve::set_aside(&self.reserve(&format!("rank-{rank}")), 128 << 10);
     }
 
     /// On a full disk the status says so, and may lose its long history.
@@ -174,7 +174,7 @@ impl Mailbox {
     }
 
     fn post_in_reserve(&self, name: &str, message: &impl Serialize) -> io::Result<()> {
-        reserve::write(&self.reserve(name), &serde_json::to_vec(message)?)?;
+        disk_reserve::write(&self.reserve(name), &serde_json::to_vec(message)?)?;
         // It is out of date, and would be read first.
         let _ = fs::remove_file(self.file(name));
         Ok(())
@@ -190,7 +190,8 @@ impl Mailbox {
 
     pub fn read<T: DeserializeOwned>(&self, name: &str) -> io::Result<T> {
         let content = fs::read(self.file(name));
-        let content = content.or_else(|error| reserve::read(&self.reserve(name)).ok_or(error))?;
+        let content =
+            content.or_else(|error| disk_reserve::read(&self.reserve(name)).ok_or(error))?;
         Ok(serde_json::from_slice(&content)?)
     }
 }

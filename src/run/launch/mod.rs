@@ -11,17 +11,17 @@
 
 mod bounded_log;
 mod console;
+mod disk_reserve;
 pub mod guard;
 mod guarded;
 mod job;
 mod mailbox;
 mod message;
-mod outlet;
+mod passthrough;
 pub mod rank_wrapper;
 mod relay;
-mod reserve;
 pub mod resources;
-mod segments;
+mod shared_memory;
 pub mod supervisor;
 
 use std::time::{Duration, Instant};
@@ -30,9 +30,9 @@ pub use guarded::{Guarded, Halt};
 pub use job::{Cues, Job, News};
 pub use mailbox::{Mailbox, unshared_directory};
 pub use message::{Action, GuardSpec, Invocation, RankSpec, Status};
-pub use outlet::{Outlet, Stream};
+pub use passthrough::{Outlet, Stream};
 pub use relay::spacing;
-pub use segments::sweep;
+pub use shared_memory::sweep;
 
 /// The time between looks while an answer is expected.
 const ALERT: Duration = Duration::from_millis(5);

@@ -187,7 +187,7 @@ fn verify(plan: &Plan, shared: &mut Shared) -> Option<[String; 2]> {
     let audits = plan::actions(&plan.audits);
     let first = audits.first()?.value;
     let file = first.object.file();
-    let is_shared = |audit: &crate::scenario::place::Located<&plan::Audit>| {
+    let is_shared = |audit: &crate::scenario::location::Located<&plan::Audit>| {
         (audit.object.file(), &audit.open) == (file, &first.open)
     };
     let mut verify = Function::new(shared);

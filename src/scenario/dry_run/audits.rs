@@ -9,7 +9,7 @@ use itertools::{Itertools, izip};
 use smallvec::SmallVec;
 
 use super::lockstep::Checked;
-use crate::scenario::place::{Located, Place};
+use crate::scenario::location::{Located, Place};
 use crate::scenario::plan::expr::RANK;
 use crate::scenario::plan::{Action, Address, Audit, Expr, Plan, Step, Steps, actions, mirror};
 use crate::scenario::problem::Problem;

@@ -7,7 +7,7 @@ use std::ops::Range;
 use compact_str::CompactString;
 use smallvec::SmallVec;
 
-use crate::scenario::place::{Located, Place};
+use crate::scenario::location::{Located, Place};
 use crate::scenario::plan::{Action, Communicator, Mpi};
 use crate::scenario::problem::Problem;
 use crate::util::ranks::Ranks;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::files::Form;
 use super::lockstep::Checked;
-use crate::scenario::place::Located;
+use crate::scenario::location::Located;
 use crate::scenario::plan::{
     Address, Creation, Element, EvalError, Evaluated, Hdf5Call, Number, Region,
 };

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::coverage;
 use super::lockstep::Checked;
-use crate::scenario::place::Place;
+use crate::scenario::location::Place;
 use crate::scenario::plan::{Element, Kind, Open, Region, Shape};
 use crate::scenario::problem::Problem;
 use crate::util::ranks::Ranks;

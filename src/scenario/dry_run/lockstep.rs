@@ -7,7 +7,7 @@
 use foldhash::HashSet;
 
 use super::sampling::TURNS;
-use crate::scenario::place::Located;
+use crate::scenario::location::Located;
 use crate::scenario::plan::{Action, Number, Plan, Scope, Step, Steps};
 use crate::scenario::problem::Problem;
 use crate::scenario::values;

@@ -17,7 +17,7 @@ mod warnings;
 use std::collections::BTreeSet;
 
 use super::problem::Problem;
-use crate::scenario::place::Located;
+use crate::scenario::location::Located;
 use crate::scenario::plan::{Action, Audit, Communicator, Division, Kind, Plan, Step, Steps};
 use crate::util::ranks::Ranks;
 use collectives::Collectives;

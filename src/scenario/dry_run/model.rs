@@ -12,7 +12,7 @@ use super::lockstep::{Checked, Lockstep, Visitor};
 use super::mpi::MpiModel;
 use super::warnings::Warnings;
 use super::{DryRun, Findings};
-use crate::scenario::place::{Located, Place};
+use crate::scenario::location::{Located, Place};
 use crate::scenario::plan::{Action, Address, Collective, Communicator, Creation, Facts};
 use crate::scenario::plan::{HandleUse, Hdf5Call, Kind, Open, Plan, Scope};
 use crate::scenario::problem::Problem;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::MemoryNeed;
 use super::collectives::Collectives;
 use super::lockstep::Checked;
-use crate::scenario::place::{Located, Place};
+use crate::scenario::location::{Located, Place};
 use crate::scenario::plan::mpi::{Call, FileCall, Mpi, Operands, Window, WindowCall};
 use crate::scenario::plan::{Action, Datatype, Element, Transfer};
 use crate::scenario::problem::Problem;

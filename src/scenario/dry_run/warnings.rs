@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::files::File;
 use super::model::Visit;
-use crate::scenario::place::Located;
+use crate::scenario::location::Located;
 use crate::scenario::plan::{Action, Communicator, Driver, Element, Io, Kind, Open, Transfer};
 use crate::scenario::problem::Problem;
 

@@ -11,20 +11,20 @@ mod repairs;
 mod steps;
 #[cfg(test)]
 pub mod tests;
-mod work;
+mod workload;
 
 use std::collections::BTreeSet;
 
 use super::problem::Sources;
 use super::tree::{Node, Value};
 use super::{Invalid, Overrides, Scenario, Source};
-use crate::scenario::place::{Located, Place};
+use crate::scenario::location::{Located, Place};
 use crate::scenario::plan::{self, Action, Hdf5Call, Open, Step, Steps};
 pub use cuts::Cut;
 use races::Races;
 pub use repairs::Repair;
 use steps::Path;
-use work::Work;
+use workload::Work;
 
 /// A scenario together with its YAML tree, from which changed copies are made.
 #[derive(Clone)]

@@ -4,7 +4,7 @@ use super::Lowering;
 use super::context::Form;
 use super::mpi::no_operands;
 use crate::scenario::decode::Brief;
-use crate::scenario::place::{Located, Place};
+use crate::scenario::location::{Located, Place};
 use crate::scenario::plan::mpi::{Call, Exchange, FileCall, WindowCall};
 use crate::scenario::plan::{
     Action, Communicator, Creation, Data, Driver, Kind, Member, Name, Number,

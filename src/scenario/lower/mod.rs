@@ -12,7 +12,7 @@ use super::problem::Problem;
 use super::syntax::mpi::{SplitKind, SplitType};
 use super::syntax::{self, Word, steps};
 use super::values;
-use crate::scenario::place::Located;
+use crate::scenario::location::Located;
 use crate::scenario::plan::{Action, Audit, Division, Expr, Number, Scope, Step, Steps, mirror};
 use context::Context;
 

@@ -2,7 +2,7 @@
 
 use super::Lowering;
 use crate::scenario::decode::Pairs;
-use crate::scenario::place::{Located, Place};
+use crate::scenario::location::{Located, Place};
 use crate::scenario::plan::mpi::{Call, Exchange, FileCall, MAX_COUNT, Mpi, Operands, RawFile};
 use crate::scenario::plan::mpi::{Window, WindowCall};
 use crate::scenario::plan::{Action, Communicator, Datatype, Element, Number, Scope};

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Communicator, Creation, Data, Element, Kind, Mpi, Number, Object, Open};
 use super::{Selection, Transfer};
-use crate::scenario::place::Located;
+use crate::scenario::location::Located;
 use crate::util::text;
 
 /// A step that makes a call, with all its defaults filled in.

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Element, Number};
-use crate::scenario::place::Located;
+use crate::scenario::location::Located;
 
 /// Some elements of a dataset, or all of an attribute.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 
 use super::expr::{RANK, RANKS};
 use super::{Axis, EvalError, Name, Number, Region, Scope, Selection, Shape};
-use crate::scenario::place::Located;
+use crate::scenario::location::Located;
 
 pub type Evaluated<T> = Result<T, Located<EvalError>>;
 

@@ -23,7 +23,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::scenario::place::Located;
+use crate::scenario::location::Located;
 pub use access::{Access, Alignment, Communicator, Driver, Format, Member, Open, Split};
 pub use action::{Action, Collective, Facts, HandleUse, Hdf5Call, Io};
 pub use data::{Element, Pattern};

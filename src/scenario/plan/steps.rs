@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Number;
-use crate::scenario::place::Located;
+use crate::scenario::location::Located;
 
 pub type Steps<A> = Vec<Located<Step<A>>>;
 

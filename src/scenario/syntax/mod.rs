@@ -11,7 +11,7 @@ use super::decode::{Many, Pairs, WordOr};
 use crate::evidence::fault::{Effect, Wrapped};
 use crate::evidence::outcome::Outcome;
 use crate::scenario::expect::Case;
-use crate::scenario::place::Located;
+use crate::scenario::location::Located;
 use crate::scenario::plan::{
     AllocTime, Driver, Element, FillTime, Format, Name, Number, OnError, Transfer,
 };

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::Word;
 use super::schema::ScalarMap;
 use crate::scenario::decode::Pairs;
-use crate::scenario::place::Located;
+use crate::scenario::location::Located;
 use crate::scenario::plan::mpi::Reduction;
 use crate::scenario::plan::{Element, Number, Transfer};
 

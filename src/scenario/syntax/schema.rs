@@ -13,7 +13,7 @@ use crate::evidence::calls;
 use crate::evidence::fault::{Effect, Wrapped};
 use crate::scenario::decode::{Brief, Many, Pairs, WordOr};
 use crate::scenario::expect::{SignalName, Stuck};
-use crate::scenario::place::{Located, Place};
+use crate::scenario::location::{Located, Place};
 use crate::scenario::plan::{Element, Expr, Template};
 use crate::scenario::tree::Node;
 use crate::system::stack::{MpiVersions, Versions};

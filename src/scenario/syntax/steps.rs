@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{CreateDataset, CreateFile, OpenFile, Word, mpi};
 use crate::scenario::decode::{Brief, Pairs};
-use crate::scenario::place::Located;
+use crate::scenario::location::Located;
 use crate::scenario::plan::{Element, Name, Number, Transfer};
 
 pub type Steps = Vec<Located<Step>>;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::work::{CallSite, FailuresAtSite, Measure};
+use super::work_done::{CallSite, FailuresAtSite, Measure};
 use crate::search::trials::{Tally, TrialSummary};
 
 /// A size that varies from trial to trial may be smaller by up to this fraction.

@@ -3,11 +3,11 @@
 //! It goes cheapest first. A change costs little if the failure in hand points to it. A candidate that
 //! fails in a new way has got past the old one, so the changes that its own failure points to come next.
 
+mod acceptance;
 mod baseline;
-mod standard;
 #[cfg(test)]
 mod tests;
-pub mod work;
+pub mod work_done;
 
 use std::collections::BTreeMap;
 
@@ -15,8 +15,8 @@ use super::Failure;
 use super::trials::{Quota, RunsTrials, Tally};
 use crate::diagnose::Clue;
 use crate::evidence::outcome::Outcome;
+pub use acceptance::Standard;
 pub use baseline::Evasion;
-pub use standard::Standard;
 
 /// What one more change costs, where the failure points to it and where it doesn't.
 const SUGGESTED: u32 = 1;

@@ -149,7 +149,7 @@ fn the_standard_is_tighter_for_a_rarer_failure() {
             seconds: 1.0,
             seed: None,
             failure,
-            work: work::Work::default(),
+            work: work_done::Work::default(),
             strikes: 0,
         }
     };

@@ -1,13 +1,13 @@
 //! The changes that `fix` may try, what each is for, and how to make it in a real program. Pure.
 //!
-//! To add one, add a row in `settings.rs` or `variables.rs`.
+//! To add one, add a row in `settings.rs` or `environment.rs`.
 
-mod keep;
+mod environment;
+mod kept_knobs;
 mod settings;
 mod steps;
 #[cfg(test)]
 mod tests;
-mod variables;
 
 use std::path::Path;
 
@@ -16,8 +16,8 @@ use crate::scenario::edit::{Edit, Editable};
 use crate::scenario::plan::Mpi;
 use crate::search::fix::Lever;
 use crate::system::stack::Family;
-pub use keep::Keep;
-pub use variables::hint_files;
+pub use environment::hint_files;
+pub use kept_knobs::Keep;
 
 pub struct Change {
     pub lever: Lever,
@@ -58,7 +58,7 @@ pub fn changes(changeable: &Changeable) -> Vec<Change> {
             .into_iter()
             .chain(settings::changes(editable))
     });
-    own.chain(variables::changes(changeable)).collect()
+    own.chain(environment::changes(changeable)).collect()
 }
 
 /// A subject with some changes made.

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::variables::HINTS;
+use super::environment::HINTS;
 use super::{Change, How};
 use crate::diagnose::Clue::{self, *};
 use crate::scenario::edit::{Edit, Editable, Hdf5Step};

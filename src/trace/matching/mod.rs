@@ -4,11 +4,11 @@
 //! that need the least buffering are let go. So one pass finds how much MPI must buffer.
 
 mod buffering;
+mod collectives;
+mod deadlock;
 mod inbox;
-mod meetings;
 mod messages;
 mod order;
-mod standstill;
 mod verdict;
 
 use std::iter::Peekable;
@@ -19,8 +19,8 @@ use super::channels::{Channel, Handle, Handles};
 use super::op::{Ending, Id, Op, WaitVerb};
 use super::{Malformed, Trace};
 use buffering::Bufferable;
+use collectives::{Meeting, Purpose, Venue};
 use inbox::Inbox;
-use meetings::{Meeting, Purpose, Venue};
 use order::Order;
 pub use verdict::{Defect, Spot, Truncation, Verdict, Wait};
 

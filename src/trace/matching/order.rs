@@ -3,7 +3,7 @@
 
 use foldhash::HashMap;
 
-use super::meetings::Purpose;
+use super::collectives::Purpose;
 use crate::trace::channels::Channel;
 
 /// A call with its root.

@@ -4,7 +4,7 @@
 //! under a hidden verb. With no recorder there is no proof, only whether anything moved.
 
 mod find;
-mod reach;
+mod hosts;
 mod sample;
 pub mod sampler;
 mod verdict;
@@ -22,7 +22,7 @@ use crate::run::launch::Mailbox;
 use crate::system::platform::{Platform, Scene};
 use crate::system::stack::Family;
 use crate::util::{Error, MissingRequirement, logging, os, text};
-pub use reach::Target;
+pub use hosts::Target;
 pub use sampler::Request;
 use sampler::SampledRank;
 

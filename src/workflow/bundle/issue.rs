@@ -7,7 +7,7 @@ use crate::evidence::Libraries;
 use crate::evidence::fault::{Effect, Fault};
 use crate::evidence::outcome::Outcome;
 use crate::report::prose::{Block, Prose};
-use crate::report::{C_FILE, Files, Run, SCENARIO_FILE, Stack, TRACE_FILE, account};
+use crate::report::{C_FILE, Files, Run, SCENARIO_FILE, Stack, TRACE_FILE, run_text};
 use crate::system::platform::{DIRECTORY, HDF5_SETTINGS, Origin, Platform};
 use crate::system::stack::Family;
 use crate::system::stack::settings::Settings;
@@ -243,11 +243,11 @@ impl Issue<'_> {
             Some(text::join(about.into_iter().flatten(), " ")).filter(|about| !about.is_empty()),
         );
         prose
-            .paragraph(format!("{} {}", run.summary, account::tally(run)))
-            .append(account::caveats(run));
+            .paragraph(format!("{} {}", run.summary, run_text::tally(run)))
+            .append(run_text::caveats(run));
         if let [worst, others @ ..] = &run.findings[..] {
-            prose.append(account::explanation(run, worst));
-            prose.append(account::stacks(&worst.diagnosis, room.groups));
+            prose.append(run_text::explanation(run, worst));
+            prose.append(run_text::stacks(&worst.diagnosis, room.groups));
             let others = others.iter().take(room.groups);
             prose.paragraphs(others.map(|other| {
                 format!("There was also {}: {}.", other.title(), other.diagnosis.summary)

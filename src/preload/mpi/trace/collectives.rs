@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::objects::Comm;
 use super::{Invocation, Key, Tracer, listed};
-use crate::protocol::calls::Call::*;
+use crate::protocol::wrapped_calls::Call::*;
 use crate::sys::Word;
 
 /// The fields of a line, in bytes.

@@ -5,8 +5,8 @@ use std::fmt;
 use super::objects::Comm;
 use super::requests::{Pending, Posted};
 use super::{Id, Invocation, Key, Tracer, int_at, succeeded};
-use crate::protocol::calls::Call::*;
 use crate::protocol::shared_state::ANY;
+use crate::protocol::wrapped_calls::Call::*;
 use crate::sys::Word;
 
 #[derive(Clone, Copy)]

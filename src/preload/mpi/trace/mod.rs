@@ -3,7 +3,7 @@
 //! # Safety
 //!
 //! Every unsafe function in this module and those below it has one contract: its [`Invocation`], and any
-//! word taken from that, are those of a call that the program is making, in the order of `calls.rs`.
+//! word taken from that, are those of a call that the program is making, in the order of `wrapped_calls.rs`.
 #![allow(unsafe_op_in_unsafe_fn, reason = "they all have the contract above")]
 
 mod collectives;
@@ -19,8 +19,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 
 use super::library::Library;
-use crate::protocol::calls::{Call, NAMES};
 use crate::protocol::shared_state::{TRACE_VARIABLE, doubt};
+use crate::protocol::wrapped_calls::{Call, NAMES};
 use crate::role::mpi::Kind;
 use crate::state::{LOCAL, control};
 use crate::sys::{self, Word, invoke, out};

@@ -5,7 +5,7 @@ use std::fmt;
 use super::{Id, Invocation, Key, Tracer, succeeded};
 use crate::hash::mix;
 use crate::mpi::library::Membership;
-use crate::protocol::calls::Call::*;
+use crate::protocol::wrapped_calls::Call::*;
 use crate::role::mpi::Kind;
 use crate::sys::{self, Word, invoke, out};
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use super::messages::Message;
 use super::{Id, Ids, Invocation, Tracer, int_at, listed, succeeded};
-use crate::protocol::calls::Call::*;
+use crate::protocol::wrapped_calls::Call::*;
 use crate::sys::{Word, invoke, out};
 
 #[derive(Default)]

@@ -20,7 +20,7 @@ use nix::unistd::{Pid, getppid};
 use super::mailbox::Flag;
 use super::rank_wrapper::RankWrapper;
 use super::relay::Relay;
-use super::segments::Segments;
+use super::shared_memory::Segments;
 use super::{ALERT, Action, Mailbox, pause, resources};
 use crate::evidence::backtrace::Source;
 use crate::evidence::{RankState, Termination};

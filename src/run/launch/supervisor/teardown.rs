@@ -9,7 +9,7 @@ use nix::unistd::{Pid, getpid};
 use procfs::process::Process;
 
 use crate::run::launch::rank_wrapper::MARK;
-use crate::run::launch::segments::Segments;
+use crate::run::launch::shared_memory::Segments;
 use crate::run::launch::{ALERT, pause};
 use crate::util::os;
 

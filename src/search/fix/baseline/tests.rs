@@ -3,7 +3,7 @@ use crate::evidence::outcome::Outcome;
 use crate::evidence::record::{
     Channel, CollectiveEntry, FailedCall, Hdf5Call, MpiCall, Record, Thread, Timing,
 };
-use crate::search::fix::work::{Files, Work};
+use crate::search::fix::work_done::{Files, Work};
 use crate::search::testing::failure;
 use crate::search::trials::Pace;
 

@@ -1,5 +1,5 @@
 /* Linked into a program for SimGrid, with --wrap for each function that is defined here as __wrap_NAME.
- * Each rank keeps its slot in the file "rank-states" up to date; `run/simulated_ranks.rs` reads it. */
+ * Each rank keeps its slot in the file "rank-states" up to date; `run/simgrid_ranks.rs` reads it. */
 #include <fcntl.h>
 #include <mpi.h>
 #include <stdint.h>

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use std::path::Path;
 
-use super::variables::HINTS_VARIABLE;
-use super::{Change, How, Variant, settings, variables};
+use super::environment::HINTS_VARIABLE;
+use super::{Change, How, Variant, environment, settings};
 use crate::scenario::edit::Editable;
 use crate::util::text;
 
@@ -33,7 +33,7 @@ pub struct Keep {
 
 impl Keep {
     pub fn new(paths: &[String], editable: Option<&Editable>) -> Result<Self, String> {
-        let knobs = || settings::KNOBS.into_iter().chain(variables::knobs()).chain(OTHERS);
+        let knobs = || settings::KNOBS.into_iter().chain(environment::knobs()).chain(OTHERS);
         let key = |path: &String| {
             let key =
                 path.rsplit('.').find(|key| key.parse::<usize>().is_err()).unwrap_or(path).trim();

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::diagnosis::Verdict;
 use super::{
-    Cause, Diagnosis, End, Group, explain, full_disk, graph, groups, hosts, replay, timeline,
+    Cause, Diagnosis, End, Group, full_disk, graph, groups, hang_causes, hosts, replay, timeline,
 };
 use crate::evidence::event::{Damage, Event, Stage, Unit};
 use crate::evidence::fault::Effect;
@@ -227,9 +227,10 @@ fn hang(evidence: &Evidence) -> Option<Verdict> {
         is_core(rank) || deadlock.is_some_and(|deadlock| deadlock.contains_key(rank))
     });
 
-    let explanation = explain::explain(evidence, deadlock);
+    let explanation = hang_causes::explain(evidence, deadlock);
     let places = among(&is_core).into_iter().map(|group| group.place());
-    let mut diagnosis = Diagnosis::new(Outcome::Hang, places, lead + &explain::waits(&involved));
+    let mut diagnosis =
+        Diagnosis::new(Outcome::Hang, places, lead + &hang_causes::waits(&involved));
     let class = explanation.cause.as_ref().and_then(Cause::class).map(|class| format!("; {class}"));
     diagnosis.signature += &format!(" [{kind}{}]", class.unwrap_or_default());
     let diagnosis = Diagnosis {
@@ -257,7 +258,7 @@ fn timeout(evidence: &Evidence) -> Option<Verdict> {
     let waits = match liveness {
         Liveness::Evicted => String::new(),
         _ if groups.iter().all(|group| group.mpi_call.is_none()) => String::new(),
-        _ => format!(": {}", explain::waits_for_whom(&groups)),
+        _ => format!(": {}", hang_causes::waits_for_whom(&groups)),
     };
     let summary = match (&evidence.sampling, liveness) {
         (None, _) => format!("{lead} {liveness}{waits}"),
@@ -265,7 +266,7 @@ fn timeout(evidence: &Evidence) -> Option<Verdict> {
             format!("{} moved or ended between the samples", text::ranks(moved))
         }
         (Some(_), _) => {
-            format!("no rank was seen to move, but {liveness}: {}", explain::waits(&groups))
+            format!("no rank was seen to move, but {liveness}: {}", hang_causes::waits(&groups))
         }
     };
     Some(Diagnosis { groups, ..Diagnosis::new(Outcome::Timeout, [class], summary) }.because(None))

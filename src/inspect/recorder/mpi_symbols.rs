@@ -14,7 +14,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::LIBRARY;
-use crate::protocol::calls::SECTIONS;
+use crate::protocol::wrapped_calls::SECTIONS;
 use crate::util::os::lock;
 
 /// The functions that are known not to communicate, without their prefix.

@@ -10,7 +10,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::RunDirectory;
 use crate::evidence::Evidence;
-use crate::search::fix::work::{self, Files};
+use crate::search::fix::work_done::{self, Files};
 use crate::util::os;
 
 /// How far a directory is searched. A program may run in a home directory.
@@ -34,8 +34,8 @@ impl Watched {
     pub fn files(&self, evidence: &Evidence) -> Files {
         let records = || evidence.records().into_iter().flatten();
         self.measure(
-            records().flat_map(work::opened_files).collect(),
-            records().flat_map(work::unopened_files).collect(),
+            records().flat_map(work_done::opened_files).collect(),
+            records().flat_map(work_done::unopened_files).collect(),
         )
     }
 

@@ -3,7 +3,7 @@
 use super::library::LIBRARY;
 use super::trace;
 use crate::inject;
-use crate::protocol::calls::Call::{self, *};
+use crate::protocol::wrapped_calls::Call::{self, *};
 use crate::state::LOCAL;
 use crate::sys::{self, Word, invoke, out};
 

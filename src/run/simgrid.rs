@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use super::subject::Planned;
-use super::{Runner, simulated_ranks};
+use super::{Runner, simgrid_ranks};
 use crate::diagnose;
 use crate::evidence::event::Event;
 use crate::evidence::{Ending, Evidence, Liveness, Rank};
@@ -36,7 +36,7 @@ impl Runner<'_> {
             return Ok((self.evidence(Ending::Alarm, String::new(), vec![rank]), Duration::ZERO));
         }
         smpi::furnish(&directory, ranks, &planned.program)?;
-        simulated_ranks::create(&directory, ranks)?;
+        simgrid_ranks::create(&directory, ranks)?;
         let launcher = &self.prepared.launcher;
         let mut command = Invocation {
             program: launcher.path.clone().into(),
@@ -53,7 +53,7 @@ impl Runner<'_> {
         let took = started.elapsed();
 
         let (outputs, is_deadlocked) = sort_out(BufReader::new(File::open(&log)?), ranks)?;
-        let mut states = simulated_ranks::read(&directory, ranks)?;
+        let mut states = simgrid_ranks::read(&directory, ranks)?;
         let ending = match exit {
             _ if states.iter().flatten().any(|state| state.has_failed()) => Ending::Alarm,
             _ if is_deadlocked => Ending::Deadlocked(diagnose::waits_for(&states)),

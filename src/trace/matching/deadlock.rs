@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::meetings::Venue;
+use super::collectives::Venue;
 use super::{Activity, Defect, Matcher, Verdict, Wait};
 use crate::trace::Ending;
 use crate::util::ranks::Ranks;
