@@ -24,24 +24,33 @@ fn with_unruly() -> Sandbox {
 fn a_flood_leaves_a_small_log_with_its_head_and_its_last_words() {
     require!("mpicc.openmpi", "mpicc.mpich");
     let sandbox = with_unruly();
-    sandbox.run("run --out passed -- ./openmpi flood").exits(0).says("line 1999999 last words");
+    let [first, last] = [0, 199_999].map(|number| format!("line {number:0110}\n"));
+    let last_words = last + "last words\n";
+    assert!(
+        sandbox.run("run --out passed -- ./openmpi flood").exits(0).stdout.ends_with(&last_words)
+    );
     let finding = sandbox.finding("--out hung --gdb never -- ./mpich flood hang");
     assert_eq!(finding["kind"], "deadlock");
     for run in ["passed", "hung"] {
         let log = sandbox.read(&format!("{run}/trials/1/rank-1.log"));
-        assert!(log.starts_with("line 0\n") && log.ends_with("line 1999999\nlast words\n"));
+        assert!(log.starts_with(&first) && log.ends_with(&last_words));
         assert!(log.len() < 10 << 20 && log.contains(" bytes left out]\nline "), "{}", log.len());
     }
     sandbox.run("run --out folded -- ./mpich repeat").exits(0);
-    let end = "[h5repro: the same line, 1999900 more times]\nlast words\n";
-    assert_eq!(sandbox.read("folded/trials/1/rank-1.log"), "retrying\n".repeat(100) + end);
+    let end = "[h5repro: the same line, 199900 more times]\nlast words\n";
+    assert_eq!(
+        sandbox.read("folded/trials/1/rank-1.log"),
+        format!("{:90}\n", "retrying").repeat(100) + end
+    );
 }
 
 #[test]
 fn ranks_that_ignore_signals_or_fork_get_their_verdict_and_are_ended() {
     require!("mpicc.openmpi", "mpicc.mpich");
     let sandbox = with_unruly();
-    for (mpi, how) in itertools::iproduct!(MPIS, ["deaf", "fork"]) {
+    for (mpi, how) in
+        MPIS.into_iter().flat_map(|mpi| share(mpi, ["deaf", "fork"]).map(move |how| (mpi, how)))
+    {
         let finding = sandbox.finding(&format!("--gdb never -- ./{mpi} {how} hang"));
         assert_eq!(finding["kind"], "deadlock", "{mpi} {how}");
     }
@@ -53,7 +62,7 @@ fn ranks_that_ignore_signals_or_fork_get_their_verdict_and_are_ended() {
 #[test]
 fn a_stopped_rank_is_no_hang_and_one_that_is_killed_for_memory_is_a_crash() {
     require!("mpicc.openmpi", "mpicc.mpich");
-    let sandbox = with_unruly();
+    let sandbox = with_unruly().needing_cpu();
     let stopped = sandbox.finding("--gdb never --timeout 3 -- ./mpich stop");
     assert_eq!(stopped["outcome"], "timeout");
     assert_has(&stopped["summary"], "stopped");
@@ -153,16 +162,6 @@ fn paths_may_have_spaces_and_any_letters() {
 }
 
 #[test]
-fn a_file_of_settings_that_never_ends_is_refused() {
-    let sandbox = Sandbox::new();
-    std::os::unix::fs::symlink("/dev/zero", sandbox.path("h5repro.yaml")).unwrap();
-    let named = sandbox.run("run --stack mine -- true");
-    named.exits(2).says("h5repro.yaml: it is larger than the limit of 1 MiB");
-    let hosts = sandbox.run("run --hostfile /dev/zero -- true");
-    hosts.exits(2).says("/dev/zero: it is larger than the limit of 32 MiB");
-}
-
-#[test]
 fn a_closed_standard_output_changes_no_verdict() {
     require!("mpicc.openmpi", "mpicc.mpich");
     let sandbox = with_unruly();
@@ -222,4 +221,18 @@ fn an_hdf5_that_binds_its_own_functions_still_has_its_deadlock_explained() {
     assert_has(&report["findings"][0]["cause"], "it is closing the file that it failed to open");
     assert_has(&sandbox.finding(&format!("h5py-965 {flags}"))["cause"], "H5Dwrite");
     sandbox.run(&format!("run mpio-collective {flags}")).exits(0);
+}
+
+mod offline {
+    use super::*;
+
+    #[test]
+    fn a_file_of_settings_that_never_ends_is_refused() {
+        let sandbox = Sandbox::new();
+        std::os::unix::fs::symlink("/dev/zero", sandbox.path("h5repro.yaml")).unwrap();
+        let named = sandbox.run("run --stack mine -- true");
+        named.exits(2).says("h5repro.yaml: it is larger than the limit of 1 MiB");
+        let hosts = sandbox.run("run --hostfile /dev/zero -- true");
+        hosts.exits(2).says("/dev/zero: it is larger than the limit of 32 MiB");
+    }
 }

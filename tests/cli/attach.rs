@@ -160,6 +160,7 @@ fn a_healthy_loop_of_mpi_calls_is_seen_to_move() {
     );
 
     // Killed while gdb is at work, it still leaves the job to run.
+    let job_processes = sandbox.processes().len();
     let killed = sandbox
         .command(&format!("attach --pid {} --interval 0.1 --samples 99", job.0.id()))
         .spawn()
@@ -170,30 +171,8 @@ fn a_healthy_loop_of_mpi_calls_is_seen_to_move() {
     eventually("gdb has started", has_gdb);
     signal_group(&killed, Signal::SIGKILL);
     sandbox.wait(killed);
-    eventually("gdb has detached", || !has_gdb());
+    eventually("gdb has detached", || sandbox.processes().len() == job_processes);
     job.assert_running(&sandbox);
-}
-
-#[test]
-fn a_process_that_is_unknown_foreign_or_no_job_is_named() {
-    require!("gdb", "setpriv");
-    let sandbox = Sandbox::new();
-    sandbox.run("attach --pid 2147483647").exits(2).says("there is no process 2147483647");
-    sandbox.run("attach --slurm-job 12x").exits(2).says("--slurm-job 12x: expected a job's id");
-    let own = std::process::id();
-    sandbox
-        .run(&format!("attach --pid {own} --out out"))
-        .exits(125)
-        .says(&format!("process {own} has no rank"));
-    assert_eq!(entries(&sandbox.path("out")).len(), 0);
-    // By its descriptor, since another user may not be able to reach the program's directory.
-    let as_nobody =
-        format!("-c 'exec setpriv --reuid=65534 /proc/self/fd/3 attach --pid 1 3<{H5REPRO}'");
-    let mut foreign = match nix::unistd::geteuid().is_root() {
-        true => sandbox.program("sh".as_ref(), &as_nobody),
-        false => sandbox.command("attach --pid 1"),
-    };
-    sandbox.output(&mut foreign).exits(2).says("process 1 belongs to another user, root");
 }
 
 #[test]
@@ -217,5 +196,32 @@ fn a_rank_that_waits_for_the_file_system_is_not_hung() {
         drop(job);
         eventually("the job has ended", || sandbox.processes().is_empty());
         std::fs::remove_file(sandbox.path("own")).unwrap();
+    }
+}
+
+mod offline {
+    use super::*;
+
+    #[test]
+    fn a_process_that_is_unknown_foreign_or_no_job_is_named() {
+        require!("gdb", "setpriv");
+        let sandbox = Sandbox::new();
+        sandbox.run("attach --pid 2147483647").exits(2).says("there is no process 2147483647");
+        sandbox.run("attach --slurm-job 12x").exits(2).says("--slurm-job 12x: expected a job's id");
+        let idle = Job::start(&mut sandbox.program("sleep".as_ref(), "600"));
+        let pid = idle.0.id();
+        let attach = sandbox.command(&format!("attach --pid {pid} --out out")).spawn().unwrap();
+        sandbox.wait(attach).exits(125).says(&format!("process {pid} has no rank"));
+        drop(idle);
+        sandbox.assert_nothing_left();
+        assert_eq!(entries(&sandbox.path("out")).len(), 0);
+        // By its descriptor, since another user may not be able to reach the program's directory.
+        let as_nobody =
+            format!("-c 'exec setpriv --reuid=65534 /proc/self/fd/3 attach --pid 1 3<{H5REPRO}'");
+        let mut foreign = match nix::unistd::geteuid().is_root() {
+            true => sandbox.program("sh".as_ref(), &as_nobody),
+            false => sandbox.command("attach --pid 1"),
+        };
+        sandbox.output(&mut foreign).exits(2).says("process 1 belongs to another user, root");
     }
 }

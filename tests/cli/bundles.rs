@@ -30,7 +30,7 @@ pub fn unpack(sandbox: &Sandbox, archive: &str, to: &str) -> BTreeMap<String, St
 #[test]
 fn split_metas_bundle_tells_all_and_hangs_by_its_own_script() {
     require!("h5pcc.openmpi", "h5pcc.mpich", "gdb", "shellcheck");
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().without_shortcuts();
     sandbox.run("run split-meta --repeat 4 --stack system:openmpi --out run").exits(1);
     sandbox.run("bundle run").exits(0).says("rank-*.gdb.txt").says("Nothing was posted");
     let files = unpack(&sandbox, "split-meta-bundle.tar.gz", "else where");
@@ -209,69 +209,81 @@ fn a_bundles_scenario_is_the_one_that_was_run_and_its_variables_wait_for_leave()
     sandbox.run("check b.tgz").exits(0).says("variables are not set");
 }
 
-#[test]
-fn a_bundle_fits_githubs_limits_and_says_what_it_cut() {
-    let sandbox = Sandbox::new();
-    let mut report: serde_json::Value =
-        serde_json::from_slice(&fs::read(format!("{STORED}/schema-1/run.json")).unwrap()).unwrap();
-    report["subject"]["file"] = json!(null);
-    report["findings"][0]["cause"] = "long words ".repeat(10_000).into();
-    let trial = report["findings"][0]["directory"].as_str().unwrap().to_owned();
-    sandbox.write("run/report.json", report.to_string());
-    sandbox.write(
-        &format!("run/{trial}/rank-0.log"),
-        format!("first\n{}last\n", "line\n".repeat(100_000)),
-    );
-    sandbox.write(&format!("run/{trial}/data/big.h5"), "");
-    fs::File::create(sandbox.path(&format!("run/{trial}/data/big.h5")))
-        .unwrap()
-        .set_len(1 << 30)
-        .unwrap();
+mod offline {
+    use super::*;
 
-    let receipt =
-        sandbox.run("bundle run --include data --include output -o b.tgz --json").exits(0).json();
-    let [logs, data, issue] = items(&receipt["cut"]) else { panic!("{receipt:#}") };
-    assert_has(logs, "the middle of 1 file");
-    assert_has(data, "the data files");
-    assert_has(issue, "the ends of long texts");
-    let files = unpack(&sandbox, "b.tgz", "b");
-    let log = &files[&format!("{trial}/rank-0.log")];
-    assert!(log.starts_with("first\n") && log.ends_with("last\n") && log.contains("is cut]"));
-    assert!(
-        files["ISSUE.md"].chars().count() <= 65_536
-            && files["ISSUE.md"].contains("Cut from the bundle")
-    );
-}
+    #[test]
+    fn a_bundle_fits_githubs_limits_and_says_what_it_cut() {
+        let sandbox = Sandbox::new();
+        let mut report: serde_json::Value =
+            serde_json::from_slice(&fs::read(format!("{STORED}/schema-1/run.json")).unwrap())
+                .unwrap();
+        report["subject"]["file"] = json!(null);
+        report["findings"][0]["cause"] = "long words ".repeat(10_000).into();
+        let trial = report["findings"][0]["directory"].as_str().unwrap().to_owned();
+        sandbox.write("run/report.json", report.to_string());
+        sandbox.write(
+            &format!("run/{trial}/rank-0.log"),
+            format!("first\n{}last\n", "line\n".repeat(100_000)),
+        );
+        sandbox.write(&format!("run/{trial}/data/big.h5"), "");
+        fs::File::create(sandbox.path(&format!("run/{trial}/data/big.h5")))
+            .unwrap()
+            .set_len(1 << 30)
+            .unwrap();
 
-#[test]
-fn a_stored_bundle_opens_and_a_damaged_or_newer_one_is_refused() {
-    let sandbox = Sandbox::new();
-    let stored = fs::read(format!("{STORED}/format-1.tar.gz")).unwrap();
-    sandbox.write("b", &stored);
-    sandbox.output(sandbox.command("report b").env("PATH", "")).exits(0).says("split-meta hung");
-    sandbox.run("report b --format html").exits(0).says("Thread 1");
-    sandbox.run("export b").exits(0).says("H5Pset_fapl_split");
-
-    sandbox.write("cut.tar.gz", &stored[..stored.len() - 3]);
-    sandbox.write("text.tar.gz", "steps: [barrier]");
-    unpack(&sandbox, "b", "newer");
-    sandbox.write("newer/bundle.json", r#"{ "format": 2, "h5repro": "9.0.0" }"#);
-    unpack(&sandbox, "b", "linked");
-    std::os::unix::fs::symlink("../b", sandbox.path("linked/extra")).unwrap();
-    for folder in ["newer", "linked"] {
-        sandbox
-            .output(&mut sandbox.program("tar".as_ref(), &format!("-czf {folder}.tgz {folder}")))
-            .exits(0);
+        let receipt = sandbox
+            .run("bundle run --include data --include output -o b.tgz --json")
+            .exits(0)
+            .json();
+        let [logs, data, issue] = items(&receipt["cut"]) else { panic!("{receipt:#}") };
+        assert_has(logs, "the middle of 1 file");
+        assert_has(data, "the data files");
+        assert_has(issue, "the ends of long texts");
+        let files = unpack(&sandbox, "b.tgz", "b");
+        let log = &files[&format!("{trial}/rank-0.log")];
+        assert!(log.starts_with("first\n") && log.ends_with("last\n") && log.contains("is cut]"));
+        assert!(
+            files["ISSUE.md"].chars().count() <= 65_536
+                && files["ISSUE.md"].contains("Cut from the bundle")
+        );
     }
-    for (bundle, words) in [
-        ("cut.tar.gz", "it is damaged"),
-        ("text.tar.gz", "no .tar.gz"),
-        ("absent.tar.gz", "No such file"),
-        ("newer.tgz", "it has format 2, from h5repro 9.0.0"),
-        ("linked.tgz", "linked/extra is a link"),
-    ] {
-        for verb in ["report", "run"] {
-            sandbox.run(&format!("{verb} {bundle}")).exits(2).says(bundle).says(words);
+
+    #[test]
+    fn a_stored_bundle_opens_and_a_damaged_or_newer_one_is_refused() {
+        let sandbox = Sandbox::new();
+        let stored = fs::read(format!("{STORED}/format-1.tar.gz")).unwrap();
+        sandbox.write("b", &stored);
+        sandbox
+            .output(sandbox.command("report b").env("PATH", ""))
+            .exits(0)
+            .says("split-meta hung");
+        sandbox.run("report b --format html").exits(0).says("Thread 1");
+        sandbox.run("export b").exits(0).says("H5Pset_fapl_split");
+
+        sandbox.write("cut.tar.gz", &stored[..stored.len() - 3]);
+        sandbox.write("text.tar.gz", "steps: [barrier]");
+        unpack(&sandbox, "b", "newer");
+        sandbox.write("newer/bundle.json", r#"{ "format": 2, "h5repro": "9.0.0" }"#);
+        unpack(&sandbox, "b", "linked");
+        std::os::unix::fs::symlink("../b", sandbox.path("linked/extra")).unwrap();
+        for folder in ["newer", "linked"] {
+            sandbox
+                .output(
+                    &mut sandbox.program("tar".as_ref(), &format!("-czf {folder}.tgz {folder}")),
+                )
+                .exits(0);
+        }
+        for (bundle, words) in [
+            ("cut.tar.gz", "it is damaged"),
+            ("text.tar.gz", "no .tar.gz"),
+            ("absent.tar.gz", "No such file"),
+            ("newer.tgz", "it has format 2, from h5repro 9.0.0"),
+            ("linked.tgz", "linked/extra is a link"),
+        ] {
+            for verb in ["report", "run"] {
+                sandbox.run(&format!("{verb} {bundle}")).exits(2).says(bundle).says(words);
+            }
         }
     }
 }

@@ -48,7 +48,7 @@ fn start_stuck(sandbox: &Sandbox, segments: &str) -> Child {
 fn a_hang_and_a_crash_take_their_litter_with_them() {
     require!(WORKER, "cc");
     for (ending, outcome) in [("sleep", "timeout"), ("segv", "crash")] {
-        let (sandbox, segment) = (Sandbox::new(), Segment::named("litter"));
+        let (sandbox, segment) = (Sandbox::new().needing_cpu(), Segment::named("litter"));
         let mischief = sandbox.mischief(&format!("litter,{ending}"));
         let flags =
             format!("--timeout 3 --gdb never --expect {outcome} --env SEGMENTS={}", segment.name());
@@ -114,8 +114,10 @@ fn an_interrupted_run_keeps_its_finished_trials() {
     require!(WORKER);
     for signal in [Signal::SIGINT, Signal::SIGTERM] {
         let sandbox = Sandbox::new();
-        let child =
-            sandbox.command("run mpio-collective --repeat 999 --jobs 2 --out out").spawn().unwrap();
+        let child = sandbox
+            .command("run mpio-collective --set groups=2 --repeat 999 --jobs 2 --out out")
+            .spawn()
+            .unwrap();
         eventually("two trials have passed", || {
             sandbox.read("stderr").matches("pass").count() >= 2
         });

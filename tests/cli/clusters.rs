@@ -232,7 +232,7 @@ fn a_file_system_that_lags_changes_no_verdict() {
 
 fn many_ranks(ranks: u32, mpi: &str) {
     require!(&format!("h5pcc.{mpi}"), "gdb");
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().alone();
     let flags = format!("-n {ranks} --repeat 1 --timeout 200 --stack system:{mpi}");
     sandbox.run(&format!("run mpio-independent {flags}")).exits(0);
     let finding = sandbox.finding(&format!("h5py-965 {flags} --gdb-ranks 4"));

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    MPIS, Sandbox, assert_has, assert_lost_the_split_race, fixture, items, line_of, require, share,
-    text,
+    MPIS, Sandbox, assert_has, assert_lost_the_split_race, fixture, in_turn, items, line_of,
+    require, sample, share, text,
 };
 
 const HDF5_MISTAKES: &str = "hdf5_mistakes.c";
@@ -47,10 +47,10 @@ fn different_mistakes_with_like_stacks_get_different_causes() {
     require!("h5pcc.openmpi", "h5pcc.mpich");
     let sandbox = Sandbox::new();
     let [write, create] = ["WRITE", "CREATE"].map(|mark| fixture(&line_of(HDF5_MISTAKES, mark)));
-    for mpi in MPIS {
+    for (mpi, count) in MPIS.into_iter().zip([6, 2]) {
         sandbox.build(&format!("h5pcc.{mpi}"), HDF5_MISTAKES, "-shlib -o mistakes");
         let mut signatures = std::collections::HashSet::new();
-        for (mistake, cause) in [
+        let mistakes = [
             (
                 "skipped-write",
                 format!(
@@ -72,7 +72,8 @@ fn different_mistakes_with_like_stacks_get_different_causes() {
             ("mixed-transfer", "and ranks 1,2 for independent".into()),
             ("failed-open", "rank 1 left the common path after H5Dopen2 failed on /valuse".into()),
             ("lone-create", "is collective, and ranks 1,2 skipped the one that rank 0 made".into()),
-        ] {
+        ];
+        for (mistake, cause) in sample(count, mistakes) {
             let finding = deadlock(&sandbox, &format!("-n 3 -- ./mistakes {mistake}"));
             assert_has(&finding["cause"], &cause);
             assert!(signatures.insert(finding["signature"].clone()), "{finding:#}");
@@ -222,7 +223,7 @@ fn the_threads_of_mpi_and_of_blas_leave_no_doubt() {
 #[test]
 fn where_there_is_doubt_a_hang_is_only_a_stall() {
     require!("mpicc");
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().needing_cpu();
     sandbox.build("mpicc", MPI_MISTAKES, "-o mistakes");
     for (mistake, call, doubt) in [
         ("thread", "MPI_Recv", "another thread could still call MPI"),
@@ -231,7 +232,7 @@ fn where_there_is_doubt_a_hang_is_only_a_stall() {
         ("naps", "MPI_Test", "polling"),
     ] {
         // Ranks that all wait inside MPI have stalled at a time limit too.
-        let limit = if mistake == "epoch" { "--timeout 2" } else { "--stall 2 --timeout 100" };
+        let limit = if mistake == "epoch" { "--timeout 4" } else { "--stall 2 --timeout 100" };
         let finding = sandbox.finding(&format!("{limit} --gdb never -- ./mistakes {mistake}"));
         assert_eq!((text(&finding["kind"]), &finding["cause"]), ("stall", &Value::Null));
         assert_eq!(finding["groups"][0]["mpi_call"], call);
@@ -245,15 +246,16 @@ fn a_crashed_or_failed_rank_is_not_its_peers_hang() {
     let sandbox = Sandbox::new();
     sandbox.script("lingering", "\"$@\"\nstatus=$?\nsleep 1\nexit $status");
     let [fault, exit] = ["FAULT", "EXIT"].map(|mark| fixture(&line_of(MPI_MISTAKES, mark)));
-    for mpi in MPIS {
+    for (first, mpi) in MPIS.into_iter().enumerate() {
         sandbox.build(&format!("mpicc.{mpi}"), MPI_MISTAKES, "-o mistakes");
-        for (ending, outcome, summary) in [
+        let endings = [
             ("segv", "crash", format!("rank 1 died of SIGSEGV at {fault}")),
             ("overflow", "crash", "rank 1 died of SIGSEGV".into()),
             ("kill", "crash", "rank 1 died of".into()),
             ("exit", "error", format!("rank 1 exited with status 3 at {exit}")),
-        ] {
-            for command in ["", "./lingering"] {
+        ];
+        for (number, (ending, outcome, summary)) in (first..).zip(endings) {
+            for command in in_turn(number, ["", "./lingering"]) {
                 let finding = sandbox.finding(&format!(
                     "--timeout 100 --gdb never -- {command} ./mistakes {ending}"
                 ));

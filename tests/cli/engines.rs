@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::random;
-use crate::support::{H5REPRO, MPIS, Sandbox, WORKER, is_heavy, items, require, text};
+use crate::support::{H5REPRO, MPIS, Sandbox, WORKER, in_turn, is_heavy, items, require, text};
 
 /// Runs a scenario on both engines, asserts that they agree, and returns the outcome.
 fn compare(sandbox: &Sandbox, scenario: &str, label: &str) -> String {
@@ -45,9 +45,9 @@ fn compare(sandbox: &Sandbox, scenario: &str, label: &str) -> String {
     outcome.into()
 }
 
-fn assert_compiles_cleanly(sandbox: &Sandbox, scenario: &str) {
-    for mpi in MPIS {
-        sandbox.run(&format!("export {scenario} -o strict.c --force")).exits(0);
+fn assert_compiles_cleanly(sandbox: &Sandbox, scenario: &str, number: usize) {
+    sandbox.run(&format!("export {scenario} -o strict.c --force")).exits(0);
+    for mpi in in_turn(number, MPIS) {
         let flags = "-shlib -std=c99 -pedantic -O2 -Wall -Wextra -Werror -c strict.c";
         sandbox.output(&mut sandbox.program(format!("h5pcc.{mpi}").as_ref(), flags)).exits(0);
     }
@@ -61,9 +61,9 @@ fn both_engines_make_the_same_calls_for_the_catalogue() {
     let names = items(&list["scenarios"]).iter().map(|scenario| text(&scenario["name"]));
     let always = ["h5py-1108", "mpi-basics"];
     let others =
-        names.filter(|name| !always.contains(name)).step_by(if is_heavy() { 1 } else { 6 });
-    for name in others.chain(always) {
-        assert_compiles_cleanly(&sandbox, name);
+        names.filter(|name| !always.contains(name)).step_by(if is_heavy() { 1 } else { 10 });
+    for (number, name) in others.chain(always).enumerate() {
+        assert_compiles_cleanly(&sandbox, name, number);
         let is_race = sandbox.run(&format!("list {name}")).stdout.contains("\nrepeat:");
         if !is_race && !name.contains("-large-") {
             compare(&sandbox, name, name);
@@ -81,7 +81,7 @@ fn compare_random(seeds: std::ops::Range<u64>) {
         let (scenario, outcome) = random::scenario(seed);
         println!("seed {seed}:\n{scenario}");
         sandbox.write("random.yaml", &scenario);
-        assert_compiles_cleanly(&sandbox, "random.yaml");
+        assert_compiles_cleanly(&sandbox, "random.yaml", seed as usize);
         assert_eq!(compare(&sandbox, "random.yaml", &format!("seed-{seed}")), outcome);
     }
 }

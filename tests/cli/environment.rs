@@ -18,24 +18,9 @@ fn launchers(sandbox: &Sandbox) -> (PathBuf, &'static str) {
 #[test]
 fn doctor_finds_this_machine_in_order() {
     require!(WORKER, "gdb", "mpicc");
-    let report = Sandbox::new().run("doctor --json").exits(0).json();
+    let report = Sandbox::new().without_shortcuts().run("doctor --json").exits(0).json();
     let names: Vec<_> = items(&report["checks"]).iter().map(|check| text(&check["name"])).collect();
     assert_eq!(names, ["stack", "launcher", "launch", "compiler", "gdb", "ptrace"]);
-}
-
-#[test]
-fn a_missing_launcher_is_unusable_and_named() {
-    require!(WORKER);
-    let sandbox = Sandbox::new();
-    let path = sandbox.bin_without(LAUNCHERS);
-    for arguments in ["doctor", "run split-meta", "run split-meta --json"] {
-        let finished = sandbox.output(sandbox.command(arguments).env("PATH", &path));
-        let finished = finished.exits(125).says("no launcher for").says("sudo apt-get install");
-        if arguments.ends_with("--json") {
-            assert_eq!(finished.json()["outcome"], "unusable");
-        }
-    }
-    assert!(!sandbox.path("h5repro-runs").exists());
 }
 
 #[test]
@@ -160,14 +145,34 @@ fn an_hdf5_for_another_mpi_is_refused_when_it_is_loaded() {
     run.exits(125).says("was made for another MPI").says("install libhdf5-openmpi-dev");
 }
 
-#[test]
-fn h5repro_itself_links_neither_hdf5_nor_mpi() {
-    require!("ldd");
-    let ldd = std::process::Command::new("ldd").arg(fs::canonicalize(H5REPRO).unwrap()).output();
-    let libraries = String::from_utf8(ldd.unwrap().stdout).unwrap();
-    assert!(
-        libraries.contains("libc.so")
-            && !libraries.contains("hdf5")
-            && !libraries.contains("libmpi")
-    );
+mod offline {
+    use super::*;
+
+    #[test]
+    fn a_missing_launcher_is_unusable_and_named() {
+        require!(WORKER);
+        let sandbox = Sandbox::new();
+        let path = sandbox.bin_without(LAUNCHERS);
+        for arguments in ["doctor", "run split-meta", "run split-meta --json"] {
+            let finished = sandbox.output(sandbox.command(arguments).env("PATH", &path));
+            let finished = finished.exits(125).says("no launcher for").says("sudo apt-get install");
+            if arguments.ends_with("--json") {
+                assert_eq!(finished.json()["outcome"], "unusable");
+            }
+        }
+        assert!(!sandbox.path("h5repro-runs").exists());
+    }
+
+    #[test]
+    fn h5repro_itself_links_neither_hdf5_nor_mpi() {
+        require!("ldd");
+        let ldd =
+            std::process::Command::new("ldd").arg(fs::canonicalize(H5REPRO).unwrap()).output();
+        let libraries = String::from_utf8(ldd.unwrap().stdout).unwrap();
+        assert!(
+            libraries.contains("libc.so")
+                && !libraries.contains("hdf5")
+                && !libraries.contains("libmpi")
+        );
+    }
 }

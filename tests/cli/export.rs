@@ -136,22 +136,26 @@ fn h5repro_understands_what_an_exported_file_says() {
     }
 }
 
-#[test]
-fn a_file_that_is_there_is_kept() {
-    let sandbox = Sandbox::new();
-    let source = sandbox.run("export split-bare").exits(0).stdout;
-    for _ in 0..2 {
-        assert_eq!(sandbox.run("export split-bare -o split-bare.c").exits(0).stdout, "");
+mod offline {
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_there_is_kept() {
+        let sandbox = Sandbox::new();
+        let source = sandbox.run("export split-bare").exits(0).stdout;
+        for _ in 0..2 {
+            assert_eq!(sandbox.run("export split-bare -o split-bare.c").exits(0).stdout, "");
+        }
+        assert_eq!(sandbox.read("split-bare.c"), source);
+        assert_eq!(sandbox.run("export split-bare --json").exits(0).json()["c"], source);
+        sandbox.write("split-bare.c", "edited");
+        sandbox.run("export split-bare -o split-bare.c").exits(2).says("--force replaces it");
+        assert_eq!(sandbox.read("split-bare.c"), "edited");
+        sandbox.run("export split-bare -o split-bare.c --force").exits(0);
+        assert_eq!(sandbox.read("split-bare.c"), source);
+        sandbox.write("mine", "steps: []");
+        sandbox.run("export mine -o mine.c").exits(0);
+        assert!(sandbox.read("mine.c").lines().next().unwrap().ends_with("mine.c -o mine.out"));
+        sandbox.run("export split-bare -o absent/x.c").exits(2).says("can't write absent/x.c");
     }
-    assert_eq!(sandbox.read("split-bare.c"), source);
-    assert_eq!(sandbox.run("export split-bare --json").exits(0).json()["c"], source);
-    sandbox.write("split-bare.c", "edited");
-    sandbox.run("export split-bare -o split-bare.c").exits(2).says("--force replaces it");
-    assert_eq!(sandbox.read("split-bare.c"), "edited");
-    sandbox.run("export split-bare -o split-bare.c --force").exits(0);
-    assert_eq!(sandbox.read("split-bare.c"), source);
-    sandbox.write("mine", "steps: []");
-    sandbox.run("export mine -o mine.c").exits(0);
-    assert!(sandbox.read("mine.c").lines().next().unwrap().ends_with("mine.c -o mine.out"));
-    sandbox.run("export split-bare -o absent/x.c").exits(2).says("can't write absent/x.c");
 }

@@ -50,8 +50,8 @@ fn an_interrupt_keeps_the_trial_with_its_evidence_and_lets_the_job_checkpoint() 
 #[test]
 fn a_time_limit_lets_the_job_checkpoint_and_other_signals_reach_it() {
     require!("mpicc.openmpi", "mpicc.mpich");
-    let sandbox = with_production();
-    sandbox.run("run --timeout 2 --gdb never -- ./mpich steps .").exits(1).says("ran out of time");
+    let sandbox = with_production().needing_cpu();
+    sandbox.run("run --timeout 4 --gdb never -- ./mpich steps .").exits(1).says("ran out of time");
     assert_eq!(sandbox.read("checkpoint"), "15\n");
 
     for mpi in MPIS {

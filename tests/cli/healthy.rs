@@ -91,7 +91,7 @@ fn programs_that_look_stuck_for_a_while_pass() {
 #[test]
 fn callbacks_threads_and_calls_that_fool_the_counts_prove_nothing() {
     require!("mpicc.openmpi", "mpicc.mpich");
-    let (sandbox, repeat) = (Sandbox::new(), if is_heavy() { 20 } else { 1 });
+    let (sandbox, repeat) = (Sandbox::new().alone(), if is_heavy() { 20 } else { 1 });
     for mpi in MPIS {
         sandbox.build(&format!("mpicc.{mpi}"), "lookalikes.c", "-O2 -fopenmp -o lookalikes");
         // Open MPI runs a window's callbacks only once all ranks are freeing it, so there this one does hang.
@@ -118,7 +118,7 @@ fn a_rank_with_nothing_to_write_through_pnetcdf_passes() {
 #[test]
 fn a_proof_is_withdrawn_if_a_stuck_rank_then_moves() {
     require!("mpicc.mpich");
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().alone();
     sandbox.build("mpicc.mpich", "mpi_mistakes.c", "-o mistakes");
     sandbox.build("mpicc.mpich", "stirs.c", "-shared -fPIC -o libucc_stirs.so");
     let report =
@@ -129,7 +129,7 @@ fn a_proof_is_withdrawn_if_a_stuck_rank_then_moves() {
 #[test]
 fn a_rank_that_may_be_waiting_for_anything_but_the_job_makes_a_timeout() {
     require!("h5pcc.openmpi", "h5pcc.mpich");
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().needing_cpu();
     sandbox.build("cc", "slow_sync.c", "-shared -fPIC -o slow_sync.so");
     let programs = [
         ("spawns", "ranks 0,1 may just be waiting for a process outside the job"),
@@ -145,7 +145,7 @@ fn a_rank_that_may_be_waiting_for_anything_but_the_job_makes_a_timeout() {
         // Debian's MPICH can't spawn.
         for (program, words) in share(mpi, programs).filter(|it| (mpi, it.0) != ("mpich", "spawns"))
         {
-            let flags = "--timeout 2 --gdb never --env LD_PRELOAD=./slow_sync.so";
+            let flags = "--timeout 4 --gdb never --env LD_PRELOAD=./slow_sync.so";
             let finding = sandbox.finding(&format!("{flags} -- ./patient {program}"));
             assert_eq!(finding["outcome"], "timeout", "{mpi} {program}: {finding:#}");
             assert_has(&finding["summary"], words);

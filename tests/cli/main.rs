@@ -1,4 +1,6 @@
 //! Tests of the `h5repro` program, on real HDF5, MPI, launchers and gdb.
+//!
+//! A test that launches no job goes in a module called `offline`, which `ci/test --quick` runs.
 
 mod abuse;
 mod attach;
@@ -18,6 +20,7 @@ mod layers;
 mod links;
 mod manual;
 mod nodes;
+mod offline;
 mod options;
 mod outcomes;
 mod privacy;
@@ -32,4 +35,3 @@ mod simgrid;
 mod stacks;
 mod support;
 mod traces;
-mod usage;

@@ -73,6 +73,7 @@ impl<'a> Cluster<'a> {
 
     /// What a shell script prints there.
     pub fn ask(&self, host: &str, script: &str) -> String {
+        self.sandbox.take_turn();
         let output = Command::new(SCRIPT)
             .args(["enter", &self.directory, host, "sh", "-c", script])
             .output()

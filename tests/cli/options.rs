@@ -36,7 +36,7 @@ fn workdir_gets_the_files_and_keeps_its_own() {
     require!(WORKER);
     let sandbox = Sandbox::new();
     sandbox.write("scratch é $x/foo.h5", "mine");
-    let run = "run mpio-collective --repeat 3 --workdir 'scratch é $x' --json";
+    let run = "run mpio-collective -n 2 --set groups=2 --repeat 3 --workdir 'scratch é $x' --json";
     sandbox.run(&format!("{run} --keep-data never")).exits(0);
     assert_eq!(entries(&sandbox.path("scratch é $x")).len(), 1);
 

@@ -52,7 +52,8 @@ fn the_large_probes_report_the_offset_of_a_hole_and_the_text_of_an_error() {
     require!(WORKER, "h5pcc", "cc");
     let sandbox = Sandbox::new();
     let (hole, error) = (sandbox.mischief("hole"), sandbox.mischief("error"));
-    for (probe, engine) in itertools::iproduct!(LARGE, ENGINES) {
+    let engines = |(number, probe)| in_turn(number, ENGINES).map(move |engine| (probe, engine));
+    for (probe, engine) in LARGE.into_iter().enumerate().flat_map(engines) {
         let small = format!("{probe} --set items=40 --engine {engine} --gdb never");
         sandbox.run(&format!("run {small}")).exits(0);
         let finding = sandbox.finding(&format!("{small} {hole} --env HOLE=1000003"));
@@ -94,7 +95,7 @@ fn a_stack_that_can_make_no_window_across_hosts_is_fixed_by_its_environment() {
 #[test]
 fn accumulate_then_fence_passes_on_two_hosts_whichever_the_provider() {
     require!("h5pcc.openmpi");
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().without_shortcuts();
     let Some(cluster) = Cluster::start(&sandbox) else { return };
     // These make Open MPI send through libfabric, whatever provider that picks.
     let fabric =

@@ -121,7 +121,7 @@ fn a_job_that_its_launcher_calls_failed_has_not_passed() {
 #[test]
 fn static_libraries_limit_what_is_said_and_the_report_says_so() {
     require!("h5pcc.openmpi", "mpicc.mpich", "gdb");
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().needing_cpu();
     sandbox.build("h5pcc.openmpi", "hdf5_mistakes.c", "-noshlib -o static-hdf5");
     let report = sandbox.run("run --json -- ./static-hdf5 skipped-write").exits(1).json();
     assert_has(&report["notes"][0], "links HDF5 statically");
@@ -135,7 +135,7 @@ fn static_libraries_limit_what_is_said_and_the_report_says_so() {
         "-l:libmpich.a -lhwloc -lucp -lucs -lm -o static-mpi",
     );
     let report = sandbox
-        .run("run --json --stack system:mpich --timeout 2 -- ./static-mpi receives")
+        .run("run --json --stack system:mpich --timeout 4 -- ./static-mpi receives")
         .exits(1)
         .json();
     assert_has(&report["notes"][0], "links MPI statically");

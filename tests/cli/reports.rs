@@ -66,43 +66,6 @@ fn a_deadlock_is_plain_on_the_first_screen() {
 }
 
 #[test]
-fn every_command_has_its_picture_and_needs_no_mpi_for_it() {
-    require!("chromium");
-    let sandbox = Sandbox::new();
-    let pictures = [
-        ("run", ".card"),
-        ("test", ".rows tr"),
-        ("matrix", ".grid td[class]"),
-        ("bisect", ".line .edge"),
-        ("fix", ".rows tr"),
-        ("reduce", ".rows tr"),
-        ("explore", ".card"),
-    ];
-    for (command, _) in pictures {
-        sandbox.write(
-            &format!("{command}/report.json"),
-            std::fs::read(format!("{STORED}/schema-1/{command}.json")).unwrap(),
-        );
-        sandbox
-            .output(sandbox.command(&format!("report {command} -o {command}.html")).env("PATH", ""))
-            .exits(0);
-    }
-    sandbox.run("report fix --format junit").exits(2).says("JUnit is for run, test and matrix");
-    sandbox.run("report fix -o run.html").exits(0);
-    sandbox.run("report run -o run.html").exits(0);
-    sandbox.write("mine.md", "mine");
-    sandbox.run("report run -o mine.md").exits(2).says("--force replaces it");
-    sandbox.run("report tmp").exits(2).says("tmp is no run directory");
-
-    let mut browser = Browser::start();
-    for (command, parts) in pictures {
-        let page = browser.read(&sandbox.path(&format!("{command}.html")));
-        assert!(page.starts_with(&format!("h5repro {command}")), "{page}");
-        assert!(browser.texts(parts).len() >= 2, "{command}");
-    }
-}
-
-#[test]
 fn junit_has_a_case_for_each_trial_scenario_and_cell() {
     require!("h5pcc.mpich", "/usr/lib/python3/dist-packages/junitparser");
     let sandbox = Sandbox::new();
@@ -177,4 +140,47 @@ fn a_stripped_frame_can_be_resolved_elsewhere_or_by_the_users_debuginfod() {
     assert_has(&own_frame("--debuginfod")["line"], &line);
     let mut without = sandbox.command(&format!("run --debuginfod {}", fixture("telltale.c")));
     sandbox.output(without.env_remove("DEBUGINFOD_URLS")).exits(2).says("needs your server's URL");
+}
+
+mod offline {
+    use super::*;
+
+    #[test]
+    fn every_command_has_its_picture_and_needs_no_mpi_for_it() {
+        require!("chromium");
+        let sandbox = Sandbox::new();
+        let pictures = [
+            ("run", ".card"),
+            ("test", ".rows tr"),
+            ("matrix", ".grid td[class]"),
+            ("bisect", ".line .edge"),
+            ("fix", ".rows tr"),
+            ("reduce", ".rows tr"),
+            ("explore", ".card"),
+        ];
+        for (command, _) in pictures {
+            sandbox.write(
+                &format!("{command}/report.json"),
+                std::fs::read(format!("{STORED}/schema-1/{command}.json")).unwrap(),
+            );
+            sandbox
+                .output(
+                    sandbox.command(&format!("report {command} -o {command}.html")).env("PATH", ""),
+                )
+                .exits(0);
+        }
+        sandbox.run("report fix --format junit").exits(2).says("JUnit is for run, test and matrix");
+        sandbox.run("report fix -o run.html").exits(0);
+        sandbox.run("report run -o run.html").exits(0);
+        sandbox.write("mine.md", "mine");
+        sandbox.run("report run -o mine.md").exits(2).says("--force replaces it");
+        sandbox.run("report tmp").exits(2).says("tmp is no run directory");
+
+        let mut browser = Browser::start();
+        for (command, parts) in pictures {
+            let page = browser.read(&sandbox.path(&format!("{command}.html")));
+            assert!(page.starts_with(&format!("h5repro {command}")), "{page}");
+            assert!(browser.texts(parts).len() >= 2, "{command}");
+        }
+    }
 }

@@ -220,21 +220,25 @@ fn commits_are_bisected_by_h5repro_and_by_git() {
     }
 }
 
-#[test]
-fn a_search_needs_exactly_one_axis() {
-    let sandbox = Sandbox::new();
-    for (arguments, words) in [
-        ("", "searches along one of"),
-        ("--param groups=1..9 -n 1..4", "this has several"),
-        ("--param groups=9..1", "ends before it starts"),
-        ("--param groups=1..1", "only one point"),
-        ("--param gropus=1..9", "did you mean `groups`"),
-        ("--param groups=1..1MiB --all", "at most 1000 points"),
-        ("-n 0..4", "1 to 1000000 ranks"),
-        ("-n 1..4 --confidence 1", "from 0.5"),
-        ("--mpi lam", "none of openmpi"),
-    ] {
-        sandbox.run(&format!("bisect split-meta {arguments}")).exits(2).says(words);
+mod offline {
+    use super::*;
+
+    #[test]
+    fn a_search_needs_exactly_one_axis() {
+        let sandbox = Sandbox::new();
+        for (arguments, words) in [
+            ("", "searches along one of"),
+            ("--param groups=1..9 -n 1..4", "this has several"),
+            ("--param groups=9..1", "ends before it starts"),
+            ("--param groups=1..1", "only one point"),
+            ("--param gropus=1..9", "did you mean `groups`"),
+            ("--param groups=1..1MiB --all", "at most 1000 points"),
+            ("-n 0..4", "1 to 1000000 ranks"),
+            ("-n 1..4 --confidence 1", "from 0.5"),
+            ("--mpi lam", "none of openmpi"),
+        ] {
+            sandbox.run(&format!("bisect split-meta {arguments}")).exits(2).says(words);
+        }
+        assert!(!sandbox.path("h5repro-runs").exists());
     }
-    assert!(!sandbox.path("h5repro-runs").exists());
 }

@@ -195,44 +195,50 @@ fn a_conda_stack_is_installed_once_whatever_interrupts_it_or_runs_beside_it() {
     assert!(!sandbox.run("stacks").stdout.contains("cached"));
 }
 
-#[test]
-fn what_conda_lacks_is_named() {
-    let sandbox = Sandbox::new();
-    let (path, bare) =
-        (mock_conda(&sandbox), sandbox.bin_without(&["micromamba", "mamba", "conda"]));
-    let mut without = sandbox.command("bisect split-meta --hdf5 1.10..1.12");
-    sandbox
-        .output(without.env("PATH", bare).env_remove("CONDA_EXE").env_remove("MAMBA_EXE"))
-        .exits(125)
-        .says("needs micromamba, mamba or conda");
-    let run = |arguments| sandbox.output(sandbox.command(arguments).env("PATH", &path));
-    run("run split-meta --stack conda:hdf5=1.10.7")
-        .exits(2)
-        .says("the nearest are 1.10.5, 1.10.8, 1.12.0");
-    run("bisect split-meta --hdf5 1.10.5..1.13").exits(2).says("no HDF5 1.13");
-    run("run split-meta --stack conda:hdf5=1.12.0")
-        .exits(125)
-        .says("nothing provides that")
-        .says("The log is");
-}
+mod offline {
+    use super::*;
 
-#[test]
-fn a_source_that_cannot_be_built_gives_the_cause_and_the_log() {
-    require!("mpicc", "cmake", "patch");
-    let sandbox = Sandbox::new();
-    sandbox.write("tree/src/H5public.h", "a\n");
-    sandbox.write("tree/CMakeLists.txt", "message(FATAL_ERROR \"not this one\")");
-    sandbox
-        .write("wrong.diff", "--- a/src/H5public.h\n+++ b/src/H5public.h\n@@ -1 +1 @@\n-b\n+c\n");
-    let run = |stack: &str| sandbox.run(&format!("run split-meta --stack source:{stack}"));
-    run("tree")
-        .exits(125)
-        .says("configuring source:tree failed")
-        .says("not this one")
-        .says("The log is");
-    run("tree,patch=wrong.diff").exits(125).says("patching").says("FAILED");
-    run("tree/src").exits(2).says("is not HDF5's source");
-    run("tree,patch=absent.diff").exits(2).says("absent.diff is not there");
-    assert_eq!(sandbox.read("tree/src/H5public.h"), "a\n");
-    assert!(!sandbox.run("stacks").stdout.contains("cached"));
+    #[test]
+    fn what_conda_lacks_is_named() {
+        let sandbox = Sandbox::new();
+        let (path, bare) =
+            (mock_conda(&sandbox), sandbox.bin_without(&["micromamba", "mamba", "conda"]));
+        let mut without = sandbox.command("bisect split-meta --hdf5 1.10..1.12");
+        sandbox
+            .output(without.env("PATH", bare).env_remove("CONDA_EXE").env_remove("MAMBA_EXE"))
+            .exits(125)
+            .says("needs micromamba, mamba or conda");
+        let run = |arguments| sandbox.output(sandbox.command(arguments).env("PATH", &path));
+        run("run split-meta --stack conda:hdf5=1.10.7")
+            .exits(2)
+            .says("the nearest are 1.10.5, 1.10.8, 1.12.0");
+        run("bisect split-meta --hdf5 1.10.5..1.13").exits(2).says("no HDF5 1.13");
+        run("run split-meta --stack conda:hdf5=1.12.0")
+            .exits(125)
+            .says("nothing provides that")
+            .says("The log is");
+    }
+
+    #[test]
+    fn a_source_that_cannot_be_built_gives_the_cause_and_the_log() {
+        require!("mpicc", "cmake", "patch");
+        let sandbox = Sandbox::new();
+        sandbox.write("tree/src/H5public.h", "a\n");
+        sandbox.write("tree/CMakeLists.txt", "message(FATAL_ERROR \"not this one\")");
+        sandbox.write(
+            "wrong.diff",
+            "--- a/src/H5public.h\n+++ b/src/H5public.h\n@@ -1 +1 @@\n-b\n+c\n",
+        );
+        let run = |stack: &str| sandbox.run(&format!("run split-meta --stack source:{stack}"));
+        run("tree")
+            .exits(125)
+            .says("configuring source:tree failed")
+            .says("not this one")
+            .says("The log is");
+        run("tree,patch=wrong.diff").exits(125).says("patching").says("FAILED");
+        run("tree/src").exits(2).says("is not HDF5's source");
+        run("tree,patch=absent.diff").exits(2).says("absent.diff is not there");
+        assert_eq!(sandbox.read("tree/src/H5public.h"), "a\n");
+        assert!(!sandbox.run("stacks").stdout.contains("cached"));
+    }
 }

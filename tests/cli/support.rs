@@ -1,13 +1,17 @@
 //! A private place to run `h5repro` in, and ways to see what it did there.
 
+mod executables;
+mod isolation;
+mod shortcuts;
+mod turns;
+
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::os::unix::fs::{PermissionsExt, symlink};
-use std::os::unix::process::CommandExt;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill, killpg};
@@ -17,6 +21,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 use wait_timeout::ChildExt;
 
+use turns::{Share, Turn};
+
 pub const H5REPRO: &str = env!("CARGO_BIN_EXE_h5repro");
 pub const WORKER: &str = "h5repro-worker";
 /// Debian's names for the two families of MPI.
@@ -25,6 +31,9 @@ pub const MPIS: [&str; 2] = ["openmpi", "mpich"];
 const PATIENCE: Duration = Duration::from_secs(240);
 /// Set for `h5repro`, and so for every process that descends from it.
 const MARK: &str = "H5REPRO_TEST_SANDBOX";
+/// The verbs of `h5repro` that never launch a job.
+const OFFLINE_VERBS: [&str; 7] =
+    ["bundle", "check", "export", "list", "report", "schema", "stacks"];
 
 /// Skips the test unless each of these programs or paths is here; with `CI=true`, fails it.
 macro_rules! require {
@@ -45,14 +54,12 @@ pub fn has(program: &str) -> bool {
     found
 }
 
-/// Says that a test is skipped; with `CI=true`, fails it.
+/// Says that a test is skipped, in a line that `ci/test` counts; with `CI=true`, fails it.
 pub fn lacks(what: &str) {
     assert_ne!(std::env::var("CI").as_deref(), Ok("true"), "missing: {what}");
+    let line = format!("skipped: {}: no {what}\n", std::thread::current().name().unwrap_or("test"));
     // Straight to the descriptor, since the harness hides what a passing test prints.
-    let _ = std::io::Write::write_all(
-        &mut std::io::stderr(),
-        format!("skipped: no {what}\n").as_bytes(),
-    );
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
 }
 
 /// Whether a test that samples its cases is to take them all, as under `ci/test --heavy`.
@@ -65,6 +72,12 @@ pub fn share<T>(mpi: &str, cases: impl IntoIterator<Item = T>) -> impl Iterator<
     let turn = MPIS.iter().position(|&known| known == mpi).unwrap();
     let cases = cases.into_iter().enumerate();
     cases.filter(move |(index, _)| is_heavy() || index % MPIS.len() == turn).map(|(_, case)| case)
+}
+
+/// The variant whose turn it is for the case with this number, or all if the run is heavy.
+pub fn in_turn<T, const N: usize>(number: usize, variants: [T; N]) -> impl Iterator<Item = T> {
+    let variants = variants.into_iter().enumerate();
+    variants.filter(move |(index, _)| is_heavy() || number % N == *index).map(|(_, it)| it)
 }
 
 /// The first `count` of some cases, or all if the run is heavy.
@@ -89,24 +102,59 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
         assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        std::thread::sleep(Duration::from_millis(25));
     }
 }
 
 pub struct Sandbox {
     root: TempDir,
     old_segments: HashSet<PathBuf>,
-    /// Hung ranks spin, so tests take turns.
-    _turn: MutexGuard<'static, ()>,
+    shortcuts: Vec<(&'static str, OsString)>,
+    share: Share,
+    /// Held from the start of a launch until the sandbox has no process left.
+    turn: RefCell<Option<Turn>>,
+    /// Held throughout if `/dev/shm` is not the sandbox's own, since others' jobs would litter it.
+    whole_turn: Option<Turn>,
 }
 
 impl Sandbox {
+    /// A heavy run takes no shortcuts, and launches one job at a time.
     pub fn new() -> Self {
-        static TURN: Mutex<()> = Mutex::new(());
-        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_isolated = isolation::isolate_shared_memory();
+        let whole_turn = (!is_isolated).then(|| Turn::wait_for(Share::AllSlots));
         let root = TempDir::new().unwrap();
         fs::create_dir(root.path().join("tmp")).unwrap();
-        Self { root, old_segments: entries("/dev/shm".as_ref()).into_iter().collect(), _turn }
+        let (shortcuts, share) = match is_heavy() {
+            true => (Vec::new(), Share::AllSlots),
+            false => (shortcuts::prepare(&root.path().join("shortcuts")), Share::OneSlot),
+        };
+        let old_segments = entries("/dev/shm".as_ref()).into_iter().collect();
+        Self { root, old_segments, shortcuts, share, turn: RefCell::default(), whole_turn }
+    }
+
+    /// For jobs that must get somewhere within a time limit.
+    pub fn needing_cpu(mut self) -> Self {
+        self.share = self.share.max(Share::MostSlots);
+        self
+    }
+
+    /// For jobs that must keep up with a limit of h5repro's own, which no flag can raise.
+    pub fn alone(mut self) -> Self {
+        self.share = Share::AllSlots;
+        self
+    }
+
+    /// With MPI, gdb and the package manager as they are installed; see `support/shortcuts.rs`.
+    pub fn without_shortcuts(mut self) -> Self {
+        self.shortcuts.clear();
+        self
+    }
+
+    /// Waits until the machine has room for a job. Making a command that may launch one does this.
+    pub fn take_turn(&self) {
+        if self.whole_turn.is_none() {
+            self.turn.borrow_mut().get_or_insert_with(|| Turn::wait_for(self.share));
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -123,8 +171,7 @@ impl Sandbox {
     }
 
     pub fn script(&self, name: &str, body: &str) {
-        self.write(name, format!("#!/bin/sh\n{body}\n"));
-        fs::set_permissions(self.path(name), PermissionsExt::from_mode(0o755)).unwrap();
+        executables::write(&self.path(name), format!("#!/bin/sh\n{body}\n").as_bytes());
     }
 
     /// A directory to use as PATH, with all of this one but the programs that start with `hidden`.
@@ -142,15 +189,9 @@ impl Sandbox {
         self.path("bin")
     }
 
-    /// Compiles a fixture, with debug information.
+    /// Puts a fixture here, compiled with debug information. The flags name it with `-o`.
     pub fn build(&self, compiler: &str, source: &str, flags: &str) {
-        let mut command = Command::new(compiler);
-        command
-            .current_dir(self.root.path())
-            .args(["-g", &fixture(source)])
-            .args(shlex::split(flags).unwrap());
-        let output = command.output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        executables::build(compiler, &fixture(source), flags, self.root.path());
     }
 
     /// The one finding of a run that fails, with `--json` ahead of these arguments.
@@ -175,18 +216,26 @@ impl Sandbox {
 
     /// `h5repro` with these arguments, split as a shell would.
     pub fn command(&self, arguments: &str) -> Command {
-        self.program(H5REPRO.as_ref(), arguments)
+        if !OFFLINE_VERBS.contains(&arguments.split(' ').next().unwrap()) {
+            self.take_turn();
+        }
+        self.prepare(H5REPRO.as_ref(), arguments)
     }
 
     pub fn program(&self, program: &Path, arguments: &str) -> Command {
+        self.take_turn();
+        self.prepare(program, arguments)
+    }
+
+    fn prepare(&self, program: &Path, arguments: &str) -> Command {
         let mut command = Command::new(program);
-        command
+        isolation::in_new_session(&mut command)
             .args(shlex::split(arguments).unwrap())
             .current_dir(self.root.path())
+            .envs(self.shortcuts.iter().cloned())
             .env("TMPDIR", self.path("tmp"))
             .env("H5REPRO_CACHE", self.path("cache"))
             .env(MARK, self.root.path())
-            .process_group(0)
             .stdin(Stdio::null())
             .stdout(File::create(self.path("stdout")).unwrap())
             .stderr(File::create(self.path("stderr")).unwrap());
@@ -232,6 +281,7 @@ impl Sandbox {
 
     pub fn wait(&self, mut child: Child) -> Finished {
         let status = child.wait_timeout(PATIENCE).unwrap().expect("h5repro didn't end");
+        self.turn.borrow_mut().take_if(|_| self.processes().is_empty());
         Finished { code: status.code(), stdout: self.read("stdout"), stderr: self.read("stderr") }
     }
 
@@ -239,7 +289,7 @@ impl Sandbox {
         let processes: Vec<_> = self.processes().iter().map(|p| p.cmdline().ok()).collect();
         assert_eq!(processes, [], "processes");
         assert_eq!(entries(&self.path("tmp")), [] as [PathBuf; 0], "temporary files");
-        // Other programs on this machine may have made segments meanwhile, and hold them.
+        // Without isolation, other programs may have made segments meanwhile, and hold them.
         let mut segments = entries("/dev/shm".as_ref());
         segments.retain(|segment| !self.old_segments.contains(segment));
         segments.retain(|segment| !is_mapped(segment) && segment.exists());

@@ -169,35 +169,6 @@ fn a_stored_trace_is_read_and_replays() {
 }
 
 #[test]
-fn bad_traces_and_bad_flags_are_refused_before_any_launch() {
-    let sandbox = Sandbox::new();
-    sandbox.write("cut", "h5repro trace 1\nranks 2\n0 barrier\n0 finalize\n1 barrier\n");
-    sandbox.write("odd", "h5repro trace 1\nranks 1\n\n0 send to=x bytes=1\n0 finalize\n");
-    sandbox.write("good", "h5repro trace 1\nranks 1\n0 finalize\n");
-    sandbox.write("mine.txt", "my notes");
-    for (line, words) in [
-        ("check cut", "cut:5: the trace is cut"),
-        ("run odd", "odd:4: to is a number"),
-        ("run good --trace ./good", "it is the subject"),
-        ("run good -n 2", "is of 1 rank"),
-        ("run good --set n=1", "--set can't change a trace"),
-        ("run good --engine c", "--engine is for a scenario"),
-        ("test good", "good is a trace"),
-        ("export good --format c", "not compiled into C"),
-        ("export good -o mine.txt", "--force replaces it"),
-        ("export split-meta --format trace", "use `h5repro run --trace`"),
-        ("run split-meta --trace mine.txt", "is not a trace of h5repro's"),
-        ("run split-meta --trace good", "--force replaces it"),
-        ("run split-meta --trace no/t", "can't write in no"),
-    ] {
-        sandbox.run(line).exits(2).says(words);
-    }
-    assert_eq!(sandbox.read("mine.txt"), "my notes");
-    assert_eq!(sandbox.run("export good -o /dev/stdout").exits(0).stdout, sandbox.read("good"));
-    assert!(!sandbox.path("h5repro-runs").exists());
-}
-
-#[test]
 #[ignore = "takes minutes"]
 fn hpcc_is_recorded_and_replays_to_its_end() {
     const EXAMPLE: &str = "/usr/share/doc/hpcc/examples/_hpccinf.txt";
@@ -214,5 +185,38 @@ fn hpcc_is_recorded_and_replays_to_its_end() {
         sandbox.run("check hpcc.trace").exits(0).says("runs to its end");
         let replay = sandbox.run("run hpcc.trace --stack system:openmpi --json").exits(0).json();
         assert_eq!(replay["notes"], serde_json::json!([]));
+    }
+}
+
+mod offline {
+    use super::*;
+
+    #[test]
+    fn bad_traces_and_bad_flags_are_refused_before_any_launch() {
+        let sandbox = Sandbox::new();
+        sandbox.write("cut", "h5repro trace 1\nranks 2\n0 barrier\n0 finalize\n1 barrier\n");
+        sandbox.write("odd", "h5repro trace 1\nranks 1\n\n0 send to=x bytes=1\n0 finalize\n");
+        sandbox.write("good", "h5repro trace 1\nranks 1\n0 finalize\n");
+        sandbox.write("mine.txt", "my notes");
+        for (line, words) in [
+            ("check cut", "cut:5: the trace is cut"),
+            ("run odd", "odd:4: to is a number"),
+            ("run good --trace ./good", "it is the subject"),
+            ("run good -n 2", "is of 1 rank"),
+            ("run good --set n=1", "--set can't change a trace"),
+            ("run good --engine c", "--engine is for a scenario"),
+            ("test good", "good is a trace"),
+            ("export good --format c", "not compiled into C"),
+            ("export good -o mine.txt", "--force replaces it"),
+            ("export split-meta --format trace", "use `h5repro run --trace`"),
+            ("run split-meta --trace mine.txt", "is not a trace of h5repro's"),
+            ("run split-meta --trace good", "--force replaces it"),
+            ("run split-meta --trace no/t", "can't write in no"),
+        ] {
+            sandbox.run(line).exits(2).says(words);
+        }
+        assert_eq!(sandbox.read("mine.txt"), "my notes");
+        assert_eq!(sandbox.run("export good -o /dev/stdout").exits(0).stdout, sandbox.read("good"));
+        assert!(!sandbox.path("h5repro-runs").exists());
     }
 }

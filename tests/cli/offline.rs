@@ -7,8 +7,9 @@ fn every_listed_scenario_checks_from_any_directory_and_as_a_copy() {
     let sandbox = Sandbox::new();
     let list = sandbox.run("list --json").exits(0).json();
     assert_eq!((&list["schema"], text(&list["command"])), (&1.into(), "list"));
+    let mut shown = sandbox.run("list").exits(0);
     for name in items(&list["scenarios"]).iter().map(|scenario| text(&scenario["name"])) {
-        sandbox.run("list").exits(0).says(name);
+        shown = shown.says(name);
         let built_in = sandbox.run(&format!("check {name}.yaml")).exits(0);
         sandbox.write("copy.yaml", sandbox.run(&format!("list {name}")).exits(0).stdout);
         assert_eq!(sandbox.run("check copy.yaml").exits(0).stdout, built_in.stdout);
