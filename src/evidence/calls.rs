@@ -7,7 +7,7 @@ use crate::protocol::wrapped_calls;
 pub fn strikable() -> impl Iterator<Item = &'static str> {
     let sections =
         wrapped_calls::SECTIONS.iter().filter(|(section, _)| ["mpi", "hdf5"].contains(section));
-    let names = wrapped_calls::NAMES[..calls::COLLECTIVES]
+    let names = wrapped_calls::NAMES[..wrapped_calls::COLLECTIVES]
         .iter()
         .chain(sections.flat_map(|(_, names)| *names));
     names.copied().filter(|name| !name.starts_with("MPI_Init") && *name != "H5Eclear2")
@@ -15,7 +15,7 @@ pub fn strikable() -> impl Iterator<Item = &'static str> {
 
 /// Whether the members of a communicator, file or window all have to make this MPI call.
 pub fn is_collective(call: &str) -> bool {
-    wrapped_calls::NAMES[..calls::COLLECTIVES].contains(&call)
+    wrapped_calls::NAMES[..wrapped_calls::COLLECTIVES].contains(&call)
 }
 
 /// The name under which a collective call is counted, together with those that it can match.

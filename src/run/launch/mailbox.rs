@@ -89,11 +89,11 @@ impl Mailbox {
     }
 
     pub fn guard_spec(&self) -> io::Result<GuardSpec> {
-        self.read("charge")
+        self.read("guard-spec")
     }
 
     pub fn post_guard_spec(&self, guard_spec: &GuardSpec) -> io::Result<()> {
-        self.post("charge", guard_spec).map(drop)
+        self.post("guard-spec", guard_spec).map(drop)
     }
 
     pub fn post_rank_spec(&self, spec: &RankSpec) -> io::Result<()> {
