@@ -68,12 +68,9 @@ fn no_planted_value_is_in_the_bundle_of_a_finished_run() {
     let (receipt, files) = bundle(&sandbox, "hung --for mpich");
     assert_none_of(&PLANTED, &files);
     receipt.says("such as --setup (--include arguments)").says("HDF5 and MPI (--include output)");
-    // One line is from each stream, so HDF5's messages may come between them.
-    let log = &files["trials/1/rank-0.log"];
-    let are_apart = log.matches("[h5repro: 1 line of output left out]").count() == 2;
-    assert!(are_apart || log.contains("[h5repro: 2 lines of output left out]"), "{log}");
     for (name, words) in [
         ("trials/1/rank-0.log", "name = '.../absent.h5', errno = 2"),
+        ("trials/1/rank-0.log", "[h5repro: 2 lines of output left out]"),
         ("trials/1/rank-0.calls.txt", "H5Gcreate2 /fields"),
         ("trials/1/rank-0.gdb.txt", "wait_for_nothing (...) at app.c:"),
         ("ISSUE.md", "HDF5_PLUGIN_PATH=.../lib"),

@@ -171,9 +171,7 @@ fn a_conda_stack_is_installed_once_whatever_interrupts_it_or_runs_beside_it() {
         let child = command(&run).spawn().unwrap();
         eventually("the install has begun", || installs() == count);
         signal_group(&child, signal);
-        if signal == Signal::SIGKILL {
-            eventually("the install has stopped", || sandbox.processes().is_empty());
-        }
+        eventually("the install has stopped", || sandbox.processes().is_empty());
         assert_eq!(sandbox.finish(child).code, (signal == Signal::SIGINT).then_some(130));
     }
     let mut first = command(&run).spawn().unwrap();
