@@ -91,7 +91,7 @@ fn programs_that_look_stuck_for_a_while_pass() {
 #[test]
 fn callbacks_threads_and_calls_that_fool_the_counts_prove_nothing() {
     require!("mpicc.openmpi", "mpicc.mpich");
-    let (sandbox, repeat) = (Sandbox::new().alone(), if is_heavy() { 20 } else { 1 });
+    let (sandbox, repeat) = (Sandbox::new(), if is_heavy() { 20 } else { 1 });
     for mpi in MPIS {
         sandbox.build(&format!("mpicc.{mpi}"), "lookalikes.c", "-O2 -fopenmp -o lookalikes");
         // Open MPI runs a window's callbacks only once all ranks are freeing it, so there this one does hang.

@@ -250,7 +250,7 @@ impl Supervisor {
             Action::Witness(ranks) => {
                 self.reporter.update(&mut self.rank, true);
                 if ranks.contains(self.world.0) && self.state().termination.is_none() {
-                    unwind::witness(&self.rank.reader, &mut self.reporter.status);
+                    unwind::witness(&mut self.rank.reader, &mut self.reporter.status);
                 }
             }
             Action::Gdb(ranks, limit) => {

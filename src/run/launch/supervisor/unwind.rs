@@ -32,7 +32,7 @@ pub fn unwind(reader: &Reader, status: &mut Status, last: bool) {
 
 /// Finds out whether each thread that is in an MPI call waits there by its backtrace too, and if so notes the
 /// first's.
-pub fn witness(reader: &Reader, status: &mut Status) {
+pub fn witness(reader: &mut Reader, status: &mut Status) {
     /// A callback is in every backtrace of its thread. A library that MPI uses and h5repro doesn't know is only
     /// in some.
     const SAMPLES: usize = 8;
@@ -47,7 +47,9 @@ pub fn witness(reader: &Reader, status: &mut Status) {
             .find(|frames| witness::waits_in_mpi(frames, &maps, &record.libraries.mpi_library))
     };
     let all: Option<Vec<_>> = record.waits().map(|(thread, _)| in_mpi_alone(thread.id)).collect();
-    if let Some(first) = all.and_then(|all| all.into_iter().next()) {
+    // A thread that has left a callback meanwhile, and its call, is clean in a wait that the record doesn't have.
+    let is_same_wait = reader.counters().completed_calls == record.completed_calls;
+    if let Some(first) = all.and_then(|all| all.into_iter().next()).filter(|_| is_same_wait) {
         (status.state.waits_in_mpi, status.return_addresses, status.maps) = (true, first, maps);
     }
 }
