@@ -19,12 +19,19 @@ pub fn seeded() -> Config {
     }
 }
 
-/// Says so if the program is missing; with `CI=true`, fails the test.
+/// The number of cases for a slow test: `all` under `ci/test --heavy`, and otherwise a third.
+pub fn cases(all: u32) -> u32 {
+    if std::env::var_os("H5REPRO_TEST_HEAVY").is_some() { all } else { all / 3 }
+}
+
+/// Whether a program is here. If not, it says that the test is skipped; or with `CI=true`, fails the test.
 pub fn has(program: &str) -> bool {
     let found = which::which(program).is_ok();
     if !found {
         assert_ne!(std::env::var("CI").as_deref(), Ok("true"), "{program} is missing");
-        let _ = writeln!(std::io::stderr(), "skipped: no {program}");
+        // In one piece, for `ci/test` to count.
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        let _ = std::io::stderr().write_all(format!("skipped: {test}: no {program}\n").as_bytes());
     }
     found
 }

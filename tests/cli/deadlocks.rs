@@ -185,7 +185,11 @@ fn mistakes_in_mpi_alone_are_proved() {
     let sandbox = Sandbox::new();
     for mpi in MPIS {
         sandbox.build(&format!("mpicc.{mpi}"), MPI_MISTAKES, "-o mistakes");
-        let large_counts = (mpi == "mpich").then_some(("large-counts", "waits to receive"));
+        // Open MPI 4 has no large counts, and MPICH crashes on the count that Open MPI rejects.
+        let own = match mpi {
+            "mpich" => ("large-counts", "waits to receive"),
+            _ => ("rejected", "rank 0 left the common path after MPI_Allreduce failed"),
+        };
         let mistakes = [
             ("receives", "each of ranks 0,1 waits to receive"),
             ("funneled", "waits to receive"),
@@ -197,9 +201,8 @@ fn mistakes_in_mpi_alone_are_proved() {
             ("communicators", "rank 0 called MPI_Barrier on a communicator from MPI_Comm_split"),
             ("fence", "rank 0 called MPI_Win_fence on a window"),
             ("finished", "rank 1 finished without the MPI_Barrier"),
-            ("rejected", "rank 0 left the common path after MPI_Allreduce failed"),
         ];
-        for (mistake, cause) in share(mpi, mistakes).chain(large_counts) {
+        for (mistake, cause) in share(mpi, mistakes).chain([own]) {
             assert_has(&deadlock(&sandbox, &format!("-- ./mistakes {mistake}"))["cause"], cause);
         }
         let finding = deadlock(&sandbox, "-n 4 -- ./mistakes some");

@@ -185,7 +185,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 2000, ..crate::util::testing::seeded() })]
+        #![proptest_config(ProptestConfig { cases: crate::util::testing::cases(2000), ..crate::util::testing::seeded() })]
 
         #[test]
         fn sampling_finds_what_going_through_every_turn_does(blocks in prop::collection::vec(block(), 1..4)) {

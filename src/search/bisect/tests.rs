@@ -208,11 +208,11 @@ fn fixed_repeats(rate: f64, boundary: u64, rng: &mut Rng) -> u64 {
 
 #[test]
 fn it_is_right_in_99_percent_of_searches_and_cheaper_than_fixed_repeats() {
-    const SEARCHES: u64 = 900;
+    let searches = u64::from(crate::util::testing::cases(900));
     let mut rng = Rng::with_seed(5);
     for rate in [1.0, 0.5, 0.2, 0.05] {
         let (mut right, mut launches, mut baseline) = (0, 0, 0);
-        for round in 0..SEARCHES {
+        for round in 0..searches {
             let (boundary, is_reversed) = (round % 15, round % 2 == 1);
             let trial = |point| {
                 if (point <= boundary) != is_reversed && rng.f64() < rate { Hang } else { Pass }
@@ -222,12 +222,12 @@ fn it_is_right_in_99_percent_of_searches_and_cheaper_than_fixed_repeats() {
             launches += cost;
             baseline += fixed_repeats(rate, boundary, &mut rng);
         }
-        let (share, ratio) = (right as f64 / SEARCHES as f64, launches as f64 / baseline as f64);
+        let (share, ratio) = (right as f64 / searches as f64, launches as f64 / baseline as f64);
         println!(
             "rate {rate}: {:.1}% right; {} launches against {}, or {ratio:.2}",
             share * 100.0,
-            launches / SEARCHES,
-            baseline / SEARCHES
+            launches / searches,
+            baseline / searches
         );
         assert!(share >= CONFIDENCE && (rate == 1.0 || ratio <= 0.8));
     }
