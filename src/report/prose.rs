@@ -179,7 +179,7 @@ impl Block {
             Self::List(items) => list(items, |item| item.lines().map(escape).join("\\\n  ")),
             Self::Table(head, rows) => table(head, rows, escape),
             Self::Fold(title, inner) => {
-                let title = super::html::escape(&text::printable(&title.replace('\n', " ")));
+                let title = escape_html(&text::printable(&title.replace('\n', " ")));
                 format!("<details><summary>{title}</summary>\n\n{}\n</details>\n", inner.markdown())
             }
         }
@@ -236,4 +236,9 @@ fn escape(words: &str) -> String {
 fn fence(content: &str, least: usize) -> String {
     let longest = content.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     "`".repeat(least.max(longest + 1))
+}
+
+/// Escapes words for HTML: as text, or as an attribute in double quotes.
+pub fn escape_html(words: &str) -> String {
+    words.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

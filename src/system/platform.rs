@@ -10,7 +10,6 @@ use procfs::Current;
 use serde::{Deserialize, Serialize};
 
 use crate::evidence::Libraries;
-use crate::inspect::backtrace;
 use crate::system::privacy;
 use crate::system::stack::{Family, QUERY_LIMIT, prefix, settings};
 use crate::util::{os, text};
@@ -64,7 +63,10 @@ impl Platform {
         let is_shown = |(name, value): &(String, String)| {
             !value.is_empty() && privacy::is_reported(name, value)
         };
-        let origin = |library| Origin { build_id: backtrace::build_id(library), package: None };
+        let origin = |library| Origin {
+            build_id: os::Module::read(library).and_then(|it| it.build_id),
+            package: None,
+        };
         Self {
             os: system(),
             hardware: hardware(),

@@ -91,7 +91,7 @@ fn a_replay_that_gets_past_the_recorded_hang_passes_as_far_as_the_trace_goes() {
 
 #[test]
 fn a_bundle_of_a_trace_reproduces_the_hang_with_and_without_h5repro() {
-    require!("h5pcc");
+    require!("h5pcc", "h5pcc.mpich");
     let sandbox = Sandbox::new();
     let source = fixture("mpi_mistakes.c");
     sandbox.finding(&format!("{source} --gdb never --trace app.trace -- tags"));
@@ -107,7 +107,9 @@ fn a_bundle_of_a_trace_reproduces_the_hang_with_and_without_h5repro() {
         "h5repro trace 1\nranks 2\n0 barrier\n0 finalize\n1 barrier\n1 abort code=9\n",
     );
     let mut script = sandbox.program("sh".as_ref(), "reproduce.sh");
-    sandbox.wait(script.env("TRIES", "1").spawn().unwrap()).says("Try 1 failed, with status 9");
+    // Open MPI 4.1's launcher can crash after an abort, and then has another status.
+    script.env("TRIES", "1").env("H5PCC", "h5pcc.mpich");
+    sandbox.wait(script.spawn().unwrap()).says("Try 1 failed, with status 9");
 }
 
 #[test]

@@ -2,16 +2,14 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::fs::File;
 use std::ops::Range;
 
 use nix::unistd::Pid;
-use object::{Object, ObjectSegment, ReadCache};
 use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
 use serde::{Deserialize, Serialize};
 
 use super::Frame;
-use crate::util::{os, text};
+use crate::util::os::{self, Module};
 
 /// A file's code in a process's memory. With these, an address can be named on any host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,30 +38,6 @@ pub fn maps(process: Pid) -> Vec<Mapping> {
 pub fn position(address: u64, maps: &[Mapping]) -> Option<(&str, u64)> {
     let map = maps.iter().find(|map| map.addresses.contains(&address))?;
     Some((&map.file, address - map.addresses.start + map.offset))
-}
-
-pub fn build_id(file: &str) -> Option<String> {
-    Module::read(file)?.build_id
-}
-
-#[derive(Default)]
-struct Module {
-    build_id: Option<String>,
-    /// Each segment's positions in the file, and the address that the linker gave it.
-    segments: Vec<(Range<u64>, u64)>,
-}
-
-impl Module {
-    fn read(file: &str) -> Option<Self> {
-        let content = ReadCache::new(File::open(file).ok()?);
-        let elf = object::File::parse(&content).ok()?;
-        let segments = elf.segments().map(|segment| {
-            let (start, size) = segment.file_range();
-            (start..start.saturating_add(size), segment.address())
-        });
-        let build_id = elf.build_id().ok().flatten().map(text::hexadecimal);
-        Some(Self { build_id, segments: segments.collect() })
-    }
 }
 
 /// Keeps the headers that it has read.

@@ -12,7 +12,7 @@ use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use serde_json::{Value, json};
 
-use super::prose::Prose;
+use super::prose::{Prose, escape_html};
 use crate::evidence::outcome::{Counts, Outcome};
 use crate::util::text;
 pub use run::run;
@@ -39,7 +39,7 @@ static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
     templates.set_auto_escape_callback(|_| AutoEscape::Html);
     templates.set_formatter(|out, state, value| {
         match value.as_str().filter(|_| !value.is_safe()) {
-            Some(words) => Ok(out.write_str(&escape(&text::printable(words)))?),
+            Some(words) => Ok(out.write_str(&escape_html(&text::printable(words)))?),
             None => minijinja::escape_formatter(out, state, value),
         }
     });
@@ -49,11 +49,6 @@ static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
     }
     templates
 });
-
-/// For text, and for an attribute in double quotes.
-pub fn escape(words: &str) -> String {
-    words.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
 
 pub fn page(command: &str, prose: &Prose, picture: &Picture) -> String {
     let render = |context: &Value| {

@@ -1,6 +1,7 @@
 //! A thin, safe layer over Linux.
 #![allow(unsafe_code)]
 
+mod elf;
 mod identity;
 mod process;
 mod scratch;
@@ -12,6 +13,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use elf::Module;
 pub use identity::Identity;
 pub use process::{
     CommandExt, Exit, descendants, descendants_quickly, end_as, handles, ignores, is_alive,
