@@ -121,7 +121,7 @@ fn receipt(packed: &Packed, path: &str, extras: &[Extra]) -> Prose {
     prose
 }
 
-/// By directory, with the files that every rank has in one line.
+/// Lists the files by directory. The files that every rank has take one name.
 fn contents(files: &[String]) -> String {
     let mut directories = IndexMap::<_, Vec<_>>::new();
     for (directory, name) in

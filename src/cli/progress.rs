@@ -62,7 +62,7 @@ impl Frontend for Terminal {
         self.spinner.suspend(|| complain(line));
     }
 
-    /// A bar would garble a program's own output.
+    /// Shows a bar, unless the program's output is shown. A bar would garble a program's own output.
     fn progress(&self, trials: u32, shows_output: bool) -> Box<dyn Listener> {
         Box::new(Progress(match shows_output {
             true => ProgressBar::hidden(),
@@ -73,7 +73,7 @@ impl Frontend for Terminal {
         }))
     }
 
-    /// Without a terminal, there is a line for each new outcome and for every tenth trial.
+    /// Moves the spinner on. Without a terminal, there is a line for each new outcome and for every tenth trial.
     fn tick(&self, label: &str, counts: &Counts, latest: Outcome) {
         let line = format!("{label}: {counts}");
         if self.spinner.is_hidden() && (counts.of(latest) == 1 || counts.total().is_multiple_of(10))

@@ -10,7 +10,7 @@ use super::graph;
 use crate::evidence::backtrace::{Backtrace, Frame};
 use crate::evidence::{Ending, Evidence, Liveness, Rank, WaitsFor, WhyNotStalled};
 
-/// Groups after so many have no stack and no long list of whom they wait for; every rank may be its own.
+/// Groups after so many have no backtrace and no long list of whom they wait for; every rank may be its own.
 const MAX_WHOLE: usize = 256;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -28,12 +28,12 @@ pub struct Group {
     pub source: Option<String>,
     /// How these ranks ended, if they did.
     pub ended: Option<String>,
-    /// The stack that they share, innermost frame first.
+    /// The backtrace that they share, innermost frame first.
     pub frames: Vec<Frame>,
 }
 
 impl Group {
-    /// The group of one rank, less its number and its stack.
+    /// The group of one rank, less its number and its backtrace.
     fn of(rank: &Rank, evidence: &Evidence) -> Self {
         let record = rank.record();
         let thread = record.and_then(|record| record.foremost());
@@ -70,7 +70,7 @@ impl Group {
         }
     }
 
-    /// Such as `H5Fopen > MPI_File_sync`.
+    /// The calls that the ranks are in, such as `H5Fopen > MPI_File_sync`.
     pub fn calls(&self) -> Option<String> {
         let calls: Vec<_> = [&self.hdf5_call, &self.mpi_call].into_iter().flatten().collect();
         (!calls.is_empty()).then(|| crate::util::text::join(calls, " > "))

@@ -249,7 +249,7 @@ fn extra(sides: &[&History], number: u64) -> Option<Extra> {
 }
 
 impl Side {
-    /// Such as `H5Dcreate2 on /d [10] at app.c:12`.
+    /// The call in words, such as `H5Dcreate2 on /d [10] at app.c:12`.
     pub fn action(&self) -> String {
         let Some(call) = &self.call else { return "no further collective call".into() };
         let parts = [(" on ", &self.object), (" ", &self.shape), (" at ", &self.source)];

@@ -27,7 +27,7 @@ pub fn having<'a>(hosts: &'a [Host], ranks: &[u32]) -> impl Iterator<Item = &'a 
     hosts.iter().filter(has_any).map(|host| &*host.name)
 }
 
-/// Some host never got as far as starting its ranks.
+/// The verdict on a job in which some host never got as far as starting its ranks.
 pub fn unready(evidence: &Evidence) -> Option<Verdict> {
     if let Ending::Unreachable(absent) = &evidence.ending {
         let hosts = text::few(absent.iter().map(|absence| &absence.host));

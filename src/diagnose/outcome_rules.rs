@@ -272,7 +272,8 @@ fn timeout(evidence: &Evidence) -> Option<Verdict> {
     Some(Diagnosis { groups, ..Diagnosis::new(Outcome::Timeout, [class], summary) }.because(None))
 }
 
-/// A job that ends well without having started MPI has tested nothing, as when a script hides a failure.
+/// The verdict on a job that ends well without having started MPI. It has tested nothing, as when a script hides a
+/// failure.
 fn without_mpi(evidence: &Evidence) -> Option<Verdict> {
     let is_unseen = evidence.records().iter().all(Option::is_none);
     (is_unseen && !evidence.has_static_mpi).then(|| {

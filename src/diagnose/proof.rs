@@ -2,7 +2,7 @@
 //!
 //! Records are taken at different moments, sends are buffered, and many collectives needn't wait.
 //! So each rank in the cycle must stay in its call while it is seen to have had the CPU to leave. That is
-//! the first witness; the ranks' stacks are the second.
+//! the first witness; the ranks' backtraces are the second.
 
 use std::ops::Range;
 use std::time::Duration;

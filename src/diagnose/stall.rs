@@ -43,7 +43,7 @@ pub fn judge(
 }
 
 /// Why a job that has been still for long may be healthy even so. The ranks have just been asked for their
-/// stacks. This holds at a time limit, and not where the user has said how long a silence may be.
+/// backtraces. This holds at a time limit, and not where the user has said how long a silence may be.
 pub fn benefit_of_the_doubt(states: &[Option<RankState>]) -> Option<Liveness> {
     let living = |state: &RankState| !state.gone && state.exit.is_none();
     let reason =

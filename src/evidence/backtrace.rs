@@ -61,12 +61,12 @@ impl Frame {
         Some(self.module.as_ref()?.rsplit('/').next()?.replace(char::is_whitespace, "_"))
     }
 
-    /// Such as `libhdf5.so.310+0x1a2b`.
+    /// The frame's module and offset, such as `libhdf5.so.310+0x1a2b`.
     pub fn address(&self) -> Option<String> {
         Some(format!("{}+{}", self.module_name()?, self.offset.as_ref()?))
     }
 
-    /// For a frame outside HDF5 and MPI: whether it is the program's, and not its runtime's.
+    /// Whether a frame outside HDF5 and MPI is the program's, and not its runtime's.
     pub fn is_the_programs(&self) -> bool {
         let is_in_library = self.module_name().is_some_and(|name| name.contains(".so"));
         let is_known = self.function.is_some() && (self.line.is_some() || !is_in_library);

@@ -44,7 +44,7 @@ impl Fault {
         self.ranks.as_ref().is_none_or(|ranks| ranks.contains(rank))
     }
 
-    /// Such as `call 2 of H5Dwrite fails`.
+    /// What the fault does, in words such as `call 2 of H5Dwrite fails`.
     pub fn event(&self) -> String {
         let what = match self.effect {
             Effect::Fail => "fails".into(),

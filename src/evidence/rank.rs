@@ -24,7 +24,7 @@ pub struct RankState {
     pub dismissed: bool,
     /// Why the rank couldn't be started.
     pub unstartable: Option<String>,
-    /// The directory that the rank runs in, if it could write there but for the lack of space.
+    /// The directory that the rank runs in, if that has no space left.
     pub full_directory: Option<String>,
     pub activity: Activity,
     /// `None` if the recorder has seen no `MPI_Init`.

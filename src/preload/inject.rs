@@ -73,8 +73,8 @@ fn enclosing(local: &Local) -> Option<u16> {
     local.lock(|recorder| recorder.shared.threads[thread].hdf5.entry.call)
 }
 
-/// The same MPI call is of another kind within each HDF5 call, so that a long run of reads doesn't
-/// use up the delays of a later open.
+/// Delays a call, if the seed says so. The same MPI call is of another kind within each HDF5 call, so that a long
+/// run of reads doesn't use up the delays of a later open.
 fn perturb(control: &ControlBlock, local: &Local, call: Call) {
     static COUNTS: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; 4096];
     let kind = u32::from(enclosing(local).unwrap_or(u16::MAX)) << 16 | call as u32;
@@ -118,7 +118,8 @@ fn spring(control: &ControlBlock, local: &Local, call: Call) -> Fate {
     fate
 }
 
-/// In a file, since the launcher may kill the supervisor before it next looks at the shared state.
+/// Appends an event to the rank's file of events. It isn't put in the shared state, since the launcher may kill the
+/// supervisor before that is next read.
 fn announce(event: &str) -> Option<()> {
     let path = std::env::var_os(shared_state::EVENTS_VARIABLE)?;
     let mut events = std::fs::File::options().create(true).append(true).open(path).ok()?;

@@ -53,7 +53,8 @@ fn version_at(function: Word) -> Option<([u32; 3], Text<512>)> {
 }
 
 impl Library {
-    /// `None` also before HDF5 1.10, whose identifiers are narrower. This starts the library.
+    /// The HDF5 that `caller` uses, which this starts. `None` also before HDF5 1.10, whose identifiers are
+    /// narrower.
     pub fn find(caller: Word) -> Option<Self> {
         let function = |name| symbol_lookup::find(name, caller);
         let anchor = function(c"H5get_libversion")?;
@@ -110,7 +111,8 @@ impl Library {
         }
     }
 
-    /// Asking about anything else would print an error that the program didn't make.
+    /// Whether an identifier is of this kind, or with no kind valid. Asking about anything else would print an
+    /// error that the program didn't make.
     fn is(&self, id: Word, kind: Option<i32>) -> bool {
         // SAFETY: HDF5 checks identifiers.
         let ask = |function| unsafe { invoke(function, [id]) };

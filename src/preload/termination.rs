@@ -1,10 +1,10 @@
-//! Stacks: on the supervisor's request, at a crash, and at an exit or abort. They need no ptrace.
+//! Takes backtraces: on the supervisor's request, at a crash, and at an exit or abort. They need no ptrace.
 
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
-use crate::protocol::shared_state::{ControlBlock, STACK_SIGNAL, termination};
+use crate::protocol::shared_state::{BACKTRACE_SIGNAL, ControlBlock, termination};
 use crate::state::control;
 use crate::symbol_lookup;
 use crate::sys::{self, SignalAction, SignalStack, Word};
@@ -22,7 +22,7 @@ const CRASH_REPORTERS: &[&str] = &[
     "libifcore",
 ];
 
-/// Call this before `MPI_Init`.
+/// Prepares to take backtraces. Call this before `MPI_Init`.
 pub fn prepare(control: &ControlBlock) {
     const STACK_BYTES: usize = 64 << 10;
     let mut stack = SignalStack::default();
@@ -43,12 +43,12 @@ pub fn prepare(control: &ControlBlock) {
     take_signals();
 }
 
-/// Call this again after `MPI_Init`, which installs handlers of its own.
+/// Installs the signal handlers. Call this again after `MPI_Init`, which installs handlers of its own.
 pub fn take_signals() {
     let handler = on_signal as *const () as Word;
     let ours = SignalAction { handler, flags: sys::SA_ONSTACK_RESTART, ..Default::default() };
     let reports = |name: String| CRASH_REPORTERS.iter().any(|start| name.starts_with(start));
-    for signal in sys::FATAL_SIGNALS.into_iter().chain([STACK_SIGNAL]) {
+    for signal in sys::FATAL_SIGNALS.into_iter().chain([BACKTRACE_SIGNAL]) {
         let mut old = SignalAction::default();
         // SAFETY: valid actions, and a handler that is async-signal-safe.
         unsafe {
@@ -93,13 +93,13 @@ extern "C" fn on_signal(signal: c_int) {
     let saved = unsafe { *errno };
     if control.termination.load(Acquire) != termination::CRASH {
         unwind(control, OWN_FRAMES);
-        if signal != STACK_SIGNAL {
+        if signal != BACKTRACE_SIGNAL {
             control.status.store(signal, Relaxed);
             control.termination.store(termination::CRASH, Release);
         }
     }
     // The trial is over. The thread stays as it is for gdb.
-    while signal != STACK_SIGNAL || control.park.load(Acquire) != 0 {
+    while signal != BACKTRACE_SIGNAL || control.park.load(Acquire) != 0 {
         std::thread::sleep(Duration::from_millis(50));
     }
     // SAFETY: as above.

@@ -18,8 +18,8 @@ pub const STATE_OFFSET: usize = 4096;
 pub const SIZE: usize = STATE_OFFSET + size_of::<SharedState>();
 const _: () = assert!(size_of::<ControlBlock>() <= STATE_OFFSET);
 
-/// Asks a thread for its stack. It is `SIGRTMAX - 3`.
-pub const STACK_SIGNAL: i32 = 61;
+/// Asks a thread for its backtrace. It is `SIGRTMAX - 3`.
+pub const BACKTRACE_SIGNAL: i32 = 61;
 
 /// What signal handlers and the supervisor write, and so has no lock.
 #[repr(C)]
@@ -30,9 +30,9 @@ pub struct ControlBlock {
     pub owner: AtomicI32,
     /// The process that may attach a debugger, or -1 for any.
     pub tracer: AtomicI32,
-    /// While set, keeps a thread in the stack signal's handler, since returning would cut a sleep short.
+    /// While set, keeps a thread in the backtrace signal's handler, since returning would cut a sleep short.
     pub park: AtomicU32,
-    /// One of [`termination`], set after `status` and the stack.
+    /// One of [`termination`], set after `status` and the backtrace.
     pub termination: AtomicU32,
     /// The signal, exit status or abort code.
     pub status: AtomicI32,
@@ -145,7 +145,7 @@ pub struct Written {
     pub mpi_bytes: u64,
 }
 
-/// In the order of how often a supervisor reads each part.
+/// All that the recorder tells the supervisor. The parts that are read most often come first.
 #[repr(C)]
 pub struct SharedState {
     pub counters: Counters,
@@ -249,7 +249,7 @@ pub struct Hdf5Frame {
 pub struct Channel {
     /// The same on every member, since it follows from how the channel was made.
     pub id: u64,
-    /// The step at which it was freed, or 0.
+    /// The count of completed calls at which it was freed, or 0.
     pub retired: u64,
     pub made_by: u16,
     /// Whether `name` is that of the file whose opening by HDF5 made this communicator.
@@ -337,7 +337,7 @@ pub mod argument {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct FailedCall {
-    /// The step at which the call began, from 1.
+    /// The call's sequence number among the rank's, from 1.
     pub sequence: u64,
     pub caller: u64,
     pub call: u16,

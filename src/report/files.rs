@@ -23,7 +23,7 @@ pub struct Excerpt {
     pub is_whole: bool,
 }
 
-/// By their paths.
+/// The contents of files, by their paths.
 pub type Files = BTreeMap<String, Vec<u8>>;
 
 impl FileSource for Files {

@@ -33,7 +33,7 @@ impl Finding {
         self.backtraces.iter().any(|backtrace| backtrace.source == Source::Gdb)
     }
 
-    /// Such as `hang (stall) in 19 trials`.
+    /// The finding's heading, such as `hang (stall) in 19 trials`.
     pub fn title(&self) -> String {
         let Diagnosis { outcome, kind, .. } = self.diagnosis;
         let kind = kind.map(|kind| format!(" ({kind})")).unwrap_or_default();

@@ -65,7 +65,7 @@ pub fn run(run: &Run) -> TestSuite {
             _ if expect.tolerates(trial.outcome) => TestCaseStatus::success(),
             Some(finding) if finding.trial == trial.number => {
                 let mut details = run_text::explanation(run, finding);
-                details.append(run_text::stacks(&finding.diagnosis, run_text::MAX_GROUPS));
+                details.append(run_text::backtraces(&finding.diagnosis, run_text::MAX_GROUPS));
                 failure(trial.outcome, &finding.diagnosis.summary, &details.text())
             }
             Some(like) => {

@@ -86,7 +86,7 @@ impl Cell {
         (self.axes.get(STACK).map(String::as_str), others)
     }
 
-    /// Such as `19 hang, 1 error`.
+    /// The cell's counts in words, such as `19 hang, 1 error`.
     pub fn outcomes(&self) -> String {
         if self.counts.total() == 0 { self.outcome.to_string() } else { self.counts.to_string() }
     }

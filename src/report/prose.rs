@@ -108,7 +108,7 @@ impl Prose {
         }
     }
 
-    /// With no text longer than this.
+    /// Cuts every text in it to this length.
     pub fn clipped(mut self, limit: usize) -> Self {
         let clip = |words: &mut String| *words = text::clipped(words, limit);
         for block in &mut self.0 {
@@ -128,7 +128,7 @@ impl Prose {
         self
     }
 
-    /// For a terminal.
+    /// The words as plain text, for a terminal.
     pub fn text(&self) -> String {
         let options = textwrap::Options::new(WIDTH)
             .break_words(false)
@@ -147,7 +147,7 @@ impl Prose {
         text::printable(blocks.collect::<String>().trim_end()) + "\n"
     }
 
-    /// As GitHub and GitLab read it.
+    /// The words as Markdown, as GitHub and GitLab read it.
     pub fn markdown(&self) -> String {
         let mut page = String::new();
         for block in self.0.iter().map(Block::markdown) {

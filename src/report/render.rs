@@ -24,7 +24,7 @@ pub trait Report: Serialize {
         Self::COMMAND
     }
 
-    /// All of it, in words.
+    /// The whole report, in words.
     fn prose(&self) -> Prose;
 
     /// What ends the command in a terminal.

@@ -263,7 +263,7 @@ impl Run {
         }
     }
 
-    /// Such as `HDF5 1.10.8, Open MPI 4.1.4, 4 ranks`.
+    /// What it ran on, such as `HDF5 1.10.8, Open MPI 4.1.4, 4 ranks`.
     pub fn stack_and_ranks(&self) -> String {
         let versions = self.setting.stack.iter().flat_map(Stack::versions);
         let hosts = Some(self.setting.hosts.len()).filter(|&hosts| hosts > 1);

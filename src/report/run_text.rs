@@ -18,7 +18,7 @@ pub fn of(run: &Run) -> Prose {
     prose.paragraph(tally(run)).append(caveats(run));
     for finding in run.findings.iter().take(MAX_FINDINGS) {
         prose.heading(finding.title()).append(explanation(run, finding));
-        prose.append(stacks(&finding.diagnosis, MAX_GROUPS));
+        prose.append(backtraces(&finding.diagnosis, MAX_GROUPS));
         prose.field("Signature", &finding.diagnosis.signature);
         prose.field("Evidence", format!("{}/", finding.directory));
     }
@@ -28,7 +28,7 @@ pub fn of(run: &Run) -> Prose {
     prose
 }
 
-/// That some of these things aren't shown.
+/// A sentence that says how many things aren't shown, if any.
 pub fn rest(all: usize, shown: usize, noun: &str) -> Option<String> {
     let more = all.checked_sub(shown).filter(|&more| more > 0)?;
     Some(format!("report.json has {}.", text::count(more, &format!("more {noun}"))))
@@ -84,7 +84,7 @@ pub fn observations(run: &Run, finding: &Finding) -> Prose {
 }
 
 /// The backtraces of the first few groups.
-pub fn stacks(diagnosis: &Diagnosis, limit: usize) -> Prose {
+pub fn backtraces(diagnosis: &Diagnosis, limit: usize) -> Prose {
     let groups: Vec<_> = diagnosis.groups.iter().filter(|group| !group.frames.is_empty()).collect();
     let (shown, mut prose) = (&groups[..limit.min(groups.len())], Prose::default());
     for group in shown {

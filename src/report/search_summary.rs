@@ -35,7 +35,7 @@ impl SearchSummary {
         }
     }
 
-    /// Such as `HDF5 1.10.8 and Open MPI 4.1.4`.
+    /// The libraries in words, such as `HDF5 1.10.8 and Open MPI 4.1.4`.
     pub fn libraries(&self) -> String {
         let versions = text::join(self.stack.iter().flat_map(Stack::versions), " and ");
         if versions.is_empty() { "this stack".into() } else { versions }

@@ -102,7 +102,7 @@ impl Stack {
             .map(|version| (version != UNKNOWN).then(|| version.clone()))
     }
 
-    /// Such as `HDF5 1.10.8` and `Open MPI 4.1.4`.
+    /// The libraries that are known, such as `HDF5 1.10.8` and `Open MPI 4.1.4`.
     pub fn versions(&self) -> impl Iterator<Item = String> + use<> {
         let [hdf5, mpi] = self.known();
         hdf5.map(|version| format!("HDF5 {version}")).into_iter().chain(mpi)

@@ -50,7 +50,7 @@ macro_rules! with {
 }
 
 impl Stored {
-    /// An error completes a sentence about the file.
+    /// Parses a `report.json`. An error completes a sentence about the file.
     pub fn read(json: &str) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Head {

@@ -71,7 +71,7 @@ impl Suite {
         self.scenarios.len() == self.planned && self.scenarios.iter().all(|v| v.skipped)
     }
 
-    /// As the scenario that revealed most of it saw it.
+    /// The stack, from the scenario that revealed most about it.
     pub fn stack(&self) -> Option<&Stack> {
         let stacks = self.scenarios.iter().filter_map(|verdict| verdict.stack.as_ref());
         stacks.max_by_key(|stack| stack.versions().count())
@@ -182,7 +182,7 @@ impl Verdict {
         }
     }
 
-    /// For a terminal, with its name padded to `width`.
+    /// The scenario's line for a terminal, with its name padded to `width`.
     pub fn row(&self, width: usize) -> String {
         let next = self.next.iter().map(|command| format!("try: {command}"));
         let notes = self

@@ -25,7 +25,8 @@ pub struct Watched {
 }
 
 impl Watched {
-    /// `data` is the trial's fresh directory, and `working` is where the program will run.
+    /// Notes the files before a trial. `data` is the trial's fresh directory, and `working` is where the program
+    /// will run.
     pub fn new(data: &Path, working: &Path) -> std::io::Result<Self> {
         Ok(Self { data: data.into(), working: working.into(), began: data.metadata()?.modified()? })
     }

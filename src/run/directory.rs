@@ -31,7 +31,7 @@ impl RunDirectory {
         Self::make(out, name, TRIALS)
     }
 
-    /// The same, for a command that makes several runs.
+    /// Makes the directory of a command that has several runs, as [`Self::create`] does for one.
     pub fn create_for_runs(out: Option<&Path>, name: &str) -> Result<Self, Error> {
         Self::make(out, name, RUNS)
     }
@@ -55,7 +55,7 @@ impl RunDirectory {
         found
     }
 
-    /// One that an earlier command made, to go on in.
+    /// Opens a directory that an earlier command made, to go on in it.
     pub fn reopen(shown: PathBuf) -> anyhow::Result<Self> {
         Ok(Self {
             root: shown.canonicalize().with_context(|| format!("can't use {}", shown.display()))?,
@@ -161,7 +161,7 @@ impl RunDirectory {
         self.write_as(report, &[Format::Json, Format::Markdown])
     }
 
-    /// The same at the end, with the page too.
+    /// Writes the final report, with its page.
     pub fn publish(&self, report: &impl Report) -> anyhow::Result<()> {
         self.write_as(report, &Format::SAVED)
     }

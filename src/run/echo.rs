@@ -140,7 +140,8 @@ fn follow(spools: Vec<PathBuf>, sink: &mut Sink, stop: &Receiver<()>) {
 }
 
 impl Spool {
-    /// It is opened afresh, which is when a network file system shows what another host has added.
+    /// Passes on what is new in the file. That is opened afresh, which is when a network file system shows what
+    /// another host has added.
     fn copy_to(&mut self, sink: &mut Sink) -> io::Result<()> {
         self.looked = Instant::now();
         let mut file = File::open(&self.path)?;

@@ -113,7 +113,7 @@ impl Options {
         }
     }
 
-    /// The same, with the scenario's own settings.
+    /// The options that a scenario asks for.
     pub fn for_scenario(scenario: &Scenario) -> Self {
         Self {
             repeat: scenario.repeat,

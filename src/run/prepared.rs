@@ -57,7 +57,7 @@ struct Build {
 }
 
 impl Build {
-    /// Without a `source`, that is to be written in the directory.
+    /// Makes the directory. Without a `source`, the C file is to be written in it.
     fn new(source: Option<&Path>) -> anyhow::Result<Self> {
         let directory = Scratch::new().context("can't make a directory to compile in")?;
         Ok(Self { source: source.map_or(directory.path().join(C_FILE), Into::into), directory })
@@ -86,7 +86,7 @@ impl Prepared {
         }
     }
 
-    /// `env` is what the ranks get besides their stack's.
+    /// Prepares a scenario. `env` is what the ranks get besides their stack's.
     pub fn scenario(
         source: &Source,
         scenario: &Scenario,
@@ -158,7 +158,7 @@ impl Prepared {
         })
     }
 
-    /// `program` has the file's arguments for its words.
+    /// Compiles a user's C file. `program` has the file's arguments for its words.
     pub fn c_file(
         source: &Path,
         mut program: Program,
@@ -251,13 +251,14 @@ impl Prepared {
     }
 }
 
-/// On a system stack, a user's program may bring any libraries of its own.
+/// The libraries that a user's program must load. On a system stack, a user's program may bring any libraries of
+/// its own.
 fn asked_of_programs(stack: &Stack) -> Libraries {
     let toolchain = stack.is_binding().then(|| stack.toolchain().ok()).flatten();
     toolchain.map(|toolchain| toolchain.libraries(None)).unwrap_or_default()
 }
 
-/// `None` for the C engine.
+/// The worker, if it is to carry the scenario out; `None` for the C engine.
 fn worker(
     stack: &Stack,
     engine: Option<Engine>,

@@ -15,7 +15,7 @@ pub fn create(directory: &Path, ranks: u32) -> io::Result<()> {
     std::fs::File::create(directory.join(FILE))?.set_len(SLOT as u64 * u64::from(ranks))
 }
 
-/// `None` for a rank that never got through `MPI_Init`. One that has finalized has no exit yet.
+/// Each rank's state; `None` for one that never got through `MPI_Init`. One that has finalized has no exit yet.
 pub fn read(directory: &Path, ranks: u32) -> io::Result<Vec<Option<RankState>>> {
     let (mut file, mut slot) = (std::fs::File::open(directory.join(FILE))?, vec![0; SLOT]);
     let mut next = |rank| {

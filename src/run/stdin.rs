@@ -81,7 +81,7 @@ impl Input {
     }
 }
 
-/// A process that reads its terminal from the background is stopped.
+/// Whether h5repro may read its standard input. A process that reads its terminal from the background is stopped.
 fn is_ours(stdin: BorrowedFd) -> bool {
     tcgetpgrp(stdin).ok().is_none_or(|foreground| foreground == getpgrp())
 }

@@ -105,7 +105,7 @@ impl Take<'_> {
         })
     }
 
-    /// For a rank that didn't finalize.
+    /// How the trace ends for a rank that didn't finalize.
     fn ending(&self, number: u32) -> Ending {
         let Some(evidence) = self.evidence else { return Ending::Stopped };
         let rank = evidence.rank(number);

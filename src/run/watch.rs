@@ -42,7 +42,7 @@ pub struct Limits {
     pub is_stall_assumed: bool,
 }
 
-/// By rank; `None` for one whose supervisor hasn't started.
+/// The ranks' states; `None` for one whose supervisor hasn't started.
 pub type States = Vec<Option<RankState>>;
 pub type Statuses = Vec<Option<Status>>;
 
@@ -103,7 +103,7 @@ pub fn watch(
     Ok((ending, watch.notes))
 }
 
-/// A job that is still has stalled only if no rank has a reason to wait.
+/// The ending of a job whose time is up. A job that is still has stalled only if no rank has a reason to wait.
 fn at_time_limit(job: &mut Job, liveness: Liveness) -> Result<Ending, Halt> {
     let Liveness::Stalled(_) = liveness else { return Ok(Ending::OutOfTime(liveness)) };
     job.order(Action::Witness((0..job.ranks()).collect()))?;
@@ -239,7 +239,8 @@ impl Watch {
         Ok(false)
     }
 
-    /// After a job that has succeeded it may have work of its own, which only the user's limits cut short.
+    /// How long the launcher gets to end. After a job that has succeeded it may have work of its own, which only
+    /// the user's limits cut short.
     fn launchers_grace(&self, ending: &Ending, now: &States, age: Duration) -> Option<Duration> {
         let Limits { timeout, stall, .. } = self.limits;
         match ending {

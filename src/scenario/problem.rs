@@ -22,7 +22,7 @@ impl Problem {
         Self { message: message.to_string(), place: None, help: None }
     }
 
-    /// `word` is not among the `valid` ones of its kind.
+    /// The error that `word` is not among the `valid` ones of its kind.
     pub fn unknown<'a>(kind: &str, word: &str, valid: impl IntoIterator<Item = &'a str>) -> Self {
         let valid: Vec<_> = valid.into_iter().collect();
         let help = text::nearest(word, valid.iter().copied())

@@ -82,7 +82,7 @@ pub fn errors(evidence: &Evidence) -> Errors {
     failures.map(|failures| failures.iter().map(|failure| failure.call.clone()).collect()).collect()
 }
 
-/// Less those that the subject also gets when it passes, as from looking for a file that isn't there.
+/// The errors without those that the subject also gets when it passes, as from looking for a file that isn't there.
 fn unusual(mut errors: Errors, usual: &Errors) -> Errors {
     for (own, usual) in errors.iter_mut().zip(usual) {
         for call in usual {
@@ -94,7 +94,7 @@ fn unusual(mut errors: Errors, usual: &Errors) -> Errors {
     errors
 }
 
-/// `None` unless it is a deadlock of one of the two kinds.
+/// Who could have avoided a deadlock; `None` unless it is of one of the two kinds.
 pub fn blame(diagnosis: &Diagnosis, evidence: &Evidence, usual: &Errors) -> Option<Blame> {
     diagnosis.kind.filter(|&kind| kind == HangKind::Deadlock)?;
     let records: Vec<_> = evidence.records().into_iter().collect::<Option<_>>()?;

@@ -53,7 +53,7 @@ impl Failure {
         }
     }
 
-    /// The same as another only if the signature is too.
+    /// The failure with a stricter key, so that it equals another only if the signature does too.
     pub fn exactly(self) -> Self {
         Self { key: format!("{} {}", self.signature, self.key), ..self }
     }

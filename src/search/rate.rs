@@ -44,7 +44,7 @@ impl Rate {
             .map(|share| format!("{:.digits$}%", share * 100.0))
     }
 
-    /// For a table, whose head says what the interval is.
+    /// The rate in short, for a table whose head says what the interval is.
     pub fn brief(&self) -> String {
         let [rate, low, high] = self.percents();
         format!("{rate} ({low} to {high})")

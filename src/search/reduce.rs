@@ -19,9 +19,10 @@ const FRESH_TRIALS: usize = 10;
 pub trait Reducible: Sized {
     type Cut;
 
-    /// The same for equal subjects.
+    /// A text that is the same for equal subjects.
     fn identity(&self) -> &str;
-    /// Unless `is_careful`, these include cuts that can't succeed where a smaller one has failed.
+    /// The ways to make it smaller. Unless `is_careful`, these include cuts that can't succeed where a smaller one
+    /// has failed.
     fn cuts(&self, is_careful: bool) -> Vec<Self::Cut>;
     fn cut(&self, cut: &Self::Cut, failure: &Failure) -> Option<Self>;
     /// Whether the cut is worth having though it makes a race rarer, as fewer ranks do.
@@ -43,7 +44,7 @@ pub struct Reduction<S> {
 }
 
 impl<S: Reducible> Reduction<S> {
-    /// It follows the worst failure; without delays if it can, since exported C has none.
+    /// Starts a reduction. It follows the worst failure; without delays if it can, since exported C has none.
     pub fn new(original: S, trials: &Tally) -> Option<Self> {
         let failure = trials
             .failures()
@@ -65,7 +66,7 @@ impl<S: Reducible> Reduction<S> {
         self.kept.last().expect("the original stays")
     }
 
-    /// Those of the best; if the search was stopped, the ones that chose it.
+    /// The trials of the best subject; if the search was stopped, the ones that chose it.
     pub fn trials(&self) -> &Tally {
         match self.tallies.get(self.best().identity()) {
             Some(chosen_by) if self.fresh.hits(&self.failure) == 0 => chosen_by,
@@ -78,7 +79,7 @@ impl<S: Reducible> Reduction<S> {
         self.tallies.len() - 1
     }
 
-    /// If it is stopped, the best so far still shows the failure.
+    /// Cuts for as long as the failure stays. If it is stopped, the best so far still shows the failure.
     pub fn run<B: RunsTrials<S>>(&mut self, runner: &mut B) -> Result<(), B::Stop> {
         while self.round(runner, false)? || self.round(runner, true)? {}
         loop {

@@ -21,7 +21,7 @@ pub struct Difference {
 }
 
 impl Difference {
-    /// `None` unless both have usable trials.
+    /// Compares two sets of trials; `None` unless both have usable ones.
     pub fn between(a: &Counts, b: &Counts) -> Option<Self> {
         let outcome =
             a.seen().chain(b.seen()).filter(|&outcome| outcome != Outcome::Unusable).min()?;

@@ -11,7 +11,8 @@ pub fn failure(outcome: Outcome, key: &str, clues: &[Clue]) -> Failure {
     Failure { outcome, signature, key, summary, gist, clues: clues.iter().copied().collect() }
 }
 
-/// `model` gives the failures that a subject can have, each with its chance if none before it strikes.
+/// A runner of imaginary trials. `model` gives the failures that a subject can have, each with its chance if none
+/// before it strikes.
 pub struct Simulation<M> {
     model: M,
     dice: fastrand::Rng,

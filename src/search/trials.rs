@@ -118,7 +118,7 @@ impl Tally {
 }
 
 impl TrialSummary {
-    /// An unusable trial has neither failed nor passed.
+    /// Whether the trial has failed. An unusable trial has neither failed nor passed.
     pub fn has_failed(&self) -> bool {
         self.failure.as_ref().is_some_and(|failure| failure.outcome != Outcome::Unusable)
     }

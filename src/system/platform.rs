@@ -29,7 +29,7 @@ pub struct Platform {
     pub compiler: Option<String>,
     pub hdf5: Origin,
     pub mpi: Origin,
-    /// Those that h5repro was started with and that bear on HDF5 or MPI, but for secrets.
+    /// The variables that h5repro was started with and that bear on HDF5 or MPI, except secrets.
     pub variables: Vec<(String, String)>,
     /// What the libraries say of their own builds.
     pub files: Vec<String>,
@@ -112,7 +112,7 @@ impl Platform {
         files
     }
 
-    /// Each with its label.
+    /// What is known of the platform, each fact with its label.
     pub fn facts(&self) -> impl Iterator<Item = (&'static str, String)> {
         let variables = self.variables.iter().map(|(name, value)| format!("{name}={value}"));
         let facts = [

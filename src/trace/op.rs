@@ -307,7 +307,7 @@ impl Display for Or {
     }
 }
 
-/// ` key=value`, if there is a value.
+/// Prints as ` key=value`, if there is a value.
 struct Key<T>(&'static str, Option<T>);
 
 impl<T: Display> Display for Key<T> {

@@ -15,7 +15,7 @@ pub enum ExitStatus {
 }
 
 impl ExitStatus {
-    /// For a command of several runs: from whether each run that fell short was `unusable`.
+    /// The status of a command of several runs, from whether each run that fell short was `unusable`.
     pub fn of_failures(are_unusable: impl Iterator<Item = bool>) -> Self {
         match are_unusable.min() {
             None => Self::Success,
@@ -24,7 +24,7 @@ impl ExitStatus {
         }
     }
 
-    /// As `git bisect run` takes it: a status over 127 ends the bisection.
+    /// The status as `git bisect run` takes it: one over 127 ends the bisection.
     pub fn for_git(self) -> u8 {
         match self {
             Self::Usage => 129,

@@ -92,7 +92,7 @@ impl Ranks {
         self == other || self.without(other).is_empty()
     }
 
-    /// Such as `0,2-5`.
+    /// The ranks as text, such as `0,2-5`.
     pub fn numbers(&self) -> String {
         let run = |range: &Range<u32>| match range.len() {
             3.. => format!("{}-{}", range.start, range.end - 1),

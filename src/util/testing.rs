@@ -9,7 +9,7 @@ use tempfile::TempDir;
 /// Debian's names for the two families of MPI.
 pub const MPIS: [&str; 2] = ["openmpi", "mpich"];
 
-/// The same cases on every run, so that a property test can't be flaky; unless `ci/fuzz` has
+/// Settings that give a property test the same cases on every run, so that it can't be flaky; unless `ci/fuzz` has
 /// chosen others.
 pub fn seeded() -> Config {
     let config = Config { failure_persistence: None, ..Config::default() };
@@ -52,7 +52,7 @@ pub fn compile_c(mpi: &str, source: &str, flags: &str) -> Option<TempDir> {
     Some(directory)
 }
 
-/// The same, and runs it.
+/// Builds `check` as [`compile_c`] does, and runs it.
 pub fn run_c(mpi: &str, source: &str, flags: &str) {
     if let Some(directory) = compile_c(mpi, source, flags) {
         succeed(&mut Command::new(directory.path().join("check")));

@@ -7,13 +7,13 @@ use itertools::Itertools;
 
 use crate::util::ranks::Ranks;
 
-/// `1 trial`, `2 trials`.
+/// A number with its noun: `1 trial`, `2 trials`.
 pub fn count(n: impl TryInto<u64> + Display + Copy, noun: &str) -> String {
     let ending = if matches!(n.try_into(), Ok(1)) { "" } else { "s" };
     format!("{n} {noun}{ending}")
 }
 
-/// `rank 2`, `ranks 1-3,7`; or for a list that no one would read, `5000 ranks (0,2,4,...)`.
+/// Ranks in words: `rank 2`, `ranks 1-3,7`; or for a list that no one would read, `5000 ranks (0,2,4,...)`.
 pub fn ranks(ranks: &[u32]) -> String {
     let all = Ranks::from_iter(ranks.iter().copied().sorted());
     match all.ranges().len() {
@@ -22,7 +22,7 @@ pub fn ranks(ranks: &[u32]) -> String {
     }
 }
 
-/// `a, b`, or `a, b, c, d and 7 more`.
+/// A short list: `a, b`, or `a, b, c, d and 7 more`.
 pub fn few(names: impl IntoIterator<Item = impl Display>) -> String {
     let mut names = names.into_iter();
     let first = names.by_ref().take(4).join(", ");
@@ -50,7 +50,7 @@ pub fn clipped(text: &str, limit: usize) -> String {
     }
 }
 
-/// With a capital first letter and a full stop.
+/// The words with a capital first letter and a full stop.
 pub fn sentence(words: &str) -> String {
     let mut letters = words.trim_end_matches('.').chars();
     letters
@@ -76,7 +76,7 @@ pub fn some_of(clauses: impl IntoIterator<Item = String>) -> String {
     clauses.join("; ")
 }
 
-/// `[4, 1024]`.
+/// A list in brackets: `[4, 1024]`.
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     format!("[{}]", join(items, ", "))
 }

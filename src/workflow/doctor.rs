@@ -1,4 +1,4 @@
-//! Tries each thing that a run needs, and says how to mend what is lacking.
+//! Tries each thing that a run needs, and says how to fix what is lacking.
 
 use std::fs;
 use std::process::Command;
@@ -35,7 +35,7 @@ impl Check {
     }
 }
 
-/// A check that depends on a failed one is left out.
+/// Makes all checks. A check that depends on a failed one is left out.
 pub fn examine(interrupted: &AtomicBool) -> Vec<Check> {
     let (worker, compiler) = (Worker::find(&[]), compiler());
     // Either is enough to run scenarios.

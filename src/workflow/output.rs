@@ -17,7 +17,7 @@ pub fn save(path: &Path, content: &[u8], replaced: bool) -> Result<(), Error> {
     write().map_err(|error| refusal(path, error))
 }
 
-/// The same for content that may not fit in memory. A plain file appears whole or not at all.
+/// Writes a file whose content may not fit in memory. A plain file appears whole or not at all.
 pub fn stream(
     path: &Path,
     replaced: bool,

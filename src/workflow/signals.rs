@@ -22,7 +22,8 @@ pub fn catch_interrupts() -> anyhow::Result<Arc<AtomicBool>> {
     Ok(interrupted)
 }
 
-/// The same with a flag for warnings. If it `forwards`, the ranks get each signal that is neither.
+/// Sets one flag at an interrupt, and another at a scheduler's warning. If it `forwards`, the ranks get each signal
+/// that is neither.
 pub fn catch(
     interrupted: &Arc<AtomicBool>,
     warned: &Arc<AtomicBool>,

@@ -107,7 +107,7 @@ pub fn awaited(records: &[Option<&Record>]) -> WaitsFor {
     waits_for
 }
 
-/// The same for all who share a set.
+/// A number that is the same for all who share a set.
 fn identity(set: &Ranks) -> usize {
     Rc::as_ptr(set).addr()
 }

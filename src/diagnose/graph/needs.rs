@@ -71,7 +71,7 @@ impl<'a> World<'a> {
         world
     }
 
-    /// `None` if that is unknown, or if it needs nothing more.
+    /// What an operation still needs from other ranks; `None` if that is unknown, or nothing.
     pub fn need(&self, rank: u32, op: &'a Operation) -> Option<Need> {
         match op.kind {
             Kind::Unknown => None,

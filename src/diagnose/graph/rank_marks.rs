@@ -23,7 +23,7 @@ impl Marks {
         Self { memberships: vec![Vec::new(); marked.len()], marked, tallies: HashMap::default() }
     }
 
-    /// A set must be watched before it is asked after.
+    /// Starts to count the marks in a set. A set must be watched before it is asked after.
     pub fn watch(&mut self, set: &Ranks, watcher: u32) {
         let count = || {
             set.iter().for_each(|&rank| self.memberships[rank as usize].push(identity(set)));

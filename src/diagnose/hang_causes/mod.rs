@@ -27,7 +27,7 @@ pub fn waits(groups: &[Group]) -> String {
     sentence(groups, |_| &[])
 }
 
-/// The same, and for whom.
+/// Who waits where and for whom, in one sentence.
 pub fn waits_for_whom(groups: &[Group]) -> String {
     sentence(groups, |group| &group.waits_for)
 }

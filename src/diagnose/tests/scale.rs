@@ -28,7 +28,7 @@ const WORLD: u64 = 1;
 const FILE: u64 = 2;
 
 /// With as much of its past as a rank of a very large job keeps.
-fn rank(shape: Shape, number: u32, size: u32, stacks: &[Rank; 2]) -> Rank {
+fn rank(shape: Shape, number: u32, size: u32, backtraces: &[Rank; 2]) -> Rank {
     let (next, is_odd) = ((number + 1) % size, number % 2 == 1);
     let (kind, call, channel, peer) = match shape {
         Shape::SplitFile | Shape::OwnNames if is_odd => {
@@ -72,7 +72,7 @@ fn rank(shape: Shape, number: u32, size: u32, stacks: &[Rank; 2]) -> Rank {
     let hdf5 = (channel == FILE).then(|| Hdf5Call { entry: entry(7), in_history: true, error });
     let mpi = Some(MpiCall { call: call.into(), operations, ..MpiCall::default() });
 
-    let mut rank = if channel == FILE { stacks[usize::from(is_odd)].clone() } else { at(&[]) };
+    let mut rank = if channel == FILE { backtraces[usize::from(is_odd)].clone() } else { at(&[]) };
     rank.state.get_or_insert_default().host = format!("node{}", number / 128);
     let record = record(&mut rank);
     record.channels = vec![
@@ -91,8 +91,8 @@ fn rank(shape: Shape, number: u32, size: u32, stacks: &[Rank; 2]) -> Rank {
 }
 
 fn evidence(shape: Shape, size: u32) -> Evidence {
-    let stacks = [at(SYNC), at(CLOSE)];
-    job(ENDED, (0..size).map(|number| rank(shape, number, size, &stacks)).collect())
+    let backtraces = [at(SYNC), at(CLOSE)];
+    job(ENDED, (0..size).map(|number| rank(shape, number, size, &backtraces)).collect())
 }
 
 /// From the records to every format.

@@ -11,7 +11,7 @@ pub enum Line<'a> {
     Other,
 }
 
-/// `#NUMBER [ADDRESS in ]FUNCTION (ARGUMENTS)[ at FILE:LINE| from LIBRARY]`.
+/// One frame as gdb prints it: `#NUMBER [ADDRESS in ]FUNCTION (ARGUMENTS)[ at FILE:LINE| from LIBRARY]`.
 pub struct Printed<'a> {
     number: &'a str,
     pub address: Option<&'a str>,
@@ -84,7 +84,7 @@ struct Thread {
 }
 
 impl Output {
-    /// `locate` gives a frame with no name for an address.
+    /// Parses gdb's output. `locate` gives a frame with no name for an address.
     pub fn read(printed: &str, locate: impl Fn(u64) -> Frame) -> Self {
         let mut output = Self::default();
         // Where the innermost function is, and any that is inlined there. Others have return addresses.

@@ -27,10 +27,12 @@ impl Namer {
         Self { symbols, modules: Modules::default(), known: RefCell::default() }
     }
 
-    /// `stack` is the place of a thread, then its return addresses.
-    pub fn backtrace(&self, stack: &[u64], maps: &[Mapping]) -> Backtrace {
+    /// Names the frames of a thread, from its place and then its return addresses.
+    pub fn backtrace(&self, return_addresses: &[u64], maps: &[Mapping]) -> Backtrace {
         // A return address is just past its call, and may be in the next line or function.
-        let places = (0..).zip(stack).map(|(depth, address)| address.saturating_sub(depth.min(1)));
+        let places = (0..)
+            .zip(return_addresses)
+            .map(|(depth, address)| address.saturating_sub(depth.min(1)));
         let key = places
             .clone()
             .map(|place| modules::position(place, maps).map(|(file, at)| (file.into(), at)));

@@ -1,4 +1,4 @@
-//! A proof's second witness: whether a thread's own stack shows it waiting inside MPI.
+//! A proof's second witness: whether a thread's own backtrace shows it waiting inside MPI.
 
 use super::modules::position;
 use super::{Frame, Mapping};
@@ -10,12 +10,15 @@ const SYSTEM: [&str; 6] = ["libc.so", "libc-", "libpthread", "librt", "ld-linux"
 
 /// Whether all that the thread runs, from the recorder's wrapper inwards, is known to be MPI's. An error
 /// handler, a reduction, any other callback and a signal handler each leave a frame there that isn't.
-pub fn waits_in_mpi(stack: &[u64], maps: &[Mapping], mpi_library: &str) -> bool {
-    is_all_mpis(stack.iter().map(|&address| Some(position(address, maps)?.0)), mpi_library)
+pub fn waits_in_mpi(return_addresses: &[u64], maps: &[Mapping], mpi_library: &str) -> bool {
+    is_all_mpis(
+        return_addresses.iter().map(|&address| Some(position(address, maps)?.0)),
+        mpi_library,
+    )
 }
 
-/// The same question for one backtrace from gdb, where a library that isn't known may well be MPI's: whether
-/// MPI has called back into a file from which it was called.
+/// Whether a backtrace from gdb shows MPI calling back into a file from which it was called. Here a library that
+/// isn't known may well be MPI's.
 pub fn shows_callback(frames: &[Frame]) -> bool {
     let Some(entry) = frames.iter().position(|frame| frame.mpi_call().is_some()) else {
         return false;

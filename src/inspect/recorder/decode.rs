@@ -24,7 +24,7 @@ impl Clock {
     }
 }
 
-/// All but the past, and what only the kernel knows of the free threads.
+/// The record without its past, and without what only the kernel knows of the free threads.
 pub fn present(shared: &SharedState) -> Record {
     let shared_state::Identity { rank, size, hdf5_version, .. } = shared.identity;
     let channels = channels(shared);

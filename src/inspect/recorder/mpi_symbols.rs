@@ -46,7 +46,8 @@ pub struct Wrappers {
 pub struct Hidden(Vec<usize>);
 
 impl Wrappers {
-    /// For a library that isn't known: MPI 3.1 and the extensions, which no program uses unasked.
+    /// The wrappers for an MPI library. One that isn't known gets MPI 3.1 and the extensions, which no program uses
+    /// unasked.
     pub fn for_library(library: Option<&Path>) -> Self {
         let exported = library.and_then(read).map(|symbols| symbols.functions);
         let (mut offered, mut hidden) = (HashSet::new(), Vec::new());

@@ -65,7 +65,8 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// With `any_tracer`, a debugger needn't descend from this process.
+    /// Makes the library and the shared memory for one rank. With `any_tracer`, a debugger needn't descend from
+    /// this process.
     pub fn new(hidden: &Hidden, any_tracer: bool) -> io::Result<Self> {
         let nameless = |name| memfd_create(name, MFdFlags::MFD_CLOEXEC).map(File::from);
         let (mut library, memory) = (nameless(LIBRARY_NAME)?, nameless("h5repro-state")?);
@@ -161,28 +162,28 @@ impl Reader {
         self.control().released.store(1, Release);
     }
 
-    /// The addresses of the last stack that the rank unwound, innermost first.
-    pub fn stack(&self) -> Vec<u64> {
+    /// The addresses of the last backtrace that the rank unwound, innermost first.
+    pub fn return_addresses(&self) -> Vec<u64> {
         let frames = self.control().frames.iter().take(self.control().depth.load(Acquire) as usize);
         frames.map(|frame| frame.load(Relaxed)).collect()
     }
 
-    /// Asks a thread for its stack, which is empty if it can't or doesn't answer.
+    /// Asks a thread for its backtrace, which is empty if it can't or doesn't answer.
     pub fn unwind(&self, rank: Pid, thread: Pid, park: bool) -> Vec<u64> {
         const PATIENCE: Duration = Duration::from_secs(2);
         let control = self.control();
         control.depth.store(0, Relaxed);
         control.park.store(park.into(), Release);
         let asked = Instant::now();
-        if os::send_if_handled(rank, thread, shared_state::STACK_SIGNAL) {
+        if os::send_if_handled(rank, thread, shared_state::BACKTRACE_SIGNAL) {
             while control.depth.load(Acquire) == 0 && asked.elapsed() < PATIENCE {
                 std::thread::sleep(Duration::from_millis(1));
             }
         }
-        self.stack()
+        self.return_addresses()
     }
 
-    /// Lets a thread go on that was kept in place after it had given its stack.
+    /// Lets a thread go on that was kept in place after it had given its backtrace.
     pub fn unpark(&self) {
         self.control().park.store(0, Release);
     }
@@ -200,7 +201,8 @@ impl Reader {
         as_shared_state(&self.copy)
     }
 
-    /// Most of the shared state is never written, and the copy has zeros there already.
+    /// Copies only the pages that have been written. Most of the shared state is never written, and the copy has
+    /// zeros there already.
     fn copy_written(&mut self, bytes: usize) -> Option<()> {
         let seek = |from: usize, whence| {
             lseek(&self.memory, (shared_state::STATE_OFFSET + from) as _, whence).ok()
@@ -255,7 +257,7 @@ impl Reader {
         }
     }
 
-    /// `None` until a process has called `MPI_Init`.
+    /// What the recorder holds now; `None` until a process has called `MPI_Init`.
     pub fn record(&mut self, with_past: bool) -> Option<Record> {
         let (rank, clock) = (self.rank()?, self.clock());
         let shared = self.read(if with_past {

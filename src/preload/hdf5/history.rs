@@ -33,7 +33,8 @@ impl CollectiveEntry {
 }
 
 impl Recorder {
-    /// An HDF5 file is known across ranks by the first MPI file that is opened for it.
+    /// Gives the file that the thread is opening this channel. An HDF5 file is known across ranks by the first MPI
+    /// file that is opened for it.
     pub fn adopt_file(&mut self, thread: usize, id: u64, slot: u16) {
         let entry = &mut self.shared.threads[thread].hdf5.entry;
         if entry.file == 0 {

@@ -32,7 +32,7 @@ pub unsafe fn make<const N: usize>(
     result
 }
 
-/// For a write: which argument is its count. The datatype follows it.
+/// Which argument of a write is its count. The datatype follows it.
 #[inline(always)]
 fn place_of_count(call: Call) -> Option<usize> {
     match call {

@@ -35,7 +35,8 @@ impl Recorder {
         }
     }
 
-    /// A handle can be shared by requests that are complete from the start, or be stale.
+    /// Notes a request's operation. A handle can be shared by requests that are complete from the start, or be
+    /// stale.
     #[inline(always)]
     pub fn post(&mut self, request: Word, operation: Operation) {
         // Any other request that is forgotten only stays pending in the counts.
@@ -52,7 +53,8 @@ impl Recorder {
         }
     }
 
-    /// Open MPI gives a persistent request a new handle, if its last send is still under way.
+    /// Follows a request whose handle has changed. Open MPI gives a persistent request a new handle, if its last
+    /// send is still under way.
     pub fn follow(&mut self, before: Word, after: Word) {
         if before != after
             && let Some(operation) = self.requests.remove(before)

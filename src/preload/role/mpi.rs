@@ -117,7 +117,7 @@ pub fn closing(kind: Kind, handle: Word) -> Collective {
 }
 
 impl Collective {
-    /// With any data at all, no member can finish before every member has begun.
+    /// Marks a collective that, with any data at all, no member can finish before every member has begun.
     pub fn full_if(self, count: Word) -> Self {
         if count as i32 > 0 { Self { waits: operation::FULL, ..self } } else { self }
     }
@@ -127,7 +127,7 @@ impl Collective {
         if count as i32 > 1 << 24 { self.proving_nothing() } else { self }
     }
 
-    /// It is counted, but a wait in it is no ground for a proof.
+    /// Marks a collective that is counted, but in which a wait is no ground for a proof.
     pub fn proving_nothing(self) -> Self {
         Self { waits: 0, ..self }
     }

@@ -97,7 +97,7 @@ impl<'a> Graph<'a> {
 }
 
 impl Arcs {
-    /// A longer arc is higher, and ends nearer the middle of its cards; so few of them cross.
+    /// Lays out the arcs. A longer arc is higher, and ends nearer the middle of its cards; so few of them cross.
     fn of(edges: &[(usize, usize)], cards: usize) -> Self {
         let pitch = WIDTH / cards as f64;
         let middle = |card: usize| (card as f64 + 0.5) * pitch;

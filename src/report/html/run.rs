@@ -95,7 +95,7 @@ fn file(title: &str, path: &str, files: &dyn FileSource) -> Option<Value> {
     (!text.trim().is_empty()).then(|| json!({ "title": title, "text": text.trim_end() }))
 }
 
-/// In three parts, so that every lane has its difference at one height.
+/// A lane's calls before, at and after its difference; so every lane has that at one height.
 fn lane(lane: &Lane) -> Value {
     let difference = lane.calls.iter().position(|call| call.differs).unwrap_or(lane.calls.len());
     let (before, rest) = lane.calls.split_at(difference);

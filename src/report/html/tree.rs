@@ -1,4 +1,4 @@
-//! The groups' stacks as one tree, from `main` inwards, with the libraries' own frames folded.
+//! The groups' backtraces as one tree, from `main` inwards, with the libraries' own frames folded.
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -38,7 +38,7 @@ struct CallPath<'a> {
 }
 
 pub fn of(groups: &[Group]) -> Vec<Branch> {
-    let stacks = groups.iter().filter(|group| !group.frames.is_empty()).map(|group| {
+    let paths = groups.iter().filter(|group| !group.frames.is_empty()).map(|group| {
         let entry = backtrace::entry(&group.frames);
         let frames = group.frames.iter().enumerate().rev().map(|(depth, frame)| {
             let is_own = Some(depth) > entry && frame.is_the_programs();
@@ -46,7 +46,7 @@ pub fn of(groups: &[Group]) -> Vec<Branch> {
         });
         CallPath { ranks: &group.ranks, frames: frames.collect() }
     });
-    branches(&stacks.collect_vec().iter().collect_vec(), 0)
+    branches(&paths.collect_vec().iter().collect_vec(), 0)
 }
 
 impl CallPath<'_> {
@@ -57,10 +57,10 @@ impl CallPath<'_> {
     }
 }
 
-fn branches(stacks: &[&CallPath], depth: usize) -> Vec<Branch> {
+fn branches(paths: &[&CallPath], depth: usize) -> Vec<Branch> {
     let branch = |key| {
         let alike =
-            stacks.iter().copied().filter(|s| s.key(depth).as_ref() == Some(&key)).collect_vec();
+            paths.iter().copied().filter(|s| s.key(depth).as_ref() == Some(&key)).collect_vec();
         let frames = &alike[0].frames;
         let end = (depth..frames.len()).find(|&at| !alike.iter().map(|s| s.key(at)).all_equal());
         let end = end.unwrap_or(frames.len());
@@ -75,7 +75,7 @@ fn branches(stacks: &[&CallPath], depth: usize) -> Vec<Branch> {
             }))
             .collect(),
         });
-        let ranks = alike.iter().flat_map(|stack| stack.ranks).copied().sorted().collect_vec();
+        let ranks = alike.iter().flat_map(|path| path.ranks).copied().sorted().collect_vec();
         Branch {
             ranks: text::few_ranks(&ranks),
             runs: runs.collect(),
@@ -83,7 +83,7 @@ fn branches(stacks: &[&CallPath], depth: usize) -> Vec<Branch> {
         }
     };
     let mut keys = Vec::new();
-    for key in stacks.iter().filter_map(|stack| stack.key(depth)) {
+    for key in paths.iter().filter_map(|path| path.key(depth)) {
         if !keys.contains(&key) {
             keys.push(key);
         }

@@ -68,7 +68,7 @@ impl<W: Write> Log<W> {
         self.file.add(&output[passed..]);
     }
 
-    /// `part` is all or some of one line.
+    /// Takes in all or some of one line.
     fn note(&mut self, part: &[u8]) {
         self.line.extend_from_slice(&part[..part.len().min(LONGEST_REPEAT - self.line.len())]);
         if part.ends_with(b"\n") {

@@ -19,7 +19,7 @@ pub fn set_aside(path: &Path, bytes: i64) {
     }
 }
 
-/// `line` has no newline.
+/// Writes a line, which has no newline, into the room that was set aside.
 pub fn write(path: &Path, line: &[u8]) -> io::Result<()> {
     let content = [text::digest(line).as_bytes(), b"\n", line, b"\n"].concat();
     File::options().write(true).open(path)?.write_all_at(&content, 0)

@@ -71,12 +71,12 @@ impl<'a> Guarded<'a> {
         Ok(kill(Pid::from_raw(self.guard.id() as i32), signal)?)
     }
 
-    /// For clearing up after it.
+    /// Stops listening for a cancellation, in order to clear up after one.
     pub fn disregard_cancellation(&mut self) {
         self.cancelled = &|| false;
     }
 
-    /// One that has been dismissed is no longer h5repro's concern.
+    /// Whether the command is still running. One that has been dismissed is no longer h5repro's concern.
     pub fn is_running(&mut self) -> bool {
         self.lifeline.is_some() && matches!(self.guard.try_wait(), Ok(None))
     }

@@ -19,7 +19,7 @@ const CONTROL: &str = "control";
 /// reaches h5repro in the launcher's output.
 const UNSHARED: &str = "the host ";
 
-/// That error, if a line of the launcher's output is one.
+/// A supervisor's error that its host can't see a directory, if this line of the launcher's output is one.
 pub fn unshared_directory(line: &str) -> Option<&str> {
     line.strip_prefix("error: ").filter(|error| error.starts_with(UNSHARED))
 }
@@ -73,7 +73,7 @@ impl Mailbox {
         self.control().join(format!("rank-{rank}.events"))
     }
 
-    /// All that a rank on another host has printed, while that is being passed on.
+    /// The file with all that a rank on another host has printed, while that is being passed on.
     pub fn spool(&self, rank: u32, stream: Stream) -> PathBuf {
         self.control().join(format!("rank-{rank}.{stream}"))
     }
@@ -82,7 +82,7 @@ impl Mailbox {
         self.control().join(format!("rank-{rank}.trace"))
     }
 
-    /// A line that a dying rank left unfinished is passed over.
+    /// A rank's events. A line that a dying rank left unfinished is passed over.
     pub fn events(&self, rank: u32) -> Vec<Event> {
         let lines = fs::read(self.events_file(rank)).unwrap_or_default();
         lines.split(|&b| b == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
@@ -112,7 +112,7 @@ impl Mailbox {
         patiently(&self.control(), || self.read(name))
     }
 
-    /// Call this before looking for what another host has written.
+    /// Makes a network file system show what another host has written.
     pub fn refresh(&self) {
         os::refresh(&self.control());
     }
@@ -134,7 +134,7 @@ impl Mailbox {
         disk_reserve::set_aside(&self.reserve(&format!("rank-{rank}")), 128 << 10);
     }
 
-    /// On a full disk the status says so, and may lose its long history.
+    /// Writes a rank's status. On a full disk the status says so, and may lose its long history.
     pub fn post_status(&self, rank: u32, status: &mut Status) -> io::Result<()> {
         let name = format!("rank-{rank}");
         if self.post(&name, status).is_ok() {

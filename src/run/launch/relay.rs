@@ -40,7 +40,7 @@ enum Role {
 }
 
 impl Relay {
-    /// `job` is a name that no other has.
+    /// Joins the relay of this host. `job` is a name that no other has.
     pub fn new(mailbox: Mailbox, job: &str, ranks: u32) -> Self {
         let address =
             SocketAddr::from_abstract_name(format!("h5repro-{job}")).ok().filter(|_| ranks > FEW);
@@ -98,7 +98,7 @@ impl Relay {
         self.order.clone()
     }
 
-    /// For a supervisor that will serve no more.
+    /// Leaves the relay, as a supervisor does that will serve no more.
     pub fn resign(&mut self) {
         (self.role, self.address) = (Role::Vacant, None);
     }

@@ -20,7 +20,7 @@ pub fn check_memory(memory_need: MemoryNeed, ranks_here: u64) -> Result<(), Stri
     }
 }
 
-/// By the launcher's account.
+/// The number of ranks on this host, by the launcher's account.
 pub fn ranks_here() -> u64 {
     let number = |name| std::env::var(name).ok()?.parse().ok();
     let by_slurm = || {

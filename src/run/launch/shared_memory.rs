@@ -107,7 +107,7 @@ impl Segments {
         self.claimed.extend(held.filter(|inode| self.seen.get(inode) != Some(&None)));
     }
 
-    /// Call this when the job's processes are gone, but for those that are `doomed`.
+    /// Removes the job's shared memory. All its processes must be gone, except those that are `doomed`.
     pub fn remove(&self, doomed: impl Fn(&Process) -> bool) {
         remove_unheld(files().filter(|(inode, _)| self.claimed.contains(inode)).collect(), doomed);
         for segment in system_v().filter(|segment| !self.old_system_v.contains(&segment.shmid)) {
@@ -180,7 +180,7 @@ fn opened_by(process: &Process) -> impl Iterator<Item = (PathBuf, fs::Metadata)>
     })
 }
 
-/// It looks only when it is asked for the first.
+/// The inodes of the shared files that a process has mapped. They are read only when the first is asked for.
 fn mapped_by(process: &Process) -> impl Iterator<Item = u64> {
     std::iter::once_with(|| process.maps()).flatten().flatten().filter_map(|map| {
         let device = makedev(map.dev.0 as u64, map.dev.1 as u64);
@@ -193,7 +193,8 @@ fn mapped_by(process: &Process) -> impl Iterator<Item = u64> {
     })
 }
 
-/// A container has a directory of the same name, with the same inodes.
+/// Whether a device is that of this process's shared memory. A container has a directory of the same name, with the
+/// same inodes.
 fn is_here(device: u64) -> bool {
     fs::metadata(DIRECTORY).is_ok_and(|directory| directory.dev() == device)
 }

@@ -18,7 +18,7 @@ use crate::scenario::plan::{Element, Expr, Template};
 use crate::scenario::tree::Node;
 use crate::system::stack::{MpiVersions, Versions};
 
-/// In draft 7, which editors know best.
+/// The JSON Schema of scenarios. It is in draft 7, which editors know best.
 pub fn schema() -> Schema {
     SchemaSettings::draft07().into_generator().into_root_schema_for::<super::Scenario>()
 }

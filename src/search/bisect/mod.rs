@@ -164,7 +164,7 @@ struct Line<'a> {
     risk: f64,
 }
 
-/// That the failure reaches `near`, and not `far`.
+/// The hypothesis that the failure reaches `near`, and not `far`.
 struct Gap {
     near: u64,
     /// `None` if it reaches the other end after all.

@@ -75,7 +75,7 @@ impl Baseline {
     }
 }
 
-/// For each measure that is known of all these trials.
+/// The floor of each measure that is known of all these trials.
 fn floors(trials: &[&TrialSummary]) -> impl Iterator<Item = (Measure, Floor)> {
     let measures = trials.first().into_iter().flat_map(|seen| seen.work.amounts.keys());
     measures.filter_map(|&measure| {

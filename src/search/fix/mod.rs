@@ -100,10 +100,10 @@ impl<'a> Search<'a> {
         search
     }
 
-    /// If it is stopped, its attempts say how far it got.
-    pub fn run<W: CandidateFilter>(&mut self, workshop: &mut W) -> Result<(), W::Stop> {
+    /// Tries candidates until it has its fixes. If it is stopped, its attempts say how far it got.
+    pub fn run<W: CandidateFilter>(&mut self, runner: &mut W) -> Result<(), W::Stop> {
         while let Some((_, lead)) = self.leads.pop_first() {
-            self.consider(workshop, &lead)?;
+            self.consider(runner, &lead)?;
         }
         Ok(())
     }
@@ -121,13 +121,9 @@ impl<'a> Search<'a> {
             || self.fixes().any(|fix| fix.iter().all(|&lever| self.turns(candidate, lever)))
     }
 
-    fn consider<W: CandidateFilter>(
-        &mut self,
-        workshop: &mut W,
-        lead: &Lead,
-    ) -> Result<(), W::Stop> {
+    fn consider<W: CandidateFilter>(&mut self, runner: &mut W, lead: &Lead) -> Result<(), W::Stop> {
         let candidate = &lead.candidate;
-        if lead.cost > self.max_cost || self.is_needless(candidate) || !workshop.admits(candidate) {
+        if lead.cost > self.max_cost || self.is_needless(candidate) || !runner.admits(candidate) {
             return Ok(());
         }
         let (at, tally) = (self.attempts.len(), Tally::default());
@@ -136,39 +132,39 @@ impl<'a> Search<'a> {
             tally,
             verdict: Verdict::Unproved,
         });
-        if self.survives(workshop, at, self.standard.first_look())? {
+        if self.survives(runner, at, self.standard.first_look())? {
             for candidate in self.rivals(candidate) {
-                self.consider(workshop, &Lead { candidate, known: Vec::new(), ..lead.clone() })?;
+                self.consider(runner, &Lead { candidate, known: Vec::new(), ..lead.clone() })?;
             }
             if self.is_needless(candidate) {
                 self.attempts[at].verdict = Verdict::Needless;
                 return Ok(());
-            } else if self.survives(workshop, at, self.standard.quota)? {
+            } else if self.survives(runner, at, self.standard.quota)? {
                 self.attempts[at].verdict = Verdict::Fix;
                 self.max_cost =
                     if self.wanted.is_some() { MAX_COST } else { self.max_cost.min(lead.cost) };
                 return Ok(());
             }
         }
-        self.learn_from(workshop, at, lead)
+        self.learn_from(runner, at, lead)
     }
 
     fn survives<W: CandidateFilter>(
         &mut self,
-        workshop: &mut W,
+        runner: &mut W,
         at: usize,
         quota: Quota,
     ) -> Result<bool, W::Stop> {
         let Attempt { candidate, tally, verdict } = &mut self.attempts[at];
         while self.standard.is_clean(tally) {
             let Some(pace) = tally.next(quota) else { return Ok(true) };
-            tally.0.extend(workshop.trials(candidate, pace)?);
+            tally.0.extend(runner.trials(candidate, pace)?);
         }
         *verdict = Verdict::Rejected { has_helped: false };
         Ok(false)
     }
 
-    /// The same with one change left out, or made milder.
+    /// The candidates that have one change of this one's left out, or made milder.
     fn rivals(&self, candidate: &[usize]) -> Vec<Candidate> {
         let with = |at: usize, lever: Option<usize>| {
             [&candidate[..at], lever.as_slice(), &candidate[at + 1..]].concat()
@@ -184,7 +180,7 @@ impl<'a> Search<'a> {
 
     fn learn_from<W: CandidateFilter>(
         &mut self,
-        workshop: &mut W,
+        runner: &mut W,
         at: usize,
         lead: &Lead,
     ) -> Result<(), W::Stop> {
@@ -196,7 +192,7 @@ impl<'a> Search<'a> {
             && tally.hits(&lead.aim) == 0
             && let Some(pace) = tally.next(self.standard.quota)
         {
-            tally.0.extend(workshop.trials(candidate, pace)?);
+            tally.0.extend(runner.trials(candidate, pace)?);
         }
         let is_new = |key: &&str| !lead.known.iter().any(|known| known == key);
         let extra = match (tally.hits(&lead.aim), tally.keys().iter().any(is_new)) {

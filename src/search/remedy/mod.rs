@@ -51,7 +51,7 @@ pub struct Changeable<'a> {
     pub should_stop: &'a dyn Fn() -> bool,
 }
 
-/// In the order in which they are made, which is also the order of preference.
+/// The changes that apply, in the order in which they are made. That is also the order of preference.
 pub fn changes(changeable: &Changeable) -> Vec<Change> {
     let own = changeable.editable.into_iter().flat_map(|editable| {
         steps::changes(editable, changeable.should_stop)
@@ -69,7 +69,7 @@ pub struct Variant {
 }
 
 impl Variant {
-    /// `None` if some change does nothing there, or the result is invalid.
+    /// The subject with these changes; `None` if one does nothing there, or the result is invalid.
     pub fn of(original: Option<&Editable>, changes: &[&Change]) -> Option<Self> {
         let mut variant = Self { editable: original.cloned(), edits: Vec::new() };
         for change in changes {

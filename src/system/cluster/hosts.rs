@@ -12,7 +12,7 @@ pub struct Host {
     slots: Option<u32>,
 }
 
-/// In the order in which they were first named.
+/// Hosts with their slots, in the order in which they were first named.
 #[derive(Clone, Debug, Default)]
 pub struct Hosts(IndexMap<String, Host>);
 
@@ -63,7 +63,7 @@ impl Hosts {
         if self.0.is_empty() { Err((1, "it names no host".into())) } else { Ok(()) }
     }
 
-    /// A host that is named again gets more slots.
+    /// Adds the hosts of one item of a list. A host that is named again gets more slots.
     fn add(&mut self, item: &str, slots: Option<&str>) -> Result<(), String> {
         let (pattern, slots) =
             item.split_once(':').map_or((item, slots), |(name, n)| (name, Some(n)));

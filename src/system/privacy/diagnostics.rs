@@ -67,7 +67,7 @@ pub fn of_program(log: &str) -> Vec<(&str, bool)> {
     lines().zip(lines().enumerate().map(judge)).collect()
 }
 
-/// The same for the launcher's output, which also has Open MPI's framed messages.
+/// Each line of the launcher's output, with whether it is one of those messages or of Open MPI's framed ones.
 pub fn of_launcher(log: &str) -> Vec<(&str, bool)> {
     static MENTION: LazyLock<Regex> =
         LazyLock::new(|| pattern("MPI|mpirun|mpiexec|prterun|ORTE|PRTE|PMIx|Primary job"));

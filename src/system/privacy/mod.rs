@@ -65,7 +65,7 @@ pub fn environment() -> Vec<(String, String)> {
 }
 
 impl Private {
-    /// This process's.
+    /// What is private to this process.
     pub fn here() -> Self {
         let variable = |name| std::env::var(name).ok();
         let account = User::from_uid(getuid()).ok().flatten();

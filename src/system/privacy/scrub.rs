@@ -202,14 +202,14 @@ fn is_whole(before: &str, name: &str, after: &str) -> bool {
     }
 }
 
-/// That of the domain after a host's name, such as `.cluster.example.org` but not `.data.h5`.
+/// The length of the domain after a host's name, such as `.cluster.example.org` but not `.data.h5`.
 fn domain_length(after: &str) -> usize {
     static AFTER: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?i)\A(?:\.[a-z][a-z0-9-]*)+\.[a-z]{2,}(?-u:\b)"));
     AFTER.find(after).map_or(0, |domain| domain.len())
 }
 
-/// Those that a host is in, but for such as `org` and `ac.uk`.
+/// The domains that a host is in, except those like `org` and `ac.uk`.
 fn domains(host: &str) -> impl Iterator<Item = &str> {
     let all = host.match_indices('.').map(|(dot, _)| &host[dot + 1..]);
     all.filter(|domain| domain.contains('.') && domain.len() > "edu.au".len())

@@ -95,7 +95,7 @@ pub fn among(variables: &[(String, String)]) -> impl Iterator<Item = String> {
     secrets.flat_map(|(_, value)| pieces(value))
 }
 
-/// The same for `--token VALUE` and `TOKEN=VALUE` on a command line, and in any script on it.
+/// The secrets given as `--token VALUE` or `TOKEN=VALUE` on a command line, and in any script on it.
 pub fn in_command(words: &[String]) -> Vec<String> {
     let scripts =
         words.iter().filter_map(|word| shlex::split(word)).filter(|parts| parts.len() > 1);

@@ -156,7 +156,7 @@ impl Choice {
         format!("{self} {content:?}")
     }
 
-    /// With its paths taken to start at `directory`.
+    /// The choice with its paths taken to start at `directory`.
     pub fn within(mut self, directory: &Path) -> Self {
         let paths: Vec<_> = match &mut self {
             Self::Prefixes { hdf5, mpi } => [hdf5].into_iter().chain(mpi).collect(),

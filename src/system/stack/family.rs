@@ -131,7 +131,7 @@ impl Family {
         Self::ALL.into_iter().find(|family| family.libraries.iter().any(|name| mpi.contains(name)))
     }
 
-    /// `linked` names every library that is loaded with it.
+    /// The family of the library with this file name. `linked` names every library that is loaded with it.
     pub fn of_soname(soname: &str, linked: &str) -> Option<&'static Self> {
         if soname == UNNUMBERED {
             return Some(if linked.contains("libopen-pal") { &OPEN_MPI } else { &MPICH });

@@ -105,7 +105,7 @@ impl Stack {
         self.family.is_some_and(Family::is_simulated)
     }
 
-    /// For the launcher and for commands.
+    /// The stack's variables, for the launcher and for commands.
     pub fn env(&self) -> &[(String, String)] {
         &self.env
     }

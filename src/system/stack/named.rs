@@ -32,8 +32,8 @@ pub struct Named {
 }
 
 impl Config {
-    /// That in the current directory, or the nearest above it. Above, it has to be the user's own,
-    /// since it runs commands.
+    /// Reads the file in the current directory, or the nearest above it. Above, it has to be the user's own, since
+    /// it runs commands.
     pub fn find() -> Result<Self, Error> {
         use std::os::unix::fs::MetadataExt;
         let here = std::env::current_dir().unwrap_or_default();

@@ -53,7 +53,7 @@ pub fn bins(library: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 impl Stack {
-    /// Without `mpi`, that is the one which the HDF5 links.
+    /// The stack with the HDF5 and the MPI of these prefixes. Without `mpi`, it takes the one that the HDF5 links.
     pub(super) fn pinned_to(
         mut self,
         hdf5: &Path,
@@ -111,7 +111,7 @@ impl Stack {
         Ok(self)
     }
 
-    /// That beside the library; or else, given a family, the system's.
+    /// The compiler beside the library; or else, given a family, the system's.
     fn compiler_for(&self, library: &Path, family: Option<&Family>) -> Option<PathBuf> {
         let system = family
             .into_iter()

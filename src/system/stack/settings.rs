@@ -27,7 +27,7 @@ impl<'a> Settings<'a> {
         Some(value.trim()).filter(|value| !value.is_empty())
     }
 
-    /// It isn't stated, but each has its own words for a build's mode.
+    /// The build system. It isn't stated, but each has its own words for a build's mode.
     pub fn build_system(self) -> Option<String> {
         let mode = self.get("Build Mode");
         if mode.is_some_and(|mode| ["production", "debug", "clean"].contains(&mode)) {
@@ -38,7 +38,7 @@ impl<'a> Settings<'a> {
         mode.or(generator).map(|_| format!("CMake{}", with.unwrap_or_default()))
     }
 
-    /// Its name, and its version if that is given.
+    /// The compiler's name, and its version if that is given.
     pub fn compiler(self) -> Option<String> {
         let words = self.get("C Compiler")?;
         let (path, about) = words.split_once(' ').unwrap_or((words, ""));
@@ -50,7 +50,7 @@ impl<'a> Settings<'a> {
         Some(path.rsplit('/').take(1).chain(version).join(", "))
     }
 
-    /// HDF5 doesn't keep its command line; this is what that came to.
+    /// The options of the build. HDF5 doesn't keep its command line; this is what that came to.
     pub fn options(self) -> Option<String> {
         const KEYS: [&str; 10] = [
             "Parallel HDF5",

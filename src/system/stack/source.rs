@@ -49,7 +49,7 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    /// `base` is the environment to build and run in.
+    /// Builds the stack, unless it is in the cache. `base` is the environment to build and run in.
     pub fn build(&self, base: Stack, requester: &Requester) -> Result<Stack, Error> {
         let (compiler, prefix) = self.compiler(&base)?;
         let flags = ["CFLAGS", "CPPFLAGS", "LDFLAGS"].map(|name| base.variable(name));
@@ -126,7 +126,7 @@ impl Recipe {
             .transpose()
     }
 
-    /// With its prefix, if that was named.
+    /// The MPI compiler, with its prefix if that was named.
     fn compiler(&self, base: &Stack) -> Result<(PathBuf, Option<PathBuf>), MissingRequirement> {
         let (name, prefix) =
             match self.mpi.as_deref().map(|mpi| (Family::named(mpi), PathBuf::from(mpi))) {

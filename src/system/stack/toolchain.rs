@@ -82,7 +82,7 @@ impl Stack {
     }
 }
 
-/// A prefix's own wrapper may be missing, or name a compiler that isn't here.
+/// The compiler's flags for a prefix. A prefix's own wrapper may be missing, or name a compiler that isn't here.
 fn flags(pin: &Pin) -> Vec<String> {
     let found = |name| prefix::library(&pin.prefix, &format!("lib{name}.so"));
     let directory =

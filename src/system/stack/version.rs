@@ -22,7 +22,7 @@ impl Version {
         text.split('.').map(|part| part.parse().ok()).collect::<Option<_>>().map(Self)
     }
 
-    /// Such as 1.12.
+    /// The version's series, such as 1.12.
     pub fn series(&self) -> Self {
         Self(self.0.iter().copied().take(2).collect())
     }
@@ -61,8 +61,8 @@ impl fmt::Display for Version {
     }
 }
 
-/// `A..B`, `A..`, `..B` or `A`. Both ends are included, with all that starts like them: `1.10` is
-/// every 1.10.x.
+/// A range of versions: `A..B`, `A..`, `..B` or `A`. Both ends are included, with all that starts like them: `1.10`
+/// is every 1.10.x.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Versions {
@@ -71,7 +71,7 @@ pub struct Versions {
 }
 
 impl Versions {
-    /// An unknown version is only in the range that has no ends.
+    /// Whether a version is in the range. An unknown version is only in the range that has no ends.
     pub fn contains(&self, version: &str) -> bool {
         let version = Version::leading(version);
         (!version.0.is_empty() || *self == Self::default()) && self.has(&version)
@@ -116,7 +116,7 @@ impl TryFrom<String> for Versions {
     }
 }
 
-/// `openmpi`, or `openmpi=4.1.0..4.1.5`.
+/// An MPI with a range of its versions: `openmpi`, or `openmpi=4.1.0..4.1.5`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct MpiVersions {
@@ -125,8 +125,8 @@ pub struct MpiVersions {
 }
 
 impl MpiVersions {
-    /// `mpi` is such as `Open MPI 4.1.4`. A relative of MPICH is in its family, but has version
-    /// numbers of its own.
+    /// Whether an MPI is among these. `mpi` is such as `Open MPI 4.1.4`. A relative of MPICH is in its family, but
+    /// has version numbers of its own.
     pub fn contains(&self, mpi: &str) -> bool {
         let version = mpi.strip_prefix(self.family.name).unwrap_or_default().trim();
         Family::of(mpi) == Some(self.family) && self.versions.contains(version)

@@ -29,12 +29,12 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     replace(path, |file| file.write_all(content))
 }
 
-/// The same, for no one else to read.
+/// Writes a file at once, for no one else to read.
 pub fn write_privately(path: &Path, content: &[u8]) -> io::Result<()> {
     write_with_mode(path, 0o600, |file| file.write_all(content))
 }
 
-/// As [`write_atomically`], for content that is streamed.
+/// Writes a file at once, from content that is streamed.
 pub fn replace<T>(path: &Path, write: impl FnOnce(&mut File) -> io::Result<T>) -> io::Result<T> {
     write_with_mode(path, 0o666, write)
 }
@@ -53,7 +53,7 @@ fn write_with_mode<T>(
     Ok(result)
 }
 
-/// A text file that a user has written. It may be a device or a pipe that never ends.
+/// Reads a text file that a user has written. It may be a device or a pipe that never ends.
 pub fn read_text(path: &Path, max_mebibytes: u64) -> io::Result<String> {
     use std::io::Read;
     let (limit, mut bytes) = (max_mebibytes << 20, Vec::new());
@@ -115,7 +115,7 @@ pub fn is_this_host(name: &str) -> bool {
     name == "localhost" || name.split('.').next() == hostname().split('.').next()
 }
 
-/// As a user would type it.
+/// This process's command line, as a user would type it.
 pub fn command_line() -> Vec<String> {
     ["h5repro".into()].into_iter().chain(std::env::args_os().skip(1).map(lossy)).collect()
 }

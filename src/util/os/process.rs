@@ -112,7 +112,7 @@ pub enum Sleep {
     Other,
 }
 
-/// `None` if the thread is running, or the kernel won't say.
+/// What a thread sleeps on; `None` if it is running, or the kernel won't say.
 pub fn sleep_of(process: Pid, thread: i32) -> Option<Sleep> {
     #[cfg(target_arch = "x86_64")]
     const OLDER: &[i64] = &[libc::SYS_poll, libc::SYS_epoll_wait];

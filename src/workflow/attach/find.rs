@@ -114,7 +114,8 @@ impl Candidate {
             .find_map(|name| self.variable(name)?.parse().ok())
     }
 
-    /// A batch script has a rank's variable too, and so has all that it starts.
+    /// Whether a launcher has started the process as a rank. A batch script has a rank's variable too, and so has
+    /// all that it starts.
     fn is_launched(&self) -> bool {
         let (by_slurm, others) = RANK_VARIABLES.split_last().expect("there are some");
         let is_set = |name: &&str| self.variable(name).is_some();
@@ -129,7 +130,7 @@ impl Candidate {
         LAUNCHERS.iter().any(|start| self.name().starts_with(start))
     }
 
-    /// Those on which a launcher waits for its daemons.
+    /// The ports on which a launcher waits for its daemons.
     pub fn ports(&self) -> Vec<u16> {
         let Some(process) = Process::new(self.pid.as_raw()).ok().filter(|_| self.is_launcher())
         else {

@@ -89,7 +89,7 @@ impl Target {
         Ok(Self::Processes { pids, hosts, shell })
     }
 
-    /// `name` is `JOB` or `JOB.STEP`.
+    /// The Slurm job of this name, which is `JOB` or `JOB.STEP`.
     pub fn slurm(name: &str) -> Result<Self, Error> {
         let (id, step) =
             name.split_once('.').map_or((name, None), |(id, step)| (id, Some(step.to_owned())));

@@ -76,8 +76,8 @@ fn settled_state(process: Pid) -> Option<ThreadState> {
     state()
 }
 
-/// A loop of MPI calls has the same backtrace at every look. But its counter is in a register that a call
-/// keeps, on the stack, or among the program's globals.
+/// A digest of the variables of MPI's callers. A loop of MPI calls has the same backtrace at every look. But its
+/// counter is in a register that a call keeps, on the stack, or among the program's globals.
 fn variables(
     process: Pid,
     backtrace: &Backtrace,

@@ -199,7 +199,8 @@ fn hdf5_version(library: &Path) -> Option<String> {
     find_in(library, r"HDF5 library version: ([0-9][0-9.]*)")
 }
 
-/// Some builds put their banner together at run time, and give only their name away.
+/// The name and version in an MPI library's file. Some builds put their banner together at run time, and give only
+/// their name away.
 fn mpi_version(library: &Path) -> Option<String> {
     let banner = find_in(
         library,

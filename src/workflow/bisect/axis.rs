@@ -192,8 +192,8 @@ impl Axis {
         point
     }
 
-    /// The same, with a program's commit checked out under `scratch`, and the subject taken from there
-    /// if it is tracked.
+    /// The conditions at a point, with a program's commit checked out under `scratch`. The subject is taken from
+    /// there if it is tracked.
     pub fn realize(&self, index: u64, scratch: &Path) -> Result<RunSpec, Error> {
         let mut point = self.point(index);
         if let (Kind::Commits(repository, _), Some(commit)) = (&self.kind, self.commit(index))

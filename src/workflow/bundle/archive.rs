@@ -18,7 +18,8 @@ pub const MAX_PACKED: usize = 25_000_000;
 pub const MAX_UNPACKED: usize = 256 << 20;
 pub const MAX_FILES: usize = 100_000;
 
-/// With no owner and no time; so the same files make the same bytes. `None` if they are past a limit.
+/// The archive of these files; `None` if they are past a limit. It has no owner and no time, so the same files make
+/// the same bytes.
 pub fn pack(folder: &str, files: &Files) -> io::Result<Option<Vec<u8>>> {
     const TIME: u64 = 1_000_000_000;
     // A file takes a header, perhaps a long name, and padding.

@@ -165,7 +165,7 @@ impl Collector<'_> {
         Some((messages.text, is_whole && messages.is_whole))
     }
 
-    /// As it is, since nothing in an HDF5 file can be replaced.
+    /// Adds a trial's data as it is, since nothing in an HDF5 file can be replaced.
     fn take_data(&self, trial: &Trial, files: &mut Files) -> Option<()> {
         let Some(data) = trial.data.as_ref().map(|data| self.directory.join(data)) else {
             return Some(());

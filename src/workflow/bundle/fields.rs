@@ -221,7 +221,7 @@ impl Walk<'_> {
         });
     }
 
-    /// `None` if the value doesn't have the field's form.
+    /// What is safe of a value; `None` if it doesn't have the field's form.
     fn value(&self, field: Field, value: &Value, context: &Context) -> Option<Value> {
         let Self { filter, program } = *self;
         Some(match (field, value) {

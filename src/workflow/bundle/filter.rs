@@ -49,7 +49,8 @@ pub struct Filter<'a> {
 }
 
 impl<'a> Filter<'a> {
-    /// `reports` are all that will go in. The variables of `private` are those to withhold.
+    /// Makes the filter for one bundle. `reports` are all that will go in. The variables of `private` are those to
+    /// withhold.
     pub fn new(
         request: &'a Request<'a>,
         mut private: Private,
@@ -113,7 +114,7 @@ impl<'a> Filter<'a> {
         self.request.shows(name, value).then(|| self.scrubber.text(value))
     }
 
-    /// The same for a value of `--set`, or on an axis of a matrix.
+    /// What may be shown of a value of `--set`, or of one on an axis of a matrix.
     pub fn setting(&self, name: &str, value: &str, program: Program) -> Option<String> {
         let variable = name.strip_prefix("env.").unwrap_or(name);
         if name == "env" || variable != name || self.variables.contains(name) {
@@ -125,7 +126,7 @@ impl<'a> Filter<'a> {
         }
     }
 
-    /// The same for an argument, which comes after this flag or name.
+    /// What may be shown of an argument, which comes after this flag or name.
     pub fn argument(&self, flag: &str, word: &str) -> Option<String> {
         let is_secret = crate::system::privacy::secrets::is_secrets_name(flag);
         (self.admits(Extra::Arguments) && !is_secret).then(|| self.scrubber.text(word))

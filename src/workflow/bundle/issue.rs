@@ -247,7 +247,7 @@ impl Issue<'_> {
             .append(run_text::caveats(run));
         if let [worst, others @ ..] = &run.findings[..] {
             prose.append(run_text::explanation(run, worst));
-            prose.append(run_text::stacks(&worst.diagnosis, room.groups));
+            prose.append(run_text::backtraces(&worst.diagnosis, room.groups));
             let others = others.iter().take(room.groups);
             prose.paragraphs(others.map(|other| {
                 format!("There was also {}: {}.", other.title(), other.diagnosis.summary)
@@ -275,7 +275,7 @@ impl Issue<'_> {
         }
     }
 
-    /// `quoted` is the form of the program that these maintainers would rather read.
+    /// How to reproduce the failure. `quoted` is the form of the program that these maintainers would rather read.
     fn reproduction(&self, room: Room, quoted: &str) -> Prose {
         let (setting, mut prose) = (&self.run.setting, Prose::default());
         let kinds = [

@@ -45,7 +45,7 @@ pub struct Manifest {
     pub cut: Vec<String>,
 }
 
-/// One that has been read. It may have come from anyone, so nothing of it is put on a disk.
+/// A bundle that has been read. It may have come from anyone, so nothing of it is put on a disk.
 pub struct Bundle {
     name: String,
     pub source_files: Box<dyn FileSource>,

@@ -202,7 +202,7 @@ impl<'a> Packer<'a> {
         Ok(())
     }
 
-    /// A trace has only numbers, and so nothing to replace.
+    /// Adds the run's trace. A trace has only numbers, and so nothing to replace.
     fn add_trace(&mut self) -> Result<(), Error> {
         let trace = whole(self.request.directory, TRACE_FILE);
         let files = Files::from_iter(trace.map(|trace| (TRACE_FILE.into(), trace.into())));
@@ -311,7 +311,7 @@ impl<'a> Packer<'a> {
         )
     }
 
-    /// `None` if it doesn't fit.
+    /// Packs the archive; `None` if it doesn't fit.
     fn finish(
         &self,
         json: &str,

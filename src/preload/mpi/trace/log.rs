@@ -130,7 +130,7 @@ impl Log {
     }
 }
 
-/// A full disk would otherwise show as a SIGBUS in the rank.
+/// Allocates the file's blocks. A full disk would otherwise show as a SIGBUS in the rank.
 fn reserve(file: &File, from: usize, bytes: usize) -> Option<()> {
     (sys::posix_fallocate(file.as_raw_fd(), from as i64, bytes as i64) == 0).then_some(())
 }

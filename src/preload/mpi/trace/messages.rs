@@ -29,7 +29,7 @@ impl Message {
         status.map_or(self, |(peer, tag)| Self { peer, tag, ..self })
     }
 
-    /// One that is `padded` has the same length whatever is later learnt of it.
+    /// The message's line in the trace. One that is `padded` has the same length whatever is later learnt of it.
     pub fn line(self, request: Option<Id>, padded: bool) -> impl fmt::Display {
         let Self { verb, bytes, comm, .. } = self;
         let (peer, tag, request) = (wild(self.peer), wild(self.tag), Key("request", request));
@@ -81,7 +81,7 @@ impl Tracer {
         })
     }
 
-    /// `None` for `MPI_PROC_NULL`.
+    /// One side of a transfer, from its arguments; `None` for `MPI_PROC_NULL`.
     unsafe fn side(
         &self,
         verb: &'static str,

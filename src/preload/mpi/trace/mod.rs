@@ -81,10 +81,10 @@ struct Ids {
     spare: Vec<Id>,
 }
 
-/// ` key=value`, if there is a value.
+/// Prints as ` key=value`, if there is a value.
 struct Key<T>(&'static str, Option<T>);
 
-/// Call this after `MPI_Init`.
+/// Starts the trace, if one is asked for. Call this after `MPI_Init`.
 #[cold]
 pub fn start(mpi: &'static Library) -> Option<()> {
     let log = Log::create(std::env::var_os(TRACE_VARIABLE)?.as_ref())?;
@@ -116,7 +116,7 @@ pub fn start(mpi: &'static Library) -> Option<()> {
     Some(())
 }
 
-/// Call this once `MPI_Finalize` is past the program's callbacks.
+/// Ends the trace. Call this once `MPI_Finalize` is past the program's callbacks.
 pub fn finish() {
     with_tracer(|tracer| tracer.log.write(format_args!("finalize")));
     IS_ON.store(false, Relaxed);
@@ -161,7 +161,7 @@ unsafe fn follow(invocation: &Invocation) -> Word {
     }
 }
 
-/// `None` if the work was not done.
+/// Does `work` with the tracer; `None` if that is off or busy.
 fn with_tracer<T>(work: impl FnOnce(&mut Tracer) -> T) -> Option<T> {
     /// An exception may pass through a call.
     struct Inside(MutexGuard<'static, Option<Tracer>>);

@@ -30,7 +30,7 @@ impl fmt::Display for Comm {
 }
 
 impl Tracer {
-    /// `None` for one that an unreplayable call has made.
+    /// The communicator with this handle; `None` for one that an unreplayable call has made.
     pub(super) fn comm(&self, argument: Word) -> Option<Comm> {
         self.comms.get(&self.mpi.handle(Kind::Communicator, argument)).copied()
     }

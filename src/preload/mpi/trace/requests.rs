@@ -51,7 +51,7 @@ impl Requests {
 }
 
 impl Tracer {
-    /// For the line that is written next.
+    /// Numbers a request, for the line that is written next.
     pub(super) fn new_request(&mut self, open: Option<Message>) -> Posted {
         let (id, position) = (self.requests.ids.take(), self.log.position());
         Posted { id, position, open, may_be_cancelled: false }

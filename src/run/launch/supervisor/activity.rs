@@ -94,7 +94,7 @@ impl Monitor {
         }
     }
 
-    /// A rank that is making calls needs no closer look, and a quiet one needs none often.
+    /// The rank's activity now. A rank that is making calls needs no closer look, and a quiet one needs none often.
     pub fn observe(&mut self, counters: &Counters, urgently: bool) -> Activity {
         const INTERVAL: Duration = Duration::from_millis(400);
         if std::mem::replace(&mut self.completed_calls, counters.completed_calls)

@@ -206,7 +206,7 @@ impl Supervisor {
             return;
         }
         self.state().waits_in_mpi = false;
-        self.reporter.status.return_addresses = self.rank.reader.stack();
+        self.reporter.status.return_addresses = self.rank.reader.return_addresses();
         self.reporter.status.maps = backtrace::maps(self.rank.pid());
         if let Termination::Crash(signal) = termination {
             self.state().exit = Some(Exit::Signal(signal));

@@ -114,7 +114,7 @@ impl Term {
 }
 
 impl Operator {
-    /// As in C.
+    /// The operator's sign, as in C.
     pub fn sign(self) -> &'static str {
         match self {
             Self::Add => "+",

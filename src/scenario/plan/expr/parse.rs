@@ -50,7 +50,7 @@ impl<'a> Parser<'a> {
         self.chain(&[("and", Operator::And), ("&&", Operator::And)], Self::negation)
     }
 
-    /// Without an operand after it, `not` is a name like any other.
+    /// Parses a `not`, or what binds tighter. Without an operand after it, `not` is a name like any other.
     fn negation(&mut self) -> Parsed {
         let mut ahead = *self;
         let starts_operand = |c| c == '(' || is_word_character(c);

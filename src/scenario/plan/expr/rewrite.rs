@@ -5,14 +5,14 @@ use std::fmt;
 use super::{Expr, Operator, Term};
 
 impl Expr {
-    /// With `value` in place of `name`, and the arithmetic that this allows done.
+    /// The expression with `value` in place of `name`, and with the arithmetic done that this allows.
     pub fn substitute(&self, name: &str, value: &Self) -> Self {
         self.rewrite(&mut |leaf| {
             matches!(leaf, Term::Name(own) if own == name).then(|| value.root.clone())
         })
     }
 
-    /// With each number changed. It stays as it was typed if none is.
+    /// The expression with each number changed. It stays as it was typed if none is.
     pub fn renumber(&self, change: &mut dyn FnMut(i64) -> i64) -> Self {
         self.rewrite(&mut |leaf| match *leaf {
             Term::Number(old) => Some(change(old)).filter(|&new| new != old).map(Term::Number),
@@ -20,7 +20,7 @@ impl Expr {
         })
     }
 
-    /// In brackets, if it needs them beside a comparison's sign.
+    /// The expression's text, in brackets if it needs them beside a comparison's sign.
     pub fn as_operand(&self) -> String {
         if self.root.tightness() > COMPARISON { self.text.clone() } else { format!("({self})") }
     }

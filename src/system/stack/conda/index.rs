@@ -81,7 +81,7 @@ impl Index {
         self.along(HDF5, [hdf5, mpi])
     }
 
-    /// The same for each release of the MPI.
+    /// A stack for each release of the MPI in its range.
     pub fn along_mpi(&self, hdf5: &Versions, mpi: &Versions) -> Result<Vec<Spec>, String> {
         self.along(MPI, [hdf5, mpi])
     }
@@ -153,7 +153,7 @@ impl Index {
     }
 }
 
-/// An answer is kept for a day, and for longer if the channel can't be reached.
+/// Asks the channel for packages. An answer is kept for a day, and for longer if the channel can't be reached.
 fn search(name: &str, query: &str) -> Result<Vec<Package>, MissingRequirement> {
     let file = cache::root()?.join(format!("{name}.json"));
     let kept = fs::read(&file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());

@@ -77,7 +77,7 @@ fn tool() -> Result<PathBuf, MissingRequirement> {
 }
 
 impl Spec {
-    /// `base` is the environment to run in.
+    /// Installs the stack, unless it is in the cache. `base` is the environment to run in.
     pub fn install(&self, base: Stack, requester: &Requester) -> Result<Stack, Error> {
         let name = self.to_string();
         let key = name.replace([':', ',', '='], "-");

@@ -40,7 +40,7 @@ impl Stack {
         )
     }
 
-    /// Its own, with no program to go by.
+    /// The stack's own launcher, where there is no program to go by.
     pub fn launcher(&self) -> Result<Launcher, MissingRequirement> {
         self.default_launcher(&Placement::own())
     }
@@ -83,7 +83,7 @@ impl Stack {
         }
     }
 
-    /// That `what`, which is built on something else, can't be used.
+    /// The error that `what`, which is built on something else, can't be used.
     pub fn refusal(&self, what: &str, built_on: &str, remedy: &str) -> MissingRequirement {
         MissingRequirement {
             problem: format!(

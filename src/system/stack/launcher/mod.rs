@@ -141,7 +141,7 @@ impl Launcher {
         words
     }
 
-    /// Those that may tell a process its rank, the likeliest first.
+    /// The variables that may tell a process its rank, the likeliest first.
     pub fn rank_variables(&self) -> &[&'static str] {
         match self.dialect {
             Dialect::Mpiexec => std::slice::from_ref(&self.family.rank_variable),

@@ -40,7 +40,7 @@ impl Stack {
         if self.is_simulated() { Err(refusal(what)) } else { Ok(()) }
     }
 
-    /// Such as `SimGrid 3.32`.
+    /// SimGrid's name and version, such as `SimGrid 3.32`.
     pub fn smpi_version(&self) -> Option<String> {
         let banner =
             os::output_within(self.command("smpirun").arg("-version"), QUERY_LIMIT).ok()?;
@@ -48,7 +48,7 @@ impl Stack {
     }
 }
 
-/// That something can't be simulated.
+/// The error that something can't be simulated.
 pub fn refusal(what: &str) -> MissingRequirement {
     MissingRequirement {
         problem: format!("SimGrid can't really carry out {what}"),
