@@ -235,8 +235,8 @@ impl File<'_> {
         self.find(path).is_some_and(|index| self.entries[index].is_deleted)
     }
 
-    /// Whether closing this on `ranks` frees its space, as they have deleted it while it was open.
-    pub fn is_freed_on_close(&self, path: &str, ranks: &Ranks) -> bool {
+    /// Whether `ranks` have taken part in its deletion. In another branch of an `if`, they may have yet to.
+    pub fn is_deleted_on(&self, path: &str, ranks: &Ranks) -> bool {
         let links = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]);
         let mut awaited = links.filter_map(|link| self.links.awaited.get(link));
         self.is_deleted(path) && !awaited.any(|awaited| ranks.is_within(awaited))

@@ -282,7 +282,7 @@ impl<'a> Model<'a> {
         let frees_space = self.has_deletions
             && visit.call.handle == HandleUse::Closes
             && visit.call.object.kind != Kind::Attribute
-            && self.file(address).is_freed_on_close(&address.path, visit.ranks);
+            && self.file(address).is_deleted_on(&address.path, visit.ranks);
         let (Self { files, collectives, .. }, mut partners) = (self, Ranks::default());
         for (holders, open) in
             files.get(&visit.values.address.file).into_iter().flat_map(|file| &file.opens)
@@ -345,11 +345,13 @@ impl<'a> Model<'a> {
     fn open(&mut self, visit: &Visit) -> Checked {
         self.hold(visit)?;
         let (kind, address) = (visit.call.object.kind, &visit.values.address);
+        let is_deleted =
+            self.has_deletions && self.file(address).is_deleted_on(&address.path, visit.ranks);
         let entry =
             self.file(address).set_holders(&address.path, kind, |all| all.add(visit.ranks))?;
         entry.catch_up(visit.ranks);
         // An attribute is opened through its owner, which needs no link.
-        if entry.is_deleted && kind != Kind::Attribute {
+        if is_deleted && kind != Kind::Attribute {
             self.warn_of_deleted(visit);
         } else if !entry.exists() {
             self.warnings.add_absence(visit);

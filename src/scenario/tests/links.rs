@@ -37,6 +37,19 @@ fn audited(plan: &Plan) -> BTreeSet<String> {
 }
 
 #[test]
+fn ranks_may_open_an_object_before_their_own_branch_deletes_it() {
+    let (d, delete) = (written("d"), "flush, delete_link: d");
+    let reads = "open_dataset: d, read, close_dataset";
+    let warnings = |other: String| {
+        scenario(&format!("{d}, {{ if: rank == 0, then: [{delete}], else: [{other}] }}"))
+            .warnings
+            .len()
+    };
+    assert_eq!(warnings(format!("{reads}, {delete}")), 0);
+    assert_ne!(warnings(format!("{delete}, open_dataset: d, close_dataset")), 0);
+}
+
+#[test]
 fn only_what_is_left_is_read_back() {
     let [d, inner, sibling, own] = ["d", "g/h/d", "g0", "c{i}"].map(written);
     let open = "create_dataset: { path: d, type: i32, shape: [4], chunk: [2] }";

@@ -47,7 +47,8 @@ impl RunSpec {
                     launcher_args,
                 },
         } = self;
-        let seconds = |time: &Duration| format!("{}s", time.as_secs_f64());
+        // Such as `1.14s`, exactly.
+        let duration = |time: &Duration| format!("{time:?}");
         let variable = |(name, value): &(String, Option<String>)| match value {
             Some(value) => format!("{name}={value}"),
             None => name.clone(),
@@ -66,12 +67,12 @@ impl RunSpec {
         flags.add("--ranks-per-host", ranks_per_host);
         flags.add("--launcher", launcher.as_ref().and_then(|launcher| launcher.argument()));
         flags.add("--launcher-arg", launcher_args);
-        flags.add("--timeout", timeout.iter().map(seconds));
-        flags.add("--grace", grace.iter().map(seconds));
+        flags.add("--timeout", timeout.iter().map(duration));
+        flags.add("--grace", grace.iter().map(duration));
         flags.0.extend(perturb.then(|| "--perturb".into()));
         flags.add("--fault", faults);
         flags.add("--seed", seed);
-        flags.add("--stall", stall.iter().map(seconds));
+        flags.add("--stall", stall.iter().map(duration));
         flags.0
     }
 }
