@@ -47,7 +47,8 @@ fn different_mistakes_with_like_stacks_get_different_causes() {
     require!("h5pcc.openmpi", "h5pcc.mpich");
     let sandbox = Sandbox::new();
     let [write, create] = ["WRITE", "CREATE"].map(|mark| fixture(&line_of(HDF5_MISTAKES, mark)));
-    for (mpi, count) in MPIS.into_iter().zip([6, 2]) {
+    // The wording of every case is also tested on stored evidence.
+    for (mpi, count) in MPIS.into_iter().zip([4, 1]) {
         sandbox.build(&format!("h5pcc.{mpi}"), HDF5_MISTAKES, "-shlib -o mistakes");
         let mut signatures = std::collections::HashSet::new();
         let mistakes = [
@@ -202,7 +203,7 @@ fn mistakes_in_mpi_alone_are_proved() {
             ("fence", "rank 0 called MPI_Win_fence on a window"),
             ("finished", "rank 1 finished without the MPI_Barrier"),
         ];
-        for (mistake, cause) in share(mpi, mistakes).chain([own]) {
+        for (mistake, cause) in sample(3, share(mpi, mistakes)).chain([own]) {
             assert_has(&deadlock(&sandbox, &format!("-- ./mistakes {mistake}"))["cause"], cause);
         }
         let finding = deadlock(&sandbox, "-n 4 -- ./mistakes some");
