@@ -17,6 +17,8 @@ pub enum Clue {
     /// Any other HDF5 call.
     Metadata,
     Locking,
+    /// HDF5 takes the file system to need a sync after each write.
+    Syncing,
     MpiIo,
     /// Any other MPI call.
     Messages,
@@ -29,7 +31,7 @@ impl Clue {
     fn of_call(name: &str) -> Option<Self> {
         match name {
             "H5Fopen" | "H5Fcreate" => Some(Self::Opening),
-            "H5Dwrite" | "H5Dread" => Some(Self::Transfer),
+            _ if super::history::is_transfer(name) => Some(Self::Transfer),
             _ if name.starts_with("H5") => Some(Self::Metadata),
             _ if name.starts_with("MPI_File_") => Some(Self::MpiIo),
             _ if name.starts_with("MPI_") => Some(Self::Messages),
@@ -62,8 +64,11 @@ pub fn clues(evidence: &Evidence, diagnosis: &Diagnosis, cause: Option<&Cause>) 
     }
     // An MPI step's damage is named after its call.
     calls.extend(diagnosis.damage.iter().map(|damage| &*damage.dataset));
+    errors.extend(diagnosis.last_output.as_deref());
+    let needs_sync = errors.iter().any(|error| error.contains("MPI_File_sync is required"));
     let mut clues: BTreeSet<_> = calls.into_iter().filter_map(Clue::of_call).collect();
     clues.extend(errors.into_iter().flat_map(Clue::in_error));
+    clues.extend(needs_sync.then_some(Clue::Syncing));
     // Where the ranks are stuck is then only a consequence.
     if diagnosis.first_difference.is_some() {
         clues.retain(|&clue| clue == Clue::Transfer);

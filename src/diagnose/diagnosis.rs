@@ -7,16 +7,13 @@ use serde::{Deserialize, Serialize};
 use super::groups::Group;
 use super::{Cause, history, hosts, timeline};
 use crate::evidence::event::Damage;
-use crate::evidence::outcome::{HangKind, Outcome};
+use crate::evidence::outcome::{Blame, HangKind, Outcome};
 use crate::util::os::Exit;
 use crate::util::text;
 
-/// Changes whenever the same failure would get another signature.
-const SIGNATURE_VERSION: &str = "v1";
-
-/// Whether two signatures can be compared at all.
-pub fn is_of_this_version(signature: &str) -> bool {
-    signature.split(':').next() == Some(SIGNATURE_VERSION)
+/// Whether two signatures can be compared at all. The same failure never has two signatures of one version.
+pub fn have_one_version(signature: &str, other: &str) -> bool {
+    signature.split(':').next() == other.split(':').next()
 }
 
 /// What went wrong in a trial.
@@ -31,6 +28,15 @@ pub struct Diagnosis {
     pub observed: Vec<String>,
     /// What is inferred from that: the wording of a [`Cause`].
     pub cause: Option<String>,
+    /// The same without what a known error means.
+    #[serde(skip)]
+    pub bare_cause: Option<String>,
+    pub cause_kind: Option<String>,
+    pub blame: Option<Blame>,
+    /// The type and the message of the exception that is the cause.
+    pub exception: Option<String>,
+    /// What a process last printed, where no cause is known. It may have nothing to do with the failure.
+    pub last_output: Option<String>,
     pub first_difference: Option<history::Difference>,
     pub groups: Vec<Group>,
     pub timeline: Vec<timeline::Lane>,
@@ -58,10 +64,15 @@ impl Diagnosis {
         Self {
             outcome,
             kind: None,
-            signature: format!("{SIGNATURE_VERSION}:{outcome}:{}", text::join(traits, " | ")),
+            signature: format!("v1:{outcome}:{}", text::join(traits, " | ")),
             summary,
             observed: Vec::new(),
             cause: None,
+            bare_cause: None,
+            cause_kind: None,
+            blame: None,
+            exception: None,
+            last_output: None,
             first_difference: None,
             groups: Vec::new(),
             timeline: Vec::new(),
@@ -82,6 +93,12 @@ impl Diagnosis {
             .map_or(self.summary.clone(), |error| self.summary.replace(&format!(" ({error})"), ""))
     }
 
+    /// Whether it is a hang that nothing explains but a fault in HDF5 or MPI.
+    pub fn is_suspected_of_library(&self) -> bool {
+        let has_error = self.groups.iter().any(|group| group.error.is_some());
+        self.kind.is_some() && self.blame == Some(Blame::Library) && !has_error
+    }
+
     /// Where these ranks were, if the job had several hosts.
     pub fn hosts_of(&self, ranks: &[u32]) -> Option<String> {
         (self.hosts.len() > 1).then(|| text::few(hosts::having(&self.hosts, ranks)))
@@ -100,7 +117,22 @@ pub struct Verdict {
 
 impl Verdict {
     pub fn into_diagnosis(self) -> Diagnosis {
-        Diagnosis { cause: self.cause.map(|cause| cause.to_string()), ..self.diagnosis }
+        let Some(cause) = self.cause else { return self.diagnosis };
+        let exception = match &cause {
+            Cause::Exception(raised) if !raised.message.is_empty() => {
+                Some(format!("{}: {}", raised.kind, raised.message))
+            }
+            _ => None,
+        };
+        Diagnosis {
+            cause: Some(cause.explained()),
+            bare_cause: Some(cause.to_string()),
+            cause_kind: Some(<&str>::from(&cause).into()),
+            blame: cause.blame(),
+            exception,
+            last_output: None,
+            ..self.diagnosis
+        }
     }
 }
 
@@ -109,8 +141,8 @@ impl Diagnosis {
         Verdict { diagnosis: self, cause }
     }
 
-    /// A verdict whose cause is what a process last printed, if it printed anything.
+    /// A verdict with no cause, and with what a process last printed.
     pub(super) fn citing(self, output: &str) -> Verdict {
-        self.because(Cause::output(output))
+        Self { last_output: (!output.is_empty()).then(|| output.into()), ..self }.because(None)
     }
 }

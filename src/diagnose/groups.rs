@@ -7,11 +7,13 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::graph;
-use crate::evidence::backtrace::{Backtrace, Frame};
-use crate::evidence::{Ending, Evidence, Liveness, Rank, WaitsFor, WhyNotStalled};
+use crate::evidence::backtrace::Frame;
+use crate::evidence::{Ending, Evidence, Liveness, Origin, Rank, WaitsFor, WhyNotStalled, calls};
 
 /// Groups after so many have no backtrace and no long list of whom they wait for; every rank may be its own.
 const MAX_WHOLE: usize = 256;
+/// What a rank is doing if it waits in [`calls::RELEASE`].
+pub const CLOSING: &str = "closing the file";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Group {
@@ -24,8 +26,10 @@ pub struct Group {
     pub waits_for: Vec<u32>,
     /// What has gone wrong within the HDF5 call.
     pub error: Option<String>,
-    /// The program's own line, as `FILE:LINE`.
-    pub source: Option<String>,
+    #[serde(flatten)]
+    pub origin: Origin,
+    /// The test that pytest is running.
+    pub test: Option<String>,
     /// How these ranks ended, if they did.
     pub ended: Option<String>,
     /// The backtrace that they share, innermost frame first.
@@ -39,12 +43,11 @@ impl Group {
         let thread = record.and_then(|record| record.foremost());
         let is_done = record.is_some_and(graph::is_done) || rank.exit().is_some();
         let (hdf5_call, mpi_call) =
-            if is_done && !rank.has_crashed() { (None, None) } else { rank.calls() };
-        let source = rank
-            .backtrace
-            .as_ref()
-            .and_then(Backtrace::source_line)
-            .filter(|_| evidence.intent.is_none());
+            if is_done && !rank.has_crashed() && rank.fatal_error().is_none() {
+                (None, None)
+            } else {
+                rank.calls()
+            };
         // A poll loop is caught inside or outside its poll by chance.
         let is_still = matches!(
             evidence.ending,
@@ -64,27 +67,58 @@ impl Group {
                 })
                 .map(String::from),
             error: thread.and_then(|thread| thread.hdf5.as_ref()?.error.clone()),
-            source: source.map(String::from),
+            origin: if evidence.intent.is_none() { rank.origin() } else { Origin::default() },
+            test: rank.python.test.clone(),
             ended: rank.failed_end().or(is_done.then(|| "finished".into())),
             ..Self::default()
         }
     }
 
-    /// The calls that the ranks are in, such as `H5Fopen > MPI_File_sync`.
+    /// The calls of HDF5 and MPI that the ranks are in, such as `H5Fopen > MPI_File_sync`.
     pub fn calls(&self) -> Option<String> {
-        let calls: Vec<_> = [&self.hdf5_call, &self.mpi_call].into_iter().flatten().collect();
-        (!calls.is_empty()).then(|| crate::util::text::join(calls, " > "))
+        nested([&self.hdf5_call, &self.mpi_call].map(Option::as_deref))
+    }
+
+    /// The call into another library that those are in.
+    pub fn library_call(&self) -> Option<&str> {
+        let is_outer =
+            |&call: &&str| self.calls().is_some() && self.hdf5_call.as_deref() != Some(call);
+        self.origin.library_call.as_deref().filter(is_outer)
+    }
+
+    /// The HDF5 call, by its name unless that means nothing to the user.
+    pub fn hdf5_words(&self) -> Option<&str> {
+        self.hdf5_call.as_deref().map(|call| if call == calls::RELEASE { CLOSING } else { call })
+    }
+
+    /// Where the ranks are, as a signature of version 1 has it.
+    pub fn plain_place(&self) -> String {
+        self.with_end(self.calls())
     }
 
     /// Where the ranks are, in a few words.
     pub fn place(&self) -> String {
-        match (&self.ended, self.calls()) {
+        self.with_end(nested([self.library_call(), self.hdf5_words(), self.mpi_call.as_deref()]))
+    }
+
+    fn with_end(&self, calls: Option<String>) -> String {
+        match (&self.ended, calls) {
             (Some(ended), Some(calls)) => format!("{ended} in {calls}"),
             (Some(ended), None) => ended.clone(),
             (None, Some(calls)) => calls,
             (None, None) => "outside HDF5 and MPI".into(),
         }
     }
+
+    /// The program's line and pytest's test, to follow the place. It may be empty.
+    pub fn line(&self) -> String {
+        self.origin.at()
+            + &self.test.as_ref().map(|test| format!(", in {test}")).unwrap_or_default()
+    }
+}
+
+fn nested<const N: usize>(calls: [Option<&str>; N]) -> Option<String> {
+    Some(calls.into_iter().flatten().join(" > ")).filter(|calls| !calls.is_empty())
 }
 
 /// The ranks with each key, in the order in which the keys first come.

@@ -3,15 +3,18 @@
 mod cause;
 mod clues;
 mod diagnosis;
+mod end_causes;
 mod full_disk;
 mod graph;
 pub mod groups;
+mod hang;
 mod hang_causes;
 mod history;
 pub mod hosts;
 mod notes;
 mod outcome_rules;
 mod proof;
+mod relevance;
 mod replay;
 pub mod stall;
 #[cfg(test)]
@@ -21,11 +24,12 @@ pub mod timeline;
 use std::collections::BTreeSet;
 
 use crate::evidence::outcome::Outcome;
-use crate::evidence::{Evidence, FailedHook};
+use crate::evidence::record::HistoryRequest;
+use crate::evidence::{Ending, Evidence, FailedHook, Liveness, Rank, RankState};
 use crate::util::text;
 pub use cause::Cause;
 pub use clues::Clue;
-pub use diagnosis::{Diagnosis, End, is_of_this_version};
+pub use diagnosis::{Diagnosis, End, have_one_version};
 pub use groups::Group;
 pub use proof::{Proof, has_stirred, waits_for};
 pub use replay::Exhaustion;
@@ -50,6 +54,9 @@ impl Assessment {
         if assessment.outcome() != Outcome::Unusable {
             assessment.notes.extend(notes::blind_spot(evidence).map(String::from));
         }
+        assessment
+            .notes
+            .extend(notes::unread_python(evidence).filter(|_| assessment.diagnosis.is_some()));
         assessment.notes.extend(replay::note(evidence));
         assessment
     }
@@ -71,8 +78,37 @@ impl Assessment {
     }
 }
 
-/// Where the ranks of a running job are, and what stands in the way of a proof.
-pub fn whereabouts(evidence: &Evidence) -> String {
-    let places = hang_causes::waits(&groups::by_backtrace(evidence));
-    text::join([places].into_iter().chain(hang_causes::doubts(evidence)), "; ")
+/// What there is to say about a running job that is still: where its ranks are, why that is likely to be, and what stands
+/// in the way of a proof.
+pub fn silence(evidence: &Evidence) -> String {
+    let (groups, likely) = (groups::by_backtrace(evidence), graph::likely(&evidence.records()));
+    let lines =
+        groups::merge(&groups, Group::line).into_iter().filter(|(line, _)| !line.is_empty());
+    let lines = lines.map(|(line, ranks)| format!("{}{line}", text::ranks(&ranks)));
+    let lead = if likely.is_some() { "a deadlock is likely: " } else { "" };
+    let cause = hang_causes::explain(evidence, likely.as_ref()).cause;
+    let cause = cause.map(|cause| format!("its cause would be: {}", cause.explained()));
+    let more = [Some(text::some_of(lines)), cause]
+        .into_iter()
+        .flatten()
+        .chain(hang_causes::doubts(evidence));
+    let more =
+        more.filter(|words| !words.is_empty()).map(|words| format!(" {}", text::sentence(&words)));
+    format!("{lead}{}.{}", hang_causes::waits(&groups), text::join(more, ""))
+}
+
+/// What the ranks of a job with this ending have yet to tell of their histories, for its cause to be found.
+pub fn missing_history(
+    ending: &Ending,
+    states: impl FnOnce() -> Vec<Option<RankState>>,
+) -> Option<HistoryRequest> {
+    let deadlock = match ending {
+        Ending::Deadlocked(waits_for) => Some(waits_for),
+        Ending::OutOfTime(Liveness::Stalled(_) | Liveness::Uncertain(..)) => None,
+        _ => return None,
+    };
+    let ranks = states().into_iter().map(|state| Rank { state, ..Rank::default() }).collect();
+    let evidence = Evidence::new(ending.clone(), ranks);
+    let likely = deadlock.is_none().then(|| graph::likely(&evidence.records())).flatten();
+    history::missing(&evidence, &hang_causes::involved(&evidence, deadlock.or(likely.as_ref())))
 }

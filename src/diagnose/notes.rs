@@ -28,3 +28,12 @@ pub fn blind_spot(evidence: &Evidence) -> Option<&'static str> {
         None
     }
 }
+
+/// Why a Python program has no lines.
+pub fn unread_python(evidence: &Evidence) -> Option<String> {
+    let version =
+        evidence.ranks.iter().find_map(|rank| rank.record()?.past.unread_python.as_ref())?;
+    Some(format!(
+        "There are no lines for Python {version}. The recorder reads CPython 3.9 to 3.15, in builds with the GIL."
+    ))
+}

@@ -3,6 +3,8 @@
 use itertools::Itertools;
 
 use super::diagnosis::Verdict;
+use super::end_causes::{self, first_failures};
+use super::hang::hang;
 use super::{
     Cause, Diagnosis, End, Group, full_disk, graph, groups, hang_causes, hosts, replay, timeline,
 };
@@ -129,12 +131,13 @@ fn orphaned(evidence: &Evidence) -> Option<Verdict> {
 
 /// A diagnosis from where the ranks that `test` picks have ended.
 fn by_ends(evidence: &Evidence, outcome: Outcome, test: impl Fn(&Rank) -> bool) -> Option<Verdict> {
-    let first = evidence.ranks.iter().position(&test)? as u32;
+    let ranks = Some(evidence.ranks_where(&test)).filter(|ranks| !ranks.is_empty())?;
     let groups = groups::by_backtrace(evidence);
     let ended: Vec<_> =
         groups.iter().filter(|group| test(evidence.rank(group.ranks[0]))).cloned().collect();
-    let sentence = |group: &Group| match (&group.source, group.calls(), group.frames.first()) {
-        (Some(line), ..) => format!("{} at {line}", group.place()),
+    let sentence = |group: &Group| match (&group.origin.source, group.calls(), group.frames.first())
+    {
+        (Some(_), ..) => group.place() + &group.origin.at(),
         (None, None, Some(frame)) if outcome == Outcome::Crash => {
             format!("{} in {frame}", group.place())
         }
@@ -143,10 +146,13 @@ fn by_ends(evidence: &Evidence, outcome: Outcome, test: impl Fn(&Rank) -> bool) 
     let sentences = groups::merge(&ended, sentence)
         .into_iter()
         .map(|(words, ranks)| format!("{} {words}", text::ranks(&ranks)));
-    let diagnosis =
-        Diagnosis::new(outcome, ended.iter().map(Group::place), text::some_of(sentences));
-    let cause = first_failures(evidence).or_else(|| last_failure(evidence, first));
-    Some(Diagnosis { groups, ..diagnosis }.because(cause))
+    let traits = ended.iter().map(|group| match evidence.rank(group.ranks[0]).fatal_error() {
+        Some(error) => format!("{} ({})", group.plain_place(), error.class),
+        None => group.plain_place(),
+    });
+    let diagnosis = Diagnosis::new(outcome, traits, text::some_of(sentences));
+    let (cause, observed) = end_causes::explain(evidence, &ranks);
+    Some(Diagnosis { groups, observed, ..diagnosis }.because(cause))
 }
 
 fn crash(evidence: &Evidence) -> Option<Verdict> {
@@ -166,7 +172,7 @@ fn failed_end(evidence: &Evidence) -> Option<Verdict> {
     let Verdict { diagnosis, cause } =
         by_ends(evidence, Outcome::Error, |rank| rank.failed_end().is_some())?;
     let failed = evidence.ranks.iter().find(|rank| rank.failed_end().is_some())?;
-    Some(diagnosis.because(cause.or(Cause::output(&failed.output))))
+    Some(Verdict { cause, ..diagnosis.citing(&failed.output) })
 }
 
 /// The job ended or stuck before its first step.
@@ -183,6 +189,7 @@ fn unstarted(evidence: &Evidence) -> Option<Verdict> {
         |rank: &Rank| matches!(rank.exit(), Some(Exit::Code(126 | 127))) && rank.record().is_none();
     let failed_to_start = |rank: &Rank| {
         !rank.started()
+            && end_causes::call_before_init(rank).is_none()
             && (evidence.intent.is_some()
                 || never_ran(rank)
                 || (rank.record().is_some() && rank.failed_end().is_some()))
@@ -203,44 +210,9 @@ fn unstarted(evidence: &Evidence) -> Option<Verdict> {
 }
 
 /// What the supervisors' readings came to, if time ran out on some rank.
-fn liveness(evidence: &Evidence) -> Option<&Liveness> {
+pub fn liveness(evidence: &Evidence) -> Option<&Liveness> {
     let Ending::OutOfTime(liveness) = &evidence.ending else { return None };
     evidence.ranks.iter().any(|rank| rank.exit().is_none()).then_some(liveness)
-}
-
-fn hang(evidence: &Evidence) -> Option<Verdict> {
-    let (kind, deadlock, lead) = match (&evidence.ending, liveness(evidence)) {
-        (Ending::Deadlocked(waits_for), _) => (HangKind::Deadlock, Some(waits_for), String::new()),
-        (_, Some(stalled @ Liveness::Stalled(_))) => {
-            (HangKind::Stall, None, format!("{stalled}: "))
-        }
-        _ => return None,
-    };
-    let groups = groups::by_backtrace(evidence);
-    // Ranks outside a deadlock may be anywhere, and differently so in each trial.
-    let core = deadlock.map(graph::core);
-    let among = |ranks: &dyn Fn(&u32) -> bool| {
-        groups.iter().filter(|group| group.ranks.iter().any(ranks)).cloned().collect::<Vec<_>>()
-    };
-    let is_core = |rank: &u32| core.as_ref().is_none_or(|core| core.binary_search(rank).is_ok());
-    let involved = among(&|rank| {
-        is_core(rank) || deadlock.is_some_and(|deadlock| deadlock.contains_key(rank))
-    });
-
-    let explanation = hang_causes::explain(evidence, deadlock);
-    let places = among(&is_core).into_iter().map(|group| group.place());
-    let mut diagnosis =
-        Diagnosis::new(Outcome::Hang, places, lead + &hang_causes::waits(&involved));
-    let class = explanation.cause.as_ref().and_then(Cause::class).map(|class| format!("; {class}"));
-    diagnosis.signature += &format!(" [{kind}{}]", class.unwrap_or_default());
-    let diagnosis = Diagnosis {
-        kind: Some(kind),
-        observed: explanation.observed,
-        first_difference: explanation.difference,
-        groups,
-        ..diagnosis
-    };
-    Some(diagnosis.because(explanation.cause.or_else(|| first_failures(evidence))))
 }
 
 fn timeout(evidence: &Evidence) -> Option<Verdict> {
@@ -269,7 +241,17 @@ fn timeout(evidence: &Evidence) -> Option<Verdict> {
             format!("no rank was seen to move, but {liveness}: {}", hang_causes::waits(&groups))
         }
     };
-    Some(Diagnosis { groups, ..Diagnosis::new(Outcome::Timeout, [class], summary) }.because(None))
+    let likely =
+        matches!(liveness, Liveness::Uncertain(..)).then(|| graph::likely(&evidence.records()));
+    let cause =
+        likely.flatten().and_then(|stuck| hang_causes::explain(evidence, Some(&stuck)).cause);
+    let observed = Vec::from_iter(
+        cause.map(|cause| format!("unless another thread calls MPI, this is a deadlock: {cause}")),
+    );
+    Some(
+        Diagnosis { groups, observed, ..Diagnosis::new(Outcome::Timeout, [class], summary) }
+            .because(None),
+    )
 }
 
 /// The verdict on a job that ends well without having started MPI. It has tested nothing, as when a script hides a
@@ -280,32 +262,6 @@ fn without_mpi(evidence: &Evidence) -> Option<Verdict> {
         Diagnosis::unusable("no MPI", "the job ended, and no rank had started MPI".into())
             .citing(last_words(evidence, &evidence.ranks_where(|_| true)))
     })
-}
-
-/// The call that failed just before a rank's end, if one did.
-fn last_failure(evidence: &Evidence, number: u32) -> Option<Cause> {
-    const JUST_BEFORE: u64 = 20;
-    let (rank, record) = (evidence.rank(number), evidence.rank(number).record()?);
-    // One failure leads to others, as each call is handed the last one's bad result.
-    let failure = record
-        .past
-        .failures
-        .iter()
-        .find(|failure| failure.sequence + JUST_BEFORE >= record.completed_calls)?;
-    let line = rank.lines.get(&failure.caller).cloned();
-    Some(Cause::LastFailure { rank: number, line, failure: failure.clone() })
-}
-
-/// The first failed step of each rank.
-fn first_failures(evidence: &Evidence) -> Option<Cause> {
-    let failures = evidence.numbered().filter_map(|(n, rank)| Some((n, rank.first_failure()?)));
-    let classes =
-        groups::by_key(failures.map(|(rank, failure)| (rank, (&failure.call, &failure.class))));
-    let failures = classes.into_iter().filter_map(|(_, ranks)| {
-        let failure = evidence.rank(ranks[0]).first_failure()?.clone();
-        Some((ranks, failure))
-    });
-    Some(failures.collect_vec()).filter(|all| !all.is_empty()).map(Cause::FailedSteps)
 }
 
 fn failed_call(evidence: &Evidence) -> Option<Verdict> {

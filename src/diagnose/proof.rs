@@ -32,6 +32,8 @@ const NEARBY: Chance = Chance { time: Duration::from_millis(400), ..PATIENT };
 const SETTLING: Duration = Duration::from_millis(500);
 /// How long a launcher gets to end a job in which a rank has failed or left without finalizing.
 const OUTLIVING: Duration = Duration::from_secs(8);
+/// How long a deadlock that can't be proved must hold, for the user to be told of it.
+const LIKELY: Duration = Duration::from_secs(5);
 /// A turn that takes longer than this was ended by the scheduler, and may be work in the kernel.
 const YIELDED_TURN: Duration = Duration::from_micros(500);
 
@@ -40,6 +42,7 @@ pub struct Proof {
     /// The look at which the present suspicion arose, and the job's age then.
     suspicion: Option<(Vec<Option<RankState>>, Duration)>,
     has_settled: bool,
+    ignores_threads: bool,
 }
 
 pub fn records(states: &[Option<RankState>]) -> Vec<Option<&Record>> {
@@ -47,6 +50,12 @@ pub fn records(states: &[Option<RankState>]) -> Vec<Option<&Record>> {
 }
 
 impl Proof {
+    /// What would be a proof, but for threads that could still call MPI. It asks for a longer watch, in which the stuck
+    /// ranks make no progress of any kind.
+    pub fn ignoring_threads() -> Self {
+        Self { ignores_threads: true, ..Self::default() }
+    }
+
     pub fn is_under_way(&self) -> bool {
         self.suspicion.is_some()
     }
@@ -59,11 +68,21 @@ impl Proof {
         ages: Range<Duration>,
     ) -> Option<WaitsFor> {
         let records = records(now);
-        let graph = Graph::new(&records);
+        let graph = if self.ignores_threads {
+            Graph::ignoring_threads(&records)
+        } else {
+            Graph::new(&records)
+        };
         let suspects = graph.stuck(|_| true, true);
         if let Some((then, began)) = &self.suspicion {
             let pair = |rank: u32| then[rank as usize].as_ref().zip(now[rank as usize].as_ref());
-            let is_steady = |rank| pair(rank).is_some_and(|(then, now)| is_steady(then, now));
+            let is_steady = |rank| {
+                pair(rank).is_some_and(|(then, now)| {
+                    is_steady(then, now)
+                        && (!self.ignores_threads
+                            || then.activity.progress == now.activity.progress)
+                })
+            };
             let stuck = graph.stuck(is_steady, true);
             if !stuck.is_empty() {
                 let chance = if graph.stuck(is_steady, false).len() == stuck.len() {
@@ -80,6 +99,7 @@ impl Proof {
                 let watched = ages.start.saturating_sub(*began);
                 let least = match now.iter().flatten().any(RankState::has_left) {
                     true => OUTLIVING,
+                    false if self.ignores_threads => LIKELY,
                     false if is_whole => chance.time,
                     false => chance.time.max(SETTLING),
                 };

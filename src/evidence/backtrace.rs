@@ -45,6 +45,9 @@ pub struct Frame {
     pub build_id: Option<String>,
     /// In hexadecimal: the address in the module's file, as `addr2line` takes it.
     pub offset: Option<String>,
+    /// Whether it is the frame of a function in Python.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_python: bool,
 }
 
 impl Frame {
@@ -68,9 +71,8 @@ impl Frame {
 
     /// Whether a frame outside HDF5 and MPI is the program's, and not its runtime's.
     pub fn is_the_programs(&self) -> bool {
-        let is_in_library = self.module_name().is_some_and(|name| name.contains(".so"));
-        let is_known = self.function.is_some() && (self.line.is_some() || !is_in_library);
-        let is_runtime = self.name() == "_start" || self.is_libc() || self.is_python();
+        let is_known = self.function.is_some() && (self.line.is_some() || !self.is_in_a_library());
+        let is_runtime = self.name() == "_start" || self.is_libc() || self.is_the_interpreters();
         is_known && !is_runtime && !self.is_the_workers()
     }
 
@@ -79,38 +81,52 @@ impl Frame {
         self.module_name().is_some_and(|name| name == "h5repro-worker")
     }
 
-    fn is_libc(&self) -> bool {
+    pub(super) fn is_in_a_library(&self) -> bool {
+        self.module_name().is_some_and(|name| name.contains(".so"))
+    }
+
+    pub(super) fn is_libc(&self) -> bool {
         let line = self.line.as_deref().unwrap_or("");
         ["__GI_", "__libc_"].iter().any(|start| self.name().starts_with(start))
             || LIBC_SOURCES.iter().any(|start| line.starts_with(start))
     }
 
-    fn is_python(&self) -> bool {
-        ["Py", "pyx_"].iter().any(|start| self.name().trim_start_matches('_').starts_with(start))
+    pub(super) fn is_the_interpreters(&self) -> bool {
+        let is_pythons = |name: String| name.starts_with("python") || name.starts_with("libpython");
+        let name = self.name().trim_start_matches('_');
+        !self.is_python
+            && (self.module_name().is_some_and(is_pythons)
+                || ["PyEval_", "PyObject_"].iter().any(|start| name.starts_with(start)))
     }
 
     /// The name of the public HDF5 function that this frame is in: `H5Fopen`, not `H5F_open`.
-    fn hdf5_call(&self) -> Option<&str> {
-        let name = self.function.as_deref()?;
+    pub(super) fn hdf5_call(&self) -> Option<&str> {
+        let name = self.function.as_deref().filter(|_| !self.is_python)?;
         let verb = name.strip_prefix("H5")?.trim_start_matches(|c: char| c.is_ascii_uppercase());
         verb.starts_with(|c: char| c.is_ascii_lowercase()).then_some(name)
     }
 
     /// The name of the MPI function that this frame is in, without the profiling prefix.
     pub fn mpi_call(&self) -> Option<&str> {
-        let name = self.function.as_deref()?;
+        let name = self.function.as_deref().filter(|_| !self.is_python)?;
         let name = name.strip_prefix('P').unwrap_or(name);
         name.starts_with("MPI_").then_some(name)
     }
 }
 
 impl Backtrace {
-    /// The innermost line of the program's own source: outside HDF5, MPI and the C library.
-    pub fn source_line(&self) -> Option<&str> {
-        let frames = &self.frames[entry(&self.frames).map_or(0, |entry| entry + 1)..];
-        let mut own = frames.iter().filter(|frame| !frame.is_libc());
-        // Python's own source is no help to someone who wrote a script.
-        own.find_map(|frame| frame.line.as_deref()).filter(|_| !frames.iter().any(Frame::is_python))
+    /// The backtrace with a thread's Python frames in the place of the interpreter's own.
+    pub fn with_python(self, python: &[Frame]) -> Self {
+        let (true, Some(first), Some(last)) = (
+            !python.is_empty(),
+            self.frames.iter().position(Frame::is_the_interpreters),
+            self.frames.iter().rposition(Frame::is_the_interpreters),
+        ) else {
+            return self;
+        };
+        // Where a crash is in the interpreter itself, that still shows.
+        let frames = [&self.frames[..first.max(1)], python, &self.frames[last + 1..]].concat();
+        Self { frames: frames.into(), ..self }
     }
 
     /// The HDF5 call that the program made. HDF5 calls its own API, so it is the outermost.
@@ -150,46 +166,5 @@ impl fmt::Display for Frame {
             (None, Some(module)) if self.offset.is_none() => write!(f, " from {module}"),
             (None, _) => Ok(()),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_source_line_is_the_programs_own() {
-        let line = |frames: &[(&str, &str)]| {
-            let frame = |&(function, line): &(&str, &str)| Frame {
-                function: Some(function.into()),
-                line: Some(line.into()),
-                ..Frame::default()
-            };
-            Backtrace { source: Source::Gdb, frames: frames.iter().map(frame).collect() }
-                .source_line()
-                .map(String::from)
-        };
-        assert_eq!(
-            line(&[("H5D__write", "H5Dio.c:9"), ("H5Dwrite", "H5D.c:1"), ("save", "io.c:7")])
-                .unwrap(),
-            "io.c:7"
-        );
-        assert_eq!(
-            line(&[
-                ("__GI_raise", "raise.c:1"),
-                ("abort", "./stdlib/abort.c:2"),
-                ("main", "a.c:3")
-            ])
-            .unwrap(),
-            "a.c:3"
-        );
-        assert_eq!(
-            line(&[
-                ("H5Dwrite", "H5D.c:1"),
-                ("cfunction_call", "call.c:2"),
-                ("_PyEval_Eval", "ceval.c:3")
-            ]),
-            None
-        );
     }
 }

@@ -1,16 +1,37 @@
 //! What the table of wrapped calls says about a call, by its name.
 
-use crate::protocol::wrapped_calls;
+use std::collections::HashMap;
+use std::sync::LazyLock;
 
-/// The calls that a fault can strike. Before `MPI_Init` has returned a process has no rank; HDF5
-/// alone calls `H5Eclear2`; and the calls whose parameters aren't listed have no prototype to export.
+pub use crate::protocol::wrapped_calls::Kind;
+use crate::protocol::wrapped_calls::{self, NAMES};
+
+/// The call by which h5py closes all that it closes.
+pub const RELEASE: &str = "H5Idec_ref";
+
+fn number(call: &str) -> Option<u16> {
+    static NUMBERS: LazyLock<HashMap<&str, u16>> =
+        LazyLock::new(|| NAMES.iter().copied().zip(0..).collect());
+    NUMBERS.get(call).copied()
+}
+
+/// The kind of an HDF5 call that is wrapped.
+pub fn kind(call: &str) -> Option<Kind> {
+    wrapped_calls::kind(number(call)?)
+}
+
+/// Whether this call, once it is in a file's history, needs all of the file's ranks to make it too before they go on.
+pub fn needs_all_ranks(call: &str) -> bool {
+    number(call).is_some_and(wrapped_calls::needs_all_ranks)
+}
+
+/// The calls that a fault can strike. Before `MPI_Init` has returned a process has no rank, and the calls of MPI whose
+/// parameters aren't listed have no prototype to export.
 pub fn strikable() -> impl Iterator<Item = &'static str> {
-    let sections =
-        wrapped_calls::SECTIONS.iter().filter(|(section, _)| ["mpi", "hdf5"].contains(section));
-    let names = wrapped_calls::NAMES[..wrapped_calls::COLLECTIVES]
-        .iter()
-        .chain(sections.flat_map(|(_, names)| *names));
-    names.copied().filter(|name| !name.starts_with("MPI_Init") && *name != "H5Eclear2")
+    let mpi = wrapped_calls::WITH_PARAMETERS.iter().filter(|name| !name.starts_with("MPI_Init"));
+    let is_major =
+        |name: &&&str| matches!(kind(name), Some(Kind::Plain | Kind::Transfer | Kind::Close));
+    mpi.chain(NAMES.iter().filter(is_major)).copied()
 }
 
 /// Whether the members of a communicator, file or window all have to make this MPI call.

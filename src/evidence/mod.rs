@@ -8,7 +8,10 @@ pub mod event;
 pub mod fault;
 mod libraries;
 mod liveness;
+mod origin;
 pub mod outcome;
+mod past;
+pub mod python;
 mod rank;
 pub mod record;
 mod trial;
@@ -17,6 +20,7 @@ mod trial_files;
 pub use activity::{Activity, Effort, ThreadState};
 pub use libraries::Libraries;
 pub use liveness::{Liveness, WhyNotStalled};
+pub use origin::Origin;
 pub use rank::{Rank, RankState, Termination};
 pub use trial::{
     Ending, Evidence, FailedHook, Hook, Intent, LauncherReport, Replay, Sampling, UnreachableHost,

@@ -49,6 +49,17 @@ pub enum HangKind {
     Stall,
 }
 
+/// Whose fault a failure is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Blame {
+    /// HDF5's, MPI's, or that of a library between them and the program.
+    Library,
+    Application,
+    /// That of the file system, the machine or the way that the job was started.
+    Environment,
+}
+
 /// The number of trials with each outcome, zeros included.
 #[derive(Clone, Debug, Default)]
 pub struct Counts([u64; Outcome::VARIANTS.len()]);

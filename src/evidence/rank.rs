@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::activity::{Activity, Effort};
 use super::backtrace::Backtrace;
 use super::event::{Event, FailedStep};
-use super::record::Record;
+use super::origin::Origin;
+use super::python::{Exception, PythonState};
+use super::record::{FatalError, Record};
 use crate::util::os::Exit;
 
 /// A rank at one moment, as its supervisor, `attach` or SimGrid sees it.
@@ -77,8 +79,11 @@ pub struct Rank {
     pub state: Option<RankState>,
     pub events: Vec<Event>,
     pub backtrace: Option<Backtrace>,
-    /// The source line of each caller in the record, where there is debug information.
-    pub lines: HashMap<u64, String>,
+    /// The call into a library that the backtrace is in. It is kept apart, since only some trials have gdb's names.
+    pub library_call: Option<String>,
+    pub python: PythonState,
+    /// For each `caller` in the record.
+    pub origins: HashMap<u64, Origin>,
     /// The end of what the rank printed.
     pub output: String,
 }
@@ -104,6 +109,7 @@ impl Rank {
     pub fn has_crashed(&self) -> bool {
         matches!(self.exit(), Some(Exit::Signal(_)))
             && !matches!(self.termination(), Some(Termination::Abort(_)))
+            && self.fatal_error().is_none()
     }
 
     /// How the rank has failed, if it has. The launcher may not have let it get to its exit, or a
@@ -121,9 +127,32 @@ impl Rank {
     /// How the rank has failed, in words.
     pub fn failed_end(&self) -> Option<String> {
         match self.termination() {
+            _ if self.fatal_error().is_some() => Some("met a fatal MPI error".into()),
             Some(Termination::Abort(code)) => Some(format!("called MPI_Abort with code {code}")),
             _ => self.true_exit().map(|exit| exit.to_string()),
         }
+    }
+
+    pub fn fatal_error(&self) -> Option<&FatalError> {
+        self.record()?.past.fatal_error.as_ref()
+    }
+
+    /// The exception that the rank has died of, or else is handling.
+    pub fn exception(&self) -> Option<&Exception> {
+        self.record()
+            .and_then(|record| record.past.uncaught.as_ref())
+            .or(self.python.exception.as_ref())
+    }
+
+    /// Where in the program the rank is.
+    pub fn origin(&self) -> Origin {
+        let origin = self.backtrace.as_ref().map(|backtrace| Origin::of(&backtrace.frames));
+        Origin { library_call: self.library_call.clone(), ..origin.unwrap_or_default() }
+    }
+
+    /// Where in the program a call in the rank's record comes from.
+    pub fn origin_of(&self, caller: u64) -> Origin {
+        self.origins.get(&caller).cloned().unwrap_or_default()
     }
 
     /// Whether `MPI_Init` returned.
@@ -137,9 +166,10 @@ impl Rank {
             (self.record().and_then(Record::foremost), self.backtrace.as_ref());
         let hdf5 = thread.and_then(|thread| Some(thread.hdf5.as_ref()?.entry.call.as_str()));
         let mpi = thread.and_then(|thread| Some(thread.mpi.as_ref()?.call.as_str()));
+        let named = self.fatal_error().map(|error| &*error.call).filter(|call| !call.is_empty());
         (
             hdf5.or(backtrace.and_then(Backtrace::hdf5_call)),
-            mpi.or(backtrace.and_then(Backtrace::mpi_call)),
+            mpi.or(named).or(backtrace.and_then(Backtrace::mpi_call)),
         )
     }
 

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::libraries::Libraries;
-pub use crate::protocol::shared_state::{ARGUMENTS, TAG_CLASSES, argument, doubt};
+pub use super::past::*;
+pub use crate::protocol::shared_state::{TAG_CLASSES, doubt};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -30,25 +31,12 @@ pub struct Record {
     pub free_threads: usize,
     /// Whether one of those may call MPI, and is running or may wake without the others' help.
     pub has_live_thread: bool,
+    /// Whether the process's main thread is one of them.
+    pub is_main_thread_free: bool,
     pub channels: Vec<Channel>,
     pub messages: Vec<Messages>,
     /// Left empty while a job is only being watched.
     pub past: Past,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Past {
-    /// From the end of `MPI_Init` until the rank finished, or until now.
-    pub seconds: f64,
-    pub hdf5_time: BTreeMap<String, Timing>,
-    /// How much was given to `H5Dwrite`, and to the program's own MPI-IO writes, if that was asked.
-    pub dataset_elements: u64,
-    pub mpi_bytes: u64,
-    /// The last few failed calls, and the last completed ones; oldest first.
-    pub failures: Vec<FailedCall>,
-    pub recent: Vec<Completed>,
-    /// The first and the latest collective HDF5 calls.
-    pub entries: Vec<CollectiveEntry>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -88,6 +76,8 @@ pub struct Operation {
     pub tag: Option<i32>,
     /// For a collective: that this is the rank's nth such call on the channel.
     pub nth: u32,
+    /// For one whose members must all give the same number of bytes: that number, unless it is large.
+    pub bytes: Option<u32>,
 }
 
 impl Operation {
@@ -136,7 +126,9 @@ pub struct Channel {
     /// For an HDF5 file: what its next [`CollectiveEntry`] would have as `number`, `rolling` and `independent`.
     pub entries: u64,
     pub rolling: u64,
-    pub independent: u64,
+    pub independent: u16,
+    /// How many of its collective calls need all ranks; see [`super::calls::needs_all_ranks`].
+    pub joint_calls: u64,
 }
 
 /// The traffic with one peer in one class of tags; `None` is a wildcard.
@@ -152,72 +144,14 @@ pub struct Messages {
     pub posted: u32,
 }
 
-/// An HDF5 call, with the arguments on which ranks must agree.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct CollectiveEntry {
-    /// The channel of its file; 0 if that isn't shared.
-    pub file: u64,
-    /// How many collective calls on the file came before it, and their hash.
-    pub number: u64,
-    pub rolling: u64,
-    /// The object of the last independent transfer since the collective call before, by its name's hash.
-    pub independent: u64,
-    pub sequence: u64,
-    /// The address that it returns to.
-    pub caller: u64,
-    pub call: String,
-    pub object: String,
-    pub shape: Option<String>,
-    /// A hash for each of [`ARGUMENTS`].
-    pub argument_hashes: [u64; ARGUMENTS.len()],
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct FailedCall {
-    pub sequence: u64,
-    pub caller: u64,
-    pub call: String,
-    pub object: String,
-    pub reason: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Completed {
-    /// When it began, in seconds from the end of `MPI_Init`.
-    pub at: f64,
-    pub seconds: f64,
-    pub call: String,
-    pub object: String,
-    /// For an MPI call: what it was on.
-    pub channel: u64,
-    pub failed: bool,
-    /// Whether an HDF5 call made it.
-    pub nested: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Timing {
-    pub calls: u64,
-    pub seconds: f64,
-}
-
-impl Past {
-    /// How many failed calls it has room for.
-    pub const MAX_FAILURES: usize = crate::protocol::shared_state::MAX_FAILURES;
-
-    /// Keeps one rank's share of what a job of so many `ranks` can report; up to 128, that is all.
-    pub fn trim(&mut self, ranks: u32) {
-        let share = ((1 << 19) / ranks.max(1) as usize).max(8);
-        self.recent.drain(..self.recent.len().saturating_sub(share));
-        if let Some(excess) = self.entries.len().checked_sub(share) {
-            self.entries.drain(share / 4..share / 4 + excess);
-        }
-    }
-}
-
 impl Record {
     pub fn has(&self, doubt: u32) -> bool {
         self.doubts & doubt != 0
+    }
+
+    /// Whether a thread that isn't waiting in MPI is allowed to call it.
+    pub fn has_thread_that_may_call(&self) -> bool {
+        self.has(doubt::THREAD_MULTIPLE) && self.free_threads > 0
     }
 
     pub fn channel(&self, id: u64) -> Option<&Channel> {
@@ -236,8 +170,21 @@ impl Record {
     /// The threads that are waiting in MPI. A rank that has finished waits for nothing that matters.
     pub fn waits(&self) -> impl Iterator<Item = (&Thread, &MpiCall)> {
         let calls = self.threads.iter().filter_map(|thread| Some((thread, thread.mpi.as_ref()?)));
-        let is_over = |call: &MpiCall| self.finished && call.call == "MPI_Finalize";
+        let is_over = |call: &MpiCall| {
+            self.finished && ["MPI_Finalize", "MPI_Session_finalize"].contains(&&*call.call)
+        };
         calls.filter(move |(_, call)| !call.is_poll && !is_over(call))
+    }
+
+    /// The HDF5 call of the thread that a report should be about.
+    pub fn hdf5_call(&self) -> Option<&Hdf5Call> {
+        self.foremost()?.hdf5.as_ref()
+    }
+
+    /// The calls that have ended since the one with this sequence number began, if they are all still known.
+    pub fn calls_since(&self, sequence: u64) -> Option<&[Completed]> {
+        let count = (self.completed_calls + 1).saturating_sub(sequence);
+        self.past.recent.get(self.past.recent.len().checked_sub(count as usize)?..)
     }
 
     /// The thread that a report should be about.
@@ -249,17 +196,5 @@ impl Record {
     pub fn object_of(&self, call: &MpiCall) -> Option<&str> {
         let channel = call.operations.iter().find_map(|operation| self.channel(operation.channel));
         channel.map(|channel| channel.name.as_str())
-    }
-}
-
-impl std::fmt::Display for FailedCall {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{} failed", self.call)?;
-        for (joint, words) in [(" on ", &self.object), (": ", &self.reason)] {
-            if !words.is_empty() {
-                write!(f, "{joint}{words}")?;
-            }
-        }
-        Ok(())
     }
 }

@@ -12,7 +12,7 @@ use crate::util::os;
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
     pub cpu: Duration,
-    bytes: u64,
+    pub bytes: u64,
     faults: u64,
 }
 

@@ -6,10 +6,11 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::hash::mix;
+use crate::protocol::containers::Text;
+use crate::protocol::hash::mix;
 use crate::protocol::jitter;
-use crate::protocol::shared_state::{self, ControlBlock, Text, effect, injections};
-use crate::protocol::wrapped_calls::{Call, NAMES};
+use crate::protocol::shared_state::{self, ControlBlock, effect, injections};
+use crate::protocol::wrapped_calls::{self, Call, Kind, NAMES};
 use crate::state::{Local, control};
 use crate::sys;
 
@@ -60,7 +61,7 @@ fn inject(control: &ControlBlock, local: &Local, call: Call) -> Fate {
         if is_asked(injections::CENSUS) && NAMES[call as usize].starts_with("MPI_File_") {
             enrol(local, call);
         }
-        if is_asked(injections::JITTER) {
+        if is_asked(injections::JITTER) && wrapped_calls::kind(call as u16) != Some(Kind::Minor) {
             perturb(control, local, call);
         }
         spring(control, local, call)
@@ -69,8 +70,7 @@ fn inject(control: &ControlBlock, local: &Local, call: Call) -> Fate {
 
 /// The HDF5 call that the thread is in.
 fn enclosing(local: &Local) -> Option<u16> {
-    let thread = local.hdf5.get().and_then(|_| local.slot())?;
-    local.lock(|recorder| recorder.shared.threads[thread].hdf5.entry.call)
+    local.hdf5.get().map(|current| current.call as u16)
 }
 
 /// Delays a call, if the seed says so. The same MPI call is of another kind within each HDF5 call, so that a long

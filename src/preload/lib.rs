@@ -9,16 +9,18 @@
 #![allow(unsafe_code)]
 #![cfg_attr(test, allow(dead_code, unused_imports, reason = "a test's process wraps nothing"))]
 
+mod call_stack;
 #[cfg(not(test))]
 mod exports;
 mod handle_table;
-mod hash;
 mod hdf5;
 mod inject;
 mod libhdf5;
 mod mpi;
+mod netcdf;
 #[path = "../protocol/mod.rs"]
 mod protocol;
+mod python;
 mod role;
 mod state;
 mod symbol_lookup;

@@ -1,9 +1,12 @@
 //! The HDF5 that a caller uses. The recorder asks it only what needs no I/O and no communication.
 
 use std::ffi::{c_int, c_uint};
+use std::ops::Range;
+use std::sync::Mutex;
 
-use crate::hash::mix;
-use crate::protocol::shared_state::{Identity, Text};
+use crate::protocol::containers::Text;
+use crate::protocol::hash;
+use crate::protocol::shared_state::Identity;
 use crate::role::hdf5::Role;
 use crate::symbol_lookup;
 use crate::sys::{self, Word, invoke, invoke_wide, out};
@@ -18,6 +21,7 @@ const CHUNKED: i32 = 2;
 pub struct Library {
     version: [u32; 3],
     file: Text<512>,
+    pub addresses: Range<Word>,
     pub is_parallel: bool,
     error_count: Word,
     error_walk: Word,
@@ -25,6 +29,7 @@ pub struct Library {
     id_type: Word,
     space_dimensions: Word,
     space_points: Word,
+    space_size: Word,
     space_close: Word,
     dataset_space: Word,
     type_class: Word,
@@ -43,33 +48,52 @@ struct ErrorEntry {
     description: Word,
 }
 
-/// The version and the file of an HDF5, which is asked without starting it.
-fn version_at(function: Word) -> Option<([u32; 3], Text<512>)> {
-    let file = Text::head(symbol_lookup::object_at(function)?.file.to_bytes());
-    let [mut major, mut minor, mut patch] = [0; 3];
-    // SAFETY: three places for the results.
-    unsafe { invoke(function, [out(&mut major), out(&mut minor), out(&mut patch)]) };
-    Some(([major, minor, patch], file))
+/// The innermost error on a stack.
+pub struct Error {
+    /// Its first line.
+    pub reason: Text<200>,
+    /// Whether it arose while an external link was being followed.
+    pub is_behind_link: bool,
+}
+
+/// The parallel HDF5 that `caller` would get.
+pub fn parallel(caller: Word) -> Option<symbol_lookup::Object> {
+    symbol_lookup::find(c"H5Pget_fapl_mpio", caller).and_then(symbol_lookup::object_at)
 }
 
 impl Library {
-    /// The HDF5 that `caller` uses, which this starts. `None` also before HDF5 1.10, whose identifiers are
-    /// narrower.
-    pub fn find(caller: Word) -> Option<Self> {
+    /// The HDF5 that `caller` uses. The first time, this starts it and calls `on_start`. `None` also before HDF5 1.10,
+    /// whose identifiers are narrower.
+    pub fn find(caller: Word, on_start: fn(&Self)) -> Option<&'static Self> {
+        static KNOWN: Mutex<Vec<&'static Library>> = Mutex::new(Vec::new());
+        let anchor = symbol_lookup::find(c"H5get_libversion", caller)?;
+        let known = KNOWN.lock().ok()?.iter().copied().find(|it| it.addresses.contains(&anchor));
+        known.or_else(|| {
+            let library = &*Box::leak(Box::new(Self::start(anchor, caller)?));
+            on_start(library);
+            KNOWN.lock().ok()?.push(library);
+            Some(library)
+        })
+    }
+
+    fn start(get_version: Word, caller: Word) -> Option<Self> {
         let function = |name| symbol_lookup::find(name, caller);
-        let anchor = function(c"H5get_libversion")?;
-        let (version, file) = version_at(anchor).filter(|(version, _)| *version >= [1, 10, 0])?;
-        let parallel = function(c"H5Pget_fapl_mpio").and_then(symbol_lookup::object_at);
+        let symbol_lookup::Object { file, addresses } = symbol_lookup::object_at(get_version)?;
+        let [mut major, mut minor, mut patch] = [0; 3];
+        // SAFETY: three places for the results.
+        unsafe { invoke(get_version, [out(&mut major), out(&mut minor), out(&mut patch)]) };
         Some(Self {
-            version,
-            file,
-            is_parallel: parallel.is_some_and(|object| object.file.to_bytes() == file.as_bytes()),
+            version: Some([major, minor, patch]).filter(|&version| version >= [1, 10, 0])?,
+            file: Text::head(file.to_bytes()),
+            is_parallel: parallel(caller).is_some_and(|object| object.addresses == addresses),
+            addresses,
             error_count: function(c"H5Eget_num")?,
             error_walk: function(c"H5Ewalk2")?,
             is_valid: function(c"H5Iis_valid")?,
             id_type: function(c"H5Iget_type")?,
             space_dimensions: function(c"H5Sget_simple_extent_dims")?,
             space_points: function(c"H5Sget_select_npoints")?,
+            space_size: function(c"H5Sget_simple_extent_npoints")?,
             space_close: function(c"H5Sclose")?,
             dataset_space: function(c"H5Dget_space")?,
             type_class: function(c"H5Tget_class")?,
@@ -86,27 +110,26 @@ impl Library {
         }
     }
 
-    /// The first line of the innermost error on this thread's stack, which stays as it is.
-    pub fn error(&self) -> Option<Text<200>> {
-        unsafe extern "C" fn innermost(
-            n: c_uint,
-            entry: &ErrorEntry,
-            text: &mut Text<200>,
-        ) -> c_int {
+    /// The error on this thread's stack, which stays as it is.
+    #[inline]
+    pub fn error(&self) -> Option<Error> {
+        unsafe extern "C" fn visit(n: c_uint, entry: &ErrorEntry, error: &mut Error) -> c_int {
+            // SAFETY: each is null or a C string.
+            let [description, function] =
+                [entry.description, entry.function].map(|text| unsafe { sys::bytes(text) });
             if n == 0 {
-                // SAFETY: null or a C string.
-                let description = unsafe { sys::bytes(entry.description) };
-                *text =
-                    Text::head(description.split(|&byte| byte == b'\n').next().unwrap_or_default());
+                let first_line = description.split(|&byte| byte == b'\n').next();
+                error.reason = Text::head(first_line.unwrap_or_default());
             }
+            error.is_behind_link |= function.ends_with(b"extern_traverse");
             0
         }
-        let mut text = Text::EMPTY;
         // SAFETY: the default stack, walked upwards, with a callback and the data that it takes.
         unsafe {
             (invoke(self.error_count, [0]) > 0).then(|| {
-                invoke(self.error_walk, [0, 0, innermost as *const () as Word, out(&mut text)]);
-                text
+                let mut error = Error { reason: Text::EMPTY, is_behind_link: false };
+                invoke(self.error_walk, [0, 0, visit as *const () as Word, out(&mut error)]);
+                error
             })
         }
     }
@@ -123,13 +146,23 @@ impl Library {
 
     /// How many elements of a dataset a transfer selects; 0 if that can't be told.
     pub fn selected(&self, dataset: Word, space: Word) -> u64 {
+        self.count(self.space_points, dataset, space)
+    }
+
+    /// How many elements a transfer takes its buffer to have; 0 if that can't be told.
+    pub fn in_memory(&self, dataset: Word, memory: Word, space: Word) -> u64 {
+        self.count(self.space_size, dataset, if memory == 0 { space } else { memory })
+    }
+
+    /// What `function` counts in a space, or for `H5S_ALL` in the dataset's own.
+    fn count(&self, function: Word, dataset: Word, space: Word) -> u64 {
         // SAFETY: the identifiers are checked first.
         let points = unsafe {
             if self.is(space, Some(DATASPACE)) {
-                invoke_wide(self.space_points, [space])
+                invoke_wide(function, [space])
             } else if space == 0 && self.is(dataset, Some(DATASET)) {
                 let whole = invoke_wide(self.dataset_space, [dataset]);
-                let points = invoke_wide(self.space_points, [whole]);
+                let points = invoke_wide(function, [whole]);
                 invoke(self.space_close, [whole]);
                 points
             } else {
@@ -161,16 +194,17 @@ impl Library {
             }
             if self.is(role.datatype, Some(DATATYPE)) {
                 let class = invoke(self.type_class, [role.datatype]);
-                datatype = mix(class as u64, invoke_wide(self.type_size, [role.datatype]) as u64);
+                let size = invoke_wide(self.type_size, [role.datatype]);
+                datatype = hash::of_words([class as u64, size as u64]);
             }
             if self.is(role.creation, None) && invoke(self.list_layout, [role.creation]) == CHUNKED
             {
                 invoke(self.list_chunk, [role.creation, MAX_DIMENSIONS, out(&mut chunk)]);
-                layout = chunk.iter().chain(&limits).copied().fold(0, mix);
+                layout = hash::of_words(chunk.into_iter().chain(limits));
             }
         }
-        let dimensions = dimensions.max(0) as u32;
-        let shape = sizes.iter().take(dimensions as usize).copied().fold(0, mix);
+        let dimensions = dimensions.max(0) as u8;
+        let shape = hash::of_words(sizes.into_iter().take(dimensions.into()));
         Arguments {
             dimensions,
             shape: std::array::from_fn(|d| sizes[d]),
@@ -180,9 +214,9 @@ impl Library {
 }
 
 pub struct Arguments {
-    pub dimensions: u32,
+    pub dimensions: u8,
     /// The first dimensions of the shape or extent.
     pub shape: [u64; 4],
     /// Of the whole shape, the datatype and the layout.
-    pub hashes: [u64; 3],
+    pub hashes: [u32; 3],
 }

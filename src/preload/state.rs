@@ -7,11 +7,13 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, fence};
 
 use crate::handle_table::Table;
+use crate::protocol::containers::Text;
 use crate::protocol::shared_state::{
-    self, Channel, Completed, ControlBlock, Operation, SharedState, Text, doubt,
+    self, Channel, Completed, ControlBlock, Operation, SharedState, doubt,
 };
 use crate::protocol::wrapped_calls::Call;
-use crate::{libhdf5, sys};
+use crate::sys::{self, Word};
+use crate::{call_stack, hdf5};
 
 /// All that the recorder knows: what it shares with the supervisor, and what the program's handles stand for.
 pub struct Recorder {
@@ -20,6 +22,11 @@ pub struct Recorder {
     pub channels: Table<u16, 1024>,
     pub requests: Table<Operation, 8192>,
     pub objects: Table<Hdf5Object, 16384>,
+    /// By handle: which of the shared state's holders has made a communicator, file or window.
+    pub held: Table<u8, 4096>,
+    /// By what its members agree on: how often a communicator has been made from a group.
+    pub subgroups: Table<u32, 1024>,
+    pub call_stacks: call_stack::Known,
 }
 
 /// What an open identifier of HDF5's stands for.
@@ -28,10 +35,10 @@ pub struct Hdf5Object {
     /// Its file's channel; 0 if that isn't shared with other ranks.
     pub file: u64,
     /// The hash of its whole path.
-    pub path: u64,
+    pub path: u32,
     pub slot: u16,
     pub references: u16,
-    pub name: Text<42>,
+    pub name: Text<46>,
 }
 
 /// Null until this process has claimed the shared state, and again in a child that it forks.
@@ -82,8 +89,11 @@ pub struct Local {
     pub mpi: [Cell<Option<Call>>; 2],
     /// Whether each was made by its `PMPI_` name.
     pub by_profiling_name: [Cell<bool>; 2],
-    /// The HDF5 call that it is in, by the library that can be asked for errors.
-    pub hdf5: Cell<Option<Option<&'static libhdf5::Library>>>,
+    pub hdf5: Cell<Option<hdf5::Current>>,
+    /// If that is a transfer: its dataset, its memory space and its space in the file.
+    pub transfer: Cell<Option<[Word; 3]>>,
+    /// The outermost call of the high-level library that it is in, with the hash of that call's arguments.
+    pub high_level: Cell<Option<(Call, u32)>>,
 }
 
 thread_local! {
@@ -95,6 +105,8 @@ thread_local! {
             mpi: [Cell::new(None), Cell::new(None)],
             by_profiling_name: [Cell::new(false), Cell::new(false)],
             hdf5: Cell::new(None),
+            transfer: Cell::new(None),
+            high_level: Cell::new(None),
         }
     };
 }
@@ -135,7 +147,15 @@ impl Local {
 
 impl Recorder {
     fn new(shared: &'static mut SharedState) -> Self {
-        Self { shared, channels: Table::new(), requests: Table::new(), objects: Table::new() }
+        Self {
+            shared,
+            channels: Table::new(),
+            requests: Table::new(),
+            objects: Table::new(),
+            held: Table::new(),
+            subgroups: Table::new(),
+            call_stacks: call_stack::Known::new(),
+        }
     }
 
     /// A recorder that shares its state with nobody.

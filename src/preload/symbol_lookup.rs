@@ -90,8 +90,8 @@ pub fn find(symbol: &CStr, caller: Word) -> Option<Word> {
         Some(global) if symbol.to_bytes().starts_with(b"H5") => {
             let (library, own) = (&objects[position(global)?], own());
             // A profiling tool defines only some of HDF5's functions, and is meant to come first.
-            let is_hdf5 =
-                through(library, c"H5get_libversion").and_then(position) == position(global);
+            let defines = |symbol| through(library, symbol).and_then(position) == position(global);
+            let is_hdf5 = defines(c"H5get_libversion") || defines(c"H5LTdtype_to_text");
             let wins = |&own: &Word| {
                 position(own)
                     .is_some_and(|at| Some(at) < position(global) || objects[at].is_versioned())
@@ -105,8 +105,8 @@ pub fn find(symbol: &CStr, caller: Word) -> Option<Word> {
     Some(found)
 }
 
-/// The address of a variable, which the program may have copied into itself.
-pub fn find_variable(symbol: &CStr, caller: Word) -> Option<Word> {
+/// The address of a symbol that the program itself may have: a variable that it has copied, or a function of Python's.
+pub fn find_global(symbol: &CStr, caller: Word) -> Option<Word> {
     lookup(sys::RTLD_DEFAULT, symbol).or_else(|| find(symbol, caller))
 }
 
@@ -161,6 +161,11 @@ impl Object {
 
 pub fn object_at(address: Word) -> Option<Object> {
     objects().into_iter().find(|object| object.addresses.contains(&address))
+}
+
+/// The addresses of the program's own file.
+pub fn program() -> Range<Word> {
+    objects().into_iter().next().map_or(0..0, |program| program.addresses)
 }
 
 /// The file name of the library that `address` is in.

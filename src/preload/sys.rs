@@ -16,6 +16,7 @@ pub const MADV_DONTNEED: c_int = 4;
 pub const PR_SET_PTRACER: c_int = 0x5961_6d61;
 pub const SIG_DFL: Word = 0;
 pub const SA_ONSTACK_RESTART: c_int = 0x0800_0000 | 0x1000_0000;
+pub const SA_NODEFER: c_int = 0x4000_0000;
 pub const SS_DISABLE: c_int = 2;
 /// SIGILL, SIGABRT, SIGBUS, SIGFPE and SIGSEGV.
 pub const FATAL_SIGNALS: [c_int; 5] = [4, 6, 7, 8, 11];
@@ -23,6 +24,7 @@ pub const FATAL_SIGNALS: [c_int; 5] = [4, 6, 7, 8, 11];
 const X86: bool = cfg!(target_arch = "x86_64");
 pub const SYS_GETTID: c_long = if X86 { 186 } else { 178 };
 pub const SYS_TGKILL: c_long = if X86 { 234 } else { 131 };
+pub const SYS_PROCESS_VM_READV: c_long = if X86 { 310 } else { 270 };
 pub const SYS_EXIT_GROUP: c_long = if X86 { 231 } else { 94 };
 
 #[repr(C)]
@@ -91,6 +93,11 @@ unsafe extern "C" {
     ) -> c_int;
     pub fn sigaltstack(new: Option<&SignalStack>, old: Option<&mut SignalStack>) -> c_int;
     pub fn backtrace(frames: *mut Word, size: c_int) -> c_int;
+    pub fn _Unwind_Backtrace(visit: extern "C" fn(Word, Word) -> c_int, data: Word) -> c_int;
+    pub fn _Unwind_GetIP(context: Word) -> Word;
+    pub fn _Unwind_GetCFA(context: Word) -> Word;
+    pub fn dladdr(address: Word, file_and_symbol: &mut [Word; 4]) -> c_int;
+    pub fn getenv(name: *const c_char) -> Word;
     pub safe fn on_exit(handler: extern "C" fn(c_int, Word), data: Word) -> c_int;
     pub safe fn pthread_atfork(before: Word, parent: Word, child: extern "C" fn()) -> c_int;
     pub safe fn raise(signal: c_int) -> c_int;
@@ -105,6 +112,16 @@ pub fn thread_id() -> i32 {
 pub fn thread_exists(thread: i32) -> bool {
     // SAFETY: signal 0 only asks.
     unsafe { syscall(SYS_TGKILL, std::process::id() as c_long, thread as c_long, 0 as c_long) == 0 }
+}
+
+/// Copies from an address at which nothing may be mapped.
+pub fn read_own_memory(address: Word, into: &mut [u8]) -> Option<()> {
+    let (local, remote) = ([into.as_mut_ptr() as Word, into.len()], [address, into.len()]);
+    let (process, one, flags) = (std::process::id() as c_long, 1 as c_long, 0 as c_long);
+    // SAFETY: one range of each, and the kernel checks the second.
+    let copied =
+        unsafe { syscall(SYS_PROCESS_VM_READV, process, &local, one, &remote, one, flags) };
+    (copied as usize == into.len()).then_some(())
 }
 
 /// Does `work`, and leaves `errno` as it was.

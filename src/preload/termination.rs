@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use crate::protocol::shared_state::{BACKTRACE_SIGNAL, ControlBlock, termination};
 use crate::state::control;
-use crate::symbol_lookup;
 use crate::sys::{self, SignalAction, SignalStack, Word};
+use crate::{hdf5, mpi, python, symbol_lookup};
 
 /// Libraries whose handlers only print a trace and die. Any other handler may be one that recovers,
 /// as Java's does, and is left in place.
@@ -46,9 +46,12 @@ pub fn prepare(control: &ControlBlock) {
 /// Installs the signal handlers. Call this again after `MPI_Init`, which installs handlers of its own.
 pub fn take_signals() {
     let handler = on_signal as *const () as Word;
-    let ours = SignalAction { handler, flags: sys::SA_ONSTACK_RESTART, ..Default::default() };
     let reports = |name: String| CRASH_REPORTERS.iter().any(|start| name.starts_with(start));
     for signal in sys::FATAL_SIGNALS.into_iter().chain([BACKTRACE_SIGNAL]) {
+        // Asking HDF5 about a crash may bring about another.
+        let again = if signal == BACKTRACE_SIGNAL { 0 } else { sys::SA_NODEFER };
+        let ours =
+            SignalAction { handler, flags: sys::SA_ONSTACK_RESTART | again, ..Default::default() };
         let mut old = SignalAction::default();
         // SAFETY: valid actions, and a handler that is async-signal-safe.
         unsafe {
@@ -76,6 +79,8 @@ fn unwind(control: &ControlBlock, skip: usize) {
     for (slot, &frame) in control.frames.iter().zip(frames) {
         slot.store(frame as u64, Relaxed);
     }
+    control.python.clear();
+    python::write_state(&mut |bytes| control.python.append(bytes));
     control.depth.store(frames.len() as u32, Release);
 }
 
@@ -96,6 +101,7 @@ extern "C" fn on_signal(signal: c_int) {
         if signal != BACKTRACE_SIGNAL {
             control.status.store(signal, Relaxed);
             control.termination.store(termination::CRASH, Release);
+            hdf5::note_sizes_of_transfer(control);
         }
     }
     // The trial is over. The thread stays as it is for gdb.
@@ -132,6 +138,11 @@ extern "C" fn on_exit(status: c_int, _: Word) {
 /// With this wrapped, a rank that vanishes unannounced has died of a signal.
 #[unsafe(no_mangle)]
 extern "C" fn _exit(status: c_int) -> ! {
+    exit_from(sys::return_address(), status)
+}
+
+fn exit_from(caller: Word, status: c_int) -> ! {
+    mpi::note_exit(caller, status);
     on_exit(status, 0);
     loop {
         // SAFETY: ends the process.
@@ -142,5 +153,5 @@ extern "C" fn _exit(status: c_int) -> ! {
 #[unsafe(no_mangle)]
 #[allow(non_snake_case)]
 extern "C" fn _Exit(status: c_int) -> ! {
-    _exit(status)
+    exit_from(sys::return_address(), status)
 }

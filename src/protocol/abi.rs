@@ -16,6 +16,12 @@ pub struct Abi {
     pub alone: Handle,
     pub null_communicator: Handle,
     pub null_request: Handle,
+    pub null_datatype: Handle,
+    /// A mask, and the bits under it that every datatype's handle has.
+    pub datatype_bits: (usize, usize),
+    pub errors_are_fatal: Handle,
+    /// `MPI_MAX`, `MIN`, `SUM`, `PROD`, `LAND`, `BAND`, `LOR`, `BOR`, `MINLOC` and `MAXLOC`.
+    pub operators: [Handle; 10],
     pub any_source: i32,
     pub no_process: i32,
     pub any_tag: i32,
@@ -36,12 +42,36 @@ pub struct Abi {
     pub status_tag: usize,
 }
 
+const fn values<const N: usize>(base: u32, offsets: [u32; N]) -> [Handle; N] {
+    let (mut handles, mut at) = ([Handle::Value(base); N], 0);
+    while at < N {
+        handles[at] = Handle::Value(base + offsets[at]);
+        at += 1;
+    }
+    handles
+}
+
 pub const OPEN_MPI: Abi = Abi {
     handle_bytes: 8,
     world: Handle::AddressOf(c"ompi_mpi_comm_world"),
     alone: Handle::AddressOf(c"ompi_mpi_comm_self"),
     null_communicator: Handle::AddressOf(c"ompi_mpi_comm_null"),
     null_request: Handle::AddressOf(c"ompi_request_null"),
+    null_datatype: Handle::AddressOf(c"ompi_mpi_datatype_null"),
+    datatype_bits: (0, 0),
+    errors_are_fatal: Handle::AddressOf(c"ompi_mpi_errors_are_fatal"),
+    operators: [
+        Handle::AddressOf(c"ompi_mpi_op_max"),
+        Handle::AddressOf(c"ompi_mpi_op_min"),
+        Handle::AddressOf(c"ompi_mpi_op_sum"),
+        Handle::AddressOf(c"ompi_mpi_op_prod"),
+        Handle::AddressOf(c"ompi_mpi_op_land"),
+        Handle::AddressOf(c"ompi_mpi_op_band"),
+        Handle::AddressOf(c"ompi_mpi_op_lor"),
+        Handle::AddressOf(c"ompi_mpi_op_bor"),
+        Handle::AddressOf(c"ompi_mpi_op_minloc"),
+        Handle::AddressOf(c"ompi_mpi_op_maxloc"),
+    ],
     any_source: -1,
     no_process: -2,
     any_tag: -1,
@@ -64,6 +94,10 @@ pub const MPICH: Abi = Abi {
     alone: Handle::Value(0x4400_0001),
     null_communicator: Handle::Value(0x0400_0000),
     null_request: Handle::Value(0x2c00_0000),
+    null_datatype: Handle::Value(0x0c00_0000),
+    datatype_bits: (0x3c00_0000, 0x0c00_0000),
+    errors_are_fatal: Handle::Value(0x5400_0000),
+    operators: values(0x5800_0000, [1, 2, 3, 4, 5, 6, 7, 8, 11, 12]),
     any_source: -2,
     no_process: -1,
     any_tag: -1,
@@ -80,7 +114,37 @@ pub const MPICH: Abi = Abi {
     status_tag: 3,
 };
 
-/// Whether an error code is for a bad buffer, count, datatype, tag, communicator, rank or root. Both families
+/// The standard ABI of MPI 5, which either family can be built with.
+pub const STANDARD: Abi = Abi {
+    handle_bytes: 8,
+    world: Handle::Value(0x101),
+    alone: Handle::Value(0x102),
+    null_communicator: Handle::Value(0x100),
+    null_request: Handle::Value(0x180),
+    null_datatype: Handle::Value(0x200),
+    datatype_bits: (0, 0),
+    errors_are_fatal: Handle::Value(0x141),
+    operators: values(0x20, [3, 2, 1, 4, 0x10, 8, 0x11, 9, 0x18, 0x19]),
+    any_source: -1,
+    no_process: -3,
+    any_tag: -2,
+    thread_multiple: 4096,
+    in_place: 1,
+    lock_exclusive: 301,
+    finalizes_world: false,
+    safe_error_codes: 1..=56,
+    io_error: 35,
+    other_error: 16,
+    status_ignore: 0,
+    status_size: 8,
+    status_source: 0,
+    status_tag: 1,
+};
+
+const STANDARD_BY_MPICH: Abi =
+    Abi { finalizes_world: true, safe_error_codes: MPICH.safe_error_codes, ..STANDARD };
+
+/// Whether an error code is for a bad buffer, count, datatype, tag, communicator, rank or root. All ABIs
 /// number those classes from 1, and MPICH keeps the class in a code's low bits.
 pub fn rejects_arguments(code: i32) -> bool {
     (1..=8).contains(&(code & 0x7f))
@@ -88,15 +152,11 @@ pub fn rejects_arguments(code: i32) -> bool {
 
 /// The ABI of the library in `file` that introduces itself with `banner`.
 pub fn of(banner: &str, file: &str) -> Option<&'static Abi> {
-    // Either family can also be built with the standard ABI of MPI 5.
-    if file.contains("libmpi_abi") {
-        None
-    } else if banner.starts_with("Open MPI") {
-        Some(&OPEN_MPI)
-    } else {
-        ["MPICH", "MVAPICH", "Intel(R) MPI"]
-            .iter()
-            .any(|name| banner.contains(name))
-            .then_some(&MPICH)
+    let is_mpich = ["MPICH", "MVAPICH", "Intel(R) MPI"].iter().any(|name| banner.contains(name));
+    match file.contains("libmpi_abi") {
+        true if is_mpich => Some(&STANDARD_BY_MPICH),
+        true => Some(&STANDARD),
+        false if banner.starts_with("Open MPI") => Some(&OPEN_MPI),
+        false => is_mpich.then_some(&MPICH),
     }
 }

@@ -8,6 +8,8 @@
 const COMPONENTS: &[&str] = &[
     "libmpi.so",
     "libmpich.so",
+    "libmpi_abi.so",
+    "libmpi_amd",
     "libmpi_cray",
     "libmpi_gnu",
     "libmpi_intel",

@@ -6,6 +6,8 @@
 
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 
+use super::containers::{AtomicBytes, Ring, Text};
+use super::history::{CollectiveEntry, History};
 use super::wrapped_calls::{COLLECTIVES, NAMES};
 
 /// The variable that tells a rank where its memory is: a [`ControlBlock`], then a [`SharedState`].
@@ -14,7 +16,7 @@ pub const VARIABLE: &str = "H5REPRO_SHARED_STATE";
 pub const EVENTS_VARIABLE: &str = "H5REPRO_EVENTS";
 /// Names the file for the rank's lines of a trace, if one is wanted.
 pub const TRACE_VARIABLE: &str = "H5REPRO_TRACE";
-pub const STATE_OFFSET: usize = 4096;
+pub const STATE_OFFSET: usize = 20 << 10;
 pub const SIZE: usize = STATE_OFFSET + size_of::<SharedState>();
 const _: () = assert!(size_of::<ControlBlock>() <= STATE_OFFSET);
 
@@ -47,6 +49,11 @@ pub struct ControlBlock {
     pub armed: AtomicU32,
     pub frames: [AtomicU64; 256],
     pub traps: [Trap; MAX_FAULTS],
+    /// After a crash in a transfer: how many elements it selects, and how many its memory space has.
+    pub selected: AtomicU64,
+    pub in_memory: AtomicU64,
+    /// What Python was doing in the thread whose `frames` these are; see [`super::python`].
+    pub python: AtomicBytes<{ 16 << 10 }>,
 }
 
 pub const MAX_FAULTS: usize = 32;
@@ -114,6 +121,8 @@ pub mod doubt {
     pub const OTHER_JOBS: u32 = 2048;
     /// It has begun a read or a write that goes on in the background.
     pub const FILE_REQUESTS: u32 = 4096;
+    /// HDF5 has made a collective MPI call from a function that the recorder didn't see called.
+    pub const UNKNOWN_HDF5_CALL: u32 = 8192;
 }
 
 /// The values of [`Operation::kind`]. 0 is an operation about which nothing is known.
@@ -124,9 +133,11 @@ pub mod operation {
     pub const FULL: u8 = 4;
     pub const HANDSHAKE: u8 = 5;
     pub const LOOSE: u8 = 6;
-    /// A persistent send, or a cancelled receive: counted, but no ground for a proof.
-    pub const PERSISTENT: u8 = 7;
+    /// A buffered send, or a cancelled receive: counted, but no ground for a proof.
+    pub const BUFFERED_SEND: u8 = 7;
     pub const CANCELLED: u8 = 8;
+    /// A persistent request that isn't under way.
+    pub const INACTIVE: u8 = 9;
 }
 
 /// A wildcard, or no root.
@@ -157,9 +168,42 @@ pub struct SharedState {
     pub failures: Ring<FailedCall, MAX_FAILURES>,
     pub written: Written,
     pub recent: Ring<Completed, 128>,
-    /// The collective HDF5 calls: the first ones, where most mistakes are, and then the latest.
-    pub first_entries: Ring<CollectiveEntry, 1024>,
-    pub later_entries: Ring<CollectiveEntry, 3072>,
+    pub fatal_error: FatalError,
+    pub holders: [Holder; 32],
+    /// The exception that Python has died of; see [`super::python`].
+    pub uncaught: Text<8192>,
+    pub call_stacks: CallStacks,
+    pub history: History,
+}
+
+/// An error that MPI ends the job for, if `class` isn't empty.
+#[repr(C)]
+pub struct FatalError {
+    /// Where MPI tells it.
+    pub function: Text<48>,
+    /// MPI's words for the error's class, and for the error itself.
+    pub class: Text<96>,
+    pub text: Text<256>,
+}
+
+/// The communicators, files and windows that calls from one place have made, and that are still open.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Holder {
+    pub caller: u64,
+    pub call: u16,
+    pub open: u32,
+}
+
+/// The ways by which calls have come through libraries. A `caller` is the address that a call returns to; or, if it is
+/// small enough, where one of these starts in `bytes`.
+///
+/// Each has a byte for the number of its return addresses, those addresses, two bytes for the length of its Python
+/// frames, and those frames.
+#[repr(C)]
+pub struct CallStacks {
+    pub used: u64,
+    pub bytes: [u8; 96 << 10],
 }
 
 #[repr(C)]
@@ -182,12 +226,16 @@ pub struct Identity {
     /// When `MPI_Init` returned, and when the rank finished.
     pub started: u64,
     pub finished: u64,
+    /// The count of completed calls then.
+    pub finished_after: u64,
     pub mpi_banner: Text<128>,
     pub mpi_library: Text<512>,
     pub hdf5_version: [u32; 3],
     pub hdf5_library: Text<512>,
     /// Whether `hdf5_library` is a parallel one. A process can hold a serial one too.
     pub hdf5_parallel: u32,
+    /// The version of a Python that the recorder can't read.
+    pub unread_python: Text<48>,
 }
 
 #[repr(C)]
@@ -224,11 +272,15 @@ pub struct Operation {
     pub slot: u16,
     pub call: u16,
     pub kind: u8,
+    /// For a persistent request: the `kind` that it has once it is started.
+    pub starts_as: u8,
     /// The destination, source or root.
     pub peer: i32,
     pub tag: i32,
     /// For a collective: that this is the nth such call on the channel.
     pub nth: u32,
+    /// For a collective whose members must all give the same size: one more than that, in bytes; or 0.
+    pub size: u32,
 }
 
 #[repr(C)]
@@ -238,6 +290,8 @@ pub struct Hdf5Frame {
     /// Whether it acts on an identifier that the recorder doesn't know.
     pub is_lost: u8,
     pub in_history: u8,
+    /// Whether it has found a file locked by another process.
+    pub was_locked_out: u8,
     pub entry: CollectiveEntry,
     /// The last error that HDF5 raised within this call, if its `sequence` isn't 0.
     pub error: FailedCall,
@@ -257,16 +311,16 @@ pub struct Channel {
     pub is_file: u8,
     pub rank: i32,
     pub size: i32,
-    /// The world rank of its rank 0.
-    pub leader: i32,
     pub name: Text<80>,
     /// How often this rank has entered each collective call on it.
     pub entered: [u32; COLLECTIVES],
-    /// For an HDF5 file: the number and rolling hash of its collective calls, which outlive the rings.
+    /// For an HDF5 file: the number of its collective calls and the sum of their digests, which outlive the history.
     pub entries: u64,
     pub rolling: u64,
+    /// How many of those need all ranks.
+    pub joint_calls: u64,
     /// The object of the last independent transfer since the last collective call, by its name's hash.
-    pub independent: u64,
+    pub independent: u16,
 }
 
 /// The traffic with one peer, or [`ANY`], in one class of tags, or [`ANY`].
@@ -284,56 +338,6 @@ pub struct Messages {
     pub posted: u32,
 }
 
-/// An HDF5 call, with the arguments on which ranks must agree.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct CollectiveEntry {
-    /// The channel of the file; 0 if that isn't open through MPI-IO.
-    pub file: u64,
-    pub slot: u16,
-    pub call: u16,
-    pub dimensions: u32,
-    /// Its number on the file, from 0; and the file's `rolling` and `independent` before it.
-    pub number: u64,
-    pub rolling: u64,
-    pub independent: u64,
-    pub sequence: u64,
-    pub caller: u64,
-    pub name: Text<64>,
-    /// The first dimensions of the shape or extent.
-    pub shape: [u64; 4],
-    /// A hash for each of [`ARGUMENTS`].
-    pub argument_hashes: [u64; ARGUMENTS.len()],
-}
-
-impl CollectiveEntry {
-    pub const EMPTY: Self = Self {
-        file: 0,
-        slot: 0,
-        call: 0,
-        dimensions: 0,
-        number: 0,
-        rolling: 0,
-        independent: 0,
-        sequence: 0,
-        caller: 0,
-        name: Text::EMPTY,
-        shape: [0; 4],
-        argument_hashes: [0; ARGUMENTS.len()],
-    };
-}
-
-pub const ARGUMENTS: [&str; 6] = ["name", "shape", "datatype", "layout", "access mode", "target"];
-
-/// Places in [`ARGUMENTS`].
-pub mod argument {
-    pub const NAME: usize = 0;
-    pub const SHAPE: usize = 1;
-    pub const LAYOUT: usize = 3;
-    pub const MODE: usize = 4;
-    pub const TARGET: usize = 5;
-}
-
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct FailedCall {
@@ -341,8 +345,20 @@ pub struct FailedCall {
     pub sequence: u64,
     pub caller: u64,
     pub call: u16,
+    /// Whether it was following an external link, and found the target locked.
+    pub lost_link_lock: u8,
+    /// As in a [`CollectiveEntry`].
+    pub high_level: u16,
+    pub high_level_hash: u32,
     pub object: Text<64>,
     pub reason: Text<200>,
+}
+
+impl FailedCall {
+    pub fn new(sequence: u64, caller: u64, call: u16, reason: Text<200>) -> Self {
+        let (lost_link_lock, high_level, high_level_hash, object) = (0, 0, 0, Text::EMPTY);
+        Self { sequence, caller, call, lost_link_lock, high_level, high_level_hash, object, reason }
+    }
 }
 
 #[repr(C)]
@@ -364,82 +380,6 @@ pub struct Completed {
 pub struct Timing {
     pub calls: u64,
     pub ticks: u64,
-}
-
-/// The last `N` of all that was pushed.
-#[repr(C)]
-pub struct Ring<T, const N: usize> {
-    pub pushed: u64,
-    items: [T; N],
-}
-
-impl<T, const N: usize> Ring<T, N> {
-    /// The place for the next item.
-    pub fn push(&mut self) -> &mut T {
-        self.pushed += 1;
-        self.last_mut()
-    }
-
-    pub fn last_mut(&mut self) -> &mut T {
-        &mut self.items[(self.pushed.wrapping_sub(1) % N as u64) as usize]
-    }
-
-    pub fn is_full(&self) -> bool {
-        self.pushed >= N as u64
-    }
-
-    /// Oldest first.
-    pub fn iter(&self) -> impl Iterator<Item = &T> {
-        (self.pushed.saturating_sub(N as u64)..self.pushed)
-            .map(|n| &self.items[(n % N as u64) as usize])
-    }
-}
-
-/// Up to `N` bytes; `N` is below 65,536.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct Text<const N: usize> {
-    length: u16,
-    bytes: [u8; N],
-}
-
-impl<const N: usize> Text<N> {
-    pub const EMPTY: Self = Self { length: 0, bytes: [0; N] };
-
-    /// The start of `bytes`.
-    pub fn head(bytes: &[u8]) -> Self {
-        let mut text = Self::EMPTY;
-        text.append(&bytes[..bytes.len().min(N)]);
-        text
-    }
-
-    /// Keeps the end of what is too long, since that tells paths apart, and marks the cut.
-    pub fn append(&mut self, more: &[u8]) {
-        let (old, new) = (self.as_bytes().len(), more.len().min(N));
-        let kept = old.min(N - new);
-        if kept < old {
-            self.bytes.copy_within(old - kept..old, 0);
-        }
-        self.bytes[kept..kept + new].copy_from_slice(&more[more.len() - new..]);
-        self.length = (kept + new) as u16;
-        if old + more.len() > N {
-            self.bytes[..3].copy_from_slice(b"...");
-        }
-    }
-
-    /// Takes a shorter type's text, by a copy of fixed size.
-    pub fn copy_from<const M: usize>(&mut self, other: &Text<M>) {
-        self.bytes[..M].copy_from_slice(&other.bytes);
-        self.length = other.length;
-    }
-
-    pub fn clear(&mut self) {
-        self.length = 0;
-    }
-
-    pub fn as_bytes(&self) -> &[u8] {
-        &self.bytes[..N.min(self.length.into())]
-    }
 }
 
 /// The processor's own clock, which is several times cheaper to read than the kernel's.

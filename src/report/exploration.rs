@@ -6,8 +6,8 @@ use super::Finding;
 use super::prose::Prose;
 use super::search_summary::SearchSummary;
 use crate::diagnose::{Group, groups};
-use crate::evidence::outcome::Outcome;
-use crate::search::explore::{Blame, FaultToTry};
+use crate::evidence::outcome::{Blame, Outcome};
+use crate::search::explore::FaultToTry;
 use crate::util::text;
 
 #[derive(Serialize, Deserialize)]
@@ -45,7 +45,6 @@ struct TriedFault {
 pub struct Discovery {
     #[serde(flatten)]
     pub finding: Finding,
-    pub blame: Option<Blame>,
     /// What brought it about, in words and as flags take it.
     pub trigger: String,
     fault: Option<String>,
@@ -76,7 +75,7 @@ impl Found {
 
 impl Discovery {
     pub fn new(
-        finding: Finding,
+        mut finding: Finding,
         blame: Option<Blame>,
         tried: Option<&FaultToTry>,
         seed: Option<u32>,
@@ -94,16 +93,13 @@ impl Discovery {
             (None, None) => "nothing is injected".into(),
         };
         let fault = tried.map(|tried| tried.fault.to_string());
-        Self {
-            finding,
-            blame,
-            trigger,
-            fault,
-            seed,
-            repeat_with,
-            repeated: None,
-            also_with: Vec::new(),
-        }
+        // What a passing trial does too tells more than one trial can.
+        finding.diagnosis.blame = blame;
+        Self { finding, trigger, fault, seed, repeat_with, repeated: None, also_with: Vec::new() }
+    }
+
+    pub fn blame(&self) -> Option<Blame> {
+        self.finding.diagnosis.blame
     }
 
     fn outcome(&self) -> Outcome {
@@ -112,7 +108,7 @@ impl Discovery {
 
     /// The library's deadlocks first. The program's own come after all else but plain errors.
     fn gravity(&self) -> impl Ord + use<> {
-        let is = |blame| self.blame == Some(blame);
+        let is = |blame| self.blame() == Some(blame);
         (
             !is(Blame::Library),
             self.outcome() == Outcome::Error,
@@ -124,15 +120,15 @@ impl Discovery {
     pub fn title(&self) -> String {
         let diagnosis = &self.finding.diagnosis;
         let call = diagnosis.groups.iter().find_map(|group| group.hdf5_call.as_deref());
-        match (self.blame, diagnosis.kind) {
+        match (self.blame(), diagnosis.kind) {
             (Some(Blame::Library), _) => {
                 format!("the library's deadlock, inside {}", call.unwrap_or("HDF5"))
             }
             (Some(Blame::Application), _) => {
                 "the application's deadlock, after an error on some ranks".into()
             }
-            (None, Some(kind)) => format!("hang ({kind})"),
-            (None, None) => diagnosis.outcome.to_string(),
+            (_, Some(kind)) => format!("hang ({kind})"),
+            (_, None) => diagnosis.outcome.to_string(),
         }
     }
 
@@ -174,7 +170,7 @@ impl Exploration {
                 .then(|| "The recorder saw no MPI-IO call, so there was none to fail.".into()),
         );
         let count =
-            |blame| found.findings.iter().filter(|finding| finding.blame == Some(blame)).count();
+            |blame| found.findings.iter().filter(|finding| finding.blame() == Some(blame)).count();
         let (name, on) = (&search_summary.subject.name, search_summary.libraries());
         let summary = match (found.passes, found.findings.len()) {
             (None, _) => format!("No trial of {name} finished."),
@@ -206,7 +202,7 @@ impl Exploration {
     fn account(&self, is_whole: bool) -> Prose {
         let mut prose = Prose::titled(&self.summary);
         let is_brief = |discovery: &&Discovery| {
-            let is_expected = discovery.blame == Some(Blame::Application)
+            let is_expected = discovery.blame() == Some(Blame::Application)
                 || discovery.outcome() == Outcome::Error;
             is_expected && discovery.fault.is_some() && !is_whole
         };

@@ -45,6 +45,18 @@ impl Finding {
         self.diagnosis.cause.as_deref().filter(|cause| !self.diagnosis.summary.contains(cause))
     }
 
+    /// What the program or the launcher has said itself, each with its label.
+    pub fn quotes(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let Diagnosis { exception, last_output, .. } = &self.diagnosis;
+        let quotes = [("exception", exception), ("last output", last_output)];
+        quotes.into_iter().filter_map(|(label, words)| Some((label, words.as_deref()?)))
+    }
+
+    /// The cause, or else the last output.
+    pub fn details(&self) -> Option<&str> {
+        self.further_cause().or(self.diagnosis.last_output.as_deref())
+    }
+
     /// What to call the cause. A hang's is never more than an inference, and may be unknown.
     pub fn cause_heading(&self) -> Option<&'static str> {
         match (self.diagnosis.outcome, self.further_cause()) {

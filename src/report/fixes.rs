@@ -24,6 +24,8 @@ pub struct Fixes {
     #[serde(flatten)]
     pub search_summary: SearchSummary,
     pub original: Original,
+    /// The cause, if a program fails by its own mistake. No change is tried then.
+    pub mistake: Option<String>,
     /// The failure rate that a fix has been shown to stay under, and how surely.
     max_rate: Option<f64>,
     confidence: f64,
@@ -106,6 +108,7 @@ impl Fixes {
             summary: String::new(),
             search_summary,
             original: Original::of(original),
+            mistake: None,
             max_rate: standard.as_ref().map(|standard| standard.bound),
             confidence,
             rate_is_perturbed: standard.as_ref().is_none_or(|s| s.quota.perturbed > s.quota.plain),
@@ -198,6 +201,12 @@ impl Fixes {
         self.rejected.sort_by_key(|rejection| !(rejection.notable && is_treacherous(rejection)));
         let (name, tried) = (&self.search_summary.subject.name, self.rejected.len());
         self.summary = self.original.obstacle(name).unwrap_or_else(|| match &self.fixes[..] {
+            [] if let Some(mistake) = &self.mistake => {
+                format!(
+                    "No setting can fix {name}, since the mistake is in the program: {}.",
+                    mistake.trim_end_matches('.')
+                )
+            }
             [] if tried == 0 && self.search_summary.state == State::Finished => {
                 format!("No fix was found for {name}: nothing is left to change.")
             }
@@ -209,7 +218,11 @@ impl Fixes {
 
     fn account(&self, is_whole: bool) -> Prose {
         let mut prose = Prose::titled(&self.summary);
-        let failure = self.needed.and(self.original.summary.as_ref());
+        let failure = self
+            .original
+            .summary
+            .as_ref()
+            .filter(|_| self.needed.is_some() || self.mistake.is_some());
         prose
             .paragraphs(failure.map(|what| format!("As it is: {}; {what}.", self.original.counts)));
         if !self.fixes.is_empty() {

@@ -242,8 +242,26 @@ impl Run {
     /// The worst finding in a sentence or two, unless all passed.
     pub fn gist(&self) -> Option<String> {
         let finding = self.findings.first()?;
-        let cause = finding.further_cause().filter(|_| self.outcome == Outcome::Unusable);
+        let cause = finding.details().filter(|_| self.outcome == Outcome::Unusable);
         Some(text::join([finding.diagnosis.summary.as_str()].into_iter().chain(cause), "\n"))
+    }
+
+    /// The command that looks for the release which has brought or ended a hang, if HDF5 or MPI is suspected of it.
+    pub fn bisect_command(&self, finding: &Finding) -> Option<String> {
+        const RELEASES: &str = "1.10.5..2.2.0";
+        finding.diagnosis.is_suspected_of_library().then_some(())?;
+        let Setting { subject, ranks, directory, .. } = &self.setting;
+        let (ranks, copy) = (ranks.to_string(), subject.file.as_ref().zip(directory.as_ref()));
+        let copy = copy.map(|(file, directory)| format!("{directory}/{file}"));
+        let mut words = vec!["h5repro", "bisect", "-n", &ranks, "--hdf5", RELEASES];
+        words.extend(
+            copy.as_deref().map_or(vec!["--build", "make -B CC=\"$H5PCC\""], |copy| vec![copy]),
+        );
+        words.extend(subject.set.iter().flat_map(|set| ["--set", set]));
+        words.extend((!subject.arguments.is_empty()).then_some("--"));
+        Some(text::shell_line(
+            words.into_iter().chain(subject.arguments.iter().map(String::as_str)),
+        ))
     }
 
     pub fn trial(&self, number: u32) -> Option<&Trial> {

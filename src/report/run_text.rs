@@ -2,7 +2,7 @@
 
 use super::prose::{Block, Prose};
 use super::{Finding, Run, State};
-use crate::diagnose::Diagnosis;
+use crate::diagnose::{Diagnosis, Group};
 use crate::evidence::backtrace::{self, Frame};
 use crate::inspect::backtrace::listing;
 use crate::util::text;
@@ -68,8 +68,14 @@ pub fn explanation(run: &Run, finding: &Finding) -> Prose {
 
 pub fn observations(run: &Run, finding: &Finding) -> Prose {
     let (diagnosis, mut prose) = (&finding.diagnosis, Prose::default());
+    for (label, words) in finding.quotes() {
+        prose.remark(text::sentence(label).trim_end_matches('.'), words);
+    }
     let facts = diagnosis.observed.iter().filter(|fact| diagnosis.cause.as_ref() != Some(fact));
     prose.paragraphs(facts.map(|fact| format!("Also observed: {fact}.")));
+    if let Some(command) = run.bisect_command(finding) {
+        prose.paragraph("To find the releases of HDF5 that do this:").code("sh", &command);
+    }
     let seed = run.trial(finding.trial).and_then(|trial| trial.seed);
     prose.paragraphs(
         seed.map(|seed| format!("Its calls were delayed; --seed {seed} gives the same delays.")),
@@ -94,14 +100,13 @@ pub fn backtraces(diagnosis: &Diagnosis, limit: usize) -> Prose {
             .unwrap_or_default();
         let mut title = format!("{}{hosts}: {}", text::few_ranks(&group.ranks), group.place());
         let awaited = whom(&group.ranks, &group.waits_for);
-        let facts = [(" on", &group.object), (" at", &group.source), (", waiting for", &awaited)];
-        title.extend(
-            facts.iter().filter_map(|(joint, fact)| Some(format!("{joint} {}", fact.as_ref()?))),
-        );
-        prose.add(Block::Subheading(title)).listing(&listing::numbered(excerpt(&group.frames)));
+        title.extend(group.object.iter().map(|object| format!(" on {object}")));
+        title += &group.line();
+        title.extend(awaited.map(|awaited| format!(", waiting for {awaited}")));
+        prose.add(Block::Subheading(title)).listing(&listing::numbered(excerpt(group)));
     }
     prose.paragraphs(rest(groups.len(), limit, "group"));
-    let build_ids = listing::build_ids(shown.iter().flat_map(|group| excerpt(&group.frames)));
+    let build_ids = listing::build_ids(shown.iter().flat_map(|group| excerpt(group)));
     if !build_ids.is_empty() {
         prose.fold("Build ids", Prose(vec![Block::Listing("text", build_ids.trim_end().into())]));
     }
@@ -115,11 +120,15 @@ pub fn whom(ranks: &[u32], awaited: &[u32]) -> Option<String> {
         .then(|| if are_each_other { "each other".into() } else { text::few_ranks(awaited) })
 }
 
-/// The frames in HDF5 and MPI, and the nearest few of the program's.
-fn excerpt(frames: &[Frame]) -> &[Frame] {
-    let Some(entry) = backtrace::entry(frames) else { return &frames[..frames.len().min(12)] };
-    let own = frames[entry + 1..].iter().take(3).take_while(|frame| !frame.is_the_workers());
-    &frames[..=entry + own.count()]
+/// The frames in HDF5, MPI and any library in between, and the nearest few of the program's.
+fn excerpt(Group { frames, origin, .. }: &Group) -> &[Frame] {
+    let own = frames.iter().position(|frame| frame.line.is_some() && frame.line == origin.source);
+    let Some(entry) = backtrace::entry(frames) else {
+        return &frames[..frames.len().min(12).max(own.map_or(0, |own| own + 1))];
+    };
+    let start = own.unwrap_or(0).max(entry + 1);
+    &frames[..start
+        + frames[start..].iter().take(3).take_while(|frame| !frame.is_the_workers()).count()]
 }
 
 pub fn setting(run: &Run) -> Prose {

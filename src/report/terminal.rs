@@ -2,6 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::{Finding, Format, Held, HeldRank, Run, State, command_line};
 use crate::diagnose::groups;
@@ -88,33 +91,22 @@ fn clipped(mut lines: Vec<String>, limit: usize) -> Vec<String> {
     lines
 }
 
+/// Takes the directories out of source lines. They make lines long, and the report has them.
+fn shorten(words: &str) -> String {
+    static DIRECTORY: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\bat \S*/([^/\s]+:\d+)").expect("it is valid"));
+    DIRECTORY.replace_all(words, "at $1").into()
+}
+
 fn describe(finding: &Finding) -> Vec<String> {
     let diagnosis = &finding.diagnosis;
-    // Directories make lines long, and the report has them.
-    let sides = diagnosis.first_difference.iter().flat_map(|difference| &difference.sides);
-    let sources =
-        diagnosis.groups.iter().map(|group| &group.source).chain(sides.map(|side| &side.source));
-    let directories: Vec<_> =
-        sources.flatten().filter_map(|line| Some(&line[..=line.rfind('/')?])).collect();
-    let shorten = |words: &str| {
-        directories
-            .iter()
-            .fold(words.to_owned(), |words, dir| words.replace(&format!("at {dir}"), "at "))
-    };
-
     let mut lines = vec![String::new()];
     let summary = wrap("", "  ", &shorten(&format!("{}: {}", finding.title(), diagnosis.summary)));
     lines.extend(clipped(summary, MAX_SUMMARY_LINES));
     // An error's summary names its ranks and calls itself.
     if diagnosis.outcome != Outcome::Error {
-        let places = groups::merge(&diagnosis.groups, |group| {
-            group.place()
-                + &group
-                    .source
-                    .as_ref()
-                    .map(|line| shorten(&format!(" at {line}")))
-                    .unwrap_or_default()
-        });
+        let places =
+            groups::merge(&diagnosis.groups, |group| group.place() + &shorten(&group.line()));
         let shown = places.iter().take(MAX_PLACES);
         lines.extend(shown.flat_map(|(place, ranks)| {
             wrap(
@@ -141,6 +133,9 @@ fn describe(finding: &Finding) -> Vec<String> {
             "    ",
             &shorten(&format!("{heading} {}", finding.further_cause().unwrap_or(""))),
         ));
+    }
+    for (label, words) in finding.quotes() {
+        lines.extend(wrap("  ", "    ", &format!("{label}: {words}")));
     }
     // A cause repeats the first difference, and a failed call that it rests on.
     if diagnosis.cause.is_none() || diagnosis.kind == Some(HangKind::Stall) {
@@ -195,6 +190,7 @@ fn files(run: &Run) -> Vec<String> {
             again("--interval", "40s".into())
         }
         _ if run.state == State::Interrupted => less(),
+        _ if let Some(bisect) = finding.and_then(|finding| run.bisect_command(finding)) => bisect,
         (Outcome::Unusable, _) if !run.trials.is_empty() => "h5repro doctor".into(),
         (Outcome::Timeout, _) => again(
             "--timeout",

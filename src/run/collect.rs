@@ -1,6 +1,5 @@
 //! Collects a job's evidence.
 
-use std::collections::HashMap;
 use std::{fs, io};
 
 use itertools::Itertools;
@@ -9,7 +8,7 @@ use crate::diagnose::{Group, groups};
 use crate::evidence::backtrace::{Backtrace, Source};
 use crate::evidence::event::{Event, FailedStep};
 use crate::evidence::record::Record;
-use crate::evidence::{Ending, Evidence, LauncherReport, Liveness, Rank};
+use crate::evidence::{Ending, Evidence, LauncherReport, Liveness, Origin, Rank, Termination};
 use crate::inspect::backtrace::gdb;
 use crate::inspect::backtrace::quick::Namer;
 use crate::protocol::shared_state::INJECTED;
@@ -53,22 +52,19 @@ pub fn rank(
             failure.reason = INJECTED.into();
         }
     }
-    if let Some(Status { return_addresses, maps, state, .. }) = &status {
-        rank.backtrace =
-            (!return_addresses.is_empty()).then(|| namer.backtrace(return_addresses, maps));
-        let past = state
-            .record
-            .iter()
-            .filter(|_| engine.is_none() && !maps.is_empty())
-            .map(|record| &record.past);
-        let callers = past.flat_map(|p| {
-            p.entries.iter().map(|entry| entry.caller).chain(p.failures.iter().map(|f| f.caller))
-        });
-        let mut lines = HashMap::new();
-        for caller in callers {
-            lines.entry(caller).or_insert_with(|| namer.line(caller, maps));
+    if let Some(Status { return_addresses, maps, state, python, .. }) = &status {
+        if !return_addresses.is_empty() {
+            let backtrace = namer.backtrace(return_addresses, maps).with_python(&python.frames);
+            rank.library_call =
+                Origin::of(&backtrace.frames).library_call.filter(|_| engine.is_none());
+            (rank.backtrace, rank.python) = (Some(backtrace), python.clone());
         }
-        rank.lines = lines.into_iter().filter_map(|(caller, line)| Some((caller, line?))).collect();
+        if let Some(Record { past, .. }) =
+            state.record.as_ref().filter(|_| engine.is_none() && !maps.is_empty())
+        {
+            let origin = |caller| (caller, namer.origin(caller, past, maps));
+            rank.origins = past.callers().into_iter().map(origin).collect();
+        }
     }
     Rank { state: status.map(|status| status.state), ..rank }
 }
@@ -103,8 +99,8 @@ pub fn launcher_report(family: &Family, output: String, ranks: &[Rank]) -> Launc
     }
 }
 
-/// Forgets deaths by signal that only followed from another failure. A scheduler signals each process of a job by itself, so a supervisor may outlive its rank by long
-/// enough to report a crash.
+/// Forgets the ends that only followed from another failure. A scheduler signals each process of a job by itself, so a
+/// supervisor may outlive its rank by long enough to report a crash.
 pub fn discount_kills(statuses: &mut [Option<Status>], ending: &Ending) {
     let has_reason = match ending {
         Ending::Ended(_) | Ending::Lingering | Ending::Alarm => {
@@ -117,6 +113,17 @@ pub fn discount_kills(statuses: &mut [Option<Status>], ending: &Ending) {
         .flatten()
         .filter(|status| has_reason && status.state.was_killed())
         .for_each(|status| status.state.exit = None);
+    // MPICH passes an abort on to the other ranks, which then exit from whichever call they are in.
+    let has_aborted =
+        |status: &Status| matches!(status.state.termination, Some(Termination::Abort(_)));
+    if statuses.iter().flatten().any(has_aborted) {
+        for Status { state, .. } in statuses.iter_mut().flatten() {
+            let is_in_mpi = state.record.as_ref().is_some_and(|it| it.waits().next().is_some());
+            if is_in_mpi && matches!(state.termination, Some(Termination::Exit(1..))) {
+                (state.termination, state.exit) = (None, None);
+            }
+        }
+    }
 }
 
 /// Replaces quick backtraces by gdb's, and returns notes on where it didn't.
@@ -144,7 +151,7 @@ pub fn attach_gdb(
             (&mut evidence.ranks[number as usize], mailbox.files().backtrace(number, Source::Gdb));
         let thread = rank.record().and_then(Record::foremost).map(|thread| thread.id);
         let maps = mailbox.status(number).unwrap_or_default().maps;
-        match gdb::read(&output, thread, namer, &maps) {
+        match gdb::read(&output, thread, &rank.python.frames, namer, &maps) {
             Ok(backtrace) => rank.backtrace = Some(backtrace),
             Err(_) if !output.exists() || rank.exit().is_some() => {}
             Err(reason) => {

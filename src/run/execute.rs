@@ -135,9 +135,9 @@ impl Runner<'_> {
         let named = words
             .iter()
             .flat_map(|word| which::which_in(word, std::env::var_os("PATH"), directory));
-        let result = statuses.iter().flatten().flat_map(|status| &status.programs);
+        let seen = statuses.iter().flatten().flat_map(|status| &status.programs);
         statuses.iter().flatten().all(|status| status.state.record.is_none())
-            && named.chain(result.map(Into::into)).unique().any(|file| linkage::has_own_mpi(&file))
+            && named.chain(seen.map(Into::into)).unique().any(|file| linkage::has_own_mpi(&file))
     }
 
     pub(super) fn evidence(
@@ -248,11 +248,12 @@ impl Launch<'_> {
 
 impl Owner for Launch<'_> {
     fn on_silence(&self, statuses: Statuses, silence: Duration) {
-        let places =
-            diagnose::whereabouts(&self.evidence(statuses, Ending::OutOfTime(Liveness::Moving)));
+        let words = diagnose::silence(
+            &self.evidence(statuses, Ending::OutOfTime(Liveness::Stalled(silence))),
+        );
+        let seconds = silence.as_secs();
         self.runner.listener.notice(&format!(
-            "no progress for {} s: {places}. Still waiting; --stall sets a limit.",
-            silence.as_secs()
+            "no progress for {seconds} s: {words} Still waiting; --stall sets a limit."
         ));
     }
 

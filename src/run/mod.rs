@@ -14,6 +14,7 @@ mod prepared;
 mod reachability;
 mod save;
 mod secrets_to_hide;
+mod silence;
 mod simgrid;
 mod simgrid_ranks;
 mod stdin;

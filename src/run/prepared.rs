@@ -71,9 +71,15 @@ impl Build {
 impl Prepared {
     fn new(subject: Subject, launcher: Launcher, wanted: Libraries, stack: &Stack) -> Self {
         let (env, rank_env) = (stack.env().into(), stack.rank_env());
+        let hdf5 = match &subject {
+            Subject::Scenario(_) => Vec::new(),
+            Subject::Program(program) => {
+                stack.linked_hdf5(&program.words, program.directory.as_deref())
+            }
+        };
         Self {
             subject,
-            wrappers: Wrappers::for_library(launcher.library.as_deref()),
+            wrappers: Wrappers::for_libraries(launcher.library.as_deref(), &hdf5),
             launcher,
             wanted,
             stack: stack.choice.to_string(),

@@ -47,12 +47,12 @@ pub fn collectives(evidence: &Evidence, groups: &[Group], mailbox: &Mailbox) -> 
         let arguments = entry
             .argument_hashes
             .iter()
-            .fold(0, |hash: u64, argument| hash.rotate_left(7) ^ argument);
+            .fold(0, |hash: u32, argument| hash.rotate_left(7) ^ argument);
         let shape = entry.shape.as_deref().unwrap_or_default();
         format!(
             "{:6}  {:08x}  {} {} {shape}",
             entry.number + 1,
-            arguments >> 32,
+            arguments,
             entry.call,
             entry.object
         )

@@ -67,6 +67,7 @@ fn note(line: &str, record: &mut Record, call: &mut MpiCall) -> Option<()> {
             peer: peer.parse().ok(),
             tag: tag.parse().ok().filter(|&tag| tag >= 0),
             nth: nth.parse().ok()?,
+            bytes: None,
         }),
         ["on", id, rank, size, ref name @ ..] => record.channels.push(Channel {
             id: id.parse().ok()?,

@@ -78,7 +78,8 @@ impl Runner<'_> {
         let guesses = self.prepared.trace.iter().flat_map(|trace| trace.guesses.described());
         result.notes.extend(guesses.map(|guess| text::sentence(&guess)));
 
-        let (diagnosis, evidence) = (result.assessment.diagnosis.clone(), result.evidence.as_ref());
+        let (diagnosis, evidence) =
+            (result.assessment.diagnosis.as_ref(), result.evidence.as_ref());
         let signature = result.assessment.signature();
         log::info!("trial {number}: {}", signature.as_deref().unwrap_or("pass"));
         log::trace!(target: "evidence", "{}", serde_json::to_string(&evidence).unwrap_or_default());
@@ -87,7 +88,7 @@ impl Runner<'_> {
         let keep = self.options.keep_data.applies(self.kept.insert(signature.clone()))
             || (result.was_cut_short && is_wanted);
         if let Some(evidence) = evidence.filter(|_| keep) {
-            let groups = diagnosis.as_ref().map_or(&[][..], |diagnosis| &diagnosis.groups);
+            let groups = diagnosis.map_or(&[][..], |diagnosis| &diagnosis.groups);
             let saved = save::collectives(evidence, groups, &mailbox);
             result.notes.extend(
                 saved
@@ -111,7 +112,8 @@ impl Runner<'_> {
             directory: self.directory.relative(&directory),
             data: kept.then(|| self.directory.relative(&data)),
         };
-        let finding = diagnosis.map(|found| self.directory.finding(found, &trial, evidence));
+        let finding =
+            diagnosis.map(|found| self.directory.finding(found.clone(), &trial, evidence));
         Ok(FinishedTrial { trial, finding, result })
     }
 

@@ -8,16 +8,14 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::confirm_deadlock::{self, Confirmation, WitnessResult};
-use crate::diagnose::stall;
-use crate::diagnose::{Exhaustion, Proof};
+use super::silence::{self, Silence};
+use crate::diagnose::{Exhaustion, Proof, stall};
 use crate::evidence::{Ending, Liveness, RankState, UnreachableHost, WaitsFor, WhyNotStalled};
 use crate::run::launch::{Action, Halt, Job, News, Status};
 use crate::util::os::Exit;
 
 /// The least time that overloaded cores get, after the limit, to show whether a job moves.
 const MIN_GRACE: Duration = Duration::from_secs(10);
-/// A job without progress for this long is worth telling the user about.
-const LONG_SILENCE: Duration = Duration::from_secs(60);
 /// How often a job is looked at though nobody rings, as when its launcher is stuck.
 const HEARTBEAT: Duration = Duration::from_secs(60);
 /// The same once a rank has failed, after which none may be left to ring.
@@ -80,6 +78,7 @@ pub fn watch(
             *liveness = Liveness::Moving;
         }
     }
+    silence::recall_history(job, &ending)?;
     job.settle(if let Ending::Ended(exit) = ending { Some(exit) } else { None });
     let (lost, has_failed) = (job.lost(), !matches!(ending, Ending::Ended(Exit::Code(0))));
     watch.notes.extend(watch.confirmation.take().and_then(|it| it.withdrawal(&job.states())));
@@ -144,8 +143,7 @@ struct Watch {
     exhaustion: Exhaustion,
     /// The last look, and the job's age then.
     last: (States, Duration),
-    /// The age at which the job was last seen to have moved, and whether the user has been told.
-    still_since: (Duration, bool),
+    silence: Silence,
     /// The age by which a job that is out of time gets its verdict.
     final_age: Option<Duration>,
     has_seen_failure: bool,
@@ -175,6 +173,7 @@ impl Watch {
             let is_pressing = self.proof.is_under_way()
                 || self.confirmation.is_some()
                 || self.exhaustion.is_under_way()
+                || self.silence.is_under_way()
                 || left.is_zero()
                 || self.lost_since.or(self.over_since).is_some();
             // Looks get rarer as a job ages, and cost it a fixed small share of its time.
@@ -295,15 +294,8 @@ impl Watch {
             return Ok(Some(Ending::Lost(lost)));
         }
 
-        if has_moved {
-            let quiet = now.iter().flatten().map(|state| state.activity.quiet).min();
-            self.still_since = (age.saturating_sub(quiet.unwrap_or(age)), false);
-        } else if let (since, false) = self.still_since
-            && age - since >= LONG_SILENCE
-            && self.limits.stall.is_none_or(|stall| stall > LONG_SILENCE)
-        {
-            self.still_since.1 = true;
-            owner.on_silence(job.statuses(), age - since);
+        if !self.proof.is_under_way() {
+            self.silence.advance(job, owner, now, has_moved, asked..age, self.limits.stall)?;
         }
         // A proof that is under way gets a little longer, since it says more.
         let grace = if self.proof.is_under_way() { MIN_GRACE } else { Duration::ZERO };

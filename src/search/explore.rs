@@ -4,12 +4,11 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
 use crate::diagnose::Diagnosis;
 use crate::evidence::event::{Event, Site};
 use crate::evidence::fault::{Effect, Fault};
-use crate::evidence::outcome::HangKind;
+use crate::evidence::outcome::{Blame, HangKind};
 use crate::evidence::{Evidence, calls};
 
 /// Long enough for the other ranks to get as far as they can without this one.
@@ -63,16 +62,6 @@ pub fn faults_to_try(sites: &[Vec<Site>]) -> [Vec<FaultToTry>; 2] {
     ]
 }
 
-/// Who could have avoided a deadlock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Blame {
-    /// All ranks are inside one HDF5 call, and none was told of an error that the others weren't.
-    Library,
-    /// A call returned an error to some ranks alone, and the program carried on.
-    Application,
-}
-
 /// For each rank, the calls that have returned an error to it.
 pub type Errors = Vec<Vec<String>>;
 
@@ -94,14 +83,15 @@ fn unusual(mut errors: Errors, usual: &Errors) -> Errors {
     errors
 }
 
-/// Who could have avoided a deadlock; `None` unless it is of one of the two kinds.
+/// Who could have avoided a deadlock. It is the application, if a call returned an error to some ranks alone. It is the
+/// library, if all ranks are inside one HDF5 call.
 pub fn blame(diagnosis: &Diagnosis, evidence: &Evidence, usual: &Errors) -> Option<Blame> {
     diagnosis.kind.filter(|&kind| kind == HangKind::Deadlock)?;
     let records: Vec<_> = evidence.records().into_iter().collect::<Option<_>>()?;
     if !unusual(errors(evidence), usual).iter().all_equal() {
         return Some(Blame::Application);
     }
-    let calls = records.iter().map(|record| Some(&record.foremost()?.hdf5.as_ref()?.entry));
+    let calls = records.iter().map(|record| Some(&record.hdf5_call()?.entry));
     let calls: Vec<_> = calls.collect::<Option<_>>()?;
     let is_one_call = calls.iter().map(|entry| (&entry.call, &entry.object)).all_equal();
     (is_one_call && diagnosis.first_difference.is_none()).then_some(Blame::Library)

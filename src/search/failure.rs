@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::diagnose::{Clue, Diagnosis};
 use crate::evidence::event::Stage;
-use crate::evidence::outcome::Outcome;
+use crate::evidence::outcome::{Blame, Outcome};
 use crate::util::text;
 
 #[derive(Clone, Debug)]
@@ -18,6 +18,8 @@ pub struct Failure {
     /// The same in fewer words.
     pub gist: String,
     pub clues: BTreeSet<Clue>,
+    /// Its cause, if that is the program's own mistake.
+    pub mistake: Option<String>,
 }
 
 impl Failure {
@@ -27,7 +29,7 @@ impl Failure {
             groups.iter().filter_map(|group| group.error.as_deref()).collect();
         let places: BTreeSet<_> = groups.iter().filter_map(|group| group.calls()).collect();
         let numberless = text::join(&errors, "; ").replace(|c: char| c.is_ascii_digit(), "");
-        let gist = match (outcome, errors.first(), &diagnosis.cause) {
+        let gist = match (outcome, errors.first(), &diagnosis.bare_cause) {
             (Outcome::Hang, Some(error), _) => (*error).into(),
             (Outcome::Hang, ..) if !places.is_empty() => text::join(places, " against "),
             (Outcome::Error, _, Some(cause)) if let Some(call) = places.first() => {
@@ -50,6 +52,10 @@ impl Failure {
             summary: summary.clone(),
             gist,
             clues: clues.clone(),
+            mistake: diagnosis
+                .cause
+                .clone()
+                .filter(|_| diagnosis.blame == Some(Blame::Application)),
         }
     }
 

@@ -118,7 +118,7 @@ fn launch(
         (None, [_]) => Ok("2 ranks wrote a file through MPI-IO, and it read back right".into()),
         (None, _) => Err(missing(report.summary)),
         (Some(finding), _) => {
-            let lines = [Some(finding.diagnosis.summary.as_str()), finding.further_cause()];
+            let lines = [Some(finding.diagnosis.summary.as_str()), finding.details()];
             Err(missing(crate::util::text::join(lines.into_iter().flatten(), "\n")))
         }
     }

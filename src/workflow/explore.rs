@@ -5,11 +5,11 @@ use std::path::Path;
 use super::budget::{Batch, BudgetedRuns, ORIGINAL};
 use super::{Frontend, RunSpec, SearchRequest, Stopped};
 use crate::evidence::event::Site;
-use crate::evidence::outcome::Outcome;
+use crate::evidence::outcome::{Blame, Outcome};
 use crate::report::Finding;
 use crate::report::exploration::{Discovery, Exploration, Found, Repeats};
 use crate::run::Examined;
-use crate::search::explore::{self, Blame, FaultToTry};
+use crate::search::explore::{self, FaultToTry};
 use crate::search::trials::Pace;
 use crate::util::{Error, os, text};
 
@@ -152,7 +152,7 @@ impl Explorer<'_, '_> {
         let Some(finding) = self.finding(run, observation) else { return Ok(()) };
         let is_same = |known: &&mut Discovery| {
             known.finding.diagnosis.signature == finding.diagnosis.signature
-                && known.blame == observation.blame
+                && known.blame() == observation.blame
         };
         let fault = to_try.map(|to_try| to_try.fault.to_string());
         if let Some(known) = self.found.findings.iter_mut().find(is_same) {

@@ -58,6 +58,7 @@ fn search(
     let (search_summary, ended) = runner.runs.search_summary(ended);
     let mut report =
         Fixes::new(search_summary, &tally, runner.standard(&tally), request.confidence);
+    report.mistake = runner.mistake(&tally);
     let saved = attempts.iter().try_for_each(|attempt| runner.describe(attempt, &mut report));
     report.conclude();
     Ok(Stopped { report, ended: ended.and(saved) })
@@ -114,7 +115,10 @@ struct FixRunner<'a, 'b> {
 impl<'a> FixRunner<'a, '_> {
     /// Measures the original, and tries candidates. Whatever stops it, its arguments have all that it has learnt.
     fn search(&mut self, original: &mut Tally, attempts: &mut Vec<Attempt>) -> Result<(), Error> {
-        original.measure(self, &Candidate::new(), self.request.patience as usize)?;
+        original.0.extend(self.trials(&Candidate::new(), Pace::Plain)?);
+        if self.mistake(original).is_none() {
+            original.measure(self, &Candidate::new(), self.request.patience as usize)?;
+        }
         let Some(standard) = self.standard(original) else { return Ok(()) };
         let needed = standard.quota.plain + standard.quota.perturbed;
         self.runs
@@ -129,7 +133,18 @@ impl<'a> FixRunner<'a, '_> {
 
     fn standard(&self, original: &Tally) -> Option<Standard> {
         let has_failed = original.0.iter().any(TrialSummary::has_failed);
-        has_failed.then(|| Standard::new(original, self.request.max_rate, self.request.confidence))
+        (has_failed && self.mistake(original).is_none())
+            .then(|| Standard::new(original, self.request.max_rate, self.request.confidence))
+    }
+
+    /// The cause of a program's failures, if all are its own mistakes. Only its source could be changed for those.
+    fn mistake(&self, original: &Tally) -> Option<String> {
+        let failures = original.failures().into_iter().filter(|_| self.original().is_none());
+        failures
+            .map(|failure| failure.mistake.clone())
+            .collect::<Option<Vec<_>>>()?
+            .into_iter()
+            .next()
     }
 
     fn changes(&self, candidate: &Candidate) -> Vec<&'a Change> {

@@ -108,11 +108,18 @@ impl BundleRun {
         let same = ours.trials.iter().filter(|trial| trial.signature == signature).count();
         let (there, trials) =
             (self.theirs.stack_and_ranks(), text::count(ours.counts.usable(), "trial"));
+        let is_comparable = |theirs: &str| {
+            ours.findings.is_empty()
+                || ours
+                    .findings
+                    .iter()
+                    .any(|it| diagnose::have_one_version(&it.diagnosis.signature, theirs))
+        };
         let (matches, summary) = match &signature {
             _ if ours.counts.usable() == 0 => {
                 (None, "No trial could be compared with the bundle's.".into())
             }
-            Some(theirs) if !diagnose::is_of_this_version(theirs) => (
+            Some(theirs) if !is_comparable(theirs) => (
                 None,
                 format!(
                     "The bundle's signature is of another version, so compare by eye: {theirs}"

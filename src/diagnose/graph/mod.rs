@@ -6,6 +6,7 @@
 
 mod needs;
 mod rank_marks;
+mod threads;
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
@@ -13,10 +14,11 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use crate::evidence::WaitsFor;
-use crate::evidence::record::{MpiCall, Record, doubt};
+use crate::evidence::record::{MpiCall, Operation, Record, Thread, doubt};
 use needs::Need;
 pub use needs::World;
 use rank_marks::Marks;
+use threads::Threads;
 
 type Ranks = Rc<[u32]>;
 
@@ -31,14 +33,27 @@ pub struct Graph<'a> {
 
 impl<'a> Graph<'a> {
     pub fn new(records: &'a [Option<&'a Record>]) -> Self {
+        Self::with(records, &Threads::of(records))
+    }
+
+    /// The graph as it would be if the threads that aren't in MPI never called it.
+    pub fn ignoring_threads(records: &'a [Option<&'a Record>]) -> Self {
+        Self::with(records, &Threads::ignored(records))
+    }
+
+    fn with(records: &'a [Option<&'a Record>], threads: &Threads) -> Self {
         let world = World::new(records);
-        let waiting = (0..)
-            .zip(records)
-            .filter_map(|(rank, record)| Some((rank, record.filter(|r| only_waits(r))?)));
+        let waiting = (0..).zip(records).filter_map(|(rank, record)| Some((rank, (*record)?)));
+        let waiting =
+            waiting.filter(|&(rank, record)| waits_in_sight(record) && !threads.may_go_on(rank));
         let waits = waiting.map(|(rank, record)| {
-            let needs =
-                |call: &'a MpiCall| call.operations.iter().map(|op| world.need(rank, op)).collect();
-            (rank, record.waits().map(|(_, call)| (call, needs(call))).collect())
+            let wait = |(thread, call): (&Thread, &'a MpiCall)| {
+                let need = |op: &'a Operation| {
+                    threads.restrict(rank, (thread, call), op, world.need(rank, op)?)
+                };
+                (call, call.operations.iter().map(need).collect())
+            };
+            (rank, record.waits().map(wait).collect())
         });
         Self { records, waits: waits.collect() }
     }
@@ -88,6 +103,14 @@ impl<'a> Graph<'a> {
     }
 }
 
+/// The ranks that are stuck unless another thread ends their waits; `None` if there are none.
+pub fn likely(records: &[Option<&Record>]) -> Option<WaitsFor> {
+    let has_threads = records.iter().flatten().any(|record| record.has_thread_that_may_call());
+    has_threads
+        .then(|| Graph::ignoring_threads(records).stuck(|_| true, true))
+        .filter(|stuck| !stuck.is_empty())
+}
+
 /// For each waiting rank, the ranks that have yet to do their part, as far as that is known. They may
 /// well be about to.
 pub fn awaited(records: &[Option<&Record>]) -> WaitsFor {
@@ -122,11 +145,10 @@ pub fn is_done(record: &Record) -> bool {
     record.finished && record.waits().next().is_none()
 }
 
-/// Whether a rank waits, and has no thread that could make another call meanwhile.
-fn only_waits(record: &Record) -> bool {
-    let others_may_call = record.has(doubt::THREAD_MULTIPLE) && record.free_threads > 0;
-    let is_followed = !record.has(doubt::UNRECORDED_THREADS | doubt::UNMODELLED_CALL);
-    record.waits().next().is_some() && !others_may_call && is_followed
+/// Whether a rank waits, and the recorder sees all that it does.
+fn waits_in_sight(record: &Record) -> bool {
+    record.waits().next().is_some()
+        && !record.has(doubt::UNRECORDED_THREADS | doubt::UNMODELLED_CALL)
 }
 
 fn is_stuck(call: &MpiCall, needs: &[Option<Need>], inert: &Marks, patience: bool) -> bool {

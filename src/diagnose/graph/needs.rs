@@ -13,6 +13,8 @@ use crate::evidence::record::{Channel, Kind, Messages, Operation, Record, TAG_CL
 /// ranks share one set, which has themselves too; they are then waiting for each other anyway.
 const MAX_LISTED: usize = 1 << 20;
 
+const FREE_WINDOW: &str = "MPI_Win_free";
+
 #[derive(Clone)]
 pub struct Need {
     /// The ranks that have yet to do their part.
@@ -25,8 +27,8 @@ pub struct Need {
     pub needs_patience: bool,
 }
 
-/// A channel, a call, which such call it is, its root and its kind.
-type Collective<'a> = (u64, &'a str, u32, Option<u32>, u8);
+/// A channel, a call, which such call it is, its root, its kind and its [`measure`].
+type Collective<'a> = (u64, &'a str, u32, Option<u32>, u8, Option<u32>);
 /// A channel, and how often a rank has entered each call on it.
 type Position<'a> = (u64, &'a BTreeMap<String, u32>);
 
@@ -78,7 +80,14 @@ impl<'a> World<'a> {
             Kind::Receive => self.receive(rank, op),
             Kind::Send | Kind::SynchronousSend => self.send(rank, op),
             Kind::Full | Kind::Handshake | Kind::Loose => {
-                let key = (op.channel, op.counted_as(), op.nth, op.peer, op.kind as u8);
+                let key = (
+                    op.channel,
+                    op.counted_as(),
+                    op.nth,
+                    op.peer,
+                    op.kind as u8,
+                    measure(self.record(rank)?, op),
+                );
                 self.collectives
                     .borrow_mut()
                     .entry(key)
@@ -120,11 +129,25 @@ impl<'a> World<'a> {
         };
         let mut awaited: Vec<_> =
             self.members.get(&op.channel)?.values().copied().filter(is_absent).collect();
+        // With all in the call, those that disagree about it will never do their part.
+        let is_attended = awaited.is_empty();
+        if is_attended && let Some(own) = measure(self.record(rank)?, op) {
+            let disagrees = |&member: &u32| {
+                let Some(record) = self.record(member) else { return false };
+                let mut waits = record.waits().flat_map(|(_, call)| &call.operations);
+                let same = waits
+                    .find(|it| (it.channel, it.counted_as(), it.nth) == (op.channel, call, op.nth));
+                same.or((call == FREE_WINDOW).then_some(op))
+                    .and_then(|it| measure(record, it))
+                    .is_some_and(|it| it != own)
+            };
+            awaited.extend(self.members[&op.channel].values().copied().filter(disagrees));
+        }
         awaited.sort_unstable();
-        let is_firm = op.kind == Kind::Full;
+        let is_firm = op.kind == Kind::Full && !is_attended;
         // A rank that needn't wait for all may be waiting for any, such as the root.
         let could_help = if is_firm { None } else { Some(vec![self.everyone(rank, op.channel)?]) };
-        let needs_patience = op.kind == Kind::Loose;
+        let needs_patience = op.kind == Kind::Loose || is_attended;
         (!awaited.is_empty()).then(|| Need {
             awaited: awaited.into(),
             could_help,
@@ -239,6 +262,17 @@ impl<'a> World<'a> {
         };
         let find = || self.members[&channel.id].values().copied().filter(is_behind).collect();
         self.behind.borrow_mut().entry((channel.id, &channel.entered)).or_insert_with(find).clone()
+    }
+}
+
+/// What all members must have the same of in a collective call: its bytes, or before a window is freed, its fences. MPI may
+/// take one rank's fence for another's freeing.
+fn measure(record: &Record, op: &Operation) -> Option<u32> {
+    match op.call == FREE_WINDOW {
+        true => {
+            Some(record.channel(op.channel)?.entered.get("MPI_Win_fence").copied().unwrap_or(0))
+        }
+        false => op.bytes,
     }
 }
 

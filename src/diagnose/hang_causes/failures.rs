@@ -4,18 +4,21 @@ use std::ops::RangeInclusive;
 
 use itertools::Itertools;
 
-use crate::diagnose::Cause;
-use crate::diagnose::history::Difference;
-use crate::evidence::Evidence;
+use crate::diagnose::cause::Failure;
+use crate::diagnose::history::{Difference, Side};
+use crate::diagnose::{Cause, relevance};
 use crate::evidence::record::{FailedCall, Record};
+use crate::evidence::{Evidence, Origin};
 
 /// A failed call this many calls before a hang may be why a rank is where it is.
 const RECENT_CALLS: u64 = 20;
+/// How many of the different calls that ranks are in a failure is held against.
+const MAX_AWAITED: usize = 16;
 
 /// An error inside the HDF5 call that some ranks are still in.
 pub fn inner_errors(evidence: &Evidence, ranks: &[u32]) -> Option<Cause> {
     let error = |&rank: &u32| {
-        let call = evidence.rank(rank).record()?.foremost()?.hdf5.as_ref()?;
+        let call = evidence.rank(rank).record()?.hdf5_call()?;
         Some((&call.entry.call, call.error.as_ref()?))
     };
     let first = ranks
@@ -35,15 +38,32 @@ pub fn abandoned_open(evidence: &Evidence, ranks: &[u32]) -> Option<Cause> {
 
 /// The first call that failed, and returned, on some ranks alone since all last agreed. Later ones
 /// tend to fail only for being handed its result.
-pub fn lone_failure<'a>(
-    evidence: &'a Evidence,
+pub fn lone_failure(
+    evidence: &Evidence,
     ranks: &[u32],
     difference: Option<&Difference>,
-) -> Option<(Vec<u32>, &'a FailedCall)> {
+) -> Option<Failure> {
+    let current = ranks.iter().filter_map(|&rank| evidence.rank(rank).record()?.hdf5_call());
+    let current = current.map(|call| (&*call.entry.call, &*call.entry.object));
+    let sides = difference.iter().flat_map(|difference| &difference.sides);
+    let sides = sides.filter_map(|side| {
+        Some((side.call.as_deref()?, side.object.as_deref().unwrap_or_default()))
+    });
+    let awaited = &current.chain(sides).unique().take(MAX_AWAITED).collect_vec();
+    // The call of a library that other ranks are still working through.
+    let is_shared = |origin: Origin| {
+        let mut sides = difference.iter().flat_map(|difference| &difference.sides);
+        origin.library_call.is_some() && sides.any(|side| side.origin == origin)
+    };
     let candidates = |rank: u32| {
         evidence.rank(rank).record().into_iter().flat_map(move |record| {
-            let range = divergence_range(rank, record, difference);
-            record.past.failures.iter().filter(move |failure| range.contains(&failure.sequence))
+            let range = divergence_range(record, difference);
+            let failures = record.past.failures.iter();
+            failures.filter(move |it| {
+                range.contains(&it.sequence)
+                    && (may_divert(record, it, *range.end(), awaited)
+                        || is_shared(evidence.rank(rank).origin_of(it.caller)))
+            })
         })
     };
     // The ranks that made a call which the others lack are not the ones that were put off.
@@ -60,24 +80,54 @@ pub fn lone_failure<'a>(
                     .any(|other| other.call == failure.call && other.reason == failure.reason)
             };
             let failed: Vec<_> = ranks.iter().copied().filter(shares).collect();
-            (failed.len() < ranks.len()).then_some((failed, failure))
+            let own = candidates(failed[0])
+                .find(|other| other.call == failure.call && other.reason == failure.reason)?;
+            (failed.len() < ranks.len()).then(|| Failure::of(evidence, failed, own))
         })
+}
+
+/// A failure on some ranks inside a call of the high-level library, which others have got through with the same arguments.
+pub fn failed_inside_library(failure: &Failure, difference: &Difference) -> Option<Cause> {
+    let outer = failure.call.high_level.as_ref().filter(|it| it.argument_hash.is_some())?;
+    let is_unharmed = |side: &&Side| side.high_level.as_ref() == Some(outer);
+    let side = difference.sides.iter().find(is_unharmed)?;
+    Some(Cause::DivergedInLibrary {
+        origin: side.origin.clone(),
+        same_call: Some(outer.call.clone()),
+        mistake: Cause::LastFailure(Failure { origin: Origin::default(), ..failure.clone() })
+            .into(),
+    })
+}
+
+/// Whether a failure may be what took the rank off the common path, where it was by the call with the sequence number
+/// `parted`: the failure concerns a call or an object that is `awaited`, or the rank did no more work in between.
+fn may_divert(
+    record: &Record,
+    failure: &FailedCall,
+    parted: u64,
+    awaited: &[(&str, &str)],
+) -> bool {
+    let concerns = |&(call, object): &(&str, &str)| {
+        call == failure.call || (!object.is_empty() && object == failure.object)
+    };
+    let between = || {
+        let since = record.calls_since(failure.sequence)?;
+        since.get(..since.len() - record.calls_since(parted)?.len().min(since.len()))
+    };
+    awaited.iter().any(concerns)
+        || between().is_some_and(|calls| !calls.iter().any(relevance::is_work))
 }
 
 /// The sequence numbers of the calls in which a rank may have left the common path: from the last call that all agreed on to
 /// the first that they didn't; or else its last few, since its last completed collective HDF5 call.
-fn divergence_range(
-    rank: u32,
-    record: &Record,
-    difference: Option<&Difference>,
-) -> RangeInclusive<u64> {
+fn divergence_range(record: &Record, difference: Option<&Difference>) -> RangeInclusive<u64> {
     let mut entries = record.past.entries.iter();
-    if let Some((difference, &agreed)) =
-        difference.and_then(|d| Some((d, d.agreed_until.get(&rank)?)))
+    let numbered =
+        |number| record.entries_on(difference?.channel).find(|entry| entry.number + 1 == number);
+    if let Some(&Difference { number, .. }) = difference
+        && let Some(agreed) = numbered(number - 1)
     {
-        let parted =
-            entries.find(|entry| entry.sequence > agreed && entry.number + 1 == difference.number);
-        return agreed..=parted.map_or(u64::MAX, |entry| entry.sequence);
+        return agreed.sequence..=numbered(number).map_or(u64::MAX, |parted| parted.sequence);
     }
     let calls = || record.threads.iter().filter_map(|thread| thread.hdf5.as_ref());
     let completed =

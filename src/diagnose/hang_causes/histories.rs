@@ -1,7 +1,11 @@
 //! Causes that lie in the ranks' histories of collective HDF5 calls.
 
-use crate::diagnose::Cause;
-use crate::diagnose::history::{Difference, Extra, Side, is_transfer};
+use itertools::Itertools;
+
+use crate::diagnose::history::{self, Difference, Extra, Side, is_transfer};
+use crate::diagnose::{Cause, groups};
+use crate::evidence::Evidence;
+use crate::evidence::record::{ARGUMENTS, Hdf5Call};
 
 /// What the first difference in the history comes to.
 pub fn mistake(difference: &Difference) -> Option<Cause> {
@@ -25,6 +29,64 @@ pub fn mistake(difference: &Difference) -> Option<Cause> {
             Cause::SkippedOrExtra { transfer: transfer.clone(), other: other.clone() }
         }
         _ => Cause::DifferentCalls(sides.clone()),
+    })
+}
+
+/// The first difference, if all ranks came to it inside one call of a library's, from one line of the program.
+pub fn inside_library(difference: &Difference) -> Option<Cause> {
+    let origin = difference.sides.iter().map(|side| &side.origin).all_equal_value().ok()?;
+    let outer = origin.library_call.as_ref()?;
+    let high_level = difference
+        .sides
+        .iter()
+        .map(|side| side.high_level.as_ref())
+        .all_equal_value()
+        .ok()
+        .flatten();
+    let same_call = high_level.filter(|it| it.argument_hash.is_some()).map(|it| it.call.clone());
+    // The high-level library passes on the names and sizes that the program gives it.
+    (same_call.is_some() || !outer.starts_with("H5")).then_some(())?;
+    Some(Cause::DivergedInLibrary {
+        origin: origin.clone(),
+        same_call,
+        mistake: mistake(difference)?.into(),
+    })
+}
+
+/// The cause of a hang in which the histories don't differ.
+pub fn without_difference(evidence: &Evidence, ranks: &[u32]) -> Option<Cause> {
+    history::agreed_call(evidence, ranks).map(Cause::SameCalls).or_else(|| before_history(evidence))
+}
+
+/// All ranks are inside one call on a file that has no history yet, as when they open it.
+fn before_history(evidence: &Evidence) -> Option<Cause> {
+    let call = |rank: u32| evidence.rank(rank).record()?.hdf5_call();
+    let is_early = |call: &&Hdf5Call| {
+        !call.in_history && call.error.is_none() && !call.entry.object.is_empty()
+    };
+    let entries: Vec<_> = evidence
+        .numbered()
+        .map(|(n, _)| Some((n, &call(n).filter(is_early)?.entry)))
+        .collect::<Option<_>>()?;
+    let name = entries
+        .iter()
+        .map(|(_, entry)| &entry.call)
+        .all_equal_value()
+        .ok()
+        .filter(|_| entries.len() > 1)?;
+    let kinds = groups::by_key(entries.iter().map(|&(rank, entry)| (rank, entry.argument_hashes)));
+    let differs =
+        |&(at, _): &(usize, &str)| !kinds.iter().map(|(hashes, _)| hashes[at]).all_equal();
+    let arguments =
+        ARGUMENTS.into_iter().enumerate().filter(differs).map(|(_, name)| name.into()).collect();
+    let side = |(_, ranks): (_, Vec<u32>)| {
+        Side::of(evidence, ranks[0], ranks.clone(), Some(entries[ranks[0] as usize].1))
+    };
+    Some(match kinds.into_iter().map(side).exactly_one() {
+        Ok(all) => Cause::SameCalls(all),
+        Err(sides) => {
+            Cause::DifferentArguments { call: name.clone(), arguments, sides: sides.collect() }
+        }
     })
 }
 

@@ -4,10 +4,13 @@ use itertools::Itertools;
 
 use crate::diagnose::cause::{Cause, MpiWait};
 use crate::diagnose::graph::World;
-use crate::evidence::record::{Channel, Kind, Operation};
+use crate::diagnose::history::Side;
+use crate::evidence::calls;
+use crate::evidence::record::{Channel, Kind, Operation, Record};
 use crate::evidence::{Evidence, WaitsFor};
 
-/// A receive whose source has sent a message that only its tag keeps from matching.
+/// A receive whose source has sent a message that only its tag keeps from matching. A source that is held up in the
+/// middle of its HDF5 work may well have had the right one still to send.
 pub fn wrong_tag(evidence: &Evidence, ranks: &[u32]) -> Option<Cause> {
     let records = evidence.records();
     let world = World::new(&records);
@@ -22,7 +25,11 @@ pub fn wrong_tag(evidence: &Evidence, ranks: &[u32]) -> Option<Cause> {
                 record.messages.iter().filter(|m| m.channel == op.channel && m.posted > 0).count()
                     > 1;
             (unreceived(None)? && !unreceived(Some(tag))? && !is_awaited).then_some(())?;
-            Some(Cause::WrongTag { receiver: rank, tag, sender: source })
+            let (hdf5, mpi) = evidence.rank(source).calls();
+            hdf5.is_none_or(|call| calls::kind(call) == Some(calls::Kind::Close)).then_some(())?;
+            let senders_call =
+                hdf5.or(mpi.filter(|call| calls::is_collective(call))).map(String::from);
+            Some(Cause::WrongTag { receiver: rank, tag, sender: source, senders_call })
         })
     })
 }
@@ -52,6 +59,26 @@ pub fn skipped_fence(evidence: &Evidence) -> Option<Cause> {
     Some(Cause::SkippedFence { makers, absent })
 }
 
+/// The collective call that a rank is in, if another is in it with another size.
+pub fn different_sizes(evidence: &Evidence, rank: u32) -> Option<Cause> {
+    let operations = |rank: u32| {
+        let waits = evidence.rank(rank).record().into_iter().flat_map(Record::waits);
+        waits.flat_map(|(_, call)| &call.operations).filter(|op| op.bytes.is_some())
+    };
+    let size = |rank: u32, op: &Operation| Some((rank, op.bytes?, evidence.rank(rank).origin()));
+    operations(rank).find_map(|op| {
+        let differs = |theirs: &&Operation| {
+            (theirs.channel, &theirs.call, theirs.nth) == (op.channel, &op.call, op.nth)
+                && theirs.bytes != op.bytes
+        };
+        let mut others = evidence.numbered().map(|(other, _)| other);
+        let theirs = others.find_map(|other| size(other, operations(other).find(differs)?))?;
+        let mut sizes = [size(rank, op)?, theirs];
+        sizes.sort_by_key(|&(rank, ..)| rank);
+        Some(Cause::DifferentSizes { call: op.call.clone(), sizes })
+    })
+}
+
 /// Calls that don't match, or a rank that has finished without its part.
 pub fn unmatched(evidence: &Evidence, deadlock: &WaitsFor, ranks: &[u32]) -> Option<Cause> {
     let wait = |rank: u32| {
@@ -72,7 +99,7 @@ pub fn unmatched(evidence: &Evidence, deadlock: &WaitsFor, ranks: &[u32]) -> Opt
 
     if ranks.iter().any(|&rank| evidence.rank(rank).is_in_hdf5()) {
         // A file has no history until it is open. Any other HDF5 call would have shown in one.
-        let hdf5 = |rank: u32| evidence.rank(rank).record()?.foremost()?.hdf5.as_ref();
+        let hdf5 = |rank: u32| evidence.rank(rank).record()?.hdf5_call();
         let (rank, call) = waits
             .iter()
             .find_map(|w| Some((w.0, hdf5(w.0).filter(|call| call.entry.file == 0)?)))?;
@@ -81,8 +108,16 @@ pub fn unmatched(evidence: &Evidence, deadlock: &WaitsFor, ranks: &[u32]) -> Opt
             .iter()
             .all(|&other| hdf5(other).is_none_or(|theirs| theirs.entry.call != *name))
             .then_some(())?;
-        let (call, absent) = (name.clone(), absent.to_vec());
-        return Some(Cause::SkippedOpen { call, makers: like(rank), absent });
+        let made = Side::of(evidence, rank, like(rank), Some(&call.entry));
+        let other = evidence.rank(*absent.first()?);
+        let instead = wait(absent[0]).and(other.calls().0.or(other.calls().1));
+        let absent = Side {
+            ranks: absent.to_vec(),
+            call: instead.map(String::from),
+            origin: other.origin(),
+            ..Side::default()
+        };
+        return Some(Cause::SkippedOpen { made, absent });
     }
 
     let all = |test: fn(&Operation) -> bool| {
@@ -100,6 +135,7 @@ pub fn unmatched(evidence: &Evidence, deadlock: &WaitsFor, ranks: &[u32]) -> Opt
         ranks: like(rank),
         call: op.call.clone(),
         object: object.into(),
+        origin: evidence.rank(rank).origin(),
     };
     let (call, absent) = (op.call.clone(), deadlock[&rank].to_vec());
     Some(match wait(*absent.first()?) {
@@ -111,7 +147,12 @@ pub fn unmatched(evidence: &Evidence, deadlock: &WaitsFor, ranks: &[u32]) -> Opt
         Some((other, _, theirs, _))
             if (theirs.channel, theirs.counted_as()) == (op.channel, op.counted_as()) =>
         {
-            Cause::DifferentRoots { call, roots: [(rank, op.peer?), (other, theirs.peer?)] }
+            match op.peer == theirs.peer {
+                true => different_sizes(evidence, rank)?,
+                false => {
+                    Cause::DifferentRoots { call, roots: [(rank, op.peer?), (other, theirs.peer?)] }
+                }
+            }
         }
         Some((other, _, theirs, their_channel)) if op.kind.is_collective() => {
             Cause::DifferentCollectives([

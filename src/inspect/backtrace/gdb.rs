@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::parse::Output;
 use super::quick::Namer;
-use super::{Backtrace, Mapping, Source, listing};
+use super::{Backtrace, Frame, Mapping, Source, listing};
 use crate::util::MissingRequirement;
 use crate::util::os::{self, CommandExt};
 
@@ -112,6 +112,7 @@ fn run(gdb: &mut Command, output: &Path, limit: Duration) -> io::Result<bool> {
 pub fn read(
     file: &Path,
     thread: Option<i32>,
+    python: &[Frame],
     namer: &Namer,
     maps: &[Mapping],
 ) -> Result<Backtrace, String> {
@@ -124,7 +125,9 @@ pub fn read(
         let refusal = tail.lines().find(|line| line.contains("ptrace:"));
         return Err(refusal.or(tail.lines().last()).unwrap_or("it printed nothing").into());
     }
-    let text = format!("{}{}", output.text, listing::footer(output.all_frames()));
+    let text =
+        [output.text.clone(), listing::in_python(python), listing::footer(output.all_frames())]
+            .concat();
     os::write_atomically(file, text.as_bytes()).map_err(|error| error.to_string())?;
-    Ok(Backtrace { source: Source::Gdb, frames: frames.into() })
+    Ok(Backtrace { source: Source::Gdb, frames: frames.into() }.with_python(python))
 }

@@ -11,6 +11,24 @@ pub fn numbered(frames: &[Frame]) -> String {
     frames.iter().enumerate().map(|(depth, frame)| format!("#{depth:<2} {frame}\n")).collect()
 }
 
+/// A thread's Python frames, in the form that gdb gives a thread.
+pub fn in_python(frames: &[Frame]) -> String {
+    let line = |(depth, frame): (usize, &Frame)| {
+        format!(
+            "#{depth:<2} {} () at {}\n",
+            frame.name(),
+            frame.line.as_deref().unwrap_or_default()
+        )
+    };
+    match frames {
+        [] => String::new(),
+        _ => format!(
+            "\nThread of the report, in Python:\n{}",
+            frames.iter().enumerate().map(line).join("")
+        ),
+    }
+}
+
 /// A line for each module that these frames are in.
 pub fn build_ids<'a>(frames: impl IntoIterator<Item = &'a Frame>) -> String {
     let modules = frames.into_iter().filter_map(|f| Some((f.module.as_ref()?, &f.build_id)));

@@ -9,6 +9,8 @@ use blazesym::symbolize::{CodeInfo, Input, Symbolized, Symbolizer};
 
 use super::modules::{self, Modules};
 use super::{Backtrace, Frame, Mapping, Source};
+use crate::evidence::Origin;
+use crate::evidence::record::{CallStack, Past};
 
 /// A file and a place in it, which are the same for every rank and trial.
 type Position = Option<(String, u64)>;
@@ -45,9 +47,14 @@ impl Namer {
         self.known.borrow_mut().entry(key.collect()).or_insert_with(name).clone()
     }
 
-    /// The source line of the call that returns to `caller`.
-    pub fn line(&self, caller: u64, maps: &[Mapping]) -> Option<String> {
-        self.frames(caller.saturating_sub(1), maps).into_iter().next()?.line
+    /// Where in the program the call comes from that a record has this `caller` for.
+    pub fn origin(&self, caller: u64, past: &Past, maps: &[Mapping]) -> Origin {
+        let (addresses, python) = match past.call_stacks.get(&caller) {
+            Some(CallStack { return_addresses, python }) => (&return_addresses[..], &python[..]),
+            None => (&[caller][..], &[][..]),
+        };
+        // A frame with no name stands for the function that was called.
+        Origin::of(&self.backtrace(&[&[0], addresses].concat(), maps).with_python(python).frames)
     }
 
     /// Whether a call from this frame returns to `address`.

@@ -4,25 +4,14 @@ use std::collections::BTreeMap;
 
 use crate::evidence::Libraries;
 use crate::evidence::record::*;
-use crate::protocol::shared_state::{self, SharedState, Text, operation, phase};
+use crate::protocol::containers::Text;
+use crate::protocol::history;
+use crate::protocol::shared_state::{self, SharedState, operation, phase};
 use crate::protocol::wrapped_calls::NAMES;
 use crate::util::text;
 
 /// How many freed channels a record keeps, for ranks that still wait on one.
 const RETIRED_CHANNELS: usize = 32;
-
-/// The time in the shared state's clock, and the length of its tick.
-#[derive(Clone, Copy)]
-pub struct Clock {
-    pub now: u64,
-    pub seconds_per_tick: f64,
-}
-
-impl Clock {
-    pub fn seconds(self, ticks: u64) -> f64 {
-        ticks as f64 * self.seconds_per_tick
-    }
-}
 
 /// The record without its past, and without what only the kernel knows of the free threads.
 pub fn present(shared: &SharedState) -> Record {
@@ -53,6 +42,7 @@ pub fn present(shared: &SharedState) -> Record {
         threads: threads.map(thread).filter(|t| t.hdf5.is_some() || t.mpi.is_some()).collect(),
         free_threads: 0,
         has_live_thread: false,
+        is_main_thread_free: false,
         messages: (messages.map(
             |&shared_state::Messages { channel, peer, class, sent, received, posted, .. }| {
                 Messages {
@@ -71,48 +61,11 @@ pub fn present(shared: &SharedState) -> Record {
     }
 }
 
-pub fn past(shared: &SharedState, clock: Clock) -> Past {
-    let shared_state::Identity { started, finished, .. } = shared.identity;
-    let since_start =
-        |ticks: u64| if started == 0 { 0.0 } else { clock.seconds(ticks.saturating_sub(started)) };
-    let timings =
-        NAMES.iter().zip(&shared.timings).filter(|(name, t)| name.starts_with("H5") && t.calls > 0);
-    let timing = |(&name, t): (&&str, &shared_state::Timing)| {
-        (name.into(), Timing { calls: t.calls, seconds: clock.seconds(t.ticks) })
-    };
-    let completed = |entry: &shared_state::Completed| Completed {
-        at: since_start(entry.began),
-        seconds: clock.seconds(entry.ended.saturating_sub(entry.began)),
-        call: name(entry.call),
-        object: match shared.channels.iter().find(|c| c.id != 0 && c.id == entry.channel) {
-            Some(channel) if entry.object.as_bytes().is_empty() => channel_name(channel),
-            _ => string(&entry.object),
-        },
-        channel: entry.channel,
-        failed: entry.failed != 0,
-        nested: entry.nested != 0,
-    };
-    Past {
-        seconds: since_start(if finished == 0 { clock.now } else { finished }),
-        hdf5_time: timings.map(timing).collect(),
-        dataset_elements: shared.written.dataset_elements,
-        mpi_bytes: shared.written.mpi_bytes,
-        failures: shared.failures.iter().map(failure).collect(),
-        recent: shared.recent.iter().map(completed).collect(),
-        entries: shared
-            .first_entries
-            .iter()
-            .chain(shared.later_entries.iter())
-            .map(entry)
-            .collect(),
-    }
-}
-
-fn string<const N: usize>(text: &Text<N>) -> String {
+pub fn string<const N: usize>(text: &Text<N>) -> String {
     String::from_utf8_lossy(text.as_bytes()).into()
 }
 
-fn name(call: u16) -> String {
+pub fn name(call: u16) -> String {
     NAMES.get(usize::from(call)).copied().unwrap_or("an unknown call").into()
 }
 
@@ -126,7 +79,7 @@ fn thread(thread: &shared_state::Thread) -> Thread {
     Thread {
         id: thread.id,
         hdf5: (frame.active != 0).then(|| Hdf5Call {
-            entry: entry(&frame.entry),
+            entry: entry(&frame.entry, 0),
             in_history: frame.in_history != 0,
             error: (frame.error.sequence != 0).then(|| string(&frame.error.reason)),
         }),
@@ -160,6 +113,7 @@ fn operation(operation: &shared_state::Operation) -> Operation {
         peer: operation.peer.try_into().ok(),
         tag: tag(operation.tag),
         nth: operation.nth,
+        bytes: operation.size.checked_sub(1),
     }
 }
 
@@ -181,12 +135,13 @@ fn channels(shared: &SharedState) -> Vec<Channel> {
             entries: channel.entries,
             rolling: channel.rolling,
             independent: channel.independent,
+            joint_calls: channel.joint_calls,
         }
     };
     used.into_iter().map(channel).collect()
 }
 
-fn channel_name(channel: &shared_state::Channel) -> String {
+pub fn channel_name(channel: &shared_state::Channel) -> String {
     match (string(&channel.name), name(channel.made_by)) {
         (file, _) if channel.for_hdf5 != 0 => format!("the communicator of {file}"),
         (own, _) if !own.is_empty() => own,
@@ -195,11 +150,10 @@ fn channel_name(channel: &shared_state::Channel) -> String {
     }
 }
 
-fn entry(entry: &shared_state::CollectiveEntry) -> CollectiveEntry {
-    let &shared_state::CollectiveEntry {
+pub fn entry(entry: &history::CollectiveEntry, rolling: u64) -> CollectiveEntry {
+    let &history::CollectiveEntry {
         file,
         number,
-        rolling,
         independent,
         sequence,
         caller,
@@ -207,10 +161,8 @@ fn entry(entry: &shared_state::CollectiveEntry) -> CollectiveEntry {
         dimensions,
         ..
     } = entry;
-    let sizes = entry.shape.iter().take(dimensions as usize).map(u64::to_string);
-    let more = (dimensions as usize > entry.shape.len()).then(|| "...".into());
-    let shape = (dimensions > 0).then(|| text::list(sizes.chain(more)));
-    let (call, object) = (name(entry.call), string(&entry.name));
+    let sizes = entry.shape.iter().take(dimensions.into()).map(u64::to_string);
+    let more = (usize::from(dimensions) > entry.shape.len()).then(|| "...".into());
     CollectiveEntry {
         file,
         number,
@@ -218,20 +170,16 @@ fn entry(entry: &shared_state::CollectiveEntry) -> CollectiveEntry {
         independent,
         sequence,
         caller,
-        call,
-        object,
-        shape,
+        call: name(entry.call),
+        object: string(&entry.name),
+        shape: (dimensions > 0).then(|| text::list(sizes.chain(more))),
         argument_hashes,
+        high_level: high_level(entry.high_level, entry.high_level_hash),
+        is_metadata_read: entry.is_metadata_read != 0,
     }
 }
 
-fn failure(failure: &shared_state::FailedCall) -> FailedCall {
-    let &shared_state::FailedCall { sequence, caller, call, .. } = failure;
-    FailedCall {
-        sequence,
-        caller,
-        call: name(call),
-        object: string(&failure.object),
-        reason: string(&failure.reason),
-    }
+pub fn high_level(call: u16, hash: u32) -> Option<HighLevelCall> {
+    let argument_hash = Some(hash).filter(|&hash| hash != 0);
+    (call != 0).then(|| HighLevelCall { call: name(call), argument_hash })
 }

@@ -2,13 +2,14 @@
 //! writes shared memory, from which a supervisor's [`Reader`] makes a record.
 
 mod decode;
-mod mpi_symbols;
+mod decode_past;
 mod reader;
+mod symbols;
 #[cfg(test)]
 mod tests;
 
-pub use mpi_symbols::{Hidden, Wrappers};
 pub use reader::{Counters, Injections, Reader};
+pub use symbols::{Hidden, Wrappers};
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libh5repro_recorder.so"));
 

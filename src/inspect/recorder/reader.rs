@@ -17,11 +17,12 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::unistd::{Pid, Whence, lseek};
 use serde::{Deserialize, Serialize};
 
-use super::decode::{self, Clock};
-use super::{Hidden, LIBRARY_NAME};
+use super::decode_past::{self, Clock};
+use super::{Hidden, LIBRARY_NAME, decode};
 use crate::evidence::Termination;
 use crate::evidence::fault::{Effect, Fault};
-use crate::evidence::record::Record;
+use crate::evidence::python::PythonState;
+use crate::evidence::record::{HistoryRequest, Past, Record, TransferSizes};
 use crate::protocol::shared_state::{
     self, ControlBlock, SharedState, doubt, effect, injections, phase, termination,
 };
@@ -50,6 +51,8 @@ pub struct Counters {
     pub is_waiting: bool,
     /// The rank and the size of the world.
     pub world: Option<(u32, u32)>,
+    /// The process that has called `MPI_Init`.
+    pub process: Option<Pid>,
     pub helpers: Vec<i32>,
     /// Each thread that has made calls, and the time that it has spent in MPI.
     pub in_mpi: Vec<(i32, Duration)>,
@@ -168,6 +171,11 @@ impl Reader {
         frames.map(|frame| frame.load(Relaxed)).collect()
     }
 
+    /// What Python was doing in the thread that last unwound its frames.
+    pub fn python(&self) -> PythonState {
+        decode_past::python_state(&self.control().python.to_vec())
+    }
+
     /// Asks a thread for its backtrace, which is empty if it can't or doesn't answer.
     pub fn unwind(&self, rank: Pid, thread: Pid, park: bool) -> Vec<u64> {
         const PATIENCE: Duration = Duration::from_secs(2);
@@ -189,16 +197,13 @@ impl Reader {
     }
 
     /// Copies the shared state's first `bytes`. A busy rank can spoil every attempt, but then it is not
-    /// waiting, and only its counters matter.
-    fn read(&mut self, bytes: usize) -> &SharedState {
-        for _ in 0..3 {
+    /// waiting, and only its counters matter. Returns whether the copy is of one moment.
+    fn read(&mut self, bytes: usize) -> bool {
+        (0..3).any(|_| {
             let before = self.control().sequence.load(Acquire);
             self.copy_written(bytes);
-            if before.is_multiple_of(2) && before == self.control().sequence.load(Acquire) {
-                break;
-            }
-        }
-        as_shared_state(&self.copy)
+            before.is_multiple_of(2) && before == self.control().sequence.load(Acquire)
+        })
     }
 
     /// Copies only the pages that have been written. Most of the shared state is never written, and the copy has
@@ -234,8 +239,9 @@ impl Reader {
     }
 
     pub fn counters(&mut self) -> Counters {
-        let used = self.read(offset_of!(SharedState, threads)).counters.threads_used as usize;
-        let used = used.min(as_shared_state(&self.copy).threads.len());
+        self.read(offset_of!(SharedState, threads));
+        let SharedState { counters, threads, .. } = as_shared_state(&self.copy);
+        let used = threads.len().min(counters.threads_used as usize);
         self.read(offset_of!(SharedState, threads) + used * size_of::<shared_state::Thread>());
         let (clock, SharedState { counters, identity, threads, .. }) =
             (self.clock(), as_shared_state(&self.copy));
@@ -252,6 +258,7 @@ impl Reader {
                 .iter()
                 .any(|thread| thread.depth > 0 && thread.mpi[0].is_poll == 0),
             world: (identity.size > 0).then_some((identity.rank as u32, identity.size as u32)),
+            process: self.rank(),
             helpers: counters.helpers.iter().copied().filter(|&id| id != 0).collect(),
             in_mpi: threads[..used].iter().map(in_mpi).collect(),
         }
@@ -260,14 +267,19 @@ impl Reader {
     /// What the recorder holds now; `None` until a process has called `MPI_Init`.
     pub fn record(&mut self, with_past: bool) -> Option<Record> {
         let (rank, clock) = (self.rank()?, self.clock());
-        let shared = self.read(if with_past {
+        let is_steady = self.read(if with_past {
             size_of::<SharedState>()
         } else {
             offset_of!(SharedState, failures)
         });
+        let shared = as_shared_state(&self.copy);
         let mut record = decode::present(shared);
         if with_past {
-            record.past = decode::past(shared, clock);
+            record.past = decode_past::past(shared, clock, is_steady);
+            let [selected, in_memory] =
+                [&self.control().selected, &self.control().in_memory].map(|it| it.load(Relaxed));
+            record.past.crashed_transfer =
+                (selected > 0).then_some(TransferSizes { selected, in_memory });
         }
         let is_free = |id: &i32| {
             !shared.counters.helpers.contains(id) && record.waits().all(|(t, _)| t.id != *id)
@@ -275,13 +287,25 @@ impl Reader {
         let free: Vec<_> = os::threads(rank).into_iter().filter(is_free).collect();
         let may_wake = |&id: &i32| os::sleep_of(rank, id) != Some(Sleep::Parked);
         record.has_live_thread = record.has(doubt::THREAD_MULTIPLE) && free.iter().any(may_wake);
-        record.free_threads = free.len();
+        (record.free_threads, record.is_main_thread_free) =
+            (free.len(), free.contains(&rank.as_raw()));
         for file in [&mut record.libraries.hdf5_library, &mut record.libraries.mpi_library] {
             if let Ok(real) = std::fs::canonicalize(&file) {
                 *file = os::lossy(real);
             }
         }
         Some(record)
+    }
+
+    /// Adds the part of the history that is asked for to a record's past.
+    pub fn recall(&mut self, request: &HistoryRequest, past: &mut Past) {
+        if self.read(size_of::<SharedState>()) {
+            let shared = as_shared_state(&self.copy);
+            past.add_entries(
+                decode_past::requested(shared, request),
+                decode_past::call_stacks(shared),
+            );
+        }
     }
 }
 

@@ -1,7 +1,9 @@
 //! Names an HDF5 call's object, and keeps each file's history of collective calls.
 
-use crate::hash::{hash, mix};
-use crate::protocol::shared_state::{CollectiveEntry, FailedCall, Text, argument, doubt};
+use crate::protocol::hash;
+use crate::protocol::history::{CollectiveEntry, argument};
+use crate::protocol::shared_state::doubt;
+use crate::protocol::wrapped_calls::{self, Kind};
 use crate::state::Recorder;
 
 impl CollectiveEntry {
@@ -14,21 +16,16 @@ impl CollectiveEntry {
         for part in
             path.split(|&byte| byte == b'/').filter(|&part| !part.is_empty() && part != b".")
         {
-            self.name.append(b"/");
-            self.name.append(part);
-            self.argument_hashes[argument::NAME] =
-                hash(mix(self.argument_hashes[argument::NAME], 0), part);
+            self.extend_name(b"/");
+            self.extend_name(part);
         }
     }
 
-    pub fn failure(&self, reason: Text<200>) -> FailedCall {
-        FailedCall {
-            sequence: self.sequence,
-            caller: self.caller,
-            call: self.call,
-            object: self.name,
-            reason,
-        }
+    /// Adds to the name, and to its hash, which also covers what the name has no room for.
+    pub fn extend_name(&mut self, more: &[u8]) {
+        self.name.append(more);
+        let hash = &mut self.argument_hashes[argument::NAME];
+        *hash = hash::extend(*hash, more);
     }
 }
 
@@ -39,12 +36,13 @@ impl Recorder {
         let entry = &mut self.shared.threads[thread].hdf5.entry;
         if entry.file == 0 {
             (entry.file, entry.slot) = (id, slot);
-            self.join_history(thread);
+            self.join_history(thread, false);
         }
     }
 
-    /// Adds the thread's HDF5 call, if it is in one, to its file's history; once.
-    pub fn join_history(&mut self, thread: usize) {
+    /// Adds the thread's HDF5 call, if it is in one, to its file's history; once. `by_broadcast` says that a broadcast
+    /// is the first sign of its being collective.
+    pub fn join_history(&mut self, thread: usize, by_broadcast: bool) {
         let shared = &mut *self.shared;
         let frame = &mut shared.threads[thread].hdf5;
         if frame.active == 0 || frame.in_history != 0 {
@@ -58,16 +56,16 @@ impl Recorder {
             return;
         }
         frame.in_history = 1;
-        (entry.number, entry.rolling) = (file.entries, file.rolling);
-        entry.independent = std::mem::take(&mut file.independent);
+        let only_reads = matches!(
+            wrapped_calls::kind(entry.call),
+            Some(Kind::Plain | Kind::Iteration | Kind::Minor)
+        );
+        entry.is_metadata_read = (by_broadcast && only_reads).into();
+        (entry.number, entry.independent) = (file.entries, std::mem::take(&mut file.independent));
         file.entries += 1;
-        file.rolling =
-            entry.argument_hashes.into_iter().fold(mix(file.rolling, entry.call.into()), mix);
-        *if shared.first_entries.is_full() {
-            shared.later_entries.push()
-        } else {
-            shared.first_entries.push()
-        } = *entry;
+        file.rolling = file.rolling.wrapping_add(entry.digest());
+        file.joint_calls += u64::from(wrapped_calls::needs_all_ranks(entry.call));
+        shared.history.push(entry);
     }
 }
 
@@ -75,7 +73,7 @@ impl Recorder {
 mod tests {
     use super::*;
 
-    fn reached_by(paths: &[&str]) -> (String, u64) {
+    fn reached_by(paths: &[&str]) -> (String, u32) {
         let mut entry = CollectiveEntry::EMPTY;
         paths.iter().for_each(|path| entry.descend(path.as_bytes()));
         (
@@ -106,8 +104,8 @@ mod tests {
             frame.entry = CollectiveEntry { file: 9, ..CollectiveEntry::EMPTY };
             frame.entry.descend(object.to_string().as_bytes());
             // As when one HDF5 call makes several collective MPI calls.
-            recorder.join_history(0);
-            recorder.join_history(0);
+            recorder.join_history(0, false);
+            recorder.join_history(0, false);
         }
         recorder
     }
@@ -120,9 +118,9 @@ mod tests {
     }
 
     #[test]
-    fn a_long_history_keeps_its_first_and_its_latest_calls_once_each() {
+    fn a_long_history_has_each_call_once() {
         let shared = after(0..5000).shared;
-        let kept = shared.first_entries.iter().chain(shared.later_entries.iter());
-        assert!(kept.map(|entry| entry.number).eq((0..1024).chain(5000 - 3072..5000)));
+        let kept = shared.history.first.iter().copied().chain(shared.history.later.after(0));
+        assert!(kept.map(|entry| entry.number).eq(0..5000));
     }
 }

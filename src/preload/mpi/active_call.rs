@@ -3,19 +3,18 @@
 //! Operations are written straight to the shared state, field by field. Building one and then copying it
 //! costs more than all else here, since the processor must wait for the narrow stores.
 
-use super::channels::Origin;
-use super::library::{LIBRARY, Library, Membership};
+use super::creation::Creation;
+use super::library::{LIBRARY, Library};
 use super::lifecycle::{self, after_init, after_session_init};
 use super::messages::Pending;
-use crate::hdf5;
 use crate::protocol::abi;
-use crate::protocol::shared_state::{
-    self, FailedCall, MpiFrame, Operation, Text, doubt, operation,
-};
+use crate::protocol::containers::Text;
+use crate::protocol::shared_state::{self, FailedCall, MpiFrame, Operation, doubt, operation};
 use crate::protocol::wrapped_calls::Call;
 use crate::role::mpi::{Collective, Kind, Mode, Role, Transfer};
 use crate::state::{Local, Recorder};
 use crate::sys::{self, Word};
+use crate::{call_stack, hdf5};
 
 /// An MPI call that is under way.
 pub struct ActiveCall<'a> {
@@ -28,6 +27,15 @@ pub struct ActiveCall<'a> {
     /// How many operations the call has, of which its frame lists the first.
     pub listed: usize,
     pub pending: &'a mut [Pending],
+}
+
+/// What is known of a collective call besides its role.
+#[derive(Clone, Copy, Default)]
+struct Extras {
+    /// Whether the thread's HDF5 call makes it.
+    is_hdf5s: bool,
+    size: u32,
+    has_own_operator: bool,
 }
 
 impl ActiveCall<'_> {
@@ -69,8 +77,9 @@ impl ActiveCall<'_> {
     /// The role holds the arguments of a call that is about to be made.
     #[inline(always)]
     pub unsafe fn begin(&mut self, local: &Local) {
-        if let (Role::Collective(_), Some(_)) = (self.role, local.hdf5.get()) {
-            hdf5::note_error(local, self.thread);
+        let mut extras = Extras::default();
+        if let Role::Collective(collective) = self.role {
+            extras = self.prepare_collective(local, collective);
         }
         self.began = shared_state::ticks();
         local.lock(
@@ -78,7 +87,7 @@ impl ActiveCall<'_> {
             |recorder| {
                 if let Some(mpi) = LIBRARY.get() {
                     // SAFETY: by the contract.
-                    unsafe { self.account(recorder, mpi) };
+                    unsafe { self.account(recorder, mpi, extras) };
                 }
                 let thread = &mut recorder.shared.threads[self.thread];
                 if self.depth == 0 {
@@ -94,16 +103,41 @@ impl ActiveCall<'_> {
         );
     }
 
+    /// Asks HDF5 and MPI what can't be asked under the lock.
+    #[inline(always)]
+    fn prepare_collective(&self, local: &Local, collective: &Collective) -> Extras {
+        let is_hdf5s = match local.hdf5.get() {
+            Some(outer) => !outer.calls_back() || hdf5::is_in_hdf5(self.caller),
+            None => {
+                if self.depth == 0 && hdf5::is_in_hdf5(self.caller) {
+                    local.lock(|recorder| recorder.doubt(doubt::UNKNOWN_HDF5_CALL));
+                }
+                false
+            }
+        };
+        if is_hdf5s {
+            hdf5::locate(local, self.thread);
+            hdf5::note_error(local, self.thread);
+        }
+        // On an intercommunicator, a rank that names no root may give anything for a datatype.
+        let each = collective.each.filter(|_| collective.root >= shared_state::ANY);
+        let size =
+            each.zip(LIBRARY.get()).map_or(0, |((count, datatype), mpi)| mpi.size(count, datatype));
+        let operator = collective.operator.zip(LIBRARY.get());
+        let has_own_operator = operator.is_some_and(|(operator, mpi)| !mpi.is_predefined(operator));
+        Extras { is_hdf5s, size, has_own_operator }
+    }
+
     /// Counts what the call sets in motion.
     #[inline(always)]
-    unsafe fn account(&mut self, recorder: &mut Recorder, mpi: &Library) {
+    unsafe fn account(&mut self, recorder: &mut Recorder, mpi: &Library, extras: Extras) {
         // SAFETY: each address is one that the call itself reads, at an index within its count.
         let read = |kind, array, index| unsafe { mpi.read(kind, array, index) };
         let request = |array, index| read(Kind::Communicator, array, index);
         match *self.role {
             Role::Collective(ref collective @ Collective { kind, handle, closes, .. }) => {
                 let handle = if closes { read(kind, handle, 0) } else { mpi.handle(kind, handle) };
-                self.enter_collective(recorder, collective, handle);
+                self.enter_collective(recorder, collective, handle, extras);
             }
             Role::Transfer(ref transfer) => self.enter_transfer(recorder, mpi, transfer),
             Role::Completion(ref completion) => {
@@ -114,7 +148,7 @@ impl ActiveCall<'_> {
                         .get(request)
                         .map_or_else(Operation::default, |known| *known);
                     self.pending[index] = (request, operation);
-                    if request != mpi.null_request {
+                    if request != mpi.null_request && operation.kind != operation::INACTIVE {
                         self.list(recorder, operation);
                     }
                 }
@@ -129,7 +163,9 @@ impl ActiveCall<'_> {
             Role::Forget { request: address } => _ = recorder.requests.remove(request(address, 0)),
             Role::Doubt(doubt) => recorder.doubt(doubt),
             Role::Init
-            | Role::Session
+            | Role::Session { .. }
+            | Role::EndSession { .. }
+            | Role::Subgroup { .. }
             | Role::Finalize
             | Role::Abort { .. }
             | Role::Free { .. }
@@ -139,19 +175,23 @@ impl ActiveCall<'_> {
     }
 
     #[inline(always)]
-    fn enter_collective(&mut self, recorder: &mut Recorder, collective: &Collective, handle: Word) {
+    fn enter_collective(
+        &mut self,
+        recorder: &mut Recorder,
+        collective: &Collective,
+        handle: Word,
+        extras: Extras,
+    ) {
         // The program's own operator may compute for any length of time.
-        let may_compute =
-            collective.reduces && recorder.shared.counters.doubts & doubt::OWN_REDUCTIONS != 0;
-        let kind = if may_compute { 0 } else { collective.waits };
+        let kind = if extras.has_own_operator { 0 } else { collective.waits };
         let (channel, slot) = recorder.look_up(handle);
         let mut nth = 0;
         if let Some(channel) = recorder.channel(channel, slot) {
             let entered = &mut channel.entered[self.call.counted_as() as usize];
             nth = entered.wrapping_add(1);
             *entered = nth;
-            if channel.size > 1 {
-                recorder.join_history(self.thread);
+            if channel.size > 1 && extras.is_hdf5s {
+                recorder.join_history(self.thread, self.call == Call::MPI_Bcast);
             }
         }
         self.list(
@@ -162,8 +202,9 @@ impl ActiveCall<'_> {
                 call: self.call as u16,
                 kind,
                 peer: collective.root,
-                tag: 0,
                 nth,
+                size: extras.size,
+                ..Operation::default()
             },
         );
         // Before the call, after which another thread may be given the handle.
@@ -177,24 +218,27 @@ impl ActiveCall<'_> {
         let (channel, slot) =
             recorder.look_up(mpi.handle(Kind::Communicator, transfer.communicator));
         let call = self.call as u16;
-        let side = |kind, (peer, tag)| Operation { channel, slot, call, kind, peer, tag, nth: 0 };
+        let side = |kind, (peer, tag)| {
+            let (kind, starts_as) =
+                if transfer.is_persistent { (operation::INACTIVE, kind) } else { (kind, 0) };
+            Operation { channel, slot, call, kind, starts_as, peer, tag, nth: 0, size: 0 }
+        };
         if let Some((mode, peer, tag)) = transfer.send
             && let Some(envelope) = mpi.envelope(peer, tag)
         {
             let kind = match mode {
                 Mode::Standard => operation::SEND,
                 Mode::Synchronous => operation::SYNCHRONOUS_SEND,
-                Mode::Persistent => operation::PERSISTENT,
-                Mode::Buffered => 0,
+                Mode::Buffered => operation::BUFFERED_SEND,
             };
             self.list(recorder, side(kind, envelope));
-            if mode != Mode::Persistent {
+            if !transfer.is_persistent {
                 recorder.begin_send(side(kind, envelope));
             }
         }
         if let Some(envelope) = transfer.receive.and_then(|(peer, tag)| mpi.envelope(peer, tag)) {
             self.list(recorder, side(operation::RECEIVE, envelope));
-            if !transfer.peeks {
+            if !transfer.peeks && !transfer.is_persistent {
                 recorder.begin_receive(side(operation::RECEIVE, envelope));
             }
         }
@@ -209,15 +253,24 @@ impl ActiveCall<'_> {
         let mpi = LIBRARY.get();
         match (self.role, mpi, result) {
             (Role::Init, _, 0) => sys::keeping_errno(|| after_init(local, self.caller)),
-            (Role::Session, _, 0) => sys::keeping_errno(|| after_session_init(local)),
-            (Role::Finalize, _, 0) => lifecycle::finish(),
+            // SAFETY: the call has filled in the handle.
+            (&Role::Session { session }, _, 0) => {
+                sys::keeping_errno(|| unsafe { after_session_init(local, self.caller, session) })
+            }
+            (Role::Finalize, _, 0) => lifecycle::end_world(),
             (
-                &Role::Collective(Collective { creates: Some((kind, new)), name, .. }),
+                Role::Collective(collective @ Collective { creates: Some((kind, new)), .. }),
                 Some(mpi),
                 0,
             ) => {
-                // SAFETY: the call has filled in the handle, and was given the name, or null.
-                unsafe { self.create(local, mpi, kind, mpi.read(kind, new, 0), sys::bytes(name)) };
+                let by =
+                    local.lock(|recorder| self.frame(recorder).operations[0]).unwrap_or_default();
+                // SAFETY: the call has filled in the handle.
+                unsafe { self.creation(local, mpi).by_all(collective, *kind, *new, by) };
+            }
+            (&Role::Subgroup { parent, tag, new }, Some(mpi), 0) => {
+                // SAFETY: as above.
+                unsafe { self.creation(local, mpi).by_members(parent, tag, new) };
             }
             (_, Some(mpi), 1..) => self.fail(local, mpi, result),
             _ => {}
@@ -248,6 +301,11 @@ impl ActiveCall<'_> {
         );
     }
 
+    #[inline(always)]
+    fn creation<'a>(&self, local: &'a Local, mpi: &'a Library) -> Creation<'a> {
+        Creation { local, mpi, thread: self.thread, call: self.call, caller: self.caller }
+    }
+
     #[cold]
     fn fail(&self, local: &Local, mpi: &Library, code: i32) {
         // A call whose arguments are rejected hasn't begun, and the program may make it again.
@@ -266,7 +324,7 @@ impl ActiveCall<'_> {
         // Within an HDF5 call, the error is HDF5's to report.
         if local.hdf5.get().is_none() {
             let (reason, caller, call) =
-                (mpi.error_text(code), self.caller as u64, self.call as u16);
+                (mpi.error_text(code), call_stack::note(local, self.caller), self.call as u16);
             let mut object = Text::EMPTY;
             if let Role::Collective(Collective { name, .. }) = *self.role {
                 // SAFETY: null, or the name of the file that the call was to open.
@@ -274,7 +332,10 @@ impl ActiveCall<'_> {
             }
             local.lock(|recorder| {
                 let sequence = recorder.shared.counters.completed_calls + 1;
-                recorder.add_failure(FailedCall { sequence, caller, call, object, reason });
+                recorder.add_failure(FailedCall {
+                    object,
+                    ..FailedCall::new(sequence, caller, call, reason)
+                });
             });
         }
     }
@@ -321,43 +382,5 @@ impl ActiveCall<'_> {
             }
             _ => false,
         }
-    }
-
-    /// # Safety
-    ///
-    /// `handle` is what the call has just made.
-    #[cold]
-    unsafe fn create(
-        &self,
-        local: &Local,
-        mpi: &Library,
-        kind: Kind,
-        handle: Word,
-        name: &[u8],
-    ) -> Option<()> {
-        let (by, inherited) = local.lock(|recorder| {
-            let call = self.call.counted_as() as u16;
-            let by = Operation { call, ..self.frame(recorder).operations[0] };
-            let parent = recorder.channel(by.channel, by.slot)?;
-            Some((by, Membership { rank: parent.rank, size: parent.size, leader: parent.leader }))
-        })??;
-        let member = match kind {
-            // SAFETY: no intercommunicator is known, and so none comes of a known communicator.
-            Kind::Communicator => unsafe { mpi.membership(handle) }?,
-            Kind::File | Kind::Window => inherited,
-        };
-        local.lock(|recorder| {
-            let frame = &recorder.shared.threads[self.thread].hdf5;
-            let (file, opening) =
-                (frame.entry.name, frame.active != 0 && hdf5::opens_a_file(frame.entry.call));
-            let for_hdf5 = opening && kind == Kind::Communicator;
-            let name = if for_hdf5 { file.as_bytes() } else { name };
-            let (id, slot) =
-                recorder.add_channel(handle, Origin { kind, by, member, name, for_hdf5 })?;
-            if opening && kind == Kind::File && member.size > 1 {
-                recorder.adopt_file(self.thread, id, slot);
-            }
-            Some(())
-        })?
     }
 }

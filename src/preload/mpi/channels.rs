@@ -1,9 +1,10 @@
 //! Communicators, files and windows, and the counts that match calls across ranks.
 
 use super::library::Membership;
-use crate::hash::mix;
+use crate::protocol::containers::Text;
+use crate::protocol::hash::mix;
 use crate::protocol::shared_state::{
-    ANY, Channel, Messages, Operation, SharedState, TAG_CLASSES, Text, doubt,
+    ANY, Channel, Holder, Messages, Operation, SharedState, TAG_CLASSES, doubt,
 };
 use crate::protocol::wrapped_calls::COLLECTIVES;
 use crate::role::mpi::Kind;
@@ -32,7 +33,7 @@ impl Recorder {
     /// Returns the new channel's id and slot. With no room, it stays unknown.
     pub fn add_channel(&mut self, handle: Word, origin: Origin) -> Option<(u64, u16)> {
         let Origin { kind, by, member: Membership { rank, size, leader }, name, for_hdf5 } = origin;
-        self.retire(handle);
+        self.forget_channel(handle);
         let channels = self.shared.channels.iter().enumerate();
         let slot = match channels.clone().find(|(_, channel)| channel.id == 0) {
             Some((slot, _)) => slot,
@@ -49,11 +50,11 @@ impl Recorder {
             is_file: (kind == Kind::File).into(),
             rank,
             size,
-            leader,
             name: Text::EMPTY,
             entered: [0; COLLECTIVES],
             entries: 0,
             rolling: 0,
+            joint_calls: 0,
             independent: 0,
         };
         channel.name.append(name);
@@ -63,6 +64,23 @@ impl Recorder {
 
     /// A freed channel stays in the shared state for a while, since other ranks may still wait on it.
     pub fn retire(&mut self, handle: Word) {
+        self.forget_channel(handle);
+        if let Some(holder) = self.held.remove(handle) {
+            self.shared.holders[usize::from(holder)].open -= 1;
+        }
+    }
+
+    /// Counts a new handle as held by the call from this place, if there is room.
+    pub fn hold(&mut self, handle: Word, call: u16, caller: u64) -> Option<()> {
+        self.retire(handle);
+        let holders = &mut self.shared.holders;
+        let same = holders.iter().position(|it| (it.call, it.caller) == (call, caller));
+        let at = same.or_else(|| holders.iter().position(|it| it.open == 0))?;
+        let open = holders[at].open + 1;
+        self.held.insert(handle, at as u8).then(|| holders[at] = Holder { call, caller, open })
+    }
+
+    fn forget_channel(&mut self, handle: Word) {
         if let Some(slot) = self.channels.remove(handle) {
             self.shared.channels[slot as usize].retired = self.shared.counters.completed_calls + 1;
         }

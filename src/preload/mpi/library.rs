@@ -4,7 +4,8 @@ use std::ffi::{CStr, c_int};
 use std::sync::OnceLock;
 
 use crate::protocol::abi::{self, Abi, Handle};
-use crate::protocol::shared_state::{ANY, Identity, Text};
+use crate::protocol::containers::Text;
+use crate::protocol::shared_state::{ANY, Identity};
 use crate::role::mpi::Kind;
 use crate::symbol_lookup;
 use crate::sys::{self, Word, invoke, out};
@@ -12,13 +13,19 @@ use crate::sys::{self, Word, invoke, out};
 /// Set after `MPI_Init`, if the ABI is known. Without it, calls are only timed and counted.
 pub static LIBRARY: OnceLock<Library> = OnceLock::new();
 
+/// What MPICH puts between an error's class and its details, which it has only for the rank's own errors.
+pub const ERROR_STACK: &str = ", error stack:";
+
 /// An MPI whose ABI is known.
 pub struct Library {
     pub abi: &'static Abi,
     pub world: Word,
     pub alone: Word,
-    null_communicator: Word,
+    pub null_communicator: Word,
+    null_datatype: Word,
+    pub errors_are_fatal: Word,
     pub null_request: Word,
+    operators: Vec<Word>,
     caller: Word,
     comm_rank: Word,
     comm_size: Word,
@@ -34,7 +41,7 @@ pub struct Library {
 pub struct Membership {
     pub rank: i32,
     pub size: i32,
-    /// The world rank of the communicator's rank 0.
+    /// The communicator's rank 0, as a rank in the one that it was made from.
     pub leader: i32,
 }
 
@@ -63,7 +70,7 @@ impl Library {
         let function = |name| symbol_lookup::find(name, caller);
         let handle = |handle| match handle {
             Handle::Value(value) => Some(value as Word),
-            Handle::AddressOf(symbol) => symbol_lookup::find_variable(symbol, caller),
+            Handle::AddressOf(symbol) => symbol_lookup::find_global(symbol, caller),
         };
         Some(Self {
             abi,
@@ -71,6 +78,9 @@ impl Library {
             alone: handle(abi.alone)?,
             null_communicator: handle(abi.null_communicator)?,
             null_request: handle(abi.null_request)?,
+            null_datatype: handle(abi.null_datatype)?,
+            errors_are_fatal: handle(abi.errors_are_fatal)?,
+            operators: abi.operators.iter().copied().filter_map(handle).collect(),
             caller,
             comm_rank: function(c"PMPI_Comm_rank")?,
             comm_size: function(c"PMPI_Comm_size")?,
@@ -110,6 +120,11 @@ impl Library {
         }
     }
 
+    /// Whether this is one of MPI's own operators for reductions.
+    pub fn is_predefined(&self, operator: Word) -> bool {
+        self.operators.contains(&self.handle(Kind::Communicator, operator))
+    }
+
     /// A peer and a tag in the shared state's terms; `None` for `MPI_PROC_NULL`.
     pub fn envelope(&self, peer: i32, tag: i32) -> Option<(i32, i32)> {
         let wild = |value, wildcard| if value == wildcard { ANY } else { value };
@@ -132,27 +147,98 @@ impl Library {
 
     /// # Safety
     ///
-    /// `communicator` is the null communicator, or a valid one that is no intercommunicator.
-    pub unsafe fn membership(&self, communicator: Word) -> Option<Membership> {
+    /// `communicator` is the null communicator, or a valid one that is no intercommunicator. So is `parent`, which has
+    /// all its members.
+    pub unsafe fn membership(&self, communicator: Word, parent: Word) -> Option<Membership> {
+        // SAFETY: by the contract.
+        unsafe { self.with_group(parent, |all| self.members(communicator, all, 1)) }
+            .map(|(member, _)| member)
+    }
+
+    /// This rank's place in a communicator, and at most so many of its members, as ranks in a group.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::membership`], with a valid group for the parent.
+    pub unsafe fn members(
+        &self,
+        communicator: Word,
+        all: Word,
+        most: i32,
+    ) -> Option<(Membership, Vec<i32>)> {
         if communicator == self.null_communicator {
             return None;
         }
-        let mut member = Membership { rank: 0, size: 0, leader: 0 };
-        let (mut group, mut world): (Word, Word) = (0, 0);
+        let (mut rank, mut size) = (0, 0);
         // SAFETY: valid handles, and places for the results.
         unsafe {
-            invoke(self.comm_rank, [communicator, out(&mut member.rank)]);
-            invoke(self.comm_size, [communicator, out(&mut member.size)]);
-            invoke(self.comm_group, [communicator, out(&mut group)]);
-            invoke(self.comm_group, [self.world, out(&mut world)]);
-            invoke(
-                self.group_translate_ranks,
-                [group, 1, out(&mut 0), world, out(&mut member.leader)],
-            );
-            invoke(self.group_free, [out(&mut group)]);
-            invoke(self.group_free, [out(&mut world)]);
+            invoke(self.comm_rank, [communicator, out(&mut rank)]);
+            invoke(self.comm_size, [communicator, out(&mut size)]);
+            let own: Vec<i32> = (0..most.min(size)).collect();
+            let mut theirs = own.clone();
+            self.with_group(communicator, |group| {
+                let [own, theirs] = [own.as_ptr(), theirs.as_mut_ptr()].map(|ranks| ranks as Word);
+                invoke(
+                    self.group_translate_ranks,
+                    [group, most.min(size) as Word, own, all, theirs],
+                )
+            });
+            Some((Membership { rank, size, leader: *theirs.first()? }, theirs))
         }
-        Some(member)
+    }
+
+    /// # Safety
+    ///
+    /// `communicator` is valid.
+    pub unsafe fn with_group<T>(&self, communicator: Word, work: impl FnOnce(Word) -> T) -> T {
+        let mut group: Word = 0;
+        // SAFETY: a valid handle, and a place for the result.
+        unsafe { invoke(self.comm_group, [communicator, out(&mut group)]) };
+        self.using(group, work)
+    }
+
+    /// Does `work` with the group of all the job's ranks; `None` if the session won't tell that.
+    ///
+    /// # Safety
+    ///
+    /// `session` is valid.
+    pub unsafe fn with_world_of<T>(
+        &self,
+        session: Word,
+        work: impl FnOnce(Word) -> T,
+    ) -> Option<T> {
+        let (get, mut group): (_, Word) = (self.function(c"PMPI_Group_from_session_pset")?, 0);
+        // SAFETY: a valid handle, a set that every MPI has, and a place for the result.
+        let code =
+            unsafe { invoke(get, [session, c"mpi://WORLD".as_ptr() as Word, out(&mut group)]) };
+        (code == 0).then(|| self.using(group, work))
+    }
+
+    fn using<T>(&self, mut group: Word, work: impl FnOnce(Word) -> T) -> T {
+        let result = work(group);
+        // SAFETY: a group that MPI has just given out.
+        unsafe { invoke(self.group_free, [out(&mut group)]) };
+        result
+    }
+
+    /// One more than the bytes in so many items; 0 if that is much, or if the datatype is none that MPI would accept.
+    pub fn size(&self, count: i32, datatype: Word) -> u32 {
+        const MOST: u64 = 16 << 20;
+        let (datatype, (mask, bits)) =
+            (self.handle(Kind::Communicator, datatype), self.abi.datatype_bits);
+        let is_valid = datatype != 0 && datatype != self.null_datatype && datatype & mask == bits;
+        let mut each = 0u64;
+        match self.type_size {
+            _ if count == 0 => return 1,
+            // SAFETY: the call is about to read the same datatype.
+            Some(ask) if is_valid && count > 0 => unsafe {
+                invoke(ask, [datatype, out(&mut each)])
+            },
+            _ => return 0,
+        };
+        each.checked_mul(count as u64)
+            .filter(|&bytes| bytes <= MOST)
+            .map_or(0, |bytes| bytes as u32 + 1)
     }
 
     pub fn allows_any_thread(&self) -> bool {
@@ -164,18 +250,26 @@ impl Library {
         level == self.abi.thread_multiple
     }
 
-    pub fn error_text<const N: usize>(&self, code: i32) -> Text<N> {
+    /// MPI's words for an error. MPICH's have a line for its class, and then one for each function that it has passed.
+    pub fn error_lines(&self, code: i32) -> String {
         if !self.abi.safe_error_codes.contains(&code) {
-            return Text::head(format!("error code {code}").as_bytes());
+            return format!("error code {code}");
         }
         let mut text = [0u8; 2048];
         // SAFETY: a code that MPI returned, more room than `MPI_MAX_ERROR_STRING`, and a length.
         unsafe {
             invoke(self.error_string, [code as Word, out(&mut text), out(&mut 0)]);
-            Text::head(
-                sys::bytes(out(&mut text)).split(|&byte| byte == b'\n').next().unwrap_or_default(),
-            )
+            String::from_utf8_lossy(sys::bytes(out(&mut text))).into()
         }
+    }
+
+    /// The same in one line: the class, and what the innermost function says.
+    pub fn error_text<const N: usize>(&self, code: i32) -> Text<N> {
+        let text = self.error_lines(code);
+        let (class, stack) = text.split_once(ERROR_STACK).unwrap_or((&text, ""));
+        let detail = stack.lines().last().and_then(|line| Some(line.split_once(": ")?.1.trim()));
+        let parts: Vec<_> = class.lines().take(1).chain(detail).collect();
+        Text::head(parts.join(": ").as_bytes())
     }
 
     /// Has MPI call `delete` when the rank has finished.

@@ -5,7 +5,7 @@
 
 use super::library::Library;
 use crate::protocol::shared_state::{ANY, Operation, doubt, operation};
-use crate::role::mpi::{Completion, Kind, Statuses};
+use crate::role::mpi::{Completion, Done, Kind, Statuses};
 use crate::state::Recorder;
 use crate::sys::Word;
 
@@ -40,16 +40,17 @@ impl Recorder {
     #[inline(always)]
     pub fn post(&mut self, request: Word, operation: Operation) {
         // Any other request that is forgotten only stays pending in the counts.
-        if !self.requests.insert(request, operation) && operation.kind == operation::PERSISTENT {
+        if !self.requests.insert(request, operation) && operation.starts_as != 0 {
             self.doubt(doubt::UNCOUNTED_MESSAGES);
         }
     }
 
     pub fn start(&mut self, request: Word) {
-        if let Some(&mut send) =
-            self.requests.get(request).filter(|send| send.kind == operation::PERSISTENT)
-        {
-            self.begin_send(send);
+        let Some(known) = self.requests.get(request).filter(|it| it.starts_as != 0) else { return };
+        known.kind = known.starts_as;
+        match *known {
+            receive @ Operation { kind: operation::RECEIVE, .. } => self.begin_receive(receive),
+            send => self.begin_send(send),
         }
     }
 
@@ -67,13 +68,13 @@ impl Recorder {
         if let Some(operation) = self.requests.get(request) {
             operation.kind = match operation.kind {
                 operation::RECEIVE | operation::CANCELLED => operation::CANCELLED,
-                operation::PERSISTENT => operation::PERSISTENT,
+                operation::INACTIVE => operation::INACTIVE,
                 _ => 0,
             };
         }
     }
 
-    /// Ends each request that the call has set to null, and returns whether there was one.
+    /// Ends each request that the call has completed, and returns whether there was one.
     ///
     /// # Safety
     ///
@@ -88,13 +89,17 @@ impl Recorder {
         let mut any = false;
         for (index, &(request, operation)) in before.iter().enumerate() {
             // SAFETY: by the contract.
-            if unsafe { mpi.read(Kind::Communicator, completion.requests, index) } == request {
+            if unsafe { mpi.read(Kind::Communicator, completion.requests, index) } != request {
+                if self.requests.get(request).is_some_and(|now| *now == operation) {
+                    self.requests.remove(request);
+                }
+            } else if operation.starts_as == 0 || operation.kind == operation::INACTIVE {
+                continue;
+            // SAFETY: by the contract.
+            } else if !unsafe { self.end_persistent(request, succeeded, completion.done, index) } {
                 continue;
             }
             any = true;
-            if self.requests.get(request).is_some_and(|now| *now == operation) {
-                self.requests.remove(request);
-            }
             if let operation::RECEIVE | operation::CANCELLED = operation.kind {
                 let took = succeeded && operation.kind == operation::RECEIVE;
                 let place = match completion.statuses {
@@ -108,6 +113,35 @@ impl Recorder {
             }
         }
         any
+    }
+
+    /// Notes whether the call has completed a persistent request, whose handle stays as it is; and returns that.
+    #[cold]
+    unsafe fn end_persistent(
+        &mut self,
+        request: Word,
+        succeeded: bool,
+        done: Done,
+        index: usize,
+    ) -> bool {
+        let Some(known) = self.requests.get(request) else { return false };
+        // SAFETY: a call that has succeeded has filled in its results.
+        let int = |address: Word, at: i32| unsafe { *(address as *const i32).add(at as usize) };
+        let is_done = succeeded
+            && match done {
+                Done::All => true,
+                Done::AllIf(flag) => int(flag, 0) != 0,
+                Done::At(which) => int(which, 0) == index as i32,
+                Done::Listed { done, indices } => {
+                    (0..int(done, 0)).any(|at| int(indices, at) == index as i32)
+                }
+            };
+        match (succeeded, is_done) {
+            (false, _) => known.kind = 0,
+            (true, true) => known.kind = operation::INACTIVE,
+            (true, false) => {}
+        }
+        is_done
     }
 }
 

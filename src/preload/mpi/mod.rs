@@ -3,6 +3,9 @@
 mod active_call;
 mod bytes_written;
 mod channels;
+mod creation;
+mod exits;
+mod fatal_errors;
 mod library;
 mod lifecycle;
 mod messages;
@@ -13,7 +16,7 @@ use std::cell::Cell;
 
 use crate::inject::{self, Fate};
 use crate::protocol::abi;
-use crate::protocol::shared_state::{self, FailedCall, Text, termination};
+use crate::protocol::shared_state::{self, FailedCall, termination};
 use crate::protocol::wrapped_calls::{Call, NAMES};
 use crate::role::mpi::{Kind, Role};
 use crate::state::{LOCAL, Local};
@@ -21,6 +24,7 @@ use crate::symbol_lookup::Binding;
 use crate::sys::{Word, or_unwind};
 use active_call::ActiveCall;
 pub use bytes_written::make;
+pub use exits::note_exit;
 use library::LIBRARY;
 use messages::Pending;
 
@@ -54,7 +58,11 @@ pub unsafe fn intercept(
             return fail(local, call, caller, fate);
         }
         match *role {
-            Role::Init | Role::Session if depth == 0 => lifecycle::before_init(caller),
+            Role::Init | Role::Session { .. } if depth == 0 => lifecycle::before_init(caller),
+            // SAFETY: the call reads this handle.
+            Role::EndSession { session } if depth == 0 => unsafe {
+                lifecycle::end_session(session)
+            },
             Role::Abort { code } => crate::termination::announce(termination::ABORT, code as i32),
             // At any depth, and before the call, after which another thread may be given the handle.
             Role::Free { handle } if let Some(mpi) = LIBRARY.get() => {
@@ -111,13 +119,7 @@ fn fail(local: &Local, call: Call, caller: Word, fate: Fate) -> Word {
         if !is_nested {
             let (sequence, caller, call) =
                 (recorder.shared.counters.completed_calls, caller as u64, call as u16);
-            recorder.add_failure(FailedCall {
-                sequence,
-                caller,
-                call,
-                object: Text::EMPTY,
-                reason: inject::reason(),
-            });
+            recorder.add_failure(FailedCall::new(sequence, caller, call, inject::reason()));
         }
     });
     let abi = LIBRARY.get().map_or(&abi::MPICH, |mpi| mpi.abi);

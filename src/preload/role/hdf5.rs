@@ -1,21 +1,47 @@
-//! What an HDF5 call acts on, and which of its arguments must agree: the vocabulary of `wrapped_calls.rs`.
+//! The types of an HDF5 call's parameters, what the call acts on, and which of its arguments must agree: the vocabulary of
+//! `protocol/wrapped_calls/hdf5.rs`.
 
-use crate::sys::Word;
+use crate::sys::{self, Word};
 
-/// Stand in for a name: the file itself, and an object that has none.
-pub const ROOT: Name = Name::Fixed(b"/");
-pub const UNNAMED: Name = Name::Fixed(b"(unnamed)");
-
+/// An `hid_t`.
 #[derive(Clone, Copy)]
-pub enum Name {
-    Fixed(&'static [u8]),
-    Argument(Word),
+pub struct Id(pub Word);
+/// A C string that the call reads, or null.
+#[derive(Clone, Copy)]
+pub struct Name(pub Word);
+/// An integer of up to 32 bits.
+#[derive(Clone, Copy)]
+pub struct Int(pub Word);
+/// An integer of 64 bits.
+#[derive(Clone, Copy)]
+pub struct Size(pub Word);
+/// Any other pointer.
+#[derive(Clone, Copy)]
+pub struct Ptr(pub Word);
+/// A handle of MPI's.
+#[allow(dead_code, reason = "no role reads one")]
+pub struct Handle(pub Word);
+
+/// The type of a call's result. Each but a `Size` is negative after a failure.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Returns {
+    #[default]
+    Status,
+    Id,
+    Count,
+    Size,
 }
 
-impl From<Word> for Name {
-    fn from(argument: Word) -> Self {
-        Self::Argument(argument)
-    }
+/// Stand in for a name: the file itself, and an object that has none or is reached without it.
+pub const ROOT: Path = Path::Fixed(b"/");
+pub const UNNAMED: Path = Path::Fixed(b"(unnamed)");
+/// `H5R_DATASET_REGION`. Such a reference is written to the file.
+pub const REGION: u32 = 1;
+
+#[derive(Clone, Copy)]
+pub enum Path {
+    Fixed(&'static [u8]),
+    Argument(Word),
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -24,10 +50,13 @@ pub enum Effect {
     None,
     /// Returns an identifier for what it acts on.
     Opens,
+    /// Makes its datatype's identifier stand for what it acts on.
+    Commits,
     Closes,
     /// Changes a reference count, and returns the new one.
     Counts,
-    Transfers,
+    Reads,
+    Writes,
     /// Wipes the current error stack.
     Clears,
     /// Ends the library, which can then be asked nothing.
@@ -38,42 +67,54 @@ pub enum Effect {
 #[derive(Clone, Copy, Default)]
 pub struct Role {
     pub id: Word,
-    pub path: Option<Name>,
-    pub attribute: Word,
-    /// For a call that opens a file: its name and flags.
-    pub file: Option<(Word, u32)>,
+    pub path: Option<Path>,
+    pub attribute: Option<Path>,
+    /// For a call on a file that isn't open: its name, and the flags to open it with.
+    pub file: Word,
+    pub mode: u32,
     pub effect: Effect,
+    pub returns: Returns,
     pub is_collective: bool,
+    /// Whether the call matters only if its identifier is that of an object in a file.
+    pub needs_an_object: bool,
     pub datatype: Word,
+    /// For a transfer, this is its space in the file. There and for `memory`, 0 is `H5S_ALL`.
     pub space: Word,
+    pub memory: Word,
     pub creation: Word,
     pub extent: Word,
     pub target: Word,
-    /// For a write: its dataspace in the file, where 0 is `H5S_ALL`.
-    pub selection: Option<Word>,
+}
+
+/// An argument of a high-level call, as far as ranks can compare it.
+pub enum Argument {
+    Object(Word),
+    Text(Word),
+    Number(u64),
+    Opaque,
 }
 
 pub fn plain() -> Role {
     Role::default()
 }
 
-pub fn on(id: Word) -> Role {
+pub fn on(Id(id): Id) -> Role {
     Role { id, ..plain() }
 }
 
-pub fn at(id: Word, path: impl Into<Name>) -> Role {
+pub fn at(id: Id, path: impl Into<Path>) -> Role {
     Role { path: Some(path.into()), ..on(id) }
 }
 
-pub fn file(name: Word, flags: Word) -> Role {
-    Role { file: Some((name, flags as u32)), effect: Effect::Opens, ..plain() }
+pub fn file(Name(file): Name) -> Role {
+    Role { file, ..plain() }
 }
 
 macro_rules! builders {
-    ($($method:ident($($argument:ident)?) => $field:ident: $value:expr;)*) => {
+    ($($method:ident($($argument:ident: $type:ty),*) => $($field:ident: $value:expr),+;)*) => {
         impl Role {$(
-            pub fn $method(self $(, $argument: Word)?) -> Self {
-                Self { $field: $value, ..self }
+            pub fn $method(self $(, $argument: $type)*) -> Self {
+                Self { $($field: $value,)+ ..self }
             }
         )*}
     };
@@ -81,17 +122,88 @@ macro_rules! builders {
 
 builders! {
     collective() => is_collective: true;
+    collective_if(holds: bool) => is_collective: holds;
+    if_an_object() => needs_an_object: true;
     opening() => effect: Effect::Opens;
+    committing() => effect: Effect::Commits;
     closing() => effect: Effect::Closes;
     counting() => effect: Effect::Counts;
-    transferring() => effect: Effect::Transfers;
+    transferring(memory: Id, space: Id) => effect: Effect::Reads, memory: memory.0, space: space.0;
+    writing() => effect: Effect::Writes;
     ending() => effect: Effect::Ends;
-    clearing(stack) => effect: if stack == 0 { Effect::Clears } else { Effect::None };
-    attribute(name) => attribute: name;
-    of_type(id) => datatype: id;
-    in_space(id) => space: id;
-    laid_out(list) => creation: list;
-    with_extent(dimensions) => extent: dimensions;
-    writing(space) => selection: Some(space);
-    toward(name) => target: name;
+    clearing(stack: Id) => effect: if stack.0 == 0 { Effect::Clears } else { Effect::None };
+    attribute(name: impl Into<Path>) => attribute: Some(name.into());
+    with_mode(flags: Int) => mode: flags.0 as u32;
+    of_type(id: Id) => datatype: id.0;
+    in_space(id: Id) => space: id.0;
+    laid_out(list: Id) => creation: list.0;
+    with_extent(dimensions: Ptr) => extent: dimensions.0;
+    toward(name: Name) => target: name.0;
+    returning(result: Returns) => returns: result;
+}
+
+impl Id {
+    /// This location, unless it is `H5L_SAME_LOC`.
+    pub fn or(self, other: Self) -> Self {
+        if self.0 == 0 { other } else { self }
+    }
+}
+
+impl Int {
+    pub fn is(self, value: u32) -> bool {
+        self.0 as u32 == value
+    }
+}
+
+impl Ptr {
+    /// # Safety
+    ///
+    /// It is null, or points to so many identifiers.
+    pub unsafe fn first(self, Size(count): Size) -> Id {
+        // SAFETY: by the contract.
+        Id(if self.0 == 0 || count == 0 { 0 } else { unsafe { *(self.0 as *const Word) } })
+    }
+}
+
+impl Returns {
+    /// The value of a result, which is negative if the call has failed.
+    pub fn value(self, word: Word) -> i64 {
+        match self {
+            Self::Status => (word as i32).into(),
+            Self::Id | Self::Count => word as i64,
+            Self::Size => 0,
+        }
+    }
+}
+
+impl Path {
+    /// # Safety
+    ///
+    /// The call that it was given to is under way.
+    pub unsafe fn bytes<'a>(self) -> &'a [u8] {
+        match self {
+            Self::Fixed(path) => path,
+            // SAFETY: null, or a C string that the call itself reads.
+            Self::Argument(path) => unsafe { sys::bytes(path) },
+        }
+    }
+}
+
+macro_rules! conversions {
+    ($($from:ident($word:pat) => $to:ident: $value:expr;)*) => {$(
+        impl From<$from> for $to {
+            fn from($from($word): $from) -> Self {
+                $value
+            }
+        }
+    )*};
+}
+
+conversions! {
+    Name(text) => Path: Self::Argument(text);
+    Name(text) => Argument: Self::Text(text);
+    Id(id) => Argument: Self::Object(id);
+    Int(number) => Argument: Self::Number((number as u32).into());
+    Size(number) => Argument: Self::Number(number as u64);
+    Ptr(_) => Argument: Self::Opaque;
 }

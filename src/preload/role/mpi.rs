@@ -1,8 +1,12 @@
-//! What an MPI call means for who waits for whom: the vocabulary of `wrapped_calls.rs`.
+//! What an MPI call means for who waits for whom: the vocabulary of `protocol/wrapped_calls/mpi.rs`.
 
+pub use Done::*;
 pub use Kind::*;
 pub use Mode::*;
-pub use Role::{Abort, Cancel, Doubt, Finalize, Forget, Free, Init, Other, Poll, Session, Start};
+pub use Role::{
+    Abort, Cancel, Doubt, EndSession, Finalize, Forget, Free, Init, Other, Poll, Session, Start,
+    Subgroup,
+};
 pub use Statuses::*;
 
 pub use crate::protocol::shared_state::doubt;
@@ -16,13 +20,24 @@ pub const UNMODELLED: Role = Doubt(UNKNOWN_TRAFFIC);
 
 pub enum Role {
     Init,
-    /// Starts MPI without `MPI_COMM_WORLD`.
-    Session,
+    /// Starts MPI without `MPI_COMM_WORLD`, or ends that. Each has the address of the handle.
+    Session {
+        session: Word,
+    },
+    EndSession {
+        session: Word,
+    },
     Finalize,
     Abort {
         code: Word,
     },
     Collective(Collective),
+    /// Makes a communicator, in a call that only its members make. Without a parent, the tag is a C string.
+    Subgroup {
+        parent: Option<Word>,
+        tag: Word,
+        new: Word,
+    },
     /// Frees the communicator at this address.
     Free {
         handle: Word,
@@ -79,8 +94,11 @@ pub struct Collective {
     pub closes: bool,
     /// How surely it waits for all members: one of [`operation`].
     pub waits: u8,
-    pub reduces: bool,
+    /// The operator of a reduction that may be busy with it while other members are yet to begin.
+    pub operator: Option<Word>,
     pub root: i32,
+    /// A count and a datatype that must come to the same size on all members.
+    pub each: Option<(i32, Word)>,
     pub creates: Option<(Kind, Word)>,
     pub name: Word,
     pub request: Word,
@@ -92,8 +110,9 @@ fn collective(kind: Kind, handle: Word, waits: u8) -> Collective {
         handle,
         closes: false,
         waits,
-        reduces: false,
+        operator: None,
         root: ANY,
+        each: None,
         creates: None,
         name: 0,
         request: 0,
@@ -132,8 +151,12 @@ impl Collective {
         Self { waits: 0, ..self }
     }
 
-    pub fn reducing(self) -> Self {
-        Self { reduces: true, ..self }
+    pub fn each(self, count: Word, datatype: Word) -> Self {
+        Self { each: Some((count as i32, datatype)), ..self }
+    }
+
+    pub fn reducing(self, operator: Word) -> Self {
+        Self { operator: Some(operator), ..self }
     }
 
     pub fn rooted(self, root: Word) -> Self {
@@ -158,7 +181,6 @@ pub enum Mode {
     Standard,
     Synchronous,
     Buffered,
-    Persistent,
 }
 
 /// A point-to-point call. Each side is a peer and a tag.
@@ -171,6 +193,8 @@ pub struct Transfer {
     pub peeks: bool,
     pub status: Option<Word>,
     pub request: Word,
+    /// Whether the request does nothing until it is started.
+    pub is_persistent: bool,
     /// For a poll: the address of its answer.
     pub flag: Word,
 }
@@ -207,6 +231,19 @@ impl Transfer {
     pub fn posting(self, request: Word) -> Self {
         Self { request, ..self }
     }
+
+    pub fn preparing(self, request: Word) -> Self {
+        Self { request, is_persistent: true, ..self }
+    }
+}
+
+/// Which requests a call has completed, by the addresses of its results.
+#[derive(Clone, Copy)]
+pub enum Done {
+    All,
+    AllIf(Word),
+    At(Word),
+    Listed { done: Word, indices: Word },
 }
 
 /// Where a completed request's status is.
@@ -222,13 +259,14 @@ pub struct Completion {
     pub count: usize,
     pub requests: Word,
     pub statuses: Statuses,
+    pub done: Done,
     pub is_poll: bool,
     pub for_any: bool,
 }
 
 pub fn wait(count: Word, requests: Word, statuses: Statuses) -> Completion {
     let count = length(count, requests);
-    Completion { count, requests, statuses, is_poll: false, for_any: false }
+    Completion { count, requests, statuses, done: All, is_poll: false, for_any: false }
 }
 
 pub fn test(count: Word, requests: Word, statuses: Statuses) -> Completion {
@@ -238,6 +276,10 @@ pub fn test(count: Word, requests: Word, statuses: Statuses) -> Completion {
 impl Completion {
     pub fn for_any(self) -> Self {
         Self { for_any: true, ..self }
+    }
+
+    pub fn ending(self, done: Done) -> Self {
+        Self { done, ..self }
     }
 }
 

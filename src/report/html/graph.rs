@@ -6,6 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use crate::diagnose::{Diagnosis, Group, groups};
+use crate::evidence::Origin;
 use crate::report::run_text;
 use crate::util::text;
 
@@ -35,11 +36,14 @@ struct Card<'a> {
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 struct Place<'a> {
-    hdf5_call: &'a Option<String>,
+    library_call: Option<&'a str>,
+    hdf5_call: Option<&'a str>,
     mpi_call: &'a Option<String>,
     object: &'a Option<String>,
     error: &'a Option<String>,
     source: &'a Option<String>,
+    function: &'a Option<String>,
+    test: &'a Option<String>,
     ended: &'a Option<String>,
 }
 
@@ -60,8 +64,27 @@ impl<'a> Graph<'a> {
     pub fn of(diagnosis: &'a Diagnosis) -> Self {
         let all = &diagnosis.groups;
         let place = |group: &'a Group| {
-            let Group { hdf5_call, mpi_call, object, error, source, ended, .. } = group;
-            Place { hdf5_call, mpi_call, object, error, source, ended }
+            let Group {
+                mpi_call,
+                object,
+                error,
+                origin: Origin { source, function, .. },
+                test,
+                ended,
+                ..
+            } = group;
+            let (library_call, hdf5_call) = (group.library_call(), group.hdf5_words());
+            Place {
+                library_call,
+                hdf5_call,
+                mpi_call,
+                object,
+                error,
+                source,
+                function,
+                test,
+                ended,
+            }
         };
         let mut nodes = groups::merge(all, place);
         let mut awaits: HashMap<_, BTreeSet<u32>> = HashMap::new();

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{Picture, bar, run};
-use crate::evidence::outcome::{Counts, Outcome};
+use crate::evidence::outcome::{Blame, Counts, Outcome};
 use crate::report::FileSource;
 use crate::report::bisection::Bisection;
 use crate::report::exploration::Exploration;
@@ -12,7 +12,6 @@ use crate::report::fixes::Fixes;
 use crate::report::matrix::{Axes, Cell, Matrix, assignments};
 use crate::report::reduction::Reduced;
 use crate::report::suite::Suite;
-use crate::search::explore::Blame;
 use crate::util::text;
 
 /// The axis with the most values that fit goes across, and all others go down.
@@ -134,7 +133,7 @@ pub fn sizes(report: &Reduced) -> Picture {
 pub fn discoveries(report: &Exploration, files: &dyn FileSource) -> Picture {
     const MAX_SHOWN: usize = 4;
     let findings = &report.found.findings;
-    let shown = findings.iter().filter(|discovery| discovery.blame == Some(Blame::Library));
+    let shown = findings.iter().filter(|discovery| discovery.blame() == Some(Blame::Library));
     let shown = (1..).zip(shown.take(MAX_SHOWN)).map(|(number, discovery)| {
         let mut pictures = run::pictures(&discovery.finding, files);
         pictures["title"] = format!("{number}: {}", discovery.title()).into();

@@ -202,6 +202,8 @@ impl<'a> Job<'a> {
             Action::Gdb(_, limit) | Action::Terminate(limit) => {
                 (self.patience + limit, still_silent)
             }
+            // A rank may have to go through its whole history.
+            Action::Recall(_) => (self.patience * 4, still_silent),
             _ => (self.patience, still_silent),
         };
         log::debug!("order {}: {action:?}", self.orders + 1);

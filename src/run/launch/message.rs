@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Mailbox, Outlet};
 use crate::evidence::RankState;
+use crate::evidence::python::PythonState;
+use crate::evidence::record::HistoryRequest;
 use crate::inspect::backtrace::{Mapping, gdb};
 use crate::inspect::recorder::{Hidden, Injections};
 use crate::scenario::MemoryNeed;
@@ -83,7 +85,7 @@ pub struct RankSpec {
     pub is_spread: bool,
     pub inherited: Vec<(OsString, OsString)>,
     pub rank: Invocation,
-    /// The recorder's wrappers for functions that the MPI lacks.
+    /// The recorder's wrappers for functions that the MPI or the HDF5 lacks.
     pub hidden: Hidden,
     /// Where the rank's output goes, besides its log.
     pub outlet: Option<Outlet>,
@@ -139,6 +141,8 @@ pub enum Action {
     Unwind { last: bool },
     /// The same for these ranks alone, and without harm: see whether their backtraces show them waiting in MPI.
     Witness(Ranks),
+    /// Add this part of the history to the past that the status has, if the rank is asked for it.
+    Recall(HistoryRequest),
     /// Stop the rank and, if it is one of these, attach gdb for at most this long.
     Gdb(Ranks, Duration),
     /// Let a rank that is failing go on, now that the others have been looked at.
@@ -170,4 +174,6 @@ pub struct Status {
     /// The rank's backtrace, innermost first, and the code that it and the record point into.
     pub return_addresses: Vec<u64>,
     pub maps: Vec<Mapping>,
+    /// What Python was doing in the thread of that backtrace.
+    pub python: PythonState,
 }

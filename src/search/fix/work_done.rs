@@ -83,12 +83,12 @@ impl Measure {
 }
 
 impl CallSite {
-    fn of(failure: &FailedCall) -> Self {
+    fn of(failure: &FailedCall, past: &Past) -> Self {
         let FailedCall { call, object, caller, .. } = failure;
         let is_file = call.starts_with("H5F") || call.starts_with("MPI_");
         let object = object.rsplit('/').next().filter(|_| is_file).unwrap_or(object);
         let object = object.replace(|c: char| c.is_ascii_digit(), "");
-        Self { call: call.clone(), offset: caller % PAGE, object }
+        Self { call: call.clone(), offset: past.return_address(*caller) % PAGE, object }
     }
 }
 
@@ -106,7 +106,9 @@ impl Work {
         let mut failed = BTreeMap::new();
         for record in records {
             let failures = record.past.failures.iter();
-            for (site, failures) in failures.into_group_map_by(|failure| CallSite::of(failure)) {
+            for (site, failures) in
+                failures.into_group_map_by(|failure| CallSite::of(failure, &record.past))
+            {
                 let (words, sequence) = (failures[0].to_string(), failures[0].sequence);
                 let first = FailuresAtSite { words, sequence, ranks: 0, is_existence_check: true };
                 let call: &mut FailuresAtSite = failed.entry(site).or_insert(first);
@@ -156,11 +158,11 @@ fn amounts(records: &[&Record], files: &Files) -> BTreeMap<Measure, u64> {
 }
 
 fn creates(call: &str) -> bool {
-    call.starts_with("H5") && call.contains("create")
+    call.starts_with("H5") && call.get(3..9) == Some("create")
 }
 
 fn opens_a_file(call: &str) -> bool {
-    ["H5Fopen", "MPI_File_open"].contains(&call)
+    ["H5Fopen", "H5Fis_hdf5", "H5Fis_accessible", "MPI_File_open"].contains(&call)
 }
 
 /// Whether a name can be looked up: it is whole, and has no prefix that MPI-IO would take off.
@@ -187,14 +189,15 @@ fn is_existence_check(failure: &FailedCall, record: &Record, files: &Files) -> b
     let FailedCall { call, object, .. } = failure;
     match call.as_str() {
         // It clears the way for a file, and MPI-IO has shown that it can open one.
-        "MPI_File_delete" => record.channels.iter().any(|channel| channel.is_file),
+        "MPI_File_delete" | "H5Fdelete" => record.channels.iter().any(|channel| channel.is_file),
         // Creating a file can replace one, unlike creating an object.
         call if opens_a_file(call) => {
             files.missing.contains(object)
                 || (files.new.contains(object) && is_created_only_later(failure, record))
         }
         call => {
-            let looks_up = ["open", "exists", "delete", "unlink"].iter().any(|v| call.contains(v));
+            let looks_up =
+                ["open", "exists", "info", "delete", "unlink"].iter().any(|v| call.contains(v));
             looks_up && is_created_only_later(failure, record)
         }
     }
@@ -225,7 +228,9 @@ fn has_lost_failures(record: &Record) -> bool {
 }
 
 fn has_mismatch(records: &[&Record]) -> bool {
-    let whole = records.iter().filter(|record| !record.has(doubt::GAPS_IN_HISTORY));
+    let whole = records
+        .iter()
+        .filter(|record| !record.has(doubt::GAPS_IN_HISTORY | doubt::UNKNOWN_HDF5_CALL));
     let files = whole.flat_map(|record| &record.channels).filter(|channel| channel.is_file);
     let histories = files.map(|file| (file.id, (file.entries, file.rolling))).into_group_map();
     histories.values().any(|histories| !histories.iter().all_equal())

@@ -76,6 +76,15 @@ const ROWS: &[Row] = &[
         ),
     },
     Row {
+        family: Some("mpich"),
+        knob: "file_sync",
+        variables: &[("HDF5_DO_MPI_FILE_SYNC", "FALSE")],
+        answers: &[Syncing],
+        caveat: Some(
+            "A rank may then read stale data that a rank on another host has just written.",
+        ),
+    },
+    Row {
         family: None,
         knob: "file_locking",
         variables: &[("HDF5_USE_FILE_LOCKING", "FALSE")],

@@ -41,6 +41,8 @@ pub struct Family {
 
 /// MVAPICH 4 has no ABI number, and nor have the development builds of either family.
 const UNNUMBERED: &str = "libmpi.so.0";
+/// Either family can be built with the standard ABI of MPI 5.
+const STANDARD_ABI: &str = "libmpi_abi.so";
 
 const OPEN_MPI: Family = Family {
     name: "Open MPI",
@@ -133,7 +135,7 @@ impl Family {
 
     /// The family of the library with this file name. `linked` names every library that is loaded with it.
     pub fn of_soname(soname: &str, linked: &str) -> Option<&'static Self> {
-        if soname == UNNUMBERED {
+        if soname == UNNUMBERED || soname.starts_with(STANDARD_ABI) {
             return Some(if linked.contains("libopen-pal") { &OPEN_MPI } else { &MPICH });
         }
         Self::ALL.into_iter().find(|family| family.may_name_library(soname))
@@ -141,7 +143,9 @@ impl Family {
 
     /// Whether a library of this family may have this file name.
     pub fn may_name_library(&self, name: &str) -> bool {
-        name == UNNUMBERED || self.sonames.iter().any(|start| name.starts_with(start))
+        name == UNNUMBERED
+            || name.starts_with(STANDARD_ABI)
+            || self.sonames.iter().any(|start| name.starts_with(start))
     }
 
     /// The family of the launcher that prints this for `--version`.

@@ -14,7 +14,7 @@ mod toolchain;
 mod version;
 mod worker;
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -186,12 +186,14 @@ impl Stack {
         Ok(())
     }
 
+    /// What `ldd` says about a program.
+    fn linked(&self, program: &Path) -> Option<String> {
+        os::output_within(self.command("ldd").arg(program), QUERY_LIMIT).ok()
+    }
+
     fn linked_mpi(&self, program: &Path) -> Option<Link> {
-        let listing = os::output_within(self.command("ldd").arg(program), QUERY_LIMIT).ok()?;
-        listing.lines().find_map(|line| {
-            let (soname, place) = line.trim().split_once(" => ")?;
-            let library =
-                place.rsplit_once(" (").and_then(|(path, _)| Path::new(path).canonicalize().ok());
+        let listing = self.linked(program)?;
+        libraries(&listing).find_map(|(soname, library)| {
             Some(Link {
                 family: Family::of_soname(soname, &listing)?,
                 soname: soname.into(),
@@ -199,4 +201,29 @@ impl Stack {
             })
         })
     }
+
+    /// The parts of HDF5 that a command's program links or, as with `env` and scripts, a program among its arguments.
+    pub fn linked_hdf5(&self, words: &[OsString], directory: Option<&Path>) -> Vec<PathBuf> {
+        let directory = directory.unwrap_or(".".as_ref());
+        let arguments = words.iter().skip(1).filter(|word| directory.join(word).is_file()).take(4);
+        let programs =
+            words.iter().take(1).chain(arguments).flat_map(|word| self.which_from(word, directory));
+        let listings: Vec<_> = programs.flat_map(|program| self.linked(&program)).collect();
+        let linked = listings.iter().flat_map(|listing| libraries(listing));
+        linked
+            .filter(|(soname, _)| soname.starts_with("libhdf5"))
+            .flat_map(|(_, file)| file)
+            .collect()
+    }
+}
+
+/// The name and the file of each library in what `ldd` has said.
+fn libraries(listing: &str) -> impl Iterator<Item = (&str, Option<PathBuf>)> {
+    listing.lines().filter_map(|line| {
+        let (soname, place) = line.trim().split_once(" => ")?;
+        Some((
+            soname,
+            place.rsplit_once(" (").and_then(|(path, _)| Path::new(path).canonicalize().ok()),
+        ))
+    })
 }

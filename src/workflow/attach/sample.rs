@@ -59,7 +59,7 @@ pub fn take(
     let (kept, rest): (Vec<_>, Vec<_>) = printed.lines().partition(|line| line.starts_with(KEPT));
     fs::write(file, rest.join("\n")).map_err(|error| error.to_string())?;
     let maps = backtrace::maps(process);
-    let backtrace = gdb::read(file, None, namer, &maps)?;
+    let backtrace = gdb::read(file, None, &[], namer, &maps)?;
 
     let main_cpu = usage::effort(process, process.as_raw()).unwrap_or_default().cpu;
     let variables = variables(process, &backtrace, &kept, &maps, namer);

@@ -11,7 +11,7 @@ use super::sampler::SampledRank;
 use crate::diagnose::{Assessment, Diagnosis};
 use crate::evidence::backtrace::{Backtrace, Source};
 use crate::evidence::{
-    Ending, Evidence, Liveness, Rank, RankState, Sampling, ThreadState, WhyNotStalled,
+    Ending, Evidence, Liveness, Origin, Rank, RankState, Sampling, ThreadState, WhyNotStalled,
 };
 use crate::inspect::backtrace::witness;
 use crate::report::Attachment;
@@ -37,6 +37,7 @@ pub fn weigh(sampled_ranks: &[SampledRank], samples: u32) -> (Evidence, Attachme
         let backtrace = Backtrace { source: Source::Gdb, frames: seen.frames.clone().into() };
         let state = RankState { host: seen.host.clone(), pid: seen.pid, ..RankState::default() };
         if let Some(rank) = ranks.get_mut(seen.rank as usize) {
+            rank.library_call = Origin::of(&backtrace.frames).library_call;
             (rank.state, rank.backtrace) =
                 (Some(state), Some(backtrace).filter(|_| !seen.frames.is_empty()));
         }

@@ -2,9 +2,7 @@
 //! here is left out, unless it has only numbers.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::command;
@@ -33,6 +31,8 @@ enum Field {
     Sentence,
     /// Part of a finding's explanation: h5repro's words, or quoted output.
     Explanation,
+    /// What the program or the launcher has said.
+    Output,
     /// Why `fix` rejected a change. For an error, what is in parentheses may be quoted output.
     Reason,
     Path,
@@ -81,6 +81,7 @@ fn field(parent: &str, name: &str, value: &Value) -> Option<Field> {
         ("stack", "launcher") => Launcher,
         ("rejected", "reason") => Reason,
         ("findings", "cause" | "observed") => Explanation,
+        ("findings", "exception" | "last_output") => Output,
         ("damage", "dataset") => Dataset,
         ("damage", "expected" | "found") => Name,
         ("backtraces", "path") | (_, "directory" | "data" | "files") => Place,
@@ -88,15 +89,16 @@ fn field(parent: &str, name: &str, value: &Value) -> Option<Field> {
             _,
             "command" | "h5repro" | "outcome" | "expected" | "allow" | "state" | "engine" | "kind"
             | "signature" | "name" | "host" | "hosts" | "fault" | "also_with" | "blame" | "call"
-            | "hdf5_call" | "mpi_call" | "within" | "function" | "build_id" | "offset" | "shape"
-            | "differs_in" | "stage" | "unit" | "commit" | "diff" | "text" | "in_a_program",
+            | "cause_kind" | "library_call" | "hdf5_call" | "mpi_call" | "within" | "function"
+            | "build_id" | "offset" | "shape" | "differs_in" | "stage" | "unit" | "commit" | "diff"
+            | "text" | "in_a_program",
         ) => Name,
         (_, "hardware" | "network" | "file_system" | "error" | "ended" | "first") => Text,
         (_, "hdf5" | "mpi" | "os" | "compiler" | "package") => Version,
         (
             _,
             "summary" | "notes" | "warnings" | "problem" | "label" | "trigger" | "cuts" | "caveats"
-            | "unsupported",
+            | "unsupported" | "mistake",
         ) => Sentence,
         (
             _,
@@ -197,6 +199,7 @@ struct Context {
     outcome: Option<Outcome>,
     summary: String,
     has_groups: bool,
+    has_cause_kind: bool,
     is_inside_hdf5: bool,
 }
 
@@ -208,6 +211,7 @@ impl Walk<'_> {
             outcome: fields.get("outcome").and_then(|it| serde_json::from_value(it.clone()).ok()),
             summary: fields.get("summary").and_then(Value::as_str).unwrap_or("").into(),
             has_groups: fields.get("groups").is_some_and(|groups| groups.get(0).is_some()),
+            has_cause_kind: fields.get("cause_kind").is_some_and(Value::is_string),
             is_inside_hdf5: is_inside_hdf5(fields),
         };
         fields.retain(|name, value| match field(parent, name, value) {
@@ -261,6 +265,7 @@ impl Walk<'_> {
             Field::Text | Field::Version | Field::Changes => scrubber.text(text),
             Field::Sentence => self.sentence(text, true),
             Field::Explanation => self.sentence(text, self.is_own(text, context)),
+            Field::Output => self.sentence(text, false),
             Field::Reason => match text.split_once(" (") {
                 Some((verdict, _))
                     if context.outcome == Some(Outcome::Error)
@@ -303,25 +308,16 @@ impl Walk<'_> {
         self.filter.scrubber.text(&self.filter.output(&lines))
     }
 
-    /// Whether an explanation is known not to be the output of the user's program, a hook or the launcher.
-    /// A report doesn't mark what it quotes, so this goes by the kinds of finding that quote nothing, and
-    /// by the sentences that the others may have.
+    /// Whether an explanation is known not to be the output of the user's program, a hook or the launcher. A finding with
+    /// no `cause_kind` may be from a version that gave output as a cause.
     fn is_own(&self, text: &str, context: &Context) -> bool {
-        static OWN: LazyLock<Regex> = LazyLock::new(|| {
-            privacy::pattern(
-                r"(?x)\A(?: on\ ranks?\ [\d,-]+,\ (?:at\ .+:\d+,\ )?(?:H5|MPI_)\w+\ failed
-                          | injected\ on\ ranks?\ [\d,-]+:
-                          | ranks?\ [\d,-]+\ exited\ without\ calling\ MPI_Finalize\z
-                          | the\ disk\ is\ full,\ or\ the\ quota\ used\ up: )",
-            )
-        });
         let quotes_nothing = match context.outcome {
             Some(Outcome::Hang | Outcome::Crash | Outcome::Timeout) => true,
             // With no groups, it may quote the launcher.
             Some(Outcome::Error) => self.program == Program::Own && context.has_groups,
             _ => false,
         };
-        quotes_nothing || context.summary.contains(text) || OWN.is_match(text)
+        context.has_cause_kind || quotes_nothing || context.summary.contains(text)
     }
 
     fn axis(&self, name: &str, value: &str) -> String {

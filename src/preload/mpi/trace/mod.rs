@@ -3,7 +3,7 @@
 //! # Safety
 //!
 //! Every unsafe function in this module and those below it has one contract: its [`Invocation`], and any
-//! word taken from that, are those of a call that the program is making, in the order of `wrapped_calls.rs`.
+//! word taken from that, are those of a call that the program is making, in the order of the table of calls.
 #![allow(unsafe_op_in_unsafe_fn, reason = "they all have the contract above")]
 
 mod collectives;
@@ -96,7 +96,8 @@ pub fn start(mpi: &'static Library) -> Option<()> {
         byte_offset: mpi.function(c"PMPI_File_get_byte_offset"),
     };
     // SAFETY: predefined communicators.
-    let comm = |(id, handle)| Some((handle, Comm::new(id, unsafe { mpi.membership(handle) }?)));
+    let comm =
+        |(id, handle)| Some((handle, Comm::new(id, unsafe { mpi.membership(handle, mpi.world) }?)));
     let comms = (0..).zip([mpi.world, mpi.alone]).map(comm).collect::<Option<_>>()?;
     let (files, windows, requests, statuses, has_gap) = Default::default();
     let object_ids = Ids { next: 2, spare: Vec::new() };

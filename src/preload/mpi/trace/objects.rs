@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::{Id, Invocation, Key, Tracer, succeeded};
-use crate::hash::mix;
 use crate::mpi::library::Membership;
+use crate::protocol::hash::mix;
 use crate::protocol::wrapped_calls::Call::*;
 use crate::role::mpi::Kind;
 use crate::sys::{self, Word, invoke, out};
@@ -86,7 +86,7 @@ impl Tracer {
         let mut member = None;
         if succeeded(result) {
             let handle = self.read(c.arguments[c.arity - 1], 0);
-            member = self.mpi.membership(handle);
+            member = self.mpi.membership(handle, self.mpi.world);
             self.comms.extend(member.map(|member| (handle, Comm::new(id, member))));
             let (color, key) = member.map_or((-1, 0), |member| (member.leader, member.rank));
             self.log.write(format_args!("{}", known.unwrap_or_else(|| split(color, key))));

@@ -2,7 +2,7 @@
 //!
 //! A rank is all the processes below its supervisor, since users launch scripts. Its progress is a
 //! completed call other than a poll, I/O moving, memory being filled, or CPU time spent outside MPI
-//! and outside a poll loop.
+//! and outside a poll loop. A thread that has never made a call, and only wakes briefly, makes none.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -19,6 +19,9 @@ const WORK: Duration = Duration::from_millis(50);
 /// What a poll loop may spend between two polls, and on each sleep.
 const PER_POLL: Duration = Duration::from_micros(2);
 const PER_SLEEP: Duration = Duration::from_micros(100);
+/// What a thread may spend and move, and still only be waking briefly.
+const BRIEF: Duration = Duration::from_millis(20);
+const BYTES_PER_SECOND: u64 = 4096;
 /// Work is looked for in spells of this much CPU time, so that old polls don't hide new work.
 const SPELL: Duration = Duration::from_millis(500);
 
@@ -29,6 +32,8 @@ struct Reading {
     counters: Counters,
     usage: Usage,
     threads: HashMap<i32, Effort>,
+    /// The threads of the rank proper that have never made a call, other than its main one.
+    bystanders: Vec<i32>,
 }
 
 impl Reading {
@@ -36,7 +41,19 @@ impl Reading {
         let (at, processes) = (Instant::now(), os::descendants_quickly(getpid()));
         let usage = Usage::of(&processes);
         let threads = processes.into_iter().flat_map(usage::efforts).collect();
-        Self { at, counters: counters.clone(), usage, threads }
+        let rank = counters.process.into_iter();
+        let others = rank
+            .flat_map(|rank| os::threads(rank).into_iter().filter(move |&id| id != rank.as_raw()));
+        let is_silent = |id: &i32| {
+            !counters.helpers.contains(id) && counters.in_mpi.iter().all(|(it, _)| it != id)
+        };
+        Self {
+            at,
+            counters: counters.clone(),
+            usage,
+            threads,
+            bystanders: others.filter(is_silent).collect(),
+        }
     }
 
     /// The program's own threads.
@@ -49,6 +66,23 @@ impl Reading {
 
     fn grown(&self, earlier: &Self, count: fn(&Effort) -> u64) -> u64 {
         self.own().map(count).sum::<u64>().saturating_sub(earlier.own().map(count).sum())
+    }
+
+    /// What has been spent since `earlier` by threads such as a heartbeat or a progress bar's: they are beside others
+    /// that make calls, have never made one, and have done little.
+    fn by_bystanders(&self, earlier: &Self) -> (Duration, u64) {
+        let wall = self.at - earlier.at;
+        let spent = self.bystanders.iter().filter_map(|id| {
+            let (now, before) =
+                (self.threads.get(id)?, earlier.threads.get(id).copied().unwrap_or_default());
+            Some((now.cpu.saturating_sub(before.cpu), now.bytes.saturating_sub(before.bytes)))
+        });
+        let is_little = |&(cpu, bytes): &(Duration, u64)| {
+            cpu <= BRIEF + wall / 100 && bytes <= BYTES_PER_SECOND * (wall.as_secs() + 1)
+        };
+        spent
+            .filter(is_little)
+            .fold((Duration::ZERO, 0), |sum, spent| (sum.0 + spent.0, sum.1 + spent.1))
     }
 
     /// The CPU time since `earlier` that waiting doesn't explain.
@@ -68,8 +102,11 @@ impl Reading {
         let times = |each: Duration, n: u64| each.saturating_mul(n.try_into().unwrap_or(u32::MAX));
         let polling = times(PER_POLL, self.counters.polls.saturating_sub(earlier.counters.polls));
         let sleeping = times(PER_SLEEP, self.grown(earlier, |effort| effort.sleeps)).min(wall / 10);
-        let waiting =
-            in_mpi.chain(self.counters.helpers.iter().map(cpu)).chain([polling, sleeping]);
+        let waiting = in_mpi.chain(self.counters.helpers.iter().map(cpu)).chain([
+            polling,
+            sleeping,
+            self.by_bystanders(earlier).0,
+        ]);
         self.usage.cpu.saturating_sub(earlier.usage.cpu).saturating_sub(waiting.sum())
     }
 }
@@ -112,7 +149,7 @@ impl Monitor {
     fn compare(&mut self, now: Reading) {
         let (since, spell) = self.quiet.get_or_insert_with(|| (now.clone(), now.clone()));
         let state = now.own().map(|effort| effort.state).max().unwrap_or(ThreadState::Asleep);
-        let moved = now.usage.has_done_io_since(&since.usage)
+        let moved = now.usage.bytes.abs_diff(since.usage.bytes) > now.by_bystanders(since).1
             || now.usage.has_filled_memory_since(&spell.usage)
             || now.work_since(spell) > WORK;
         if moved || state > ThreadState::Running {

@@ -207,6 +207,7 @@ impl Supervisor {
         }
         self.state().waits_in_mpi = false;
         self.reporter.status.return_addresses = self.rank.reader.return_addresses();
+        self.reporter.status.python = self.rank.reader.python();
         self.reporter.status.maps = backtrace::maps(self.rank.pid());
         if let Termination::Crash(signal) = termination {
             self.state().exit = Some(Exit::Signal(signal));
@@ -251,6 +252,13 @@ impl Supervisor {
                 self.reporter.update(&mut self.rank, true);
                 if ranks.contains(self.world.0) && self.state().termination.is_none() {
                     unwind::witness(&mut self.rank.reader, &mut self.reporter.status);
+                }
+            }
+            Action::Recall(request) => {
+                if let Some(record) = &mut self.reporter.status.state.record
+                    && request.ranks.contains(self.world.0)
+                {
+                    self.rank.reader.recall(&request, &mut record.past);
                 }
             }
             Action::Gdb(ranks, limit) => {

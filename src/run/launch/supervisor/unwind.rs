@@ -20,7 +20,7 @@ pub fn unwind(reader: &Reader, status: &mut Status, last: bool) {
     let in_mpi = foremost.is_some_and(|thread| thread.mpi.is_some());
     if state == Some(ThreadState::Running) || (asleep && (last || in_mpi)) {
         status.return_addresses = reader.unwind(rank, Pid::from_raw(thread), asleep && last);
-        status.maps = backtrace::maps(rank);
+        (status.python, status.maps) = (reader.python(), backtrace::maps(rank));
     }
     // A thread answers only after the system call that it is in, which may be a long write.
     if let (Some(before), Some(after)) =
@@ -46,10 +46,16 @@ pub fn witness(reader: &mut Reader, status: &mut Status) {
             .take_while(|frames| !frames.is_empty())
             .find(|frames| witness::waits_in_mpi(frames, &maps, &record.libraries.mpi_library))
     };
-    let all: Option<Vec<_>> = record.waits().map(|(thread, _)| in_mpi_alone(thread.id)).collect();
+    let all: Option<Vec<_>> = record
+        .waits()
+        .map(|(thread, _)| Some((in_mpi_alone(thread.id)?, reader.python())))
+        .collect();
     // A thread that has left a callback meanwhile, and its call, is clean in a wait that the record doesn't have.
     let is_same_wait = reader.counters().completed_calls == record.completed_calls;
-    if let Some(first) = all.and_then(|all| all.into_iter().next()).filter(|_| is_same_wait) {
+    if let Some((first, python)) =
+        all.and_then(|all| all.into_iter().next()).filter(|_| is_same_wait)
+    {
         (status.state.waits_in_mpi, status.return_addresses, status.maps) = (true, first, maps);
+        status.python = python;
     }
 }

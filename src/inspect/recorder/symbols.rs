@@ -1,11 +1,11 @@
-//! Which of MPI's functions the recorder wraps in a job, by the symbols of the job's MPI library.
+//! Which functions the recorder wraps in a job, by the symbols of the job's MPI and HDF5.
 //!
 //! Programs test for newer functions by their presence, as mpi4py does. So the recorder must not
 //! offer one that the library lacks.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex};
 
 use object::elf::Sym64;
@@ -14,7 +14,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::LIBRARY;
-use crate::protocol::wrapped_calls::SECTIONS;
+use crate::protocol::wrapped_calls::OPTIONAL;
 use crate::util::os::lock;
 
 /// The functions that are known not to communicate, without their prefix.
@@ -47,14 +47,22 @@ pub struct Hidden(Vec<usize>);
 
 impl Wrappers {
     /// The wrappers for an MPI library. One that isn't known gets MPI 3.1 and the extensions, which no program uses
-    /// unasked.
-    pub fn for_library(library: Option<&Path>) -> Self {
-        let exported = library.and_then(read).map(|symbols| symbols.functions);
+    /// unasked. `hdf5` has the parts of HDF5 that the program links; with none, it may load any.
+    pub fn for_libraries(mpi: Option<&Path>, hdf5: &[PathBuf]) -> Self {
+        let exported = mpi.and_then(read).map(|symbols| symbols.functions);
+        let in_hdf5: HashSet<_> =
+            hdf5.iter().flat_map(|file| read(file)).flat_map(|it| it.functions).collect();
         let (mut offered, mut hidden) = (HashSet::new(), Vec::new());
         for symbol in recorder().dynamic_symbols().filter(ObjectSymbol::is_definition) {
             let name = symbol.name().expect("the recorder's names are text");
-            let is_there = exported.as_ref().map_or(name.contains("MPIX_"), |it| it.contains(name));
-            match is_there || !is_optional(name) {
+            let is_there = match name.starts_with("H5") {
+                true => in_hdf5.is_empty() || in_hdf5.contains(name),
+                false => {
+                    !is_optional(name)
+                        || exported.as_ref().map_or(name.contains("MPIX_"), |it| it.contains(name))
+                }
+            };
+            match is_there {
                 true => _ = offered.insert(name),
                 false => hidden.push(symbol.index().0),
             }
@@ -109,7 +117,7 @@ impl Hidden {
     }
 }
 
-/// The dynamic symbols of a file that may be MPI's.
+/// The dynamic symbols of a file that may be MPI's or HDF5's.
 #[derive(Default)]
 pub(super) struct Symbols {
     pub functions: HashSet<String>,
@@ -125,8 +133,9 @@ pub(super) fn read(file: &Path) -> Option<Symbols> {
             SymbolKind::Text if !symbol.is_local() => &mut symbols.functions,
             _ => continue,
         };
-        let is_mpis = |name: &&str| name.starts_with("MPI") || name.starts_with("PMPI");
-        set.extend(symbol.name().ok().filter(is_mpis).map(String::from));
+        let is_wanted =
+            |name: &&str| ["MPI", "PMPI", "H5"].iter().any(|start| name.starts_with(start));
+        set.extend(symbol.name().ok().filter(is_wanted).map(String::from));
     }
     Some(symbols)
 }
@@ -138,6 +147,5 @@ fn recorder() -> object::File<'static> {
 /// Whether an MPI may lack this function.
 fn is_optional(symbol: &str) -> bool {
     let name = symbol.strip_prefix('P').unwrap_or(symbol);
-    let mut sections = SECTIONS.iter().filter(|(section, _)| *section == "optional");
-    name.ends_with("_c") || sections.any(|(_, names)| names.contains(&name))
+    name.ends_with("_c") || OPTIONAL.contains(&name)
 }

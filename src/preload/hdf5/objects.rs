@@ -1,0 +1,47 @@
+//! Follows what HDF5's open identifiers stand for.
+
+use crate::protocol::containers::Text;
+use crate::protocol::history::{CollectiveEntry, argument};
+use crate::role::hdf5::{Effect, Role};
+use crate::state::{Hdf5Object, Recorder};
+use crate::sys::Word;
+
+impl Recorder {
+    /// Notes what the thread's call has done, which has succeeded with this result.
+    #[inline(always)]
+    pub fn follow_effect(&mut self, thread: usize, role: &Role, result: i64) {
+        let frame = &self.shared.threads[thread].hdf5;
+        let CollectiveEntry { file, slot, ref name, argument_hashes, .. } = frame.entry;
+        let path = argument_hashes[argument::NAME];
+        match role.effect {
+            Effect::Opens | Effect::Commits => {
+                let id = if role.effect == Effect::Opens { result as Word } else { role.datatype };
+                let references = self.objects.get(id).map_or(0, |known| known.references);
+                let references = references.saturating_add(1);
+                let mut object = Hdf5Object { file, slot, path: 0, references, name: Text::EMPTY };
+                if role.file == 0 {
+                    object.path = path;
+                    object.name.append(name.as_bytes());
+                }
+                self.objects.insert(id, object);
+            }
+            Effect::Closes => self.set_references(role.id, |old| old - 1),
+            Effect::Counts => {
+                self.set_references(role.id, |_| result.try_into().unwrap_or(u16::MAX))
+            }
+            Effect::Reads | Effect::Writes if frame.in_history == 0 => {
+                self.channel(file, slot).into_iter().for_each(|file| file.independent = path as u16)
+            }
+            _ => {}
+        }
+    }
+
+    fn set_references(&mut self, id: Word, change: impl FnOnce(u16) -> u16) {
+        if let Some(object) = self.objects.get(id) {
+            object.references = change(object.references);
+            if object.references == 0 {
+                self.objects.remove(id);
+            }
+        }
+    }
+}
