@@ -46,7 +46,7 @@ need_rust() {
     fi
 }
 
-# Installs those of cargo fmt and cargo clippy that are missing.
+# Installs those of cargo fmt, cargo clippy and ruff that are missing.
 need_linters() {
     local command
     for command in fmt clippy; do
@@ -55,6 +55,13 @@ need_linters() {
             rustup component add "${command/fmt/rustfmt}"
         fi
     done
+    local python=${CARGO_TARGET_DIR:-$PWD/target}/python
+    PATH=$PATH:$python/bin
+    if ! command -v ruff >/dev/null; then
+        say "Installing ruff in $python"
+        python3 -m venv "$python"
+        "$python/bin/pip" install --quiet ruff
+    fi
 }
 
 # The prefix of Debian's HDF5 for openmpi, mpich or serial.

@@ -113,7 +113,10 @@ pub fn discount_kills(statuses: &mut [Option<Status>], ending: &Ending) {
         .flatten()
         .filter(|status| has_reason && status.state.was_killed())
         .for_each(|status| status.state.exit = None);
-    // MPICH passes an abort on to the other ranks, which then exit from whichever call they are in.
+}
+
+/// MPICH passes an abort on to the other ranks, which then exit from whichever call they are in.
+pub fn discount_exits_after_abort(statuses: &mut [Option<Status>]) {
     let has_aborted =
         |status: &Status| matches!(status.state.termination, Some(Termination::Abort(_)));
     if statuses.iter().flatten().any(has_aborted) {

@@ -237,6 +237,7 @@ impl Launch<'_> {
         if prepared.launcher.is_spread() {
             collect::discount_kills(&mut statuses, &ending);
         }
+        collect::discount_exits_after_abort(&mut statuses);
         let rank = |(number, status)| {
             collect::rank(number, status, mailbox, self.namer, prepared.subject.engine())
         };

@@ -8,7 +8,15 @@ use crate::evidence::outcome::Outcome;
 
 pub fn failure(outcome: Outcome, key: &str, clues: &[Clue]) -> Failure {
     let [signature, key, summary, gist] = [key; 4].map(String::from);
-    Failure { outcome, signature, key, summary, gist, clues: clues.iter().copied().collect() }
+    Failure {
+        outcome,
+        signature,
+        key,
+        summary,
+        gist,
+        clues: clues.iter().copied().collect(),
+        mistake: None,
+    }
 }
 
 /// A runner of imaginary trials. `model` gives the failures that a subject can have, each with its chance if none

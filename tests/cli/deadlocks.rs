@@ -4,19 +4,11 @@ use serde_json::{Value, json};
 
 use crate::support::{
     MPIS, Sandbox, assert_has, assert_lost_the_split_race, fixture, in_turn, items, line_of,
-    require, sample, share, text,
+    netcdf_flags, require, sample, share,
 };
 
 const HDF5_MISTAKES: &str = "hdf5_mistakes.c";
 const MPI_MISTAKES: &str = "mpi_mistakes.c";
-
-/// The finding for a job that is proved deadlocked, long before its time is up.
-#[track_caller]
-fn deadlock(sandbox: &Sandbox, arguments: &str) -> Value {
-    let finding = sandbox.finding(&format!("--timeout 100 --gdb never {arguments}"));
-    assert_eq!(finding["kind"], "deadlock", "{arguments}: {finding:#}");
-    finding
-}
 
 /// Like users' scripts, it hides the program's exit status.
 fn wrapper(sandbox: &Sandbox) -> &'static str {
@@ -72,10 +64,10 @@ fn different_mistakes_with_like_stacks_get_different_causes() {
             ),
             ("mixed-transfer", "and ranks 1,2 for independent".into()),
             ("failed-open", "rank 1 left the common path after H5Dopen2 failed on /valuse".into()),
-            ("lone-create", "is collective, and ranks 1,2 skipped the one that rank 0 made".into()),
+            ("lone-create", "which is collective; ranks 1,2 finished without it".into()),
         ];
         for (mistake, cause) in sample(count, mistakes) {
-            let finding = deadlock(&sandbox, &format!("-n 3 -- ./mistakes {mistake}"));
+            let finding = sandbox.deadlock(&format!("-n 3 -- ./mistakes {mistake}"));
             assert_has(&finding["cause"], &cause);
             assert!(signatures.insert(finding["signature"].clone()), "{finding:#}");
         }
@@ -85,8 +77,7 @@ fn different_mistakes_with_like_stacks_get_different_causes() {
 #[test]
 fn a_finding_says_who_waits_for_whom_and_where() {
     require!("h5pcc");
-    let finding =
-        deadlock(&Sandbox::new(), &format!("{} -- skipped-write", fixture(HDF5_MISTAKES)));
+    let finding = Sandbox::new().deadlock(&format!("{} -- skipped-write", fixture(HDF5_MISTAKES)));
     let facts = |group: &Value| {
         json!(
             ["ranks", "hdf5_call", "mpi_call", "object", "waits_for", "source"]
@@ -107,12 +98,15 @@ fn a_mistake_a_million_calls_back_is_located_or_said_to_be_lost() {
     require!("h5pcc");
     let sandbox = Sandbox::new();
     sandbox.build("h5pcc", HDF5_MISTAKES, "-shlib -o mistakes");
-    let difference = |arguments| deadlock(&sandbox, &format!("-- ./mistakes distant {arguments}"));
+    let difference = |arguments| sandbox.deadlock(&format!("-- ./mistakes distant {arguments}"));
     for (arguments, number) in [("0 1000000 collective", 3), ("5000 1000000 independent", 5003)] {
         let finding = difference(arguments);
         assert_eq!(finding["first_difference"]["number"], number, "{finding:#}");
         assert_has(&finding["cause"], "H5Dcreate2 on /rank1 [2000]");
     }
+    let finding = sandbox.deadlock("-n 4 -- ./mistakes distant 50000 50000 collective");
+    assert_eq!(finding["first_difference"]["number"], 50_003, "{finding:#}");
+    assert_has(&finding["cause"], "H5Dcreate2 on /rank3 [4000]");
     let finding = difference("5000 1000000 collective");
     assert_has(&finding["cause"], "history was lost");
     let bound = |key| finding["first_difference"][key].as_u64().unwrap();
@@ -120,46 +114,17 @@ fn a_mistake_a_million_calls_back_is_located_or_said_to_be_lost() {
 }
 
 #[test]
-fn a_skipped_write_under_h5py_is_proved() {
-    require!("/usr/lib/python3/dist-packages/h5py/_debian_h5py_mpi");
-    let sandbox = Sandbox::new();
-    let script = r#"
-import h5py
-from mpi4py import MPI
-
-world = MPI.COMM_WORLD
-with h5py.File("foo.h5", "w", driver="mpio", comm=world) as file:
-    values = file.create_dataset("group/values", (world.size,), "i4")
-    values.attrs["unit"] = 3
-    if world.rank == 0:
-        assert "absent" not in values.file  # What one rank may do alone.
-    with values.collective:
-        if world.rank != world.size - 1:
-            values[world.rank] = 1
-"#;
-    sandbox.write("skip.py", script);
-    for command in ["", wrapper(&sandbox)] {
-        let finding = deadlock(
-            &sandbox,
-            &format!("--stack system:openmpi -- {command} /usr/bin/python3 skip.py"),
-        );
-        assert_has(&finding["cause"], "rank 1 skipped the collective H5Dwrite on /group/values");
-    }
-}
-
-#[test]
 fn a_skipped_write_under_netcdf_is_proved() {
-    let headers = format!("/usr/lib/{}-linux-gnu/netcdf/mpi/include", std::env::consts::ARCH);
-    require!("mpicc.openmpi", &headers);
+    let Some(flags) = netcdf_flags() else { return };
     let sandbox = Sandbox::new();
-    sandbox.build(
-        "mpicc.openmpi",
-        "skipped_write_netcdf.c",
-        &format!("-I{headers} -lnetcdf_mpi -o netcdf"),
-    );
+    sandbox.build("mpicc.openmpi", "skipped_write_netcdf.c", &format!("{flags} -o netcdf"));
     for command in ["", wrapper(&sandbox)] {
-        let finding = deadlock(&sandbox, &format!("-- {command} ./netcdf"));
-        assert_has(&finding["cause"], "rank 1 skipped the collective H5Dwrite on /depth");
+        let finding = sandbox.deadlock(&format!("-- {command} ./netcdf"));
+        assert_has(
+            &finding["cause"],
+            "rank 1 skipped the collective H5Dwrite on /depth in nc_put_vara_int at ",
+        );
+        assert_eq!(finding["groups"][1]["library_call"], "nc_close");
     }
 }
 
@@ -174,7 +139,7 @@ fn a_mismatch_in_fortran_is_proved() {
             &format!("-cpp -DMODULE={module} -o mismatch"),
         );
         let command = if module == "mpi" { wrapper(&sandbox) } else { "" };
-        let finding = deadlock(&sandbox, &format!("-- {command} ./mismatch"));
+        let finding = sandbox.deadlock(&format!("-- {command} ./mismatch"));
         assert_has(&finding["cause"], "rank 0 called MPI_Allreduce on MPI_COMM_WORLD");
         assert_has(&finding["groups"][0]["source"], &line_of("mismatch.f90", "REDUCE"));
     }
@@ -204,12 +169,34 @@ fn mistakes_in_mpi_alone_are_proved() {
             ("finished", "rank 1 finished without the MPI_Barrier"),
         ];
         for (mistake, cause) in sample(3, share(mpi, mistakes)).chain([own]) {
-            assert_has(&deadlock(&sandbox, &format!("-- ./mistakes {mistake}"))["cause"], cause);
+            assert_has(&sandbox.deadlock(&format!("-- ./mistakes {mistake}"))["cause"], cause);
         }
-        let finding = deadlock(&sandbox, "-n 4 -- ./mistakes some");
+        let finding = sandbox.deadlock("-n 4 -- ./mistakes some");
         let awaited: Vec<_> =
             items(&finding["groups"]).iter().map(|group| &group["waits_for"]).collect();
         assert_eq!(awaited, [&json!([0, 1]), &json!([]), &json!([0, 1])], "{finding:#}");
+    }
+}
+
+#[test]
+fn requests_new_communicators_windows_and_sessions_are_followed() {
+    require!("mpicc.openmpi", "mpicc.mpich");
+    let sandbox = Sandbox::new();
+    for mpi in MPIS {
+        sandbox.build(&format!("mpicc.{mpi}"), MPI_MISTAKES, "-o mistakes");
+        let mistakes = [
+            ("nonblocking", "rank 0 called MPI_Ibarrier on MPI_COMM_WORLD"),
+            ("neighbours", "rank 1 called MPI_Scan on MPI_COMM_WORLD instead"),
+            ("group", "MPI_Barrier on a communicator from MPI_Comm_create_group"),
+            ("duplicate", "MPI_Barrier on a communicator from MPI_Comm_idup"),
+            ("persistent", "each of ranks 0,1 waits to receive"),
+            ("no-fence", "rank 1 skipped an MPI_Win_fence that rank 0 made"),
+            ("collectives-and-thread", "rank 1 called MPI_Barrier on MPI_COMM_WORLD instead"),
+        ];
+        let own = (mpi == "mpich").then_some(("session", "each of ranks 0,1 waits to receive"));
+        for (mistake, cause) in share(mpi, mistakes).chain(own) {
+            assert_has(&sandbox.deadlock(&format!("-- ./mistakes {mistake}"))["cause"], cause);
+        }
     }
 }
 
@@ -220,7 +207,7 @@ fn the_threads_of_mpi_and_of_blas_leave_no_doubt() {
     sandbox.build("mpicc", MPI_MISTAKES, "-o mistakes");
     sandbox.build("cc", "thread_pool.c", "-shared -fPIC -o libopenblas.so.0");
     std::os::unix::fs::symlink("libopenblas.so.0", sandbox.path("libblas.so.3")).unwrap();
-    let finding = deadlock(&sandbox, "--env LD_PRELOAD=./libblas.so.3 -- ./mistakes multiple");
+    let finding = sandbox.deadlock("--env LD_PRELOAD=./libblas.so.3 -- ./mistakes multiple");
     assert_has(&finding["cause"], "waits to receive");
 }
 
@@ -238,7 +225,8 @@ fn where_there_is_doubt_a_hang_is_only_a_stall() {
         // Ranks that all wait inside MPI have stalled at a time limit too.
         let limit = if mistake == "epoch" { "--timeout 4" } else { "--stall 2 --timeout 100" };
         let finding = sandbox.finding(&format!("{limit} --gdb never -- ./mistakes {mistake}"));
-        assert_eq!((text(&finding["kind"]), &finding["cause"]), ("stall", &Value::Null));
+        assert_eq!(finding["kind"], "stall");
+        assert_eq!(finding["cause"].is_null(), mistake != "thread", "{finding:#}");
         assert_eq!(finding["groups"][0]["mpi_call"], call);
         assert_has(&finding["observed"][0], doubt);
     }

@@ -40,6 +40,19 @@ const LOOKALIKES: [&str; 17] = [
     "write-all-split",
     "handler-polls",
 ];
+/// The programs in `fixtures/late_partners.c`.
+const LATE_PARTNERS: [&str; 10] = [
+    "crossed-requests",
+    "one-way-neighbours",
+    "repeated-groups",
+    "late-duplicates",
+    "restarted-receives",
+    "last-fence",
+    "equal-sizes",
+    "thread-joins",
+    "thread-wakes-own-rank",
+    "ended-session",
+];
 /// Longer than the most patient proof watches.
 const SECONDS: u32 = 2;
 /// One value a line, after two of title: N is 1000, in blocks of 80, on a grid of 2 by 2.
@@ -99,6 +112,19 @@ fn callbacks_threads_and_calls_that_fool_the_counts_prove_nothing() {
         for program in share(mpi, LOOKALIKES).filter(is_healthy) {
             let ranks = if program.starts_with("write") { 3 } else { 2 };
             let run = format!("-n {ranks} --repeat {repeat} -- ./lookalikes {program} 0.5");
+            assert_eq!(passes(&sandbox, &run), repeat);
+        }
+    }
+}
+
+#[test]
+fn a_partner_that_is_only_late_proves_nothing() {
+    require!("mpicc.openmpi", "mpicc.mpich");
+    let (sandbox, repeat) = (Sandbox::new(), if is_heavy() { 10 } else { 1 });
+    for mpi in MPIS {
+        sandbox.build(&format!("mpicc.{mpi}"), "late_partners.c", "-O2 -o partners");
+        for program in share(mpi, LATE_PARTNERS) {
+            let run = format!("--repeat {repeat} -- ./partners {program} {SECONDS}");
             assert_eq!(passes(&sandbox, &run), repeat);
         }
     }

@@ -78,7 +78,7 @@ fn a_program_that_cannot_be_built_or_started_is_refused() {
     assert!(!sandbox.path("h5repro-runs").exists());
     sandbox.run("run -- sh -c ./absent").exits(125).says("absent: not found");
     let hidden = sandbox.run("run -- sh -c './absent | tee log'").exits(125);
-    hidden.says("no rank had started MPI").says("cause: sh: 1: ./absent: not found");
+    hidden.says("no rank had started MPI").says("last output: sh: 1: ./absent: not found");
     sandbox.run("run -- ./a : -n 1 ./b").exits(2).says("MPMD");
 }
 
@@ -188,9 +188,9 @@ fn after_a_minute_of_silence_a_command_says_where_its_ranks_are_and_waits_on() {
     require!("mpicc");
     let sandbox = Sandbox::new();
     sandbox.build("mpicc", "mpi_mistakes.c", "-o mistakes");
-    let mut child = sandbox.command("run -- ./mistakes thread").spawn().unwrap();
+    let mut child = sandbox.command("run -- ./mistakes polls").spawn().unwrap();
     eventually("h5repro speaks", || sandbox.read("stderr").contains("Still waiting"));
     assert!(child.try_wait().unwrap().is_none());
     signal_group(&child, Signal::SIGINT);
-    sandbox.finish(child).exits(130).says("ranks 0,1 wait in MPI_Recv on MPI_COMM_WORLD");
+    sandbox.finish(child).exits(130).says("no progress for 6");
 }

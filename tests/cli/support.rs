@@ -93,9 +93,34 @@ pub fn fixture(name: &str) -> String {
 pub fn line_of(name: &str, mark: &str) -> String {
     let source = fs::read_to_string(fixture(name)).unwrap();
     let index = source.lines().position(|line| {
-        line.contains(&format!("* {mark} *")) || line.ends_with(&format!("! {mark}"))
+        line.contains(&format!("* {mark} *"))
+            || ["!", "#"].iter().any(|sign| line.ends_with(&format!("{sign} {mark}")))
     });
     format!("{name}:{}", index.unwrap() + 1)
+}
+
+/// The same with the fixture's directory, as a report has it.
+pub fn source(name: &str, mark: &str) -> String {
+    fixture(&line_of(name, mark))
+}
+
+/// The prefix of an environment with these packages from conda-forge. It is kept for later runs.
+pub fn conda(name: &str, packages: &str) -> String {
+    let prefix = format!("{}/conda/{name}", env!("CARGO_TARGET_TMPDIR"));
+    fs::create_dir_all(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let lock = File::create(concat!(env!("CARGO_TARGET_TMPDIR"), "/conda.lock")).unwrap();
+    lock.lock().unwrap();
+    let verb = if Path::new(&prefix).join("conda-meta").exists() { "install" } else { "create" };
+    let mut micromamba = Command::new("micromamba");
+    micromamba.args([verb, "--quiet", "--yes", "--channel", "conda-forge", "--prefix", &prefix]);
+    assert!(micromamba.args(packages.split(' ')).status().unwrap().success(), "{packages}");
+    prefix
+}
+
+/// The flags that build a program on Debian's parallel netCDF, if that is here.
+pub fn netcdf_flags() -> Option<String> {
+    let headers = format!("/usr/lib/{}-linux-gnu/netcdf/mpi/include", std::env::consts::ARCH);
+    (has("mpicc.openmpi") && has(&headers)).then(|| format!("-I{headers} -lnetcdf_mpi"))
 }
 
 pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
@@ -199,6 +224,14 @@ impl Sandbox {
         let report = self.run(&format!("run --json {arguments}")).exits(1).json();
         let [finding] = items(&report["findings"]) else { panic!("{arguments}: {report:#}") };
         finding.clone()
+    }
+
+    /// The finding for a job that is proved deadlocked, long before its time is up.
+    #[track_caller]
+    pub fn deadlock(&self, arguments: &str) -> Value {
+        let finding = self.finding(&format!("--timeout 100 --gdb never {arguments}"));
+        assert_eq!(finding["kind"], "deadlock", "{arguments}: {finding:#}");
+        finding
     }
 
     /// The flags that make rank 1 misbehave in this way; see `fixtures/mischief.c`.

@@ -108,7 +108,7 @@ fn cause_of(histories: &[&[(&str, &str)]]) -> String {
             let hash = |text: &str| {
                 text.bytes().fold(1u64, |hash, byte| hash.wrapping_mul(257) ^ u64::from(byte))
             };
-            let argument_hashes = [hash(object), 0, 0, 0, 0, 0];
+            let argument_hashes = [hash(object) as u32, 0, 0, 0, 0, 0];
             let (call, object, number, rolling) =
                 (call.to_owned(), object.to_owned(), file.entries, file.rolling);
             (file.entries, file.rolling) = (number + 1, hash(&format!("{rolling}{call}{object}")));

@@ -109,8 +109,15 @@ impl Job {
                 (Kind::Full, call, None, *entered)
             }
         };
-        let operation =
-            Operation { kind, call: call.into(), channel: WORLD, peer, tag: Some(0), nth };
+        let operation = Operation {
+            kind,
+            call: call.into(),
+            channel: WORLD,
+            peer,
+            tag: Some(0),
+            nth,
+            bytes: None,
+        };
         let call = MpiCall { call: call.into(), operations: vec![operation], ..MpiCall::default() };
         self.records[rank as usize].threads = vec![Thread { id: 1, hdf5: None, mpi: Some(call) }];
     }
@@ -286,4 +293,20 @@ fn a_cycle_is_a_proof_only_once_its_ranks_have_had_their_chance() {
     let elsewhere = |state: &mut RankState| state.host = "another".into();
     assert!(!is_proved(&sends, spun, 300, |_| {}) && is_proved(&sends, spun, 500, |_| {}));
     assert!(!is_proved(&sends, spun, 1000, elsewhere) && is_proved(&sends, spun, 2000, elsewhere));
+}
+
+#[test]
+fn an_idle_thread_leaves_only_what_no_thread_could_undo() {
+    let with_threads = |mut job: Job, in_hdf5: bool| {
+        for record in &mut job.records {
+            (record.doubts, record.free_threads) = (doubt::THREAD_MULTIPLE, 1);
+            record.threads[0].hdf5 = in_hdf5.then(Default::default);
+        }
+        job.stuck().len()
+    };
+    let two = |first, second| Job::new(vec![vec![first], vec![second]]).settled();
+    let [barrier, reduce] = ["MPI_Barrier", "MPI_Allreduce"].map(Step::Collective);
+    assert_eq!(with_threads(two(barrier, reduce), false), 2);
+    assert_eq!(with_threads(two(barrier, Step::Receive(0)), false), 0);
+    assert_eq!([false, true].map(|in_hdf5| with_threads(receives(), in_hdf5)), [0, 2]);
 }

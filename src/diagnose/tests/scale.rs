@@ -42,7 +42,7 @@ fn rank(shape: Shape, number: u32, size: u32, backtraces: &[Rank; 2]) -> Rank {
     let entry = |n: u64| {
         let own = if shape == Shape::OwnNames && n >= 7 { u64::from(number) } else { 0 };
         let (call, object, argument_hashes) =
-            ("H5Dcreate2".into(), format!("/g{n}/d{own}"), [own + n, 0, 0, 0, 0, 0]);
+            ("H5Dcreate2".into(), format!("/g{n}/d{own}"), [(own + n) as u32, 0, 0, 0, 0, 0]);
         CollectiveEntry {
             file: FILE,
             number: n,
@@ -65,8 +65,15 @@ fn rank(shape: Shape, number: u32, size: u32, backtraces: &[Rank; 2]) -> Rank {
         ..Channel::default()
     };
     let entered = [(call.into(), 1)].into_iter().filter(|_| channel == FILE).collect();
-    let operations =
-        vec![Operation { kind, call: call.into(), channel, peer, tag: Some(0), nth: 1 }];
+    let operations = vec![Operation {
+        kind,
+        call: call.into(),
+        channel,
+        peer,
+        tag: Some(0),
+        nth: 1,
+        bytes: None,
+    }];
     let error =
         (shape == Shape::SplitFile && is_odd).then(|| "file is already open for write".into());
     let hdf5 = (channel == FILE).then(|| Hdf5Call { entry: entry(7), in_history: true, error });
@@ -77,7 +84,12 @@ fn rank(shape: Shape, number: u32, size: u32, backtraces: &[Rank; 2]) -> Rank {
     let record = record(&mut rank);
     record.channels = vec![
         member(WORLD, "MPI_COMM_WORLD"),
-        Channel { entries: 8, entered, ..member(FILE, "foo.h5") },
+        Channel {
+            entries: 8,
+            rolling: entry(7).argument_hashes[0].into(),
+            entered,
+            ..member(FILE, "foo.h5")
+        },
     ];
     record.finished = shape == Shape::Chain && next == 0;
     record.threads.extend((!record.finished).then_some(Thread { id: 1, hdf5, mpi }));
@@ -127,6 +139,55 @@ fn a_large_job_is_explained_in_few_words() {
             "{shape}: {text}"
         );
     }
+}
+
+/// One call of a long history. Rank 77's differs at `mistake`.
+fn entry_of(rank: u32, number: u64, mistake: u64) -> CollectiveEntry {
+    let is_odd_one = rank == 77;
+    let name = if is_odd_one && number == mistake { "/wrong" } else { "/right" };
+    CollectiveEntry {
+        file: FILE,
+        number,
+        sequence: number,
+        rolling: number + u64::from(is_odd_one && number > mistake),
+        call: "H5Gcreate2".into(),
+        object: name.into(),
+        argument_hashes: [name.as_bytes()[1].into(), 0, 0, 0, 0, 0],
+        ..CollectiveEntry::default()
+    }
+}
+
+#[test]
+fn among_100_000_ranks_a_mistake_3_000_calls_before_the_hang_is_named() {
+    const RANKS: u32 = 100_000;
+    const CALLS: u64 = 50_000;
+    let entry = |rank, number| entry_of(rank, number, CALLS - 3000);
+    let mut ranks: Vec<_> = (0..RANKS).map(|_| at(&[])).collect();
+    for (number, rank) in (0..).zip(&mut ranks) {
+        let (record, last) = (record(rank), entry(number, CALLS - 1));
+        let rolling = entry(number, CALLS).rolling;
+        record.channels = vec![Channel { id: FILE, entries: CALLS, rolling, ..Channel::default() }];
+        record.past.entries = (0..2).chain(CALLS - 12..CALLS).map(|n| entry(number, n)).collect();
+        record.past.trim(RANKS);
+        let hdf5 = Some(Hdf5Call { entry: last, in_history: true, error: None });
+        record.threads = vec![Thread { hdf5, ..Thread::default() }];
+    }
+    let everyone: std::rc::Rc<[u32]> = (0..RANKS).collect();
+    let ending = Ending::Deadlocked((0..RANKS).map(|rank| (rank, everyone.clone())).collect());
+    let mut evidence = job(ending.clone(), ranks);
+
+    let states = |evidence: &Evidence| evidence.ranks.iter().map(|it| it.state.clone()).collect();
+    for _ in 0..2 {
+        let request = missing_history(&ending, || states(&evidence)).unwrap();
+        assert_eq!(request.ranks, [0, 77].into_iter().collect());
+        for rank in [0, 77] {
+            let wanted = (0..CALLS).filter(|&n| request.wants(n)).map(|n| entry(rank, n)).collect();
+            record(&mut evidence.ranks[rank as usize]).past.add_entries(wanted, Default::default());
+        }
+    }
+    let diagnosis = diagnose(&evidence).unwrap();
+    assert_eq!(diagnosis.first_difference.unwrap().number, CALLS - 3000 + 1);
+    assert!(diagnosis.cause.unwrap().ends_with("rank 77 made H5Gcreate2 on /wrong"));
 }
 
 /// Prints figures for `ci/bench`. The peak memory is the process's, so the largest job comes last.

@@ -13,7 +13,7 @@ fn failed(sequence: u64, call: &str, object: &str) -> FailedCall {
         caller: 0x123,
         call: call.into(),
         object: object.into(),
-        reason: String::new(),
+        ..FailedCall::default()
     }
 }
 
