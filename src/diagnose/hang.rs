@@ -48,8 +48,8 @@ pub fn hang(evidence: &Evidence) -> Option<Verdict> {
 /// program's call, since the library's own may differ from trial to trial; as may all that follows once ranks have diverged.
 fn signature(kind: HangKind, core: &[Group], cause: Option<&Cause>) -> String {
     let (version, places) = match cause {
-        Some(Cause::DivergedInLibrary { origin, .. }) => {
-            (2, Vec::from_iter(origin.library_call.clone()))
+        Some(Cause::DivergedInLibrary { origin, same_call, .. }) => {
+            (2, Vec::from_iter(same_call.clone().or(origin.library_call.clone())))
         }
         _ if core.iter().all(|group| group.library_call().is_none()) => {
             (1, core.iter().map(Group::plain_place).collect())

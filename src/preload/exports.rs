@@ -1,7 +1,7 @@
 //! The symbols that the library exports: one wrapper for each row of the table of calls.
 
 use crate::hdf5::high_level;
-use crate::protocol::wrapped_calls::{Call, with_calls};
+use crate::protocol::wrapped_calls::{Call, with_calls, with_hdf5_calls};
 use crate::sys::{self, Word};
 use crate::{hdf5, mpi, symbol_lookup};
 

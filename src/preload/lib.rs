@@ -15,6 +15,7 @@ mod exports;
 mod handle_table;
 mod hdf5;
 mod inject;
+mod known_stacks;
 mod libhdf5;
 mod mpi;
 mod netcdf;

@@ -7,13 +7,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, fence};
 
 use crate::handle_table::Table;
+use crate::known_stacks::Known;
+use crate::libhdf5::Library;
 use crate::protocol::containers::Text;
 use crate::protocol::shared_state::{
     self, Channel, Completed, ControlBlock, Operation, SharedState, doubt,
 };
-use crate::protocol::wrapped_calls::Call;
+use crate::protocol::wrapped_calls::{self, Call, Kind};
 use crate::sys::{self, Word};
-use crate::{call_stack, hdf5};
 
 /// All that the recorder knows: what it shares with the supervisor, and what the program's handles stand for.
 pub struct Recorder {
@@ -26,7 +27,7 @@ pub struct Recorder {
     pub held: Table<u8, 4096>,
     /// By what its members agree on: how often a communicator has been made from a group.
     pub subgroups: Table<u32, 1024>,
-    pub call_stacks: call_stack::Known,
+    pub call_stacks: Known,
 }
 
 /// What an open identifier of HDF5's stands for.
@@ -79,6 +80,24 @@ pub fn claim() -> Option<&'static ControlBlock> {
     control()
 }
 
+/// What a thread knows about the HDF5 call that it is in.
+#[derive(Clone, Copy)]
+pub struct Current {
+    pub call: Call,
+    /// The library, if that can be asked for errors.
+    pub library: Option<&'static Library>,
+    /// The address that the call returns to, until the way to it has been noted.
+    pub unlocated: Option<Word>,
+}
+
+impl Current {
+    /// Whether the thread may be running a callback of the program's.
+    #[inline]
+    pub fn calls_back(self) -> bool {
+        wrapped_calls::kind(self.call as u16) == Some(Kind::Iteration)
+    }
+}
+
 /// What each thread knows without the lock.
 pub struct Local {
     /// Its place among the shared state's threads, once it has asked for one.
@@ -89,7 +108,7 @@ pub struct Local {
     pub mpi: [Cell<Option<Call>>; 2],
     /// Whether each was made by its `PMPI_` name.
     pub by_profiling_name: [Cell<bool>; 2],
-    pub hdf5: Cell<Option<hdf5::Current>>,
+    pub hdf5: Cell<Option<Current>>,
     /// If that is a transfer: its dataset, its memory space and its space in the file.
     pub transfer: Cell<Option<[Word; 3]>>,
     /// The outermost call of the high-level library that it is in, with the hash of that call's arguments.
@@ -154,7 +173,7 @@ impl Recorder {
             objects: Table::new(),
             held: Table::new(),
             subgroups: Table::new(),
-            call_stacks: call_stack::Known::new(),
+            call_stacks: Known::new(),
         }
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::protocol::shared_state::{BACKTRACE_SIGNAL, ControlBlock, termination};
 use crate::state::control;
 use crate::sys::{self, SignalAction, SignalStack, Word};
-use crate::{hdf5, mpi, python, symbol_lookup};
+use crate::{hdf5, python, symbol_lookup};
 
 /// Libraries whose handlers only print a trace and die. Any other handler may be one that recovers,
 /// as Java's does, and is left in place.
@@ -133,25 +133,4 @@ pub fn announce(how: u32, status: c_int) {
 
 extern "C" fn on_exit(status: c_int, _: Word) {
     announce(termination::EXIT, status & 0xff);
-}
-
-/// With this wrapped, a rank that vanishes unannounced has died of a signal.
-#[unsafe(no_mangle)]
-extern "C" fn _exit(status: c_int) -> ! {
-    exit_from(sys::return_address(), status)
-}
-
-fn exit_from(caller: Word, status: c_int) -> ! {
-    mpi::note_exit(caller, status);
-    on_exit(status, 0);
-    loop {
-        // SAFETY: ends the process.
-        unsafe { sys::syscall(sys::SYS_EXIT_GROUP, status as isize) };
-    }
-}
-
-#[unsafe(no_mangle)]
-#[allow(non_snake_case)]
-extern "C" fn _Exit(status: c_int) -> ! {
-    exit_from(sys::return_address(), status)
 }

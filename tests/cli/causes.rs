@@ -1,6 +1,8 @@
 //! A hang's cause is what explains the wait, in the user's terms, and says whose fault it is.
 
-use crate::support::{Sandbox, assert_has, conda, fixture, items, netcdf_flags, require, source};
+use crate::support::{
+    Sandbox, assert_has, conda, fixture, items, netcdf_flags, require, source, text,
+};
 
 const MISTAKES: &str = "hdf5_mistakes.c";
 
@@ -74,8 +76,16 @@ fn ranks_that_diverge_inside_a_library_are_one_finding_and_not_the_users_mistake
     let hangs: Vec<_> =
         items(&report["findings"]).iter().filter(|it| it["outcome"] == "hang").collect();
     let [hang] = hangs[..] else { panic!("{hangs:#?}") };
-    let line = source("netcdf_failures.c", "ENDDEF");
-    assert_has(&hang["cause"], &format!("diverge inside nc_enddef > H5DSattach_scale at {line}"));
+    // If nc_enddef fails on all ranks, nc_close tries the same again.
+    let is_inside = |(call, mark)| {
+        let line = source("netcdf_failures.c", mark);
+        text(&hang["cause"])
+            .contains(&format!("diverge inside {call} > H5DSattach_scale at {line}"))
+    };
+    assert!(
+        [("nc_enddef", "ENDDEF"), ("nc_close", "CLOSE")].into_iter().any(is_inside),
+        "{hang:#}"
+    );
     assert_eq!(hang["blame"], "library");
     assert!(sandbox.read("out/report.md").contains("h5repro bisect -n 4 --hdf5 "));
 }

@@ -100,7 +100,7 @@ fn fix_by_component(sandbox: &Sandbox, mpi: &str, case: &str) -> Value {
 }
 
 #[test]
-fn a_variable_that_stops_a_hang_by_making_every_call_fail_is_no_fix() {
+fn a_variable_that_stops_a_failure_by_making_every_call_fail_is_no_fix() {
     require!("h5pcc.openmpi");
     let report = fix_by_component(&Sandbox::new(), "openmpi", "colon");
     assert_eq!(report["fixes"], json!([]));

@@ -187,7 +187,8 @@ fn among_100_000_ranks_a_mistake_3_000_calls_before_the_hang_is_named() {
     }
     let diagnosis = diagnose(&evidence).unwrap();
     assert_eq!(diagnosis.first_difference.unwrap().number, CALLS - 3000 + 1);
-    assert!(diagnosis.cause.unwrap().ends_with("rank 77 made H5Gcreate2 on /wrong"));
+    let cause = diagnosis.cause.unwrap();
+    assert!(cause.contains("rank 77 made") && cause.contains("H5Gcreate2 on /wrong"), "{cause}");
 }
 
 /// Prints figures for `ci/bench`. The peak memory is the process's, so the largest job comes last.

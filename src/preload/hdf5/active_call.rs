@@ -1,13 +1,13 @@
 //! One HDF5 call, from its beginning to its end.
 
-use super::{Current, PerCaller, introduce_started, locate, note_error};
+use super::{PerCaller, introduce_started, locate, note_error};
 use crate::inject::{self, Fate};
 use crate::libhdf5::{Arguments, Library};
 use crate::protocol::history::{CollectiveEntry, argument};
 use crate::protocol::wrapped_calls::{self, Call, Kind};
 use crate::protocol::{hash, shared_state};
 use crate::role::hdf5::{Effect, Path, Role};
-use crate::state::Local;
+use crate::state::{Current, Local};
 use crate::symbol_lookup::Binding;
 use crate::sys::{self, Word, or_unwind};
 

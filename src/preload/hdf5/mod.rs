@@ -11,35 +11,17 @@ use std::sync::OnceLock;
 
 use crate::libhdf5::{self, Library};
 use crate::protocol::containers::Text;
-use crate::protocol::wrapped_calls::{self, Call, Kind};
+use crate::protocol::wrapped_calls::Call;
 use crate::role::hdf5::{Effect, Role};
-use crate::state::{LOCAL, Local};
+use crate::state::{Current, LOCAL, Local};
 use crate::symbol_lookup::{self, Binding};
 use crate::sys::{Word, or_unwind};
 use active_call::ActiveCall;
 pub use failures::{note_error, note_sizes_of_transfer};
-pub use unseen::is_in_hdf5;
+pub use unseen::{is_ending, is_in_hdf5};
 
 /// The HDF5 that the callers in one library use, once it has been looked for.
 pub type PerCaller = OnceLock<Option<&'static Library>>;
-
-/// What a thread knows about the HDF5 call that it is in.
-#[derive(Clone, Copy)]
-pub struct Current {
-    pub call: Call,
-    /// The library, if that can be asked for errors.
-    library: Option<&'static Library>,
-    /// The address that the call returns to, until the way to it has been noted.
-    unlocated: Option<Word>,
-}
-
-impl Current {
-    /// Whether the thread may be running a callback of the program's.
-    #[inline]
-    pub fn calls_back(self) -> bool {
-        wrapped_calls::kind(self.call as u16) == Some(Kind::Iteration)
-    }
-}
 
 /// Notes which HDF5 is loaded, in case the program never calls it. Its version needs a call.
 pub fn introduce(caller: Word) -> Option<()> {

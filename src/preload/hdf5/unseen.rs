@@ -4,6 +4,8 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use crate::protocol::wrapped_calls::Call;
+use crate::state::Local;
 use crate::sys::{self, Word};
 
 /// The addresses of the parallel HDF5.
@@ -21,6 +23,12 @@ pub fn watch_for_exit() {
         IS_EXITING.store(true, Relaxed);
     }
     sys::on_exit(note, 0);
+}
+
+/// Whether the thread is where HDF5 closes all that is left: in `MPI_Finalize` or `exit`, and in no call of HDF5's.
+pub fn is_ending(local: &Local) -> bool {
+    local.hdf5.get().is_none()
+        && (local.mpi[0].get() == Some(Call::MPI_Finalize) || IS_EXITING.load(Relaxed))
 }
 
 /// Whether this is an address in HDF5, while the program is running.

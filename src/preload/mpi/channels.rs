@@ -80,7 +80,7 @@ impl Recorder {
         self.held.insert(handle, at as u8).then(|| holders[at] = Holder { call, caller, open })
     }
 
-    fn forget_channel(&mut self, handle: Word) {
+    pub fn forget_channel(&mut self, handle: Word) {
         if let Some(slot) = self.channels.remove(handle) {
             self.shared.channels[slot as usize].retired = self.shared.counters.completed_calls + 1;
         }

@@ -1,4 +1,4 @@
-//! Notes that MPI itself is ending the process, before the exit handlers of the program and of HDF5 have run.
+//! Wraps the functions that end a process. It notes that MPI itself has called one, before the exit handlers of the program and of HDF5 have run.
 //!
 //! MPI does that for a call before `MPI_Init`. MPICH also does it, past any error handler, for some errors.
 
@@ -37,8 +37,29 @@ extern "C-unwind" fn exit(status: c_int) -> ! {
     real(status)
 }
 
+/// With this wrapped, a rank that vanishes unannounced has died of a signal.
+#[cfg_attr(not(test), unsafe(no_mangle))]
+extern "C" fn _exit(status: c_int) -> ! {
+    exit_at_once(sys::return_address(), status)
+}
+
+#[cfg_attr(not(test), unsafe(no_mangle))]
+#[allow(non_snake_case)]
+extern "C" fn _Exit(status: c_int) -> ! {
+    exit_at_once(sys::return_address(), status)
+}
+
+fn exit_at_once(caller: Word, status: c_int) -> ! {
+    note_exit(caller, status);
+    announce(EXIT, status & 0xff);
+    loop {
+        // SAFETY: ends the process.
+        unsafe { sys::syscall(sys::SYS_EXIT_GROUP, status as isize) };
+    }
+}
+
 /// Announces a failing exit, if it is MPI that the process is leaving from.
-pub fn note_exit(caller: Word, status: c_int) {
+fn note_exit(caller: Word, status: c_int) {
     if status == 0 || PROCESS.load(Relaxed) != std::process::id() || !is_in_mpi(caller) {
         return;
     }

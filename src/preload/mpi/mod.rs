@@ -24,7 +24,6 @@ use crate::symbol_lookup::Binding;
 use crate::sys::{Word, or_unwind};
 use active_call::ActiveCall;
 pub use bytes_written::make;
-pub use exits::note_exit;
 use library::LIBRARY;
 use messages::Pending;
 
@@ -68,7 +67,12 @@ pub unsafe fn intercept(
             Role::Free { handle } if let Some(mpi) = LIBRARY.get() => {
                 // SAFETY: the call reads this handle.
                 let handle = unsafe { mpi.read(Kind::Communicator, handle, 0) };
-                local.lock(|recorder| recorder.retire(handle));
+                // What HDF5 clears up unasked, the program has still left open.
+                let is_asked = !crate::hdf5::is_ending(local);
+                local.lock(|recorder| match is_asked {
+                    true => recorder.retire(handle),
+                    false => recorder.forget_channel(handle),
+                });
             }
             _ => {}
         }

@@ -3,9 +3,9 @@
 //! The roles are in `preload/role/mpi.rs`. `+c` also wraps the large-count form. A call in the first two sections also needs
 //! its line in `scenario/c/prototypes.h`. A trace names a call as unreplayable until `preload/mpi/trace` knows it.
 
-/// Hands this table, and then HDF5's, to the macro `$then`.
+/// Hands this table, and then HDF5's, to the macro `$then`. `with_hdf5_calls` must be in scope.
 macro_rules! with_calls {
-    ($then:ident) => { $crate::protocol::wrapped_calls::with_hdf5_calls! { $then
+    ($then:ident) => { with_hdf5_calls! { $then
     // Each of these is counted on its communicator, file or window.
     collective {
         MPI_Barrier(comm) => on(comm).full_if(1);

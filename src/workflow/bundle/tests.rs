@@ -130,8 +130,9 @@ fn quoted_output_is_taken_out_of_findings_and_searches() {
     const MPI: &str = "Abort(3) on node 0";
     let report = json!({
         "findings": [
-            { "outcome": "error", "cause": format!("one\ntwo\n{MPI}"), "observed": [OWN, "three"] },
+            { "outcome": "error", "cause": format!("one\ntwo\n{MPI}"), "observed": ["three"] },
             { "outcome": "hang", "cause": "rank 0 skipped a call" },
+            { "outcome": "error", "cause": OWN, "cause_kind": "exception", "exception": "KeyError: x" },
         ],
         "points": [{ "summary": "the --setup command failed\nfour" }],
         "rejected": [{ "outcome": "error", "reason": "fails with an error (MPI_Recv: five)" }],
@@ -140,8 +141,9 @@ fn quoted_output_is_taken_out_of_findings_and_searches() {
     let gap = |lines| format!("[h5repro: {lines} of output left out]");
     let expected = json!({
         "findings": [
-            { "outcome": "error", "cause": format!("{}\n{MPI}", gap("2 lines")), "observed": [OWN, gap("1 line")] },
+            { "outcome": "error", "cause": format!("{}\n{MPI}", gap("2 lines")), "observed": [gap("1 line")] },
             report["findings"][1],
+            { "outcome": "error", "cause": OWN, "cause_kind": "exception", "exception": gap("1 line") },
         ],
         "points": [{ "summary": format!("the --setup command failed\n{}", gap("1 line")) }],
         "rejected": [{ "outcome": "error", "reason": "fails with an error" }],

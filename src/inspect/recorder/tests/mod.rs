@@ -14,7 +14,7 @@ use super::symbols::{self, Wrappers};
 use crate::protocol::abi::{self, Abi, Handle};
 use crate::protocol::containers::Text;
 use crate::protocol::shared_state::SharedState;
-use crate::protocol::wrapped_calls::with_calls;
+use crate::protocol::wrapped_calls::{with_calls, with_hdf5_calls};
 
 fn assert_c_holds(mpi: &str, body: &str) {
     let headers = ["assert", "stddef", "hdf5", "mpi"].map(|name| format!("#include <{name}.h>\n"));
