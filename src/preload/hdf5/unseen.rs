@@ -25,10 +25,10 @@ pub fn watch_for_exit() {
     sys::on_exit(note, 0);
 }
 
-/// Whether the thread is where HDF5 closes all that is left: in `MPI_Finalize` or `exit`, and in no call of HDF5's.
+/// Whether the thread is where HDF5 closes all that is left: in `exit`, or in `MPI_Finalize` and no call of HDF5's.
 pub fn is_ending(local: &Local) -> bool {
-    local.hdf5.get().is_none()
-        && (local.mpi[0].get() == Some(Call::MPI_Finalize) || IS_EXITING.load(Relaxed))
+    IS_EXITING.load(Relaxed)
+        || (local.hdf5.get().is_none() && local.mpi[0].get() == Some(Call::MPI_Finalize))
 }
 
 /// Whether this is an address in HDF5, while the program is running.
