@@ -8,7 +8,7 @@ use super::flags::{Debugger, Expect, Junit, OneStack, RankCount, RunFlags, count
 use super::print::{complain, print, rendered};
 use super::progress::Terminal;
 use crate::evidence::outcome::{Outcome, REPEATS};
-use crate::report::{Report, Run, State};
+use crate::report::{Report, Run, State, mistakes};
 use crate::run::{Echo, When};
 use crate::util::{Error, ExitStatus};
 use crate::workflow::run::{Reached, Request};
@@ -104,8 +104,22 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
         // Standard output is the program's.
         Reached::EchoedTrial => complain(report.summary().trim_end()),
     }
+    annotate(&report);
     args.junit.write(&report)?;
     ended.map(|()| args.status(&report))
+}
+
+/// Marks the lines of the mistakes, if this is a step in GitHub Actions. Its runner reads standard error too.
+fn annotate(report: &Run) {
+    if std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true") {
+        let workspace =
+            std::env::var_os("GITHUB_WORKSPACE").and_then(|path| std::fs::canonicalize(path).ok());
+        let workspace = workspace.unwrap_or_default();
+        report
+            .mistakes
+            .iter()
+            .for_each(|mistake| complain(&mistakes::annotation(mistake, &workspace)));
+    }
 }
 
 impl Args {

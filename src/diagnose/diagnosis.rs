@@ -130,7 +130,11 @@ impl Verdict {
             cause_kind: Some(<&str>::from(&cause).into()),
             blame: cause.blame(),
             exception,
-            last_output: None,
+            // What `--verify` has said is still worth reading.
+            last_output: self
+                .diagnosis
+                .last_output
+                .filter(|_| self.diagnosis.outcome == Outcome::Corrupt),
             ..self.diagnosis
         }
     }

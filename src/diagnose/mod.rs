@@ -11,6 +11,7 @@ mod hang;
 mod hang_causes;
 mod history;
 pub mod hosts;
+pub mod mistakes;
 mod notes;
 mod outcome_rules;
 mod proof;
@@ -23,6 +24,7 @@ pub mod timeline;
 
 use std::collections::BTreeSet;
 
+use crate::evidence::mistake::Mistake;
 use crate::evidence::outcome::Outcome;
 use crate::evidence::record::HistoryRequest;
 use crate::evidence::{Ending, Evidence, FailedHook, Liveness, Rank, RankState};
@@ -40,14 +42,20 @@ pub struct Assessment {
     /// `None` for a pass.
     pub diagnosis: Option<Diagnosis>,
     pub clues: BTreeSet<Clue>,
+    /// The gravest first.
+    pub mistakes: Vec<Mistake>,
     /// What limits the verdict, in sentences.
     pub notes: Vec<String>,
 }
 
 impl Assessment {
     pub fn of(evidence: &Evidence) -> Self {
-        let mut assessment = Self::default();
-        if let Some(verdict) = outcome_rules::apply(evidence) {
+        let verdict = outcome_rules::apply(evidence);
+        let mut assessment = Self {
+            mistakes: mistakes::verdict::all(evidence, verdict.as_ref()),
+            ..Self::default()
+        };
+        if let Some(verdict) = verdict {
             assessment.clues = clues::clues(evidence, &verdict.diagnosis, verdict.cause.as_ref());
             assessment.diagnosis = Some(verdict.into_diagnosis());
         }
@@ -57,7 +65,9 @@ impl Assessment {
         assessment
             .notes
             .extend(notes::unread_python(evidence).filter(|_| assessment.diagnosis.is_some()));
-        assessment.notes.extend(replay::note(evidence));
+        assessment
+            .notes
+            .extend(replay::note(evidence).into_iter().chain(notes::unchecked(evidence)));
         assessment
     }
 

@@ -37,3 +37,17 @@ pub fn unread_python(evidence: &Evidence) -> Option<String> {
         "There are no lines for Python {version}. The recorder reads CPython 3.9 to 3.15, in builds with the GIL."
     ))
 }
+
+/// Why some calls weren't checked for mistakes.
+pub fn unchecked(evidence: &Evidence) -> Option<String> {
+    let note = match evidence.has_static_hdf5 && blind_spot(evidence).is_none() {
+        true => {
+            "The program links HDF5 statically, so its HDF5 calls weren't checked for mistakes. Relink it, as with `h5pcc -shlib`."
+        }
+        false if evidence.check.is_partial => {
+            "Not all calls were checked for mistakes: there were too many, or some were on objects that the recorder couldn't follow."
+        }
+        false => return None,
+    };
+    Some(note.into())
+}

@@ -6,7 +6,8 @@ use super::diagnosis::Verdict;
 use super::end_causes::{self, first_failures};
 use super::hang::hang;
 use super::{
-    Cause, Diagnosis, End, Group, full_disk, graph, groups, hang_causes, hosts, replay, timeline,
+    Cause, Diagnosis, End, Group, full_disk, graph, groups, hang_causes, hosts, mistakes, replay,
+    timeline,
 };
 use crate::evidence::event::{Damage, Event, Stage, Unit};
 use crate::evidence::fault::Effect;
@@ -35,13 +36,16 @@ pub fn apply(evidence: &Evidence) -> Option<Verdict> {
         without_mpi,
     ];
     let Some(mut verdict) = rules.into_iter().find_map(|rule| rule(evidence)) else {
-        return evidence.failed_hook.as_ref().map(failed_hook);
+        let mut verdict = evidence.failed_hook.as_ref().map(failed_hook);
+        verdict.iter_mut().for_each(|verdict| mistakes::verdict::explain(evidence, verdict));
+        return verdict.or_else(|| mistakes::verdict::misuse(evidence));
     };
     if verdict.diagnosis.kind == Some(HangKind::Stall)
         && let Some(diagnosis) = replay::short_trace(evidence)
     {
         return Some(diagnosis.because(None));
     }
+    mistakes::verdict::explain(evidence, &mut verdict);
     full_disk::blame(evidence, &mut verdict);
     let diagnosis = &mut verdict.diagnosis;
     let ends =

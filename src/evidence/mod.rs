@@ -3,11 +3,13 @@
 
 mod activity;
 pub mod backtrace;
+pub mod call_log;
 pub mod calls;
 pub mod event;
 pub mod fault;
 mod libraries;
 mod liveness;
+pub mod mistake;
 mod origin;
 pub mod outcome;
 mod past;
@@ -23,7 +25,7 @@ pub use liveness::{Liveness, WhyNotStalled};
 pub use origin::Origin;
 pub use rank::{Rank, RankState, Termination};
 pub use trial::{
-    Ending, Evidence, FailedHook, Hook, Intent, LauncherReport, Replay, Sampling, UnreachableHost,
-    WaitsFor,
+    Check, Ending, Evidence, FailedHook, Hook, Intent, LauncherReport, Replay, Sampling,
+    UnreachableHost, WaitsFor,
 };
 pub use trial_files::TrialFiles;

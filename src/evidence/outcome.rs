@@ -33,6 +33,7 @@ pub enum Outcome {
     Crash,
     Corrupt,
     Error,
+    Misuse,
     Timeout,
     Unusable,
     Pass,
@@ -171,7 +172,7 @@ mod tests {
 
     #[test]
     fn a_run_takes_the_outcome_with_the_highest_precedence() {
-        let order = [Hang, Crash, Corrupt, Error, Timeout, Unusable, Pass];
+        let order = [Hang, Crash, Corrupt, Error, Misuse, Timeout, Unusable, Pass];
         for (i, &first) in order.iter().enumerate() {
             let counts: Counts = order[i..].iter().rev().copied().collect();
             assert_eq!(counts.outcome(), first);

@@ -9,6 +9,7 @@ use super::event::{Damage, Event};
 use super::fault::Fault;
 use super::libraries::Libraries;
 use super::liveness::Liveness;
+use super::mistake::{Mistake, Strictness};
 use super::rank::Rank;
 use super::record::Record;
 use crate::util::os::Exit;
@@ -26,6 +27,9 @@ pub struct Evidence {
     pub is_interrupted: bool,
     /// Whether the program has an MPI linked into it, which the recorder can't see.
     pub has_static_mpi: bool,
+    /// The same for HDF5.
+    #[serde(default)]
+    pub has_static_hdf5: bool,
     pub launcher: LauncherReport,
     /// `None` unless the trial replays a trace.
     pub replay: Option<Replay>,
@@ -36,7 +40,21 @@ pub struct Evidence {
     pub sampling: Option<Sampling>,
     /// The `--verify` command, if it has failed.
     pub failed_hook: Option<FailedHook>,
+    /// What the ranks' logs of calls show.
+    #[serde(default)]
+    pub check: Check,
+    #[serde(default)]
+    pub strictness: Strictness,
     pub ranks: Vec<Rank>,
+}
+
+/// The result of checking a job's calls against the rules.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Check {
+    /// The gravest first.
+    pub mistakes: Vec<Mistake>,
+    /// Whether some calls couldn't be checked.
+    pub is_partial: bool,
 }
 
 /// What a scenario's ranks were meant to do.
@@ -132,11 +150,14 @@ impl Evidence {
             ending,
             is_interrupted: false,
             has_static_mpi: false,
+            has_static_hdf5: false,
             launcher: LauncherReport::default(),
             replay: None,
             truncation: None,
             sampling: None,
             failed_hook: None,
+            check: Check::default(),
+            strictness: Strictness::default(),
             ranks,
         }
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use crate::known_stacks::Unwound;
+use crate::protocol::call_log::Event;
 use crate::state::Local;
 use crate::sys::{self, Word};
 use crate::{python, symbol_lookup};
@@ -20,6 +21,13 @@ pub fn note(local: &Local, caller: Word) -> u64 {
         true => caller as u64,
         false => sys::keeping_errno(|| find(local, caller)).unwrap_or(caller as u64),
     }
+}
+
+/// The same for a call that is unlikely to be reported. Most of the room for call stacks is left to the others.
+pub fn note_if_room(local: &Local, caller: Word) -> u64 {
+    let has_room = local
+        .lock(|it| (it.shared.call_stacks.used as usize) < it.shared.call_stacks.bytes.len() / 3);
+    if has_room == Some(true) { note(local, caller) } else { caller as u64 }
 }
 
 #[inline(never)]
@@ -39,7 +47,14 @@ fn find(local: &Local, caller: Word) -> Option<u64> {
     python::write_origin(&mut |bytes| record.extend_from_slice(bytes));
     let length = (record.len() - at - 2) as u16;
     record[at..at + 2].copy_from_slice(&length.to_ne_bytes());
-    local.lock(|recorder| recorder.call_stacks.intern(&record, &mut recorder.shared.call_stacks))?
+    local.lock(|recorder| {
+        let end = recorder.shared.call_stacks.used;
+        let caller = recorder.call_stacks.intern(&record, &mut recorder.shared.call_stacks)?;
+        if caller == end {
+            recorder.log(&Event::CallStack { caller, record });
+        }
+        Some(caller)
+    })?
 }
 
 fn unwind(caller: Word, top: Word) -> Unwound {

@@ -39,6 +39,11 @@ impl<V: Copy, const SLOTS: usize> Table<V, SLOTS> {
         (self.keys[slot] != 0).then(|| &mut self.values[usize::from(self.places[slot])])
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (usize, V)> {
+        let used = self.keys.iter().zip(&self.places).filter(|&(&key, _)| key != 0);
+        used.map(|(&key, &place)| (key, self.values[usize::from(place)]))
+    }
+
     /// Returns whether there was room.
     pub fn insert(&mut self, key: usize, value: V) -> bool {
         let slot = self.slot(key);

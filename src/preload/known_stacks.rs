@@ -4,7 +4,7 @@
 //! same addresses, the way is the same.
 
 use crate::handle_table::Table;
-use crate::protocol::hash::mix;
+use crate::protocol::hash::mix_bytes;
 use crate::protocol::shared_state::CallStacks;
 use crate::sys::Word;
 
@@ -47,8 +47,7 @@ impl Known {
 
     /// Where this record is in the shared state; `None` if it is new, and there is no room.
     pub fn intern(&mut self, record: &[u8], shared: &mut CallStacks) -> Option<u64> {
-        let word = |chunk: &[u8]| chunk.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
-        let key = record.chunks(8).map(word).fold(0, mix) as Word;
+        let key = mix_bytes(0, record) as Word;
         if let Some(&mut offset) = self.offsets.get(key) {
             return Some(offset.into());
         }

@@ -9,6 +9,7 @@
 #![allow(unsafe_code)]
 #![cfg_attr(test, allow(dead_code, unused_imports, reason = "a test's process wraps nothing"))]
 
+mod call_log;
 mod call_stack;
 #[cfg(not(test))]
 mod exports;

@@ -6,9 +6,11 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, fence};
 
+use crate::call_log::CallLog;
 use crate::handle_table::Table;
 use crate::known_stacks::Known;
 use crate::libhdf5::Library;
+use crate::protocol::call_log::Event;
 use crate::protocol::containers::Text;
 use crate::protocol::shared_state::{
     self, Channel, Completed, ControlBlock, Operation, SharedState, doubt,
@@ -28,6 +30,10 @@ pub struct Recorder {
     /// By what its members agree on: how often a communicator has been made from a group.
     pub subgroups: Table<u32, 1024>,
     pub call_stacks: Known,
+    pub call_log: CallLog,
+    /// Some requests, each with the `caller` that made it; and how many there have been.
+    pub posters: [(Word, u64); 256],
+    pub posts: u64,
 }
 
 /// What an open identifier of HDF5's stands for.
@@ -39,7 +45,22 @@ pub struct Hdf5Object {
     pub path: u32,
     pub slot: u16,
     pub references: u16,
-    pub name: Text<46>,
+    /// Bits of [`traits`].
+    pub traits: u8,
+    pub name: Text<44>,
+}
+
+pub mod traits {
+    /// Those of an object's file.
+    pub const WRITABLE: u8 = 1;
+    pub const COLLECTIVE_READS: u8 = 2;
+    pub const THROUGH_MPI: u8 = 4;
+    pub const OF_FILE: u8 = WRITABLE | COLLECTIVE_READS | THROUGH_MPI;
+    /// It is a file's identifier, and has been logged as a writer.
+    pub const WRITER: u8 = 8;
+    /// It is a dataset that is known to be compact, or not to be.
+    pub const COMPACT: u8 = 16;
+    pub const NOT_COMPACT: u8 = 32;
 }
 
 /// Null until this process has claimed the shared state, and again in a child that it forks.
@@ -174,6 +195,9 @@ impl Recorder {
             held: Table::new(),
             subgroups: Table::new(),
             call_stacks: Known::new(),
+            call_log: CallLog::new(),
+            posters: [(0, 0); _],
+            posts: 0,
         }
     }
 
@@ -202,6 +226,10 @@ impl Recorder {
     /// The channel with this id, unless its slot has since gone to another.
     pub fn channel(&mut self, id: u64, slot: u16) -> Option<&mut Channel> {
         Some(&mut self.shared.channels[slot as usize]).filter(|channel| id != 0 && channel.id == id)
+    }
+
+    pub fn log(&mut self, event: &Event) {
+        self.call_log.add(&mut self.shared.call_log, event);
     }
 
     pub fn doubt(&mut self, doubt: u32) {

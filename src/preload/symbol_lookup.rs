@@ -147,6 +147,11 @@ impl Object {
         answer
     }
 
+    /// Its own function of this name.
+    pub fn function(&self, name: &CStr) -> Option<Word> {
+        self.ask(|handle| lookup(handle, name))
+    }
+
     fn is_versioned(&self) -> bool {
         let has = |handle, version: &CStr| {
             // SAFETY: an open handle, and C strings.

@@ -100,6 +100,8 @@ unsafe extern "C" {
     pub fn getenv(name: *const c_char) -> Word;
     pub safe fn on_exit(handler: extern "C" fn(c_int, Word), data: Word) -> c_int;
     pub safe fn pthread_atfork(before: Word, parent: Word, child: extern "C" fn()) -> c_int;
+    safe fn clock_gettime(clock: c_int, time: &mut [u64; 2]) -> c_int;
+    safe fn getrlimit(resource: c_int, limits: &mut [u64; 2]) -> c_int;
     pub safe fn raise(signal: c_int) -> c_int;
     pub safe fn __errno_location() -> *mut c_int;
 }
@@ -107,6 +109,21 @@ unsafe extern "C" {
 pub fn thread_id() -> i32 {
     // SAFETY: no arguments.
     unsafe { syscall(SYS_GETTID) as i32 }
+}
+
+/// The time on the host's monotonic clock.
+pub fn microseconds() -> u64 {
+    const CLOCK_MONOTONIC: c_int = 1;
+    let mut time = [0; 2];
+    clock_gettime(CLOCK_MONOTONIC, &mut time);
+    time[0] * 1_000_000 + time[1] / 1000
+}
+
+pub fn file_size_limit() -> u64 {
+    const RLIMIT_FSIZE: c_int = 1;
+    let mut limits = [0; 2];
+    getrlimit(RLIMIT_FSIZE, &mut limits);
+    limits[0]
 }
 
 pub fn thread_exists(thread: i32) -> bool {

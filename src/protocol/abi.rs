@@ -9,6 +9,10 @@ pub enum Handle {
     AddressOf(&'static std::ffi::CStr),
 }
 
+/// The usual operators for reductions, without their `MPI_`.
+pub const OPERATORS: [&str; 10] =
+    ["MAX", "MIN", "SUM", "PROD", "LAND", "BAND", "LOR", "BOR", "MINLOC", "MAXLOC"];
+
 pub struct Abi {
     /// The size of a communicator, window, group or request. A file is a pointer everywhere.
     pub handle_bytes: usize,
@@ -20,8 +24,8 @@ pub struct Abi {
     /// A mask, and the bits under it that every datatype's handle has.
     pub datatype_bits: (usize, usize),
     pub errors_are_fatal: Handle,
-    /// `MPI_MAX`, `MIN`, `SUM`, `PROD`, `LAND`, `BAND`, `LOR`, `BOR`, `MINLOC` and `MAXLOC`.
-    pub operators: [Handle; 10],
+    /// Those of [`OPERATORS`].
+    pub operators: [Handle; OPERATORS.len()],
     pub any_source: i32,
     pub no_process: i32,
     pub any_tag: i32,

@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each of the two programs uses a part")]
 
 pub mod abi;
+pub mod call_log;
 pub mod containers;
 pub mod hash;
 pub mod history;
@@ -9,5 +10,6 @@ pub mod jitter;
 pub mod mpi_components;
 pub mod python;
 pub mod shared_state;
+pub mod wire;
 #[allow(clippy::enum_variant_names, reason = "the variants are the functions' own names")]
 pub mod wrapped_calls;

@@ -6,6 +6,7 @@
 
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 
+use super::call_log;
 use super::containers::{AtomicBytes, Ring, Text};
 use super::history::{CollectiveEntry, History};
 use super::wrapped_calls::{COLLECTIVES, NAMES};
@@ -174,6 +175,7 @@ pub struct SharedState {
     pub uncaught: Text<8192>,
     pub call_stacks: CallStacks,
     pub history: History,
+    pub call_log: call_log::Buffer,
 }
 
 /// An error that MPI ends the job for, if `class` isn't empty.
@@ -292,6 +294,8 @@ pub struct Hdf5Frame {
     pub in_history: u8,
     /// Whether it has found a file locked by another process.
     pub was_locked_out: u8,
+    /// What is known of its object; see `preload/state.rs`.
+    pub traits: u8,
     pub entry: CollectiveEntry,
     /// The last error that HDF5 raised within this call, if its `sequence` isn't 0.
     pub error: FailedCall,

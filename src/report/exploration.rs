@@ -216,6 +216,11 @@ impl Exploration {
                 "The application's deadlocks",
                 "An error was returned to some ranks alone, and the program carried on. Only MPI_Abort is then sure to end the job.",
             ),
+            (
+                Outcome::Misuse,
+                "Mistakes",
+                "After the fault, the ranks made different calls, and the job ended well.",
+            ),
             (Outcome::Error, "Errors", "The fault was reported, and the job ended."),
         ];
         for (outcome, title, words) in groups {

@@ -183,6 +183,7 @@ impl Fixes {
             Outcome::Crash => "crashes",
             Outcome::Corrupt => "corrupts data",
             Outcome::Error => "fails with an error",
+            Outcome::Misuse => "misuses HDF5",
             Outcome::Timeout => "runs out of time",
             Outcome::Unusable | Outcome::Pass => return "can't be run".into(),
         };

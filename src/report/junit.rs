@@ -6,7 +6,7 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::matrix::{Matrix, assignments};
 use super::suite::Suite;
-use super::{Run, Stack, State, run_text};
+use super::{Run, Stack, State, mistakes, run_text};
 use crate::evidence::outcome::Outcome;
 use crate::util::text;
 
@@ -66,6 +66,7 @@ pub fn run(run: &Run) -> TestSuite {
             Some(finding) if finding.trial == trial.number => {
                 let mut details = run_text::explanation(run, finding);
                 details.append(run_text::backtraces(&finding.diagnosis, run_text::MAX_GROUPS));
+                details.append(mistakes::section(&run.mistakes));
                 failure(trial.outcome, &finding.diagnosis.summary, &details.text())
             }
             Some(like) => {
@@ -80,7 +81,16 @@ pub fn run(run: &Run) -> TestSuite {
     let unmet = expect.shortfall(&run.counts).filter(|_| !is_told);
     let whole = unmet
         .map(|unmet| case("outcome", failure(run.outcome, &unmet, &run.notes.join("\n")), 0.0));
-    suite(&run.setting.subject.name, run.state, run.setting.stack.as_ref(), trials.chain(whole))
+    let mut suite = suite(
+        &run.setting.subject.name,
+        run.state,
+        run.setting.stack.as_ref(),
+        trials.chain(whole),
+    );
+    if !run.mistakes.is_empty() {
+        suite.set_system_out(mistakes::section(&run.mistakes).text());
+    }
+    suite
 }
 
 pub fn test(tests: &Suite) -> TestSuite {

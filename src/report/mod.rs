@@ -12,6 +12,7 @@ mod format;
 mod html;
 mod junit;
 pub mod matrix;
+pub mod mistakes;
 pub mod prose;
 pub mod reduction;
 mod render;

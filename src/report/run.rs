@@ -8,6 +8,7 @@ use super::time::Hdf5Time;
 use super::{Attachment, Finding, Setting, Stack};
 use crate::diagnose::Diagnosis;
 use crate::evidence::fault::Fault;
+use crate::evidence::mistake::Mistake;
 use crate::evidence::outcome::{Counts, HangKind, Outcome};
 use crate::search::Rate;
 use crate::trace::Tallies;
@@ -33,6 +34,9 @@ pub struct Run {
     fault_notes: Vec<String>,
     pub faults: Vec<Injection>,
     pub findings: Vec<Finding>,
+    /// Those of all trials, the gravest first; each as the first trial that made it tells it.
+    #[serde(default)]
+    pub mistakes: Vec<Mistake>,
     pub hdf5_time: Hdf5Time,
     pub held: Option<Held>,
     /// For a bundle that is run again.
@@ -138,6 +142,7 @@ impl Run {
             fault_notes: Vec::new(),
             faults: faults.iter().map(injection).collect(),
             findings: Vec::new(),
+            mistakes: Vec::new(),
             hdf5_time: Hdf5Time::default(),
             held: None,
             bundle: None,
@@ -164,6 +169,17 @@ impl Run {
         }
         self.findings.sort_by_key(|f| (f.diagnosis.outcome, std::cmp::Reverse(f.count), f.trial));
         self.tally();
+    }
+
+    pub fn add_mistakes(&mut self, mistakes: &[Mistake]) {
+        const MOST: usize = 1000;
+        for mistake in mistakes {
+            if !self.mistakes.iter().any(|known| known.is_repeated_by(mistake)) {
+                self.mistakes.push(mistake.clone());
+            }
+        }
+        self.mistakes.sort_by_key(|mistake| mistake.rule);
+        self.mistakes.truncate(MOST);
     }
 
     pub fn note(&mut self, note: String) {
@@ -315,6 +331,7 @@ impl Run {
             Outcome::Crash => "crashed",
             Outcome::Corrupt => "corrupted its data",
             Outcome::Error => "failed with an error",
+            Outcome::Misuse => "broke the rules",
             Outcome::Timeout if self.state == State::Interrupted => "was cut short",
             Outcome::Timeout => "ran out of time",
             Outcome::Unusable => "could not be tested",

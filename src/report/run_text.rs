@@ -1,7 +1,7 @@
 //! A run in words: the answer, then the evidence.
 
 use super::prose::{Block, Prose};
-use super::{Finding, Run, State};
+use super::{Finding, Run, State, mistakes};
 use crate::diagnose::{Diagnosis, Group};
 use crate::evidence::backtrace::{self, Frame};
 use crate::inspect::backtrace::listing;
@@ -23,6 +23,7 @@ pub fn of(run: &Run) -> Prose {
         prose.field("Evidence", format!("{}/", finding.directory));
     }
     prose.paragraphs(rest(run.findings.len(), MAX_FINDINGS, "finding"));
+    prose.append(mistakes::section(&run.mistakes));
     prose.heading("What was run").append(setting(run));
     prose.append(time(run)).fold("Trials", trials(run));
     prose

@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use regex::Regex;
 
-use super::{Finding, Format, Held, HeldRank, Run, State, command_line};
+use super::{Finding, Format, Held, HeldRank, Run, State, command_line, mistakes};
 use crate::diagnose::groups;
+use crate::evidence::mistake::Mistake;
 use crate::evidence::outcome::{HangKind, Outcome};
 use crate::util::text;
 
@@ -32,6 +34,13 @@ pub fn render(run: &Run) -> String {
         ]);
     }
 
+    if !run.mistakes.is_empty() {
+        let rules = text::few(run.mistakes.iter().map(|mistake| mistake.rule).dedup());
+        lines.push(text::clipped(
+            &row("Mistakes", &format!("{}: {rules}", mistakes::tally(&run.mistakes))),
+            WIDTH,
+        ));
+    }
     lines.extend(run.trace.iter().map(|trace| {
         let size = text::count(trace.operations, "operation");
         row("Trace", &format!("{}, with {size} of trial {}", trace.path, trace.trial))
@@ -53,13 +62,27 @@ pub fn render(run: &Run) -> String {
     let ending: Vec<_> = ending.chain(files(run)).collect();
 
     let mut room = HEIGHT.saturating_sub(lines.len() + ending.len()).max(1);
-    for (shown, finding) in run.findings.iter().enumerate() {
-        let mut paragraph = describe(finding);
-        if shown > 0 && paragraph.len() > room {
-            lines.push(format!(
-                "... and {} in the report",
-                text::count(run.findings.len() - shown, "more finding")
-            ));
+    // A misuse is told by its mistakes.
+    let findings =
+        run.findings.iter().filter(|finding| finding.diagnosis.outcome != Outcome::Misuse);
+    let is_a_cause = |mistake: &&Mistake| {
+        findings
+            .clone()
+            .flat_map(|finding| &finding.diagnosis.cause)
+            .any(|cause| cause.contains(&mistake.summary))
+    };
+    let mistakes = run.mistakes.iter().filter(|mistake| !is_a_cause(mistake)).map(describe_mistake);
+    let paragraphs = findings.clone().map(describe).chain(mistakes);
+    for (shown, mut paragraph) in paragraphs.enumerate() {
+        // One line is kept for saying what is left out.
+        if shown > 0 && paragraph.len() >= room {
+            let more = findings.clone().count().saturating_sub(shown);
+            let rest = if more > 0 {
+                text::count(more, "more finding")
+            } else {
+                "more on the mistakes".into()
+            };
+            lines.extend((room > 0 || more > 0).then(|| format!("... and {rest} in the report")));
             break;
         }
         paragraph = clipped(paragraph, room);
@@ -143,6 +166,12 @@ fn describe(finding: &Finding) -> Vec<String> {
         lines.extend(facts.flat_map(|fact| wrap("  ", "    ", &shorten(fact))));
     }
     lines
+}
+
+fn describe_mistake(mistake: &Mistake) -> Vec<String> {
+    let summary = wrap("", "  ", &shorten(&format!("{}: {}", mistake.title(), mistake.summary)));
+    let advice = wrap("  ", "  ", &format!("{} {}", mistake.consequence, mistake.correction));
+    [vec![String::new()], clipped(summary, MAX_SUMMARY_LINES), advice].concat()
 }
 
 fn awaited(finding: &Finding, ranks: &[u32]) -> String {

@@ -62,7 +62,7 @@ pub fn rank(
         if let Some(Record { past, .. }) =
             state.record.as_ref().filter(|_| engine.is_none() && !maps.is_empty())
         {
-            let origin = |caller| (caller, namer.origin(caller, past, maps));
+            let origin = |caller| (caller, namer.origin(caller, &past.call_stacks, maps));
             rank.origins = past.callers().into_iter().map(origin).collect();
         }
     }

@@ -1,7 +1,7 @@
 //! A trial's launch: starts the job, watches it, collects its evidence, and ends it.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use super::launch::{Cues, GuardSpec, Halt, Invocation, Job, Mailbox, Outlet, Ran
 use super::subject::{self, Planned, Program, Subject};
 use super::trial::{TrialResult, TrialSetup};
 use super::watch::{Owner, States, Statuses, watch};
-use super::{Runner, collect, linkage, message_sizes, reachability, save, stdin};
+use super::{Runner, check_calls, collect, linkage, message_sizes, reachability, save, stdin};
 use crate::diagnose::{self, Assessment, Diagnosis};
 use crate::evidence::outcome::Outcome;
 use crate::evidence::{
@@ -57,7 +57,9 @@ impl Runner<'_> {
         let statuses = job.statuses();
         let mut is_short_of_room = resources::is_full(mailbox.trial())
             || statuses.iter().flatten().any(|status| status.was_short_of_room);
-        let mut evidence = launch.evidence(statuses, ending);
+        // A scenario's or a replay's lines would be noise.
+        let check = check_calls::check(&statuses, mailbox, is_users.then_some(namer));
+        let mut evidence = Evidence { check, ..launch.evidence(statuses, ending) };
         let mut assessment = Assessment::of(&evidence);
         if let Some(found) = &assessment.diagnosis {
             is_short_of_room |=
@@ -125,10 +127,10 @@ impl Runner<'_> {
         is_there && self.options.gdb.applies(!self.debugged.contains(&Some(signature.clone())))
     }
 
-    /// Whether the recorder has seen nothing, and the command names or has run a program with its own MPI.
-    fn has_static_mpi(&self, statuses: &Statuses) -> bool {
+    /// The programs that a command names, or that its ranks have been seen to run.
+    fn programs(&self, statuses: &Statuses) -> Vec<PathBuf> {
         let Subject::Program(Program { words, directory, .. }) = &self.prepared.subject else {
-            return false;
+            return Vec::new();
         };
         // A program that ends at once may not have been seen running.
         let directory = directory.as_deref().unwrap_or(Path::new("."));
@@ -136,8 +138,7 @@ impl Runner<'_> {
             .iter()
             .flat_map(|word| which::which_in(word, std::env::var_os("PATH"), directory));
         let seen = statuses.iter().flatten().flat_map(|status| &status.programs);
-        statuses.iter().flatten().all(|status| status.state.record.is_none())
-            && named.chain(seen.map(Into::into)).unique().any(|file| linkage::has_own_mpi(&file))
+        named.chain(seen.map(Into::into)).unique().collect()
     }
 
     pub(super) fn evidence(
@@ -152,6 +153,7 @@ impl Runner<'_> {
             wanted: self.prepared.wanted.clone(),
             faults: self.options.faults.clone(),
             is_interrupted: self.is_interrupted(),
+            strictness: self.options.strictness.clone(),
             launcher: collect::launcher_report(
                 self.prepared.launcher.family,
                 launcher_output,
@@ -241,9 +243,18 @@ impl Launch<'_> {
         let rank = |(number, status)| {
             collect::rank(number, status, mailbox, self.namer, prepared.subject.engine())
         };
-        let has_static_mpi = self.runner.has_static_mpi(&statuses);
+        let records = || statuses.iter().flatten().flat_map(|status| &status.state.record);
+        let links =
+            |test: fn(&Path) -> bool| self.runner.programs(&statuses).iter().any(|file| test(file));
+        let has_static_mpi = records().next().is_none() && links(linkage::has_own_mpi);
+        let has_static_hdf5 = records().all(|it| it.libraries.hdf5_library.is_empty())
+            && links(linkage::has_own_hdf5);
         let ranks = (0..).zip(statuses).map(rank).collect();
-        Evidence { has_static_mpi, ..self.runner.evidence(ending, launcher_output, ranks) }
+        Evidence {
+            has_static_mpi,
+            has_static_hdf5,
+            ..self.runner.evidence(ending, launcher_output, ranks)
+        }
     }
 }
 

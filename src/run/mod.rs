@@ -1,5 +1,6 @@
 //! Repeats a subject on a stack, and keeps the run directory up to date.
 
+mod check_calls;
 mod collect;
 mod confirm_deadlock;
 mod data_files;
@@ -249,6 +250,7 @@ impl<'a> Runner<'a> {
         report.setting.hosts.extend(hosts.cloned());
         evidence.iter().for_each(|evidence| report.count_strikes(&evidence.strikes()));
         notes.into_iter().for_each(|note| report.note(note));
+        report.add_mistakes(&assessment.mistakes);
         let must_stop = held.is_some() || self.options.stop_at.contains(&trial.outcome);
         report.held = held;
         report.add(trial, finding);

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::{Echo, Limits, Recording};
 use crate::evidence::fault::Fault;
+use crate::evidence::mistake::Strictness;
 use crate::evidence::outcome::Outcome;
 use crate::inspect::backtrace::gdb;
 use crate::report::{self, Run, Setting};
@@ -68,6 +69,7 @@ pub struct Options {
     /// Whether a run is `unusable` if one of those fires in no trial. A search judges that for itself.
     pub requires_faults: bool,
     pub perturbation: Perturbation,
+    pub strictness: Strictness,
     /// Whether ranks announce each distinct MPI-IO call.
     pub census: bool,
     /// Whether a program's writes and its files are measured, for the listener.
@@ -102,6 +104,7 @@ impl Options {
             faults: Vec::new(),
             requires_faults: true,
             perturbation: Perturbation::None,
+            strictness: Strictness::default(),
             census: false,
             measures_files: false,
             queries_stack: false,

@@ -175,7 +175,7 @@ impl Runner<'_> {
         if let (Some(watched), Some(evidence)) = (watched, &result.evidence) {
             result.files = watched?.files(evidence);
         }
-        if result.assessment.outcome() == Outcome::Pass
+        if matches!(result.assessment.outcome(), Outcome::Pass | Outcome::Misuse)
             && let Some(evidence) = &mut result.evidence
             && let Some(failure) = self.hook(Hook::Verify, program, setup)?
         {

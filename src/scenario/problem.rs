@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
+use crate::evidence::mistake::Rule;
 use crate::scenario::location::{Located, Place};
 use crate::util::text;
 
@@ -15,11 +16,12 @@ pub struct Problem {
     message: String,
     place: Option<Place>,
     help: Option<String>,
+    rule: Option<Rule>,
 }
 
 impl Problem {
     pub fn new(message: impl fmt::Display) -> Self {
-        Self { message: message.to_string(), place: None, help: None }
+        Self { message: message.to_string(), place: None, help: None, rule: None }
     }
 
     /// The error that `word` is not among the `valid` ones of its kind.
@@ -38,6 +40,11 @@ impl Problem {
 
     pub fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
+    }
+
+    /// Names the rule under which a run would report it.
+    pub fn breaking(self, rule: Rule) -> Self {
+        Self { rule: Some(rule), ..self }
     }
 
     /// Adds the circumstances, such as `when i is 3`.
@@ -59,6 +66,7 @@ impl<T> Located<T> {
 /// Something that can be run, and is likely to go wrong. Ready to print.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct Warning {
+    pub rule: Option<Rule>,
     pub message: String,
     pub help: Option<String>,
     /// `FILE:LINE:COLUMN`.
@@ -99,6 +107,7 @@ impl Sources {
         });
         let shown = self.render(Level::WARNING, &problem);
         Warning {
+            rule: problem.rule,
             message: problem.message,
             help: problem.help,
             place: place.unwrap_or_default(),
@@ -117,8 +126,8 @@ impl Sources {
         let snippet = self.find(problem).map(|(Source { name, text, .. }, span)| {
             Snippet::source(text).path(name).annotation(AnnotationKind::Primary.span(span))
         });
-        let report = level
-            .primary_title(&problem.message)
+        let title = level.primary_title(&problem.message);
+        let report = (problem.rule.iter().fold(title, |title, rule| title.id(rule.to_string())))
             .elements(snippet)
             .elements(problem.help.as_ref().map(|help| Level::HELP.message(help)));
         Renderer::plain().render(&[report])

@@ -32,6 +32,17 @@ pub fn few(names: impl IntoIterator<Item = impl Display>) -> String {
     }
 }
 
+/// The same with a last `and`: `a, b and c`.
+pub fn and(names: impl ExactSizeIterator<Item = impl Display>) -> String {
+    match names.len() {
+        count @ 2..=4 => {
+            let names = names.collect_vec();
+            format!("{} and {}", join(&names[..count - 1], ", "), names[count - 1])
+        }
+        _ => few(names),
+    }
+}
+
 /// As [`ranks`], or a count where the list would be long.
 pub fn few_ranks(list: &[u32]) -> String {
     match (ranks(list), list) {

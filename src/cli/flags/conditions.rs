@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::Subject;
 use super::placement::Cluster;
+use crate::evidence::mistake::{Rule, Strictness};
 use crate::scenario::Engine;
 use crate::util::text;
 use crate::workflow::RunSpec;
@@ -48,6 +49,20 @@ pub struct Conditions {
     #[arg(long, value_name = "SEED")]
     seed: Option<u32>,
 
+    /// Count a mistake that is only a warning as `misuse` too
+    #[arg(long)]
+    strict: bool,
+
+    /// Drop the mistakes that break this rule; may be repeated
+    #[arg(
+        long,
+        value_name = "RULE",
+        value_delimiter = ',',
+        ignore_case = true,
+        hide_possible_values = true
+    )]
+    ignore: Vec<Rule>,
+
     #[command(flatten)]
     cluster: Cluster,
 }
@@ -63,8 +78,19 @@ fn parse_variable(assignment: &str) -> Result<(String, Option<String>), &'static
 impl Conditions {
     /// The request, under these conditions.
     pub fn apply(&self, spec: RunSpec) -> RunSpec {
-        let Self { engine, env, timeout, stall, grace, workdir, perturb, seed, cluster } =
-            self.clone();
+        let Self {
+            engine,
+            env,
+            timeout,
+            stall,
+            grace,
+            workdir,
+            perturb,
+            seed,
+            strict,
+            ignore,
+            cluster,
+        } = self.clone();
         RunSpec {
             engine,
             env,
@@ -74,6 +100,7 @@ impl Conditions {
             workdir,
             perturb,
             seed,
+            strictness: Strictness { is_strict: strict, ignored: ignore },
             cluster: cluster.spec(),
             ..spec
         }

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use clap::builder::PossibleValue;
 use strum::{EnumMessage, VariantArray};
 
+use crate::evidence::mistake::Rule;
 use crate::evidence::outcome::Outcome;
 use crate::report::Format;
 use crate::run::When;
@@ -43,7 +44,7 @@ macro_rules! choices {
     )*};
 }
 
-choices!(Engine, Extra, Format, Outcome, Trust, Upstream, When);
+choices!(Engine, Extra, Format, Outcome, Rule, Trust, Upstream, When);
 
 fn possible_value(variant: &impl EnumMessage) -> Option<PossibleValue> {
     let (name, aliases) = variant.get_serializations().split_first()?;

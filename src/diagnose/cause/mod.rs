@@ -6,6 +6,7 @@ mod wording;
 use super::history::{Difference, Side};
 use crate::evidence::Origin;
 use crate::evidence::event::FailedStep;
+use crate::evidence::mistake::{Mistake, Rule};
 use crate::evidence::outcome::Blame;
 use crate::evidence::record::{FailedCall, FatalError, TransferSizes};
 use messages::Known;
@@ -138,6 +139,7 @@ pub enum Cause {
     /// What shows that the disk is full, for each set of ranks.
     DiskFull(Vec<(Vec<u32>, String)>),
     NoFinalize(Vec<u32>),
+    Mistake(Box<Mistake>),
     UnsharedDirectory,
 }
 
@@ -219,6 +221,7 @@ impl Cause {
             | Self::Injected(_)
             | Self::DiskFull(_)
             | Self::NoFinalize(_)
+            | Self::Mistake(_)
             | Self::UnsharedDirectory => return None,
         })
     }
@@ -242,6 +245,7 @@ impl Cause {
             Self::DivergedInLibrary { mistake, .. } => mistake.calls_and_errors(),
             Self::FatalMpiError { call, error, .. } => (vec![call], vec![&error.text]),
             Self::SkippedFence { .. } => (vec![FENCE], vec![]),
+            Self::Mistake(mistake) => (Vec::from_iter(mistake.call.as_deref()), vec![]),
             Self::FailedSteps(failures) => {
                 failures.iter().map(|(_, failure)| (&*failure.call, &*failure.reason)).unzip()
             }
@@ -307,6 +311,10 @@ impl Cause {
             | Self::LibraryError(_) => self.known()?.blame,
             Self::DiskFull(_) | Self::UnsharedDirectory => Some(Blame::Environment),
             Self::LostHistory(_) | Self::DivergedInLibrary { .. } | Self::Injected(_) => None,
+            // Such a file doesn't work, but HDF5 doesn't forbid it.
+            Self::Mistake(mistake) => {
+                (mistake.rule != Rule::SplitFile).then_some(Blame::Application)
+            }
             Self::DifferentOrder(_)
             | Self::DifferentArguments { .. }
             | Self::DifferentCalls(_)
@@ -340,6 +348,7 @@ impl Cause {
             Some(Known { meaning, remedy, .. }) => {
                 format!("{}. {meaning} {remedy}", self.to_string().trim_end_matches('.'))
             }
+            None if let Self::Mistake(mistake) = self => mistake.explained(),
             None => self.to_string(),
         }
     }

@@ -221,6 +221,7 @@ impl fmt::Display for Cause {
                 write!(f, "the disk is full, or the quota used up: {}", text::some_of(clauses))
             }
             Self::NoFinalize(ranks) => write!(f, "{} exited without calling MPI_Finalize", who(ranks)),
+            Self::Mistake(mistake) => f.write_str(&mistake.summary),
             Self::UnsharedDirectory => f.write_str(
                 "--out and --workdir must be on a file system that every host has, under one path",
             ),

@@ -9,7 +9,7 @@ pub mod witness;
 
 use crate::evidence::backtrace::{Backtrace, Frame, Source};
 use crate::inspect::recorder;
-pub use modules::{Mapping, maps};
+pub use modules::{Mapping, maps, parse_maps};
 
 /// A backtrace without the recorder's frames, which are no part of the program.
 fn without_recorder(source: Source, mut frames: Vec<Frame>) -> Backtrace {

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use nix::unistd::Pid;
-use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
+use procfs::process::{MMPermissions, MMapPath, MemoryMap, MemoryMaps, Process};
+use procfs::{FromBufRead, ProcResult};
 use serde::{Deserialize, Serialize};
 
 use super::Frame;
@@ -20,9 +21,16 @@ pub struct Mapping {
 }
 
 pub fn maps(process: Pid) -> Vec<Mapping> {
-    let maps =
-        Process::new(process.as_raw()).and_then(|process| process.maps()).into_iter().flatten();
-    let code = maps.filter(|map| map.perms.contains(MMPermissions::EXECUTE));
+    code(Process::new(process.as_raw()).and_then(|process| process.maps()))
+}
+
+/// The same from lines that a process has copied.
+pub fn parse_maps(lines: &[u8]) -> Vec<Mapping> {
+    code(MemoryMaps::from_buf_read(lines))
+}
+
+fn code(maps: ProcResult<MemoryMaps>) -> Vec<Mapping> {
+    let code = maps.into_iter().flatten().filter(|map| map.perms.contains(MMPermissions::EXECUTE));
     let mapping = |map: MemoryMap| match map.pathname {
         MMapPath::Path(file) => Some(Mapping {
             addresses: map.address.0..map.address.1,

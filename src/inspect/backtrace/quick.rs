@@ -1,7 +1,7 @@
 //! Backtraces from the return addresses that a rank collects itself.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use blazesym::symbolize::source::{Elf, Source as Object};
@@ -10,7 +10,7 @@ use blazesym::symbolize::{CodeInfo, Input, Symbolized, Symbolizer};
 use super::modules::{self, Modules};
 use super::{Backtrace, Frame, Mapping, Source};
 use crate::evidence::Origin;
-use crate::evidence::record::{CallStack, Past};
+use crate::evidence::record::CallStack;
 
 /// A file and a place in it, which are the same for every rank and trial.
 type Position = Option<(String, u64)>;
@@ -48,8 +48,13 @@ impl Namer {
     }
 
     /// Where in the program the call comes from that a record has this `caller` for.
-    pub fn origin(&self, caller: u64, past: &Past, maps: &[Mapping]) -> Origin {
-        let (addresses, python) = match past.call_stacks.get(&caller) {
+    pub fn origin(
+        &self,
+        caller: u64,
+        stacks: &BTreeMap<u64, CallStack>,
+        maps: &[Mapping],
+    ) -> Origin {
+        let (addresses, python) = match stacks.get(&caller) {
             Some(CallStack { return_addresses, python }) => (&return_addresses[..], &python[..]),
             None => (&[caller][..], &[][..]),
         };

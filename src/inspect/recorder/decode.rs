@@ -62,7 +62,7 @@ pub fn present(shared: &SharedState) -> Record {
 }
 
 pub fn string<const N: usize>(text: &Text<N>) -> String {
-    String::from_utf8_lossy(text.as_bytes()).into()
+    text.to_string()
 }
 
 pub fn name(call: u16) -> String {

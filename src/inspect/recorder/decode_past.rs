@@ -147,16 +147,19 @@ fn with_hashes(
 pub fn call_stacks(shared: &SharedState) -> BTreeMap<u64, CallStack> {
     let all = shared.call_stacks.bytes.get(..shared.call_stacks.used as usize).unwrap_or_default();
     let mut rest = all;
-    let next = || {
-        let offset = (all.len() - rest.len()) as u64;
-        let count = *rest.split_off_first()?;
-        let (addresses, _) = rest.split_off(..usize::from(count) * 8)?.as_chunks();
-        let length = u16::from_ne_bytes(rest.split_off(..2)?.try_into().ok()?);
-        let python = python_state(rest.split_off(..length.into())?).frames;
-        let return_addresses = addresses.iter().copied().map(u64::from_ne_bytes).collect();
-        Some((offset, CallStack { return_addresses, python }))
-    };
-    std::iter::from_fn(next).collect()
+    std::iter::from_fn(|| Some(((all.len() - rest.len()) as u64, call_stack(&mut rest)?))).collect()
+}
+
+/// Takes one of the shared state's call stacks off the front.
+pub fn call_stack(rest: &mut &[u8]) -> Option<CallStack> {
+    let count = *rest.split_off_first()?;
+    let (addresses, _) = rest.split_off(..usize::from(count) * 8)?.as_chunks();
+    let length = u16::from_ne_bytes(rest.split_off(..2)?.try_into().ok()?);
+    let python = python_state(rest.split_off(..length.into())?).frames;
+    Some(CallStack {
+        return_addresses: addresses.iter().copied().map(u64::from_ne_bytes).collect(),
+        python,
+    })
 }
 
 /// Reads the items of `protocol/python.rs`, up to any that is cut short.

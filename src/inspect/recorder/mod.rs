@@ -1,6 +1,7 @@
 //! The flight recorder, as h5repro sees it. `src/preload/` is the library that goes into each rank. It
 //! writes shared memory, from which a supervisor's [`Reader`] makes a record.
 
+pub mod call_log;
 mod decode;
 mod decode_past;
 mod reader;

@@ -6,8 +6,10 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::mem::offset_of;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
@@ -23,6 +25,7 @@ use crate::evidence::Termination;
 use crate::evidence::fault::{Effect, Fault};
 use crate::evidence::python::PythonState;
 use crate::evidence::record::{HistoryRequest, Past, Record, TransferSizes};
+use crate::protocol::call_log::Buffer;
 use crate::protocol::shared_state::{
     self, ControlBlock, SharedState, doubt, effect, injections, phase, termination,
 };
@@ -199,23 +202,27 @@ impl Reader {
     /// Copies the shared state's first `bytes`. A busy rank can spoil every attempt, but then it is not
     /// waiting, and only its counters matter. Returns whether the copy is of one moment.
     fn read(&mut self, bytes: usize) -> bool {
+        self.read_range(0..bytes)
+    }
+
+    fn read_range(&mut self, range: Range<usize>) -> bool {
         (0..3).any(|_| {
             let before = self.control().sequence.load(Acquire);
-            self.copy_written(bytes);
+            self.copy_written(range.clone());
             before.is_multiple_of(2) && before == self.control().sequence.load(Acquire)
         })
     }
 
     /// Copies only the pages that have been written. Most of the shared state is never written, and the copy has
     /// zeros there already.
-    fn copy_written(&mut self, bytes: usize) -> Option<()> {
+    fn copy_written(&mut self, Range { start, end: bytes }: Range<usize>) -> Option<()> {
         let seek = |from: usize, whence| {
             lseek(&self.memory, (shared_state::STATE_OFFSET + from) as _, whence).ok()
         };
         let seek = |from, whence| {
             Some((seek(from, whence)? as usize - shared_state::STATE_OFFSET).min(bytes))
         };
-        let mut end = 0;
+        let mut end = start;
         while end < bytes {
             let start = seek(end, Whence::SeekData)?;
             end = seek(start, Whence::SeekHole)?;
@@ -295,6 +302,18 @@ impl Reader {
             }
         }
         Some(record)
+    }
+
+    /// Writes what the rank has yet to write of its log of calls. The rank may write the same bytes there later.
+    pub fn save_call_log(&mut self, path: &Path) -> io::Result<()> {
+        if self.rank().is_none()
+            || !self.read_range(offset_of!(SharedState, call_log)..size_of::<SharedState>())
+        {
+            return Ok(());
+        }
+        let Buffer { offset, used, bytes } = &as_shared_state(&self.copy).call_log;
+        let file = File::options().write(true).create(true).truncate(false).open(path)?;
+        file.write_all_at(bytes.get(..*used as usize).unwrap_or_default(), *offset)
     }
 
     /// Adds the part of the history that is asked for to a record's past.

@@ -1,8 +1,10 @@
 //! One HDF5 call, from its beginning to its end.
 
+use super::logging::Logged;
 use super::{PerCaller, introduce_started, locate, note_error};
 use crate::inject::{self, Fate};
-use crate::libhdf5::{Arguments, Library};
+use crate::libhdf5::Library;
+use crate::protocol::call_log::{Argument, Event};
 use crate::protocol::history::{CollectiveEntry, argument};
 use crate::protocol::wrapped_calls::{self, Call, Kind};
 use crate::protocol::{hash, shared_state};
@@ -12,6 +14,7 @@ use crate::symbol_lookup::Binding;
 use crate::sys::{self, Word, or_unwind};
 
 /// An HDF5 call that is under way.
+#[derive(Clone, Copy)]
 pub struct ActiveCall<'a> {
     pub local: &'a Local,
     pub thread: usize,
@@ -46,7 +49,7 @@ impl ActiveCall<'_> {
 
         let began = shared_state::ticks();
         // SAFETY: by this function's contract. A call that is refused stays out of its file's history.
-        unsafe { self.begin(library, role.is_collective && fate == Fate::Made) };
+        let logged = unsafe { self.begin(library, role.is_collective && fate == Fate::Made) };
         let word = match fate {
             Fate::Made => or_unwind(real, || {
                 local.lock(|recorder| recorder.shared.threads[thread].hdf5.active = 0);
@@ -54,7 +57,12 @@ impl ActiveCall<'_> {
             }),
             _ => self.refuse(),
         };
-        self.end(began, library, role.returns.value(word));
+        let result = role.returns.value(word);
+        self.end(began, library, result, logged);
+        if let Some((library, logged)) = library.zip(logged).filter(|_| result >= 0) {
+            // SAFETY: by this function's contract.
+            sys::keeping_errno(|| unsafe { self.log_success(library, logged, result) });
+        }
         leave();
         word
     }
@@ -82,27 +90,32 @@ impl ActiveCall<'_> {
     ///
     /// The role holds the arguments of a call that is about to be made.
     #[inline(always)]
-    unsafe fn begin(&self, library: Option<&'static Library>, is_collective: bool) {
+    unsafe fn begin(
+        &self,
+        library: Option<&'static Library>,
+        is_collective: bool,
+    ) -> Option<Logged> {
         let Self { local, thread, call, mut caller, role } = *self;
         // SAFETY: names are null or C strings, which the call itself reads.
         let (bytes, path) =
             (|name| unsafe { sys::bytes(name) }, |path| unsafe { Path::bytes(path) });
         // Only one HDF5's identifiers are followed, since another's would be the same numbers.
         let followed = library.filter(|library| library.is_parallel);
+        let has_arguments = role.is_collective || role.opens_a_file();
         // SAFETY: the call is about to be made.
-        let arguments = followed.filter(|_| is_collective).map(|it| unsafe { it.arguments(role) });
+        let arguments = followed.filter(|_| has_arguments).map(|it| unsafe { it.arguments(role) });
         if is_collective {
             local.hdf5.set(Some(Current { call, library, unlocated: None }));
             caller = crate::call_stack::note(local, caller) as Word;
         }
         let mut elements = 0;
-        if let Effect::Reads | Effect::Writes = role.effect {
+        if role.transfers() {
             local.transfer.set(Some([role.id, role.memory, role.space]));
             let is_counted = role.effect == Effect::Writes && inject::counts_amounts();
             elements =
                 followed.filter(|_| is_counted).map_or(0, |it| it.selected(role.id, role.space));
         }
-        local.lock(|recorder| {
+        let known = local.lock(|recorder| {
             let written = &mut recorder.shared.written.dataset_elements;
             *written = written.saturating_add(elements);
             let object = followed.and_then(|_| recorder.objects.get(role.id));
@@ -110,6 +123,8 @@ impl ActiveCall<'_> {
             let frame = &mut recorder.shared.threads[thread].hdf5;
             (frame.active, frame.in_history, frame.is_lost) = (1, 0, is_lost.into());
             (frame.was_locked_out, frame.error.sequence) = (0, 0);
+            let known = object.as_ref().map_or(0, |object| object.traits);
+            frame.traits = known;
             let entry = &mut frame.entry;
             *entry = CollectiveEntry::EMPTY;
             (entry.call, entry.caller, entry.sequence) =
@@ -117,9 +132,12 @@ impl ActiveCall<'_> {
             if let Some((outer, hash)) = local.high_level.get() {
                 (entry.high_level, entry.high_level_hash) = (outer as u16, hash);
             }
-            if let Some(Arguments { dimensions, shape, hashes }) = arguments {
-                (entry.dimensions, entry.shape) = (dimensions, shape);
-                entry.argument_hashes[argument::SHAPE..=argument::LAYOUT].copy_from_slice(&hashes);
+            if let Some(arguments) = arguments.as_ref().filter(|_| is_collective) {
+                let shape = arguments.get(Argument::Shape);
+                entry.dimensions = shape.len() as u8;
+                entry.shape.iter_mut().zip(shape).for_each(|(place, &size)| *place = size);
+                entry.argument_hashes[argument::SHAPE..=argument::LAYOUT]
+                    .copy_from_slice(&arguments.hashes());
                 entry.argument_hashes[argument::TARGET] = hash::extend(0, bytes(role.target));
             }
             if let Some(object) = object {
@@ -139,11 +157,15 @@ impl ActiveCall<'_> {
             if is_collective {
                 recorder.join_history(thread, false);
             }
-        });
+            known
+        })?;
+        let library = followed.filter(|_| self.is_of_interest(known))?;
+        // SAFETY: by this function's contract.
+        sys::keeping_errno(|| unsafe { self.log_beginning(library, arguments.unwrap_or_default()) })
     }
 
     #[inline(always)]
-    fn end(&self, mut began: u64, library: Option<&Library>, result: i64) {
+    fn end(&self, mut began: u64, library: Option<&Library>, result: i64, logged: Option<Logged>) {
         let Self { local, thread, call, role, .. } = *self;
         let (ended, kind) = (shared_state::ticks(), wrapped_calls::kind(call as u16));
         if result < 0 {
@@ -157,6 +179,9 @@ impl ActiveCall<'_> {
             if result < 0 {
                 let failure = frame.failure();
                 recorder.add_failure(failure);
+                recorder.log_failure(thread, role, logged.is_some_and(|it| it.is_collective));
+            } else if role.effect == Effect::Ends {
+                recorder.log(&Event::Released { id: 0 });
             } else if library.is_some_and(|library| library.is_parallel) {
                 recorder.follow_effect(thread, role, result);
             }

@@ -43,5 +43,5 @@ unsafe fn digest(recorder: &mut Recorder, arguments: &[Argument]) -> Option<u32>
         Argument::Opaque => None,
     });
     let hash = { words }.try_fold(0, |hash, word| Some(hash::mix(hash, word?)))?;
-    Some((hash >> 32) as u32 | 1)
+    Some(hash::short(hash))
 }

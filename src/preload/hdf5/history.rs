@@ -1,5 +1,6 @@
 //! Names an HDF5 call's object, and keeps each file's history of collective calls.
 
+use crate::protocol::call_log::Event;
 use crate::protocol::hash;
 use crate::protocol::history::{CollectiveEntry, argument};
 use crate::protocol::shared_state::doubt;
@@ -66,6 +67,11 @@ impl Recorder {
         file.rolling = file.rolling.wrapping_add(entry.digest());
         file.joint_calls += u64::from(wrapped_calls::needs_all_ranks(entry.call));
         shared.history.push(entry);
+        if wrapped_calls::kind(entry.call) == Some(Kind::Close) && entry.name.as_bytes().is_empty()
+        {
+            let channel = entry.file;
+            self.log(&Event::Closing { channel });
+        }
     }
 }
 

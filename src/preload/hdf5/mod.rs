@@ -4,6 +4,7 @@ mod active_call;
 mod failures;
 pub mod high_level;
 mod history;
+mod logging;
 mod objects;
 mod unseen;
 
@@ -18,7 +19,7 @@ use crate::symbol_lookup::{self, Binding};
 use crate::sys::{Word, or_unwind};
 use active_call::ActiveCall;
 pub use failures::{note_error, note_sizes_of_transfer};
-pub use unseen::{is_ending, is_in_hdf5};
+pub use unseen::{is_ending, is_in_hdf5, is_its_code};
 
 /// The HDF5 that the callers in one library use, once it has been looked for.
 pub type PerCaller = OnceLock<Option<&'static Library>>;

@@ -3,7 +3,7 @@
 use crate::protocol::containers::Text;
 use crate::protocol::history::{CollectiveEntry, argument};
 use crate::role::hdf5::{Effect, Role};
-use crate::state::{Hdf5Object, Recorder};
+use crate::state::{Hdf5Object, Recorder, traits};
 use crate::sys::Word;
 
 impl Recorder {
@@ -16,14 +16,18 @@ impl Recorder {
         match role.effect {
             Effect::Opens | Effect::Commits => {
                 let id = if role.effect == Effect::Opens { result as Word } else { role.datatype };
-                let references = self.objects.get(id).map_or(0, |known| known.references);
-                let references = references.saturating_add(1);
-                let mut object = Hdf5Object { file, slot, path: 0, references, name: Text::EMPTY };
+                let (references, own) =
+                    self.objects.get(id).map_or((0, 0), |it| (it.references, it.traits));
+                let (references, traits) =
+                    (references.saturating_add(1), own | frame.traits & traits::OF_FILE);
+                let mut object =
+                    Hdf5Object { file, slot, path: 0, references, traits, name: Text::EMPTY };
                 if role.file == 0 {
                     object.path = path;
                     object.name.append(name.as_bytes());
                 }
                 self.objects.insert(id, object);
+                self.log_recovery(path);
             }
             Effect::Closes => self.set_references(role.id, |old| old - 1),
             Effect::Counts => {

@@ -34,5 +34,10 @@ pub fn is_ending(local: &Local) -> bool {
 /// Whether this is an address in HDF5, while the program is running.
 #[inline]
 pub fn is_in_hdf5(caller: Word) -> bool {
-    (CODE[0].load(Relaxed)..CODE[1].load(Relaxed)).contains(&caller) && !IS_EXITING.load(Relaxed)
+    is_its_code(caller) && !IS_EXITING.load(Relaxed)
+}
+
+#[inline]
+pub fn is_its_code(address: Word) -> bool {
+    (CODE[0].load(Relaxed)..CODE[1].load(Relaxed)).contains(&address)
 }

@@ -6,11 +6,14 @@
 use super::creation::Creation;
 use super::library::{LIBRARY, Library};
 use super::lifecycle::{self, after_init, after_session_init};
+use super::logging;
 use super::messages::Pending;
 use crate::protocol::abi;
+use crate::protocol::call_log::{Event, Site};
 use crate::protocol::containers::Text;
+use crate::protocol::hash::mix;
 use crate::protocol::shared_state::{self, FailedCall, MpiFrame, Operation, doubt, operation};
-use crate::protocol::wrapped_calls::Call;
+use crate::protocol::wrapped_calls::{Call, NAMES};
 use crate::role::mpi::{Collective, Kind, Mode, Role, Transfer};
 use crate::state::{Local, Recorder};
 use crate::sys::{self, Word};
@@ -35,7 +38,8 @@ struct Extras {
     /// Whether the thread's HDF5 call makes it.
     is_hdf5s: bool,
     size: u32,
-    has_own_operator: bool,
+    /// As [`Library::operator`] gives it, or 0.
+    operator: u8,
 }
 
 impl ActiveCall<'_> {
@@ -82,13 +86,12 @@ impl ActiveCall<'_> {
             extras = self.prepare_collective(local, collective);
         }
         self.began = shared_state::ticks();
-        local.lock(
+        let to_log = local.lock(
             #[inline(always)]
             |recorder| {
-                if let Some(mpi) = LIBRARY.get() {
-                    // SAFETY: by the contract.
-                    unsafe { self.account(recorder, mpi, extras) };
-                }
+                // SAFETY: by the contract.
+                let to_log =
+                    LIBRARY.get().and_then(|mpi| unsafe { self.account(recorder, mpi, extras) });
                 let thread = &mut recorder.shared.threads[self.thread];
                 if self.depth == 0 {
                     thread.entered = self.began;
@@ -99,8 +102,14 @@ impl ActiveCall<'_> {
                 frame.for_any =
                     matches!(self.role, Role::Completion(completion) if completion.for_any).into();
                 frame.count = if self.posts().is_some() { 0 } else { self.listed as u32 };
+                to_log
             },
         );
+        if let Some(Some(operation)) = to_log
+            && !hdf5::is_its_code(self.caller)
+        {
+            logging::log_collective(local, operation, extras.operator, self.caller);
+        }
     }
 
     /// Asks HDF5 and MPI what can't be asked under the lock.
@@ -120,24 +129,36 @@ impl ActiveCall<'_> {
             hdf5::note_error(local, self.thread);
         }
         // On an intercommunicator, a rank that names no root may give anything for a datatype.
-        let each = collective.each.filter(|_| collective.root >= shared_state::ANY);
+        let mut each = collective.each.filter(|_| collective.root >= shared_state::ANY);
+        if collective.at_root.is_some() {
+            let is_root = own_rank(local, collective.handle).map(|rank| rank == collective.root);
+            each = is_root.and_then(|is_root| if is_root { collective.at_root } else { each });
+        }
         let size =
             each.zip(LIBRARY.get()).map_or(0, |((count, datatype), mpi)| mpi.size(count, datatype));
         let operator = collective.operator.zip(LIBRARY.get());
-        let has_own_operator = operator.is_some_and(|(operator, mpi)| !mpi.is_predefined(operator));
-        Extras { is_hdf5s, size, has_own_operator }
+        Extras {
+            is_hdf5s,
+            size,
+            operator: operator.map_or(0, |(operator, mpi)| mpi.operator(operator)),
+        }
     }
 
-    /// Counts what the call sets in motion.
+    /// Counts what the call sets in motion, and returns its operation if that is to be logged.
     #[inline(always)]
-    unsafe fn account(&mut self, recorder: &mut Recorder, mpi: &Library, extras: Extras) {
+    unsafe fn account(
+        &mut self,
+        recorder: &mut Recorder,
+        mpi: &Library,
+        extras: Extras,
+    ) -> Option<Operation> {
         // SAFETY: each address is one that the call itself reads, at an index within its count.
         let read = |kind, array, index| unsafe { mpi.read(kind, array, index) };
         let request = |array, index| read(Kind::Communicator, array, index);
         match *self.role {
             Role::Collective(ref collective @ Collective { kind, handle, closes, .. }) => {
                 let handle = if closes { read(kind, handle, 0) } else { mpi.handle(kind, handle) };
-                self.enter_collective(recorder, collective, handle, extras);
+                return self.enter_collective(recorder, collective, handle, extras);
             }
             Role::Transfer(ref transfer) => self.enter_transfer(recorder, mpi, transfer),
             Role::Completion(ref completion) => {
@@ -172,6 +193,11 @@ impl ActiveCall<'_> {
             | Role::Poll
             | Role::Other => {}
         }
+        // HDF5's own reads and writes order nothing.
+        if recorder.shared.threads[self.thread].hdf5.active == 0 {
+            recorder.call_log.epoch = 0;
+        }
+        None
     }
 
     #[inline(always)]
@@ -181,36 +207,51 @@ impl ActiveCall<'_> {
         collective: &Collective,
         handle: Word,
         extras: Extras,
-    ) {
+    ) -> Option<Operation> {
         // The program's own operator may compute for any length of time.
-        let kind = if extras.has_own_operator { 0 } else { collective.waits };
+        let kind = if collective.reduces_early && extras.operator == u8::MAX {
+            0
+        } else {
+            collective.waits
+        };
         let (channel, slot) = recorder.look_up(handle);
-        let mut nth = 0;
+        let (mut nth, mut size, mut is_hdf5_file) = (0, 0, false);
         if let Some(channel) = recorder.channel(channel, slot) {
             let entered = &mut channel.entered[self.call.counted_as() as usize];
             nth = entered.wrapping_add(1);
-            *entered = nth;
-            if channel.size > 1 && extras.is_hdf5s {
-                recorder.join_history(self.thread, self.call == Call::MPI_Bcast);
-            }
+            (*entered, size, is_hdf5_file) = (nth, channel.size, channel.entries > 0);
         }
-        self.list(
-            recorder,
-            Operation {
-                channel,
-                slot,
-                call: self.call as u16,
-                kind,
-                peer: collective.root,
-                nth,
-                size: extras.size,
-                ..Operation::default()
-            },
-        );
+        if size != 1 {
+            let is_over_on_return = size > 1 && collective.request == 0;
+            let place = (self.call as u64) << 32 | u64::from(nth);
+            recorder.call_log.epoch = if is_over_on_return { mix(channel, place) } else { 0 };
+        }
+        if size > 1 && extras.is_hdf5s {
+            recorder.join_history(self.thread, self.call == Call::MPI_Bcast);
+        }
+        let (call, peer) = (self.call as u16, collective.root);
+        let operation = || Operation {
+            channel,
+            slot,
+            call,
+            kind,
+            peer,
+            nth,
+            size: extras.size,
+            ..Operation::default()
+        };
+        self.list(recorder, operation());
         // Before the call, after which another thread may be given the handle.
         if collective.closes {
+            if is_hdf5_file {
+                recorder.log_close(self.thread, channel);
+            }
             recorder.retire(handle);
         }
+        let moves_data = collective.kind == Kind::Communicator
+            && collective.creates.is_none()
+            && self.call != Call::MPI_Barrier;
+        (size > 1 && !extras.is_hdf5s && moves_data && logging::is_sampled(nth)).then(operation)
     }
 
     #[inline(always)]
@@ -275,9 +316,15 @@ impl ActiveCall<'_> {
             (_, Some(mpi), 1..) => self.fail(local, mpi, result),
             _ => {}
         }
+        let mut to_locate = None;
         local.lock(
             #[inline(always)]
             |recorder| {
+                if let (Some(request), Some(mpi), 0) = (self.posts(), mpi, result) {
+                    // SAFETY: the call has filled in the request.
+                    let request = unsafe { mpi.read(Kind::Communicator, request, 0) };
+                    to_locate = recorder.note_poster(request, self.caller).then_some(request);
+                }
                 let found = match mpi {
                     // SAFETY: by the contract.
                     Some(mpi) => unsafe { self.settle(recorder, mpi, result == 0) },
@@ -299,6 +346,9 @@ impl ActiveCall<'_> {
                 (entry.nested, entry.channel) = (nested, channel);
             },
         );
+        if let Some(request) = to_locate {
+            logging::locate_request(local, request, self.caller);
+        }
     }
 
     #[inline(always)]
@@ -315,6 +365,8 @@ impl ActiveCall<'_> {
         {
             local.lock(|recorder| {
                 let Operation { channel, slot, .. } = self.frame(recorder).operations[0];
+                recorder.channel(channel, slot)?;
+                recorder.log(&Event::Gap { channel });
                 let entered = &mut recorder.channel(channel, slot)?.entered;
                 let count = &mut entered[self.call.counted_as() as usize];
                 *count = count.wrapping_sub(1);
@@ -331,6 +383,16 @@ impl ActiveCall<'_> {
                 object.append(unsafe { sys::bytes(name) });
             }
             local.lock(|recorder| {
+                let is_loss = ["MPI_File_write", "MPI_File_sync", "MPI_File_close"]
+                    .iter()
+                    .any(|it| NAMES[usize::from(call)].starts_with(it));
+                if is_loss && !hdf5::is_its_code(self.caller) {
+                    recorder.log(&Event::Failed {
+                        site: Site { call, caller, ..Site::default() },
+                        reason,
+                        was_logged: false,
+                    });
+                }
                 let sequence = recorder.shared.counters.completed_calls + 1;
                 recorder.add_failure(FailedCall {
                     object,
@@ -383,4 +445,13 @@ impl ActiveCall<'_> {
             _ => false,
         }
     }
+}
+
+/// This rank's number in a communicator that is known.
+fn own_rank(local: &Local, communicator: Word) -> Option<i32> {
+    let handle = LIBRARY.get()?.handle(Kind::Communicator, communicator);
+    local.lock(|recorder| {
+        let (channel, slot) = recorder.look_up(handle);
+        recorder.channel(channel, slot).map(|channel| channel.rank)
+    })?
 }

@@ -66,8 +66,11 @@ impl Creation<'_> {
             let name = if for_hdf5 { file.as_bytes() } else { name };
             let (id, slot) =
                 recorder.add_channel(handle, Origin { kind, by, member, name, for_hdf5 })?;
-            if opening && kind == Kind::File && member.size > 1 {
-                recorder.adopt_file(thread, id, slot);
+            if opening && kind == Kind::File {
+                if member.size > 1 {
+                    recorder.adopt_file(thread, id, slot);
+                }
+                recorder.log_member(thread, id, name, member.size as u32);
             }
             Some(())
         })?

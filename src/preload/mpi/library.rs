@@ -120,9 +120,10 @@ impl Library {
         }
     }
 
-    /// Whether this is one of MPI's own operators for reductions.
-    pub fn is_predefined(&self, operator: Word) -> bool {
-        self.operators.contains(&self.handle(Kind::Communicator, operator))
+    /// One more than an operator's place in [`abi::OPERATORS`]; for any other, [`u8::MAX`].
+    pub fn operator(&self, operator: Word) -> u8 {
+        let handle = self.handle(Kind::Communicator, operator);
+        self.operators.iter().position(|&known| known == handle).map_or(u8::MAX, |at| at as u8 + 1)
     }
 
     /// A peer and a tag in the shared state's terms; `None` for `MPI_PROC_NULL`.

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use super::channels::Origin;
 use super::library::{self, LIBRARY, Library};
 use super::{fatal_errors, trace};
+use crate::protocol::call_log::Event;
 use crate::protocol::shared_state::{self, Operation, doubt, phase};
 use crate::protocol::wrapped_calls::Call;
 use crate::role::mpi::Kind;
@@ -103,6 +104,8 @@ impl Recorder {
             identity.started = shared_state::ticks();
         }
         (identity.finished, self.shared.counters.phase) = (0, phase::RUNNING);
+        self.call_log.share_room_among(identity.size as u64);
+        self.log(&Event::Started);
         self.doubt(doubts);
     }
 }
@@ -134,6 +137,7 @@ fn leave(user: Option<Word>) -> Option<()> {
     users.is_empty().then_some(())?;
     LOCAL.with(|local| {
         local.lock(|recorder| {
+            sys::keeping_errno(|| recorder.log_end());
             let shared = &mut *recorder.shared;
             (shared.counters.phase, shared.identity.finished) =
                 (phase::FINISHED, shared_state::ticks());

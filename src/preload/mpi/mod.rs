@@ -8,6 +8,7 @@ mod exits;
 mod fatal_errors;
 mod library;
 mod lifecycle;
+mod logging;
 mod messages;
 mod nested;
 mod trace;

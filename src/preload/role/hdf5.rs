@@ -63,6 +63,15 @@ pub enum Effect {
     Ends,
 }
 
+/// What a creation property list is for.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum List {
+    #[default]
+    Dataset,
+    Group,
+    File,
+}
+
 /// Identifiers and addresses are 0 where the call has no such argument.
 #[derive(Clone, Copy, Default)]
 pub struct Role {
@@ -81,7 +90,13 @@ pub struct Role {
     /// For a transfer, this is its space in the file. There and for `memory`, 0 is `H5S_ALL`.
     pub space: Word,
     pub memory: Word,
+    /// Property lists: for what it creates, and for access to a file or for a transfer.
     pub creation: Word,
+    pub creates: List,
+    pub access: Word,
+    /// The data that it writes, and their datatype.
+    pub buffer: Word,
+    pub memory_type: Word,
     pub extent: Word,
     pub target: Word,
 }
@@ -128,7 +143,7 @@ builders! {
     committing() => effect: Effect::Commits;
     closing() => effect: Effect::Closes;
     counting() => effect: Effect::Counts;
-    transferring(memory: Id, space: Id) => effect: Effect::Reads, memory: memory.0, space: space.0;
+    transferring(memory: Id, space: Id, list: Id) => effect: Effect::Reads, memory: memory.0, space: space.0, access: list.0;
     writing() => effect: Effect::Writes;
     ending() => effect: Effect::Ends;
     clearing(stack: Id) => effect: if stack.0 == 0 { Effect::Clears } else { Effect::None };
@@ -136,10 +151,33 @@ builders! {
     with_mode(flags: Int) => mode: flags.0 as u32;
     of_type(id: Id) => datatype: id.0;
     in_space(id: Id) => space: id.0;
-    laid_out(list: Id) => creation: list.0;
+    created(kind: List, list: Id) => creates: kind, creation: list.0;
+    accessed(list: Id) => access: list.0;
+    giving(datatype: Id, buffer: Ptr) => memory_type: datatype.0, buffer: buffer.0;
     with_extent(dimensions: Ptr) => extent: dimensions.0;
     toward(name: Name) => target: name.0;
     returning(result: Returns) => returns: result;
+}
+
+impl Role {
+    pub fn opens_a_file(&self) -> bool {
+        self.file != 0 && self.effect == Effect::Opens
+    }
+
+    pub fn transfers(&self) -> bool {
+        matches!(self.effect, Effect::Reads | Effect::Writes)
+    }
+
+    /// Whether it creates or opens a file for writing.
+    pub fn asks_to_write(&self) -> bool {
+        const READ_WRITE: u32 = 1;
+        self.creates == List::File || self.mode & READ_WRITE != 0
+    }
+
+    /// Whether it looks for a link or an attribute that the program names.
+    pub fn looks_up(&self) -> bool {
+        matches!(self.path, Some(Path::Argument(_))) || self.attribute.is_some()
+    }
 }
 
 impl Id {

@@ -94,11 +94,14 @@ pub struct Collective {
     pub closes: bool,
     /// How surely it waits for all members: one of [`operation`].
     pub waits: u8,
-    /// The operator of a reduction that may be busy with it while other members are yet to begin.
     pub operator: Option<Word>,
+    /// Whether a member may be busy with the operator while others are yet to begin.
+    pub reduces_early: bool,
     pub root: i32,
     /// A count and a datatype that must come to the same size on all members.
     pub each: Option<(i32, Word)>,
+    /// Those that take their place on the root.
+    pub at_root: Option<(i32, Word)>,
     pub creates: Option<(Kind, Word)>,
     pub name: Word,
     pub request: Word,
@@ -111,8 +114,10 @@ fn collective(kind: Kind, handle: Word, waits: u8) -> Collective {
         closes: false,
         waits,
         operator: None,
+        reduces_early: false,
         root: ANY,
         each: None,
+        at_root: None,
         creates: None,
         name: 0,
         request: 0,
@@ -155,8 +160,16 @@ impl Collective {
         Self { each: Some((count as i32, datatype)), ..self }
     }
 
-    pub fn reducing(self, operator: Word) -> Self {
+    pub fn at_root(self, count: Word, datatype: Word) -> Self {
+        Self { at_root: Some((count as i32, datatype)), ..self }
+    }
+
+    pub fn by(self, operator: Word) -> Self {
         Self { operator: Some(operator), ..self }
+    }
+
+    pub fn reducing(self, operator: Word) -> Self {
+        Self { reduces_early: true, ..self.by(operator) }
     }
 
     pub fn rooted(self, root: Word) -> Self {

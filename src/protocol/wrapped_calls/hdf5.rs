@@ -29,10 +29,10 @@ macro_rules! with_hdf5_calls {
         H5Aread + H5Aread_async(id: Id, ty: Id, buf: Ptr) -> Status => on(id);
         H5Arename + H5Arename_async(id: Id, old_name: Name, new_name: Name) -> Status => on(id).attribute(old_name).collective().toward(new_name);
         H5Arename_by_name + H5Arename_by_name_async(id: Id, path: Name, old_attr_name: Name, new_attr_name: Name, lapl: Id) -> Status => at(id, path).attribute(old_attr_name).collective().toward(new_attr_name);
-        H5Awrite + H5Awrite_async(id: Id, ty: Id, buf: Ptr) -> Status => on(id).collective();
-        H5Dcreate1(id: Id, name: Name, ty: Id, space: Id, dcpl: Id) -> Id => at(id, name).collective().opening().of_type(ty).in_space(space).laid_out(dcpl);
-        H5Dcreate2 + H5Dcreate_async(id: Id, name: Name, ty: Id, space: Id, lcpl: Id, dcpl: Id, dapl: Id) -> Id => at(id, name).collective().opening().of_type(ty).in_space(space).laid_out(dcpl);
-        H5Dcreate_anon(id: Id, ty: Id, space: Id, dcpl: Id, dapl: Id) -> Id => at(id, UNNAMED).collective().opening().of_type(ty).in_space(space).laid_out(dcpl);
+        H5Awrite + H5Awrite_async(id: Id, ty: Id, buf: Ptr) -> Status => on(id).collective().giving(ty, buf);
+        H5Dcreate1(id: Id, name: Name, ty: Id, space: Id, dcpl: Id) -> Id => at(id, name).collective().opening().of_type(ty).in_space(space).created(List::Dataset, dcpl);
+        H5Dcreate2 + H5Dcreate_async(id: Id, name: Name, ty: Id, space: Id, lcpl: Id, dcpl: Id, dapl: Id) -> Id => at(id, name).collective().opening().of_type(ty).in_space(space).created(List::Dataset, dcpl);
+        H5Dcreate_anon(id: Id, ty: Id, space: Id, dcpl: Id, dapl: Id) -> Id => at(id, UNNAMED).collective().opening().of_type(ty).in_space(space).created(List::Dataset, dcpl);
         H5Ddebug(id: Id) -> Status => on(id);
         H5Dextend(id: Id, size: Ptr) -> Status => on(id).collective().with_extent(size);
         H5Dflush(id: Id) -> Status => on(id).collective();
@@ -50,7 +50,7 @@ macro_rules! with_hdf5_calls {
         H5Dvlen_get_buf_size(id: Id, ty: Id, space: Id, size: Ptr) -> Status => on(id);
         H5ESwait(id: Id, timeout: Size, num_in_progress: Ptr, err_occurred: Ptr) -> Status => plain();
         H5Fclear_elink_file_cache(id: Id) -> Status => on(id);
-        H5Fcreate + H5Fcreate_async(name: Name, flags: Int, fcpl: Id, fapl: Id) -> Id => file(name).with_mode(flags).opening();
+        H5Fcreate + H5Fcreate_async(name: Name, flags: Int, fcpl: Id, fapl: Id) -> Id => file(name).with_mode(flags).opening().created(List::File, fcpl).accessed(fapl);
         H5Fdelete(name: Name, fapl: Id) -> Status => file(name);
         H5Fflush + H5Fflush_async(id: Id, scope: Int) -> Status => at(id, ROOT).collective();
         H5Fformat_convert(id: Id) -> Status => on(id).collective();
@@ -65,7 +65,7 @@ macro_rules! with_hdf5_calls {
         H5Fis_accessible(name: Name, fapl: Id) -> Status => file(name);
         H5Fis_hdf5(name: Name) -> Status => file(name);
         H5Fmount(id: Id, name: Name, child: Id, plist: Id) -> Status => at(id, name).collective();
-        H5Fopen + H5Fopen_async(name: Name, flags: Int, fapl: Id) -> Id => file(name).with_mode(flags).opening();
+        H5Fopen + H5Fopen_async(name: Name, flags: Int, fapl: Id) -> Id => file(name).with_mode(flags).opening().accessed(fapl);
         H5Freopen + H5Freopen_async(id: Id) -> Id => on(id).opening();
         H5Fset_latest_format(id: Id, latest_format: Int) -> Status => on(id).collective();
         H5Fset_libver_bounds(id: Id, low: Int, high: Int) -> Status => on(id).collective();
@@ -76,8 +76,8 @@ macro_rules! with_hdf5_calls {
         H5Fstop_mdc_logging(id: Id) -> Status => on(id);
         H5Funmount(id: Id, name: Name) -> Status => at(id, name).collective();
         H5Gcreate1(id: Id, name: Name, size_hint: Size) -> Id => at(id, name).collective().opening();
-        H5Gcreate2 + H5Gcreate_async(id: Id, name: Name, lcpl: Id, gcpl: Id, gapl: Id) -> Id => at(id, name).collective().opening();
-        H5Gcreate_anon(id: Id, gcpl: Id, gapl: Id) -> Id => at(id, UNNAMED).collective().opening();
+        H5Gcreate2 + H5Gcreate_async(id: Id, name: Name, lcpl: Id, gcpl: Id, gapl: Id) -> Id => at(id, name).collective().opening().created(List::Group, gcpl);
+        H5Gcreate_anon(id: Id, gcpl: Id, gapl: Id) -> Id => at(id, UNNAMED).collective().opening().created(List::Group, gcpl);
         H5Gflush(id: Id) -> Status => on(id).collective();
         H5Gget_comment(id: Id, name: Name, bufsize: Size, buf: Ptr) -> Status => at(id, name);
         H5Gget_info + H5Gget_info_async(id: Id, ginfo: Ptr) -> Status => on(id);
@@ -174,14 +174,14 @@ macro_rules! with_hdf5_calls {
         H5Trefresh(id: Id) -> Status => on(id);
     }
     Transfer {
-        H5Dread + H5Dread_async(id: Id, ty: Id, memory: Id, space: Id, dxpl: Id, buf: Ptr) -> Status => on(id).transferring(memory, space);
+        H5Dread + H5Dread_async(id: Id, ty: Id, memory: Id, space: Id, dxpl: Id, buf: Ptr) -> Status => on(id).transferring(memory, space, dxpl);
         H5Dread_chunk(id: Id, dxpl: Id, offset: Ptr, filters: Ptr, buf: Ptr) -> Status => on(id);
         H5Dread_chunk1(id: Id, dxpl: Id, offset: Ptr, filters: Ptr, buf: Ptr) -> Status => on(id);
         H5Dread_chunk2(id: Id, dxpl: Id, offset: Ptr, filters: Ptr, buf: Ptr, buf_size: Ptr) -> Status => on(id);
-        H5Dread_multi + H5Dread_multi_async(count: Size, dset: Ptr, ty: Ptr, memory: Ptr, space: Ptr, dxpl: Id, buf: Ptr) -> Status => on(dset.first(count)).transferring(memory.first(count), space.first(count));
-        H5Dwrite + H5Dwrite_async(id: Id, ty: Id, memory: Id, space: Id, dxpl: Id, buf: Ptr) -> Status => on(id).transferring(memory, space).writing();
+        H5Dread_multi + H5Dread_multi_async(count: Size, dset: Ptr, ty: Ptr, memory: Ptr, space: Ptr, dxpl: Id, buf: Ptr) -> Status => on(dset.first(count)).transferring(memory.first(count), space.first(count), dxpl);
+        H5Dwrite + H5Dwrite_async(id: Id, ty: Id, memory: Id, space: Id, dxpl: Id, buf: Ptr) -> Status => on(id).transferring(memory, space, dxpl).writing().giving(ty, buf);
         H5Dwrite_chunk(id: Id, dxpl: Id, filters: Int, offset: Ptr, data_size: Size, buf: Ptr) -> Status => on(id);
-        H5Dwrite_multi + H5Dwrite_multi_async(count: Size, dset: Ptr, ty: Ptr, memory: Ptr, space: Ptr, dxpl: Id, buf: Ptr) -> Status => on(dset.first(count)).transferring(memory.first(count), space.first(count)).writing();
+        H5Dwrite_multi + H5Dwrite_multi_async(count: Size, dset: Ptr, ty: Ptr, memory: Ptr, space: Ptr, dxpl: Id, buf: Ptr) -> Status => on(dset.first(count)).transferring(memory.first(count), space.first(count), dxpl).writing().giving(ty.first(count), Ptr(buf.first(count).0));
     }
     Close {
         H5Aclose + H5Aclose_async(id: Id) -> Status => on(id).closing();

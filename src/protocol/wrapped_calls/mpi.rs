@@ -11,10 +11,10 @@ macro_rules! with_calls {
         MPI_Barrier(comm) => on(comm).full_if(1);
         MPI_Bcast+c(buf, count, ty, root, comm) => on(comm).each(count, ty).rooted(root).carrying(count);
         MPI_Reduce+c(src, dst, count, ty, op, root, comm) => on(comm).each(count, ty).rooted(root).carrying(count).reducing(op);
-        MPI_Allreduce+c(src, dst, count, ty, op, comm) => on(comm).each(count, ty).full_if(count);
-        MPI_Gather+c(src, sn, sty, dst, rn, rty, root, comm) => on(comm).rooted(root).carrying(sn).carrying(rn);
+        MPI_Allreduce+c(src, dst, count, ty, op, comm) => on(comm).by(op).each(count, ty).full_if(count);
+        MPI_Gather+c(src, sn, sty, dst, rn, rty, root, comm) => on(comm).each(sn, sty).at_root(rn, rty).rooted(root).carrying(sn).carrying(rn);
         MPI_Gatherv+c(src, sn, sty, dst, rns, ats, rty, root, comm) => on(comm).rooted(root).carrying(sn);
-        MPI_Scatter+c(src, sn, sty, dst, rn, rty, root, comm) => on(comm).rooted(root).carrying(sn).carrying(rn);
+        MPI_Scatter+c(src, sn, sty, dst, rn, rty, root, comm) => on(comm).each(rn, rty).at_root(sn, sty).rooted(root).carrying(sn).carrying(rn);
         MPI_Scatterv+c(src, sns, ats, sty, dst, rn, rty, root, comm) => on(comm).rooted(root).carrying(rn);
         MPI_Allgather+c(src, sn, sty, dst, count, rty, comm) => on(comm).each(count, rty).full_if(count);
         MPI_Allgatherv+c(src, sn, sty, dst, rns, ats, rty, comm) => on(comm).carrying(sn);
@@ -22,7 +22,7 @@ macro_rules! with_calls {
         MPI_Alltoallv+c(src, sns, sats, sty, dst, rns, rats, rty, comm) => on(comm);
         MPI_Alltoallw+c(src, sns, sats, stys, dst, rns, rats, rtys, comm) => on(comm);
         MPI_Reduce_scatter+c(src, dst, rns, ty, op, comm) => on(comm).reducing(op);
-        MPI_Reduce_scatter_block+c(src, dst, count, ty, op, comm) => on(comm).each(count, ty).full_if(count);
+        MPI_Reduce_scatter_block+c(src, dst, count, ty, op, comm) => on(comm).by(op).each(count, ty).full_if(count);
         MPI_Scan+c(src, dst, count, ty, op, comm) => on(comm).each(count, ty).carrying(count).reducing(op);
         MPI_Exscan+c(src, dst, count, ty, op, comm) => on(comm).each(count, ty).carrying(count).reducing(op);
         MPI_Neighbor_allgather+c(src, sn, sty, dst, count, rty, comm) => on(comm).carrying(count);
@@ -34,10 +34,10 @@ macro_rules! with_calls {
         MPI_Ibarrier(comm, request) => on(comm).full_if(1).posting(request);
         MPI_Ibcast+c(buf, count, ty, root, comm, request) => on(comm).each(count, ty).rooted(root).carrying(count).posting(request);
         MPI_Ireduce+c(src, dst, count, ty, op, root, comm, request) => on(comm).rooted(root).each(count, ty).carrying(count).reducing(op).posting(request);
-        MPI_Iallreduce+c(src, dst, count, ty, op, comm, request) => on(comm).each(count, ty).full_if(count).posting(request);
-        MPI_Igather+c(src, sn, sty, dst, rn, rty, root, comm, request) => on(comm).rooted(root).carrying(sn).carrying(rn).posting(request);
+        MPI_Iallreduce+c(src, dst, count, ty, op, comm, request) => on(comm).by(op).each(count, ty).full_if(count).posting(request);
+        MPI_Igather+c(src, sn, sty, dst, rn, rty, root, comm, request) => on(comm).each(sn, sty).at_root(rn, rty).rooted(root).carrying(sn).carrying(rn).posting(request);
         MPI_Igatherv+c(src, sn, sty, dst, rns, ats, rty, root, comm, request) => on(comm).rooted(root).carrying(sn).posting(request);
-        MPI_Iscatter+c(src, sn, sty, dst, rn, rty, root, comm, request) => on(comm).rooted(root).carrying(sn).carrying(rn).posting(request);
+        MPI_Iscatter+c(src, sn, sty, dst, rn, rty, root, comm, request) => on(comm).each(rn, rty).at_root(sn, sty).rooted(root).carrying(sn).carrying(rn).posting(request);
         MPI_Iscatterv+c(src, sns, ats, sty, dst, rn, rty, root, comm, request) => on(comm).rooted(root).carrying(rn).posting(request);
         MPI_Iallgather+c(src, sn, sty, dst, count, rty, comm, request) => on(comm).each(count, rty).full_if(count).posting(request);
         MPI_Iallgatherv+c(src, sn, sty, dst, rns, ats, rty, comm, request) => on(comm).carrying(sn).posting(request);
@@ -45,7 +45,7 @@ macro_rules! with_calls {
         MPI_Ialltoallv+c(src, sns, sats, sty, dst, rns, rats, rty, comm, request) => on(comm).posting(request);
         MPI_Ialltoallw+c(src, sns, sats, stys, dst, rns, rats, rtys, comm, request) => on(comm).posting(request);
         MPI_Ireduce_scatter+c(src, dst, rns, ty, op, comm, request) => on(comm).reducing(op).posting(request);
-        MPI_Ireduce_scatter_block+c(src, dst, count, ty, op, comm, request) => on(comm).each(count, ty).full_if(count).posting(request);
+        MPI_Ireduce_scatter_block+c(src, dst, count, ty, op, comm, request) => on(comm).by(op).each(count, ty).full_if(count).posting(request);
         MPI_Iscan+c(src, dst, count, ty, op, comm, request) => on(comm).each(count, ty).carrying(count).reducing(op).posting(request);
         MPI_Iexscan+c(src, dst, count, ty, op, comm, request) => on(comm).each(count, ty).carrying(count).reducing(op).posting(request);
         MPI_Ineighbor_allgather+c(src, sn, sty, dst, count, rty, comm, request) => on(comm).carrying(count).posting(request);

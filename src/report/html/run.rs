@@ -10,7 +10,7 @@ use super::{Picture, bar, tree};
 use crate::diagnose::timeline::Lane;
 use crate::evidence::TrialFiles;
 use crate::report::run_text::{self, MAX_FINDINGS, MAX_GROUPS};
-use crate::report::{FileSource, Finding, Run, Trial};
+use crate::report::{FileSource, Finding, Run, Trial, mistakes};
 use crate::util::{os, text};
 
 const MAX_TILES: usize = 300;
@@ -33,6 +33,7 @@ pub fn run(run: &Run, files: &dyn FileSource) -> Picture {
         "counts": bar(&run.counts),
         "findings": findings.collect_vec(),
         "more": run_text::rest(run.findings.len(), MAX_FINDINGS, "finding"),
+        "mistakes": mistakes::section(&run.mistakes),
         "setting": run_text::setting(run).append(run_text::time(run)),
         "details": details.filter_map(|path| file(path, path, files)).collect_vec(),
     });

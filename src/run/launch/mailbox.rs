@@ -78,6 +78,10 @@ impl Mailbox {
         self.control().join(format!("rank-{rank}.{stream}"))
     }
 
+    pub fn call_log(&self, rank: u32) -> PathBuf {
+        self.control().join(format!("rank-{rank}.calls"))
+    }
+
     pub fn trace(&self, rank: u32) -> PathBuf {
         self.control().join(format!("rank-{rank}.trace"))
     }

@@ -7,6 +7,7 @@ use std::ops::Range;
 use compact_str::CompactString;
 use smallvec::SmallVec;
 
+use crate::evidence::mistake::Rule;
 use crate::scenario::location::{Located, Place};
 use crate::scenario::plan::{Action, Communicator, Mpi};
 use crate::scenario::problem::Problem;
@@ -34,6 +35,8 @@ struct Team {
     pending: VecDeque<(Call, Ranks)>,
     /// The first difference. All that follows it differs too.
     difference: Option<Problem>,
+    /// If that is between two creations: those that some ranks have yet to make, for it to be only one of order.
+    swapped: Vec<(String, Ranks)>,
 }
 
 #[derive(Clone)]
@@ -43,6 +46,8 @@ struct Call {
     words: String,
     file: CompactString,
     place: Place,
+    /// The rules that it breaks if it differs, and if it is skipped.
+    rules: [Rule; 2],
 }
 
 impl Collectives {
@@ -53,7 +58,12 @@ impl Collectives {
     }
 
     pub fn add(&mut self, communicator: Communicator, teams: impl IntoIterator<Item = Ranks>) {
-        let team = |members| Team { members, pending: VecDeque::new(), difference: None };
+        let team = |members| Team {
+            members,
+            pending: VecDeque::new(),
+            difference: None,
+            swapped: Vec::new(),
+        };
         let (teams, mut runs): (Vec<_>, Vec<_>) =
             (teams.into_iter().map(team).collect(), Vec::new());
         for (index, team) in teams.iter().enumerate() {
@@ -85,10 +95,22 @@ impl Collectives {
             if !is_matched && team.difference.is_none() && team.pending.len() < MAX_PENDING {
                 let function = action.mpi_call().map(Mpi::function);
                 let verb = (std::mem::discriminant(action.value), function);
+                let rules = match action.value {
+                    Action::Barrier(_) | Action::Mpi(_) => {
+                        [Rule::MpiArguments, Rule::UnfinishedCollective]
+                    }
+                    Action::CreateFile { .. } | Action::OpenFile { .. } => {
+                        [Rule::AccessProperties, Rule::SkippedCall]
+                    }
+                    Action::Open(_) => [Rule::IndependentMetadataRead; 2],
+                    _ => [Rule::CallArguments, Rule::SkippedCall],
+                };
                 team.line_up(
-                    Call { verb, words: words(), file: file.into(), place: action.place() },
+                    Call { verb, words: words(), file: file.into(), place: action.place(), rules },
                     callers,
                 );
+            } else if !team.swapped.is_empty() {
+                team.catch_up(&words(), &callers);
             }
         }
         partners
@@ -152,6 +174,16 @@ impl Partition {
 }
 
 impl Team {
+    /// Takes a call that some ranks make after the first difference.
+    fn catch_up(&mut self, words: &str, callers: &Ranks) {
+        self.swapped.retain(|(awaited, ranks)| awaited != words || ranks.among(callers).is_empty());
+        if self.swapped.is_empty() {
+            let [_, correction] = Rule::CallOrder.advice();
+            self.difference =
+                self.difference.take().map(|it| it.help(correction).breaking(Rule::CallOrder));
+        }
+    }
+
     fn line_up(&mut self, call: Call, mut callers: Ranks) {
         while !callers.is_empty() {
             let next = self.pending.partition_point(|(_, made)| callers.is_within(made));
@@ -161,6 +193,7 @@ impl Team {
             };
             let joining = callers.without(made);
             if (&theirs.words, &theirs.file) != (&call.words, &call.file) {
+                let is_other_file = theirs.file != call.file;
                 self.difference = Some(if theirs.verb == call.verb {
                     let [theirs, own] =
                         [&*theirs, &call].map(|one| match theirs.words == call.words {
@@ -173,9 +206,21 @@ impl Team {
                     Problem::new(message)
                         .at(call.place)
                         .help("all ranks must make it with the same arguments")
+                        .breaking(match call.rules {
+                            [Rule::AccessProperties, _] if is_other_file => Rule::CallArguments,
+                            [rule, _] => rule,
+                        })
                 } else {
                     skip(theirs, made, &joining, &format!(", and `{}` in its place", call.words))
                 });
+                // Other calls come again in a loop, whether or not one is skipped.
+                if [&theirs.words, &call.words].iter().all(|words| words.starts_with("create")) {
+                    self.swapped =
+                        vec![(theirs.words.clone(), joining), (call.words, made.clone())];
+                    for (later, made) in self.pending.split_off(next) {
+                        self.catch_up(&later.words, &made);
+                    }
+                }
                 return;
             }
             made.add(&joining);
@@ -190,4 +235,5 @@ fn skip(call: &Call, made: &Ranks, others: &Ranks, instead: &str) -> Problem {
     Problem::new(format!("a collective call is skipped: `{words}` on {made}, but not on {others}{instead}"))
         .at(call.place)
         .help("all ranks must make the same collective calls, in one order; a rank with no data selects none")
+        .breaking(call.rules[1])
 }

@@ -407,11 +407,8 @@ impl Entry {
     }
 
     pub fn has_data(&self, region: &Region) -> bool {
-        let meets = |own: &&Region| {
-            own.0.len() == region.0.len()
-                && own.0.iter().zip(&region.0).all(|(a, b)| a.start < b.end() && b.start < a.end())
-        };
-        let writes = || self.writes.iter().map(|write| &write.region).filter(meets);
+        let writes =
+            || self.writes.iter().map(|write| &write.region).filter(|own| own.comes_near(region));
         coverage::covers(writes().next_back(), region) || coverage::covers(writes(), region)
     }
 

@@ -10,6 +10,7 @@ mod files;
 mod lockstep;
 mod model;
 mod mpi;
+mod overlaps;
 mod sampling;
 mod transfers;
 mod warnings;

@@ -10,8 +10,10 @@ use super::evaluate::{Detail, Values, evaluate};
 use super::files::File;
 use super::lockstep::{Checked, Lockstep, Visitor};
 use super::mpi::MpiModel;
+use super::overlaps::Overlaps;
 use super::warnings::Warnings;
 use super::{DryRun, Findings};
+use crate::evidence::mistake::Rule;
 use crate::scenario::location::{Located, Place};
 use crate::scenario::plan::{Action, Address, Collective, Communicator, Creation, Facts};
 use crate::scenario::plan::{HandleUse, Hdf5Call, Kind, Open, Plan, Scope};
@@ -38,6 +40,7 @@ pub struct Model<'a> {
     loop_values: Vec<i64>,
     pub dry_run: DryRun,
     pub warnings: Warnings,
+    pub overlaps: Overlaps,
 }
 
 /// One HDF5 call, as some ranks make it.
@@ -59,6 +62,7 @@ impl<'a> Visitor<'a> for Model<'a> {
         action: Located<&'a Action>,
         party: &Ranks,
     ) -> Checked {
+        self.overlaps.begin_step(action.value);
         match action.value.facts() {
             Facts::Hdf5(call) => {
                 (self.moving, self.weight) = (0, walk.weight);
@@ -114,6 +118,7 @@ impl<'a> Model<'a> {
             loop_values: Vec::new(),
             dry_run,
             warnings,
+            overlaps: Overlaps::default(),
         }
     }
 
@@ -267,8 +272,7 @@ impl<'a> Model<'a> {
         }
         file.awaited = file.awaited.without(visit.ranks);
         if !is_shared {
-            let help = "they overwrite each other's; give each file a name of its own, as in `part{rank}.h5`";
-            self.warnings.add(visit.action, help, || {
+            self.warnings.add_mistake(visit.action, Rule::UnsharedWriters, || {
                 format!("{} create `{name}` apart from each other", visit.ranks)
             });
         }

@@ -4,7 +4,8 @@ use super::evaluate::{Detail, check_selection, check_size};
 use super::files::Form;
 use super::lockstep::Checked;
 use super::model::{Model, Visit};
-use crate::scenario::plan::{Kind, Region};
+use crate::evidence::mistake::Rule;
+use crate::scenario::plan::{Kind, Region, Transfer};
 use crate::scenario::problem::Problem;
 use crate::util::ranks::Ranks;
 use crate::util::text;
@@ -37,6 +38,27 @@ impl Model<'_> {
             file.shrink(path, extent);
         }
         Ok(())
+    }
+
+    fn check_overlap(&mut self, visit: &Visit, is_collective: bool) {
+        let (Visit { ranks, values, .. }, world, overlaps) =
+            (visit, self.ranks, &mut self.overlaps);
+        overlaps.begin_write(ranks, is_collective);
+        let overlap = match &values.detail {
+            Detail::Blocks(shape) => ranks.ranges().iter().find_map(|run| {
+                overlaps.add(
+                    &values.address,
+                    &Region::blocks(shape, run.clone(), world),
+                    &run.clone().into(),
+                    false,
+                )
+            }),
+            Detail::Part(region, _) => overlaps.add(&values.address, region, ranks, true),
+            Detail::None | Detail::New { .. } | Detail::Extent(_) => None,
+        };
+        overlap.into_iter().for_each(|words| {
+            self.warnings.add_mistake(visit.action, Rule::OverlappingWrites, || words)
+        });
     }
 
     pub fn transfer(&mut self, visit: &Visit) -> Checked {
@@ -80,6 +102,9 @@ impl Model<'_> {
                 take(region.clone(), visit.ranks, visit.ranks.len())?;
             }
             Detail::None | Detail::New { .. } | Detail::Extent(_) => {}
+        }
+        if io.is_write && visit.call.object.kind == Kind::Dataset {
+            self.check_overlap(visit, io.transfer == Transfer::Collective);
         }
         let bytes = |elements: u64| elements.saturating_mul(io.data.element.size() as u64);
         self.moving = self.moving.saturating_add(bytes(total));

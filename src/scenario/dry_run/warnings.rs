@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::files::File;
 use super::model::Visit;
+use crate::evidence::mistake::Rule;
 use crate::scenario::location::Located;
 use crate::scenario::plan::{Action, Communicator, Driver, Element, Io, Kind, Open, Transfer};
 use crate::scenario::problem::Problem;
@@ -20,6 +21,19 @@ impl Warnings {
         message: impl FnOnce() -> String,
     ) {
         self.0.entry(help).or_insert_with(|| action.problem(message()).help(help));
+    }
+
+    /// Adds a warning that a rule is broken, with that rule's own correction.
+    pub fn add_mistake(
+        &mut self,
+        action: &Located<&Action>,
+        rule: Rule,
+        message: impl FnOnce() -> String,
+    ) {
+        let [_, correction] = rule.advice();
+        self.0
+            .entry(correction)
+            .or_insert_with(|| action.problem(message()).help(correction).breaking(rule));
     }
 
     pub fn into_problems(self) -> impl Iterator<Item = Problem> {

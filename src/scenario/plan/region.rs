@@ -80,6 +80,12 @@ impl Region {
         self.is_empty() || self.0.iter().zip(shape).all(|(axis, &size)| axis.end() <= size)
     }
 
+    /// Whether the boxes around two regions meet.
+    pub fn comes_near(&self, other: &Self) -> bool {
+        self.0.len() == other.0.len()
+            && self.0.iter().zip(&other.0).all(|(a, b)| a.start < b.end() && b.start < a.end())
+    }
+
     /// One part of each axis.
     pub fn map(&self, part: impl Fn(&Axis) -> u64) -> Shape {
         self.0.iter().map(part).collect()

@@ -22,12 +22,12 @@ enum Takes {
 fn takes(flag: &str) -> Takes {
     match flag {
         "--perturb" | "--hold" | "--fail-fast" | "--git-bisect" | "--debuginfod" | "--locals"
-        | "--json" | "--all" | "--force" => Takes::Nothing,
+        | "--json" | "--all" | "--force" | "--strict" => Takes::Nothing,
         "-n" | "--ranks" | "-j" | "--jobs" | "--repeat" | "--timeout" | "--stall" | "--grace"
         | "--seed" | "--engine" | "--fault" | "--expect" | "--allow" | "--gdb" | "--gdb-ranks"
         | "--keep-data" | "--trust" | "--ranks-per-host" | "--pid" | "--samples" | "--interval"
         | "--hdf5" | "--mpi" | "--param" | "--confidence" | "--budget" | "--fixes" | "--keep"
-        | "--max-rate" | "--tag" => Takes::Setting,
+        | "--max-rate" | "--tag" | "--ignore" => Takes::Setting,
         "--stack" | "--out" | "--trace" | "--junit" | "--hostfile" => Takes::Path,
         "--env" => Takes::Variable,
         "--set" => Takes::Assignment,

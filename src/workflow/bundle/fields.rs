@@ -67,7 +67,7 @@ fn field(parent: &str, name: &str, value: &Value) -> Option<Field> {
             | "findings" | "first_difference" | "sides" | "groups" | "frames" | "timeline"
             | "calls" | "damage" | "ends" | "hosts" | "backtraces" | "unreplayable" | "original"
             | "boundaries" | "before" | "after" | "points" | "fixes" | "rejected" | "unproved"
-            | "cells" | "comparisons" | "scenarios" | "probes" | "repeated",
+            | "cells" | "comparisons" | "scenarios" | "probes" | "repeated" | "mistakes",
         )
         | ("unreplayable", _)
             if has_fields =>
@@ -91,14 +91,14 @@ fn field(parent: &str, name: &str, value: &Value) -> Option<Field> {
             | "signature" | "name" | "host" | "hosts" | "fault" | "also_with" | "blame" | "call"
             | "cause_kind" | "library_call" | "hdf5_call" | "mpi_call" | "within" | "function"
             | "build_id" | "offset" | "shape" | "differs_in" | "stage" | "unit" | "commit" | "diff"
-            | "text" | "in_a_program",
+            | "text" | "in_a_program" | "rule" | "severity",
         ) => Name,
         (_, "hardware" | "network" | "file_system" | "error" | "ended" | "first") => Text,
         (_, "hdf5" | "mpi" | "os" | "compiler" | "package") => Version,
         (
             _,
             "summary" | "notes" | "warnings" | "problem" | "label" | "trigger" | "cuts" | "caveats"
-            | "unsupported" | "mistake",
+            | "unsupported" | "mistake" | "consequence" | "correction",
         ) => Sentence,
         (
             _,

@@ -269,6 +269,9 @@ impl Issue<'_> {
                 "The data reads back as it was written, or else some call returns an error."
             }
             Outcome::Error => "Every call succeeds, and every rank exits with status 0.",
+            Outcome::Misuse => {
+                "The job keeps the rules of parallel HDF5, or else some call returns an error."
+            }
             Outcome::Timeout => "The job ends within its time limit.",
             Outcome::Unusable => "The job starts.",
             Outcome::Pass => "The job passes, as it did here.",

@@ -39,6 +39,7 @@ impl RunSpec {
             workdir,
             perturb,
             seed,
+            strictness,
             cluster:
                 ClusterSpec {
                     hosts: HostsSpec { lists, file },
@@ -73,6 +74,8 @@ impl RunSpec {
         flags.add("--fault", faults);
         flags.add("--seed", seed);
         flags.add("--stall", stall.iter().map(duration));
+        flags.0.extend(strictness.is_strict.then(|| "--strict".into()));
+        flags.add("--ignore", &strictness.ignored);
         flags.0
     }
 }

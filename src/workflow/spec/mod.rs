@@ -13,6 +13,7 @@ use anyhow::Context;
 
 use super::subject;
 use crate::evidence::fault::Fault;
+use crate::evidence::mistake::Strictness;
 use crate::protocol::shared_state::MAX_FAULTS;
 use crate::run::subject::{PLACEHOLDER, has_placeholder, replace};
 use crate::run::{Limits, Options, Perturbation};
@@ -51,6 +52,7 @@ pub struct RunSpec {
     pub workdir: Option<PathBuf>,
     pub perturb: bool,
     pub seed: Option<u32>,
+    pub strictness: Strictness,
     pub cluster: ClusterSpec,
 }
 
@@ -82,6 +84,7 @@ impl RunSpec {
             workdir: self.workdir.as_deref().map(usable_workdir).transpose()?,
             env: [&own.env[..], &self.variables()?].concat(),
             perturbation: self.perturbation(),
+            strictness: self.strictness.clone(),
             placement: self.cluster.placement(own.ranks)?,
             ..own
         };

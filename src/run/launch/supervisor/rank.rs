@@ -11,6 +11,7 @@ use nix::unistd::Pid;
 use wait_timeout::ChildExt;
 
 use crate::inspect::recorder::Reader;
+use crate::protocol::call_log;
 use crate::protocol::shared_state::{EVENTS_VARIABLE, TRACE_VARIABLE};
 use crate::run::launch::console::Console;
 use crate::run::launch::{Mailbox, RankSpec, Stream};
@@ -47,6 +48,7 @@ impl RankProcess {
         reader.equip(&mut command);
         command
             .env(EVENTS_VARIABLE, mailbox.events_file(number))
+            .env(call_log::VARIABLE, mailbox.call_log(number))
             .envs(spec.is_traced.then(|| (TRACE_VARIABLE, mailbox.trace(number))))
             .stdout(output)
             .stderr(errors);

@@ -83,6 +83,8 @@ impl Reporter {
             waits.filter_map(|(t, _)| Some((t.id, usage::effort(process, t.id)?))).collect();
         (state.record, state.pid) = (record, process.as_raw());
         if with_past {
+            // A log that ends early is checked as far as it goes.
+            let _ = rank.reader.save_call_log(&self.mailbox.call_log(self.number));
             rank.console.catch_up();
             state.full_directory =
                 resources::is_full(&self.directory).then(|| os::lossy(&self.directory));
@@ -106,6 +108,7 @@ impl Reporter {
             mailbox.events_file(rank),
             mailbox.files().output(rank),
             mailbox.trace(rank),
+            mailbox.call_log(rank),
             output,
             errors,
         ]);

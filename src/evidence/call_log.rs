@@ -1,0 +1,82 @@
+//! The events in a rank's log of calls.
+
+pub use crate::protocol::abi::OPERATORS;
+pub use crate::protocol::call_log::*;
+use crate::protocol::wrapped_calls::NAMES;
+
+/// An event, after its time in microseconds on its host's clock.
+pub type Timed = (u64, Event);
+
+impl Site {
+    pub fn function(&self) -> &'static str {
+        NAMES.get(usize::from(self.call)).copied().unwrap_or("an unknown call")
+    }
+
+    /// The function without what tells its versions and variants apart.
+    pub fn family(&self) -> &'static str {
+        let name = self.function().trim_end_matches(|letter: char| letter.is_ascii_digit());
+        name.trim_end_matches("_by_name").trim_end_matches("_multi")
+    }
+
+    /// Whether its object was reached without a name, so that its name tells nothing.
+    pub fn is_unnamed(&self) -> bool {
+        memchr::memmem::find(self.name.as_bytes(), b"(unnamed)").is_some()
+    }
+}
+
+impl Axis {
+    /// One past its last position.
+    pub fn end(&self) -> u64 {
+        self.count.checked_sub(1).map_or(0, |last| self.start_of(last).saturating_add(self.block))
+    }
+
+    fn start_of(&self, block: u64) -> u64 {
+        self.start.saturating_add(block.saturating_mul(self.stride))
+    }
+
+    /// The first block that ends after this position.
+    fn block_after(&self, position: u64) -> u64 {
+        position
+            .checked_sub(self.start.saturating_add(self.block))
+            .map_or(0, |past| past / self.stride.max(1) + 1)
+    }
+
+    /// A position that both have. Of two long axes with different strides, only the first blocks are tried.
+    pub fn meets(&self, other: &Self) -> Option<u64> {
+        let (few, many) = if self.count <= other.count { (self, other) } else { (other, self) };
+        let tries = if few.stride == many.stride { 2 } else { 256 };
+        (few.block_after(many.start)..few.count).take(tries).find_map(|block| {
+            let start = few.start_of(block);
+            let theirs = Some(many.block_after(start)).filter(|&block| block < many.count)?;
+            Some(many.start_of(theirs).max(start)).filter(|&at| at - start < few.block)
+        })
+    }
+}
+
+/// An element that two hyperslabs both have.
+pub fn shared_element(one: &[Axis], other: &[Axis]) -> Option<Vec<u64>> {
+    (one.len() == other.len())
+        .then(|| one.iter().zip(other).map(|(one, other)| one.meets(other)).collect())?
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn axis() -> impl Strategy<Value = Axis> {
+        let axis = |(start, gap, count, block)| Axis { start, stride: block + gap, count, block };
+        (0u64..12, 0u64..4, 1u64..6, 1u64..4).prop_map(axis)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 5000, ..crate::util::testing::seeded() })]
+
+        #[test]
+        fn axes_meet_just_where_they_share_a_position(one in axis(), other in axis()) {
+            let has = |axis: &Axis, at: u64| (axis.start..axis.end()).contains(&at) && (at - axis.start) % axis.stride < axis.block;
+            prop_assert_eq!(one.meets(&other), (0..60).find(|&at| has(&one, at) && has(&other, at)));
+        }
+    }
+}

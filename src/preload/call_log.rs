@@ -1,0 +1,114 @@
+//! Writes the rank's log of calls, as `protocol/call_log.rs` describes it.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use crate::protocol::call_log::{Buffer, Call, Event, Site, VARIABLE};
+use crate::protocol::history::{CollectiveEntry, argument};
+use crate::protocol::wire::Wire;
+use crate::sys;
+
+/// The most bytes that a job logs, and that one rank does.
+const JOB_LIMIT: u64 = 1 << 30;
+const RANK_LIMIT: u64 = 128 << 20;
+/// The room that is kept for the last events.
+const RESERVE: u64 = 128 << 10;
+
+pub struct CallLog {
+    /// `None` if nothing more is logged.
+    path: Option<PathBuf>,
+    /// The size at which the file is cut.
+    limit: u64,
+    event: Vec<u8>,
+    /// The last communication, if that was a collective call; or else 0.
+    pub epoch: u64,
+    /// An epoch, and how many writes it has had.
+    pub writes: (u64, u32),
+    /// The call that is opening a file, until that has a channel.
+    pub opening: Option<Call>,
+    /// The hashes of the last names that couldn't be created.
+    pub uncreated: Vec<u32>,
+}
+
+impl CallLog {
+    pub fn new() -> Self {
+        let (event, writes, opening, uncreated) = Default::default();
+        let path = std::env::var_os(VARIABLE).map(Into::into);
+        Self { path, limit: RANK_LIMIT, event, epoch: 1, writes, opening, uncreated }
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.path.is_some()
+    }
+
+    pub fn share_room_among(&mut self, ranks: u64) {
+        self.limit = (JOB_LIMIT / ranks.max(1)).min(RANK_LIMIT);
+    }
+
+    #[inline(never)]
+    pub fn add(&mut self, buffer: &mut Buffer, event: &Event) {
+        sys::keeping_errno(|| {
+            let has_spilled = self.append(buffer, event);
+            if has_spilled
+                && buffer.offset >= self.limit.min(sys::file_size_limit().saturating_sub(RESERVE))
+            {
+                self.add_code(buffer);
+                self.append(buffer, &Event::Cut);
+                self.path = None;
+            }
+        });
+    }
+
+    /// Logs where the rank's code is, so that its calls can be given lines when it is gone.
+    pub fn add_code(&mut self, buffer: &mut Buffer) {
+        let is_code = |line: &&[u8]| {
+            line.windows(5).take(48).any(|it| it == b" r-xp") && line.contains(&b'/')
+        };
+        let maps = fs::read("/proc/self/maps").unwrap_or_default();
+        for line in maps.split_inclusive(|&byte| byte == b'\n').filter(is_code) {
+            self.append(buffer, &Event::Code { line: line.into() });
+        }
+    }
+
+    /// Returns whether the buffer was written out first.
+    fn append(&mut self, buffer: &mut Buffer, event: &Event) -> bool {
+        self.event.clear();
+        sys::microseconds().put(&mut self.event);
+        event.put(&mut self.event);
+        if self.path.is_none() || self.event.len() > buffer.bytes.len() {
+            return false;
+        }
+        let is_full = buffer.used as usize + self.event.len() > buffer.bytes.len();
+        if is_full && self.spill(buffer).is_none() {
+            self.path = None;
+            return false;
+        }
+        buffer.bytes[buffer.used as usize..][..self.event.len()].copy_from_slice(&self.event);
+        buffer.used += self.event.len() as u64;
+        is_full
+    }
+
+    /// The file isn't kept open, since the program may close or count its descriptors.
+    #[cold]
+    fn spill(&self, buffer: &mut Buffer) -> Option<()> {
+        // Going past that limit would raise a signal, here or in the supervisor.
+        (buffer.offset + 2 * buffer.bytes.len() as u64 <= sys::file_size_limit()).then_some(())?;
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(self.path.as_ref()?)
+            .ok()?;
+        file.write_all_at(&buffer.bytes[..buffer.used as usize], buffer.offset).ok()?;
+        buffer.offset += std::mem::take(&mut buffer.used);
+        Some(())
+    }
+}
+
+impl CollectiveEntry {
+    pub fn site(&self) -> Site {
+        let &Self { call, caller, file: channel, name, argument_hashes, .. } = self;
+        Site { call, caller, channel, path: argument_hashes[argument::NAME], name }
+    }
+}

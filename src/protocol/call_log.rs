@@ -1,0 +1,223 @@
+//! The log of a rank's calls, in which h5repro looks for mistakes once the job is over.
+//!
+//! It is a file of events, each after its time: microseconds on the host's monotonic clock. The rank fills a [`Buffer`] in
+//! its shared state, and writes that out when it is full. The supervisor writes out the rest.
+
+use super::containers::Text;
+use super::wire::{Wire, wire_types};
+
+/// The variable that names the file.
+pub const VARIABLE: &str = "H5REPRO_CALL_LOG";
+
+/// Of each collective MPI call on a communicator, the first so many are logged, and then every so many.
+pub const MPI_SAMPLE: u32 = 1000;
+
+#[repr(C)]
+pub struct Buffer {
+    /// Where in the file its bytes belong.
+    pub offset: u64,
+    pub used: u64,
+    pub bytes: [u8; 32 << 10],
+}
+
+pub type Name = Text<64>;
+
+wire_types! {
+    /// A call, and what it is on.
+    struct Site {
+        call: u16,
+        caller: u64,
+        /// The channel of its HDF5 file, or of its communicator; 0 if that isn't shared.
+        channel: u64,
+        /// The hash of the object's whole name, and the end of that name.
+        path: u32,
+        name: Name,
+    }
+
+    /// An HDF5 call that all of a file's ranks have to make alike.
+    struct Call {
+        site: Site,
+        /// A link's target, or a new name.
+        target: Name,
+        /// Those that don't have their defaults.
+        arguments: Vec<(Argument, Vec<u64>)>,
+        /// For `H5Awrite`: the hashes of the value's datatype in memory, and of the value.
+        value: (u32, u32),
+        /// As in a [`super::history::CollectiveEntry`].
+        high_level_hash: u32,
+        /// Whether HDF5 lets a rank make it alone.
+        is_optional: bool,
+    }
+
+    /// One dimension of a hyperslab.
+    struct Axis {
+        start: u64,
+        stride: u64,
+        count: u64,
+        block: u64,
+    }
+
+    /// An `H5Dwrite` that has succeeded.
+    struct Write {
+        site: Site,
+        /// The same for the writes of one collective call, and for those that follow one collective call with no
+        /// communication in between. Nothing orders such writes.
+        epoch: u64,
+        is_collective: bool,
+        /// What it selects, or the first part of that.
+        hyperslabs: Vec<Vec<Axis>>,
+        /// The hash of some of its data; 0 if that isn't known.
+        sample: u32,
+    }
+
+    /// A file that this rank has opened for writing: alone, or as the first rank of a communicator.
+    struct Writer {
+        site: Site,
+        id: u64,
+        /// The file's device and inode.
+        inode: (u64, u64),
+        /// As in a [`Write`], if an unordered opening by another rank would be wrong at any time; or 0.
+        epoch: u64,
+    }
+
+    /// One of the program's own collective calls on a communicator.
+    struct Collective {
+        site: Site,
+        ranks: u32,
+        nth: u32,
+        /// Whether it only says that the rank has made `nth` in all.
+        is_total: bool,
+        /// Each is one more than its value, or 0 if there is none to compare. An operator is its place in an ABI's list.
+        root: u32,
+        operator: u8,
+        bytes: u32,
+    }
+    ;
+    enum Event {
+        /// MPI has started, or ended.
+        1 = Started,
+        2 = Finished,
+        /// There is no room for more.
+        3 = Cut,
+        /// The calls on this channel, or with 0 on any open file, can't be compared.
+        4 = Gap { channel: u64 },
+        /// What a `caller` stands for, as in [`super::shared_state::CallStacks`].
+        5 = CallStack { caller: u64, record: Vec<u8> },
+        /// A line of `/proc/self/maps`.
+        6 = Code { line: Vec<u8> },
+
+        /// So many ranks have opened a file together.
+        10 = Opened { call: Call, ranks: u32 },
+        /// A file that is being opened for writing has a member that is open through MPI-IO.
+        11 = Split(Site),
+        /// A call is about to be made.
+        12 = Called(Call),
+        /// The same for one that reads metadata, while that is collective.
+        13 = Read(Call),
+        /// A close has begun to communicate, and may be the file's last.
+        14 = Closing { channel: u64 },
+        15 = Closed { channel: u64 },
+        16 = Wrote(Write),
+        /// The hash of all that a compact dataset holds, after a write.
+        17 = Compact { site: Site, content: u32 },
+        /// HDF5 has made a collective transfer independent, for these `H5D_mpio_no_collective_cause_t`.
+        18 = FellBack { site: Site, causes: u32 },
+        /// With `was_logged`, it is the last that was `Called`.
+        19 = Failed { site: Site, reason: Text<200>, was_logged: bool },
+        /// What couldn't be created has since been opened or created.
+        20 = Recovered { path: u32 },
+        21 = Writing(Writer),
+        /// A writer's identifier is about to be closed; with 0, all are.
+        22 = Released { id: u64 },
+        /// At the end of MPI, what this call has made still holds a communicator.
+        23 = LeftOpen(Site),
+
+        30 = Entered(Collective),
+        /// At the end of MPI, this call's request is still pending.
+        31 = Pending(Site),
+    }
+}
+
+macro_rules! arguments {
+    ($($name:ident $words:literal,)*) => {
+        /// An argument or a property on which ranks must agree. Those of a file access list come last.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Argument { $($name),* }
+
+        impl Argument {
+            pub fn words(self) -> &'static str {
+                [$($words),*][self as usize]
+            }
+        }
+
+        impl Wire for Argument {
+            fn put(&self, bytes: &mut Vec<u8>) {
+                bytes.push(*self as u8);
+            }
+
+            fn take(bytes: &mut &[u8]) -> Option<Self> {
+                [$(Self::$name),*].get(usize::from(u8::take(bytes)?)).copied()
+            }
+        }
+    };
+}
+
+arguments! {
+    Target "target",
+    Shape "shape",
+    MaxShape "maximum shape",
+    Datatype "datatype",
+    Layout "layout",
+    Chunk "chunk shape",
+    Filters "filters",
+    FillValue "fill value",
+    FillTime "fill time",
+    AllocationTime "allocation time",
+    TrackTimes "tracking of times",
+    AttributeOrder "tracking of the attributes' order",
+    AttributeStorage "limits for compact attributes",
+    LinkOrder "tracking of the links' order",
+    LinkStorage "limits for compact links",
+    UserBlock "user block",
+    Sizes "sizes of addresses and lengths",
+    GroupTree "parameters of the groups' B-trees",
+    ChunkTree "parameter of the chunks' B-trees",
+    FileSpace "file space strategy",
+    PageSize "page size",
+    Writable "access mode",
+    CollectiveReads "setting for collective metadata reads",
+    CollectiveWrites "setting for collective metadata writes",
+    Alignment "alignment",
+    MetadataBlock "metadata block size",
+    SmallDataBlock "small data block size",
+    FormatBounds "format bounds",
+    CacheSynchronisation "dirty-bytes threshold and write strategy",
+}
+
+impl Argument {
+    pub fn is_of_access(self) -> bool {
+        self >= Self::Writable
+    }
+
+    /// Whether its value is a hash, which means nothing to a reader.
+    pub fn is_hashed(self) -> bool {
+        matches!(self, Self::Target | Self::Datatype | Self::Filters | Self::FillValue)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_comes_back_whole_or_not_at_all() {
+        let site = Site { call: 300, caller: u64::MAX, name: Name::head(b"/a"), ..Site::default() };
+        let arguments = vec![(Argument::Shape, vec![0, 127, 128, 1 << 63])];
+        let call = Call { site, arguments, is_optional: true, ..Call::default() };
+        let (event, mut bytes) = (Event::Opened { call, ranks: 70_000 }, Vec::new());
+        event.put(&mut bytes);
+        assert_eq!(Event::take(&mut &bytes[..]), Some(event));
+        assert!((0..bytes.len()).all(|end| Event::take(&mut &bytes[..end]).is_none()));
+        assert_eq!(Event::take(&mut &[0; 9][..]), None);
+    }
+}
