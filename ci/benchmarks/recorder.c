@@ -59,6 +59,34 @@ static void opens(void) {
     printf("figure opens %.0f\n", (clock() - start) * 1e9 / CLOCKS_PER_SEC / 10);
 }
 
+/* Prints the mean time of a checkpoint, in nanoseconds: a file with four fields of 1 MiB a rank, and their attributes. */
+static void checkpoints(void) {
+    enum { STEPS = 300, CELLS = 1 << 17 };
+    static double field[CELLS];
+    int ranks;
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    hsize_t own = CELLS, all = own * ranks, first = own * rank;
+    hid_t memory = H5Screate_simple(1, &own, NULL), space = H5Screate_simple(1, &all, NULL);
+    hid_t scalar = H5Screate(H5S_SCALAR), transfer = H5Pcreate(H5P_DATASET_XFER);
+    H5Sselect_hyperslab(space, H5S_SELECT_SET, &first, NULL, &own, NULL);
+    H5Pset_dxpl_mpio(transfer, H5FD_MPIO_COLLECTIVE);
+    double start = MPI_Wtime();
+    for (int step = 0; step < STEPS; step++) {
+        hid_t file = open_file(1);
+        for (int i = 0; i < 4; i++) {
+            hid_t set = H5Dcreate2(file, name_of(i), H5T_NATIVE_DOUBLE, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+            hid_t attribute = H5Acreate2(set, "step", H5T_NATIVE_INT, scalar, H5P_DEFAULT, H5P_DEFAULT);
+            H5Dwrite(set, H5T_NATIVE_DOUBLE, memory, space, transfer, field);
+            H5Awrite(attribute, H5T_NATIVE_INT, &step);
+            H5Aclose(attribute);
+            H5Dclose(set);
+        }
+        H5Fclose(file);
+    }
+    if (rank == 0)
+        printf("figure checkpoint %.0f\n", (MPI_Wtime() - start) * 1e9 / STEPS);
+}
+
 static void calls(void) {
     int in, flag;
     hsize_t size;
@@ -128,6 +156,8 @@ int main(int argc, char **argv) {
         calls();
     if (!strcmp(argv[1], "opens"))
         opens();
+    if (!strcmp(argv[1], "checkpoints"))
+        checkpoints();
     if (!strcmp(argv[1], "memory"))
         memory();
     return MPI_Finalize();

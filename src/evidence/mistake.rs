@@ -174,3 +174,16 @@ impl Mistake {
         format!("{}. {} {}", self.summary.trim_end_matches('.'), self.consequence, self.correction)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use strum::VariantArray;
+
+    #[test]
+    fn the_manual_has_every_rule_in_its_place() {
+        let headings = include_str!("../../docs/mistakes.md")
+            .lines()
+            .filter_map(|line| line.strip_prefix("### "));
+        assert!(headings.eq(super::Rule::VARIANTS.iter().map(ToString::to_string)));
+    }
+}

@@ -12,6 +12,8 @@ pub const VARIABLE: &str = "H5REPRO_CALL_LOG";
 /// Of each collective MPI call on a communicator, the first so many are logged, and then every so many.
 pub const MPI_SAMPLE: u32 = 1000;
 
+pub const UNKNOWN_CALLER: u64 = u64::MAX;
+
 #[repr(C)]
 pub struct Buffer {
     /// Where in the file its bytes belong.

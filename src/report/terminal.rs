@@ -74,15 +74,14 @@ pub fn render(run: &Run) -> String {
     let mistakes = run.mistakes.iter().filter(|mistake| !is_a_cause(mistake)).map(describe_mistake);
     let paragraphs = findings.clone().map(describe).chain(mistakes);
     for (shown, mut paragraph) in paragraphs.enumerate() {
-        // One line is kept for saying what is left out.
-        if shown > 0 && paragraph.len() >= room {
+        if shown > 0 && paragraph.len() > room {
+            // The row of mistakes has told of those that don't fit.
             let more = findings.clone().count().saturating_sub(shown);
-            let rest = if more > 0 {
-                text::count(more, "more finding")
-            } else {
-                "more on the mistakes".into()
-            };
-            lines.extend((room > 0 || more > 0).then(|| format!("... and {rest} in the report")));
+            lines.extend(
+                (more > 0).then(|| {
+                    format!("... and {} in the report", text::count(more, "more finding"))
+                }),
+            );
             break;
         }
         paragraph = clipped(paragraph, room);

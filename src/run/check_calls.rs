@@ -22,12 +22,16 @@ pub fn check(statuses: &[Option<Status>], mailbox: &Mailbox, namer: Option<&Name
                 .is_some_and(|state| state.exit == Some(Exit::Code(0)) && !state.has_failed()),
         }
     });
-    // Few ranks are ever asked about.
+    // Those of the ranks that were last asked about.
+    const MAX_TABLES: usize = 64;
     let tables = RefCell::new(HashMap::new());
     let locate = |rank: u32, caller| {
         let (Some(namer), mut tables) = (namer, tables.borrow_mut()) else {
             return Origin::default();
         };
+        if tables.len() > MAX_TABLES {
+            tables.clear();
+        }
         let (stacks, maps) = tables.entry(rank).or_insert_with(|| {
             let (stacks, code) = stacks_and_code(&mailbox.call_log(rank));
             let at_end = statuses[rank as usize].iter().flat_map(|status| status.maps.clone());

@@ -36,8 +36,8 @@ fn a_fatal_mpi_error_keeps_its_rank_call_line_and_words() {
         assert_ne!(other["signature"], finding["signature"]);
         assert_has(&run("too-early")["cause"], &format!("MPI_Barrier at {early} before MPI_Init"));
         assert_has(&run("too-late")["cause"], &format!("MPI_Barrier at {late} after MPI_Finalize"));
-        // The rank with the shorter buffer meets the error, and the other may have left the call by then.
-        assert_has(&run("sizes")["cause"], &sizes);
+        // The rank with the shorter buffer meets the error, or leaves the call while the other stalls in it.
+        assert_has(&failure(&sandbox, "--stall 3 -- ./mistakes sizes")["cause"], &sizes);
     }
 }
 

@@ -21,6 +21,7 @@ mod healthy;
 mod layers;
 mod links;
 mod manual;
+mod mistakes;
 mod nodes;
 mod offline;
 mod options;

@@ -122,8 +122,7 @@ fn a_call_that_one_rank_skips_is_named_through_netcdf_and_dolfinx() {
     for (name, packages, places) in libraries {
         let prefix = conda(name, packages);
         let command = format!("{prefix}/bin/python3 {} {name}", fixture("libraries.py"));
-        let finding =
-            Sandbox::new().finding(&format!("--timeout 100 --stack {prefix} -- {command}"));
+        let finding = Sandbox::new().finding(&format!("--stall 20 --stack {prefix} -- {command}"));
         for (call, mark) in places {
             assert_has(
                 &finding["cause"],

@@ -8,11 +8,7 @@ const TYPES: [&str; 12] =
 /// The scenario, and its outcome.
 pub fn scenario(seed: u64) -> (String, &'static str) {
     let mut dice = Dice(Rng::with_seed(seed));
-    let (file, blocks) = dice
-        .pick(&[("'all.h5'", true), ("{ name: 'part{rank / 2}.h5', communicator: pair }", false)]);
-    let mut steps = vec![format!("create_file: {file}")];
-    let parts = dice.0.usize(2..5);
-    steps.extend((0..parts).map(|part| dice.part(part, blocks)));
+    let mut steps = dice.correct_steps();
 
     // A mistake comes last, where nothing else can pair up with it.
     steps.push(
@@ -29,25 +25,68 @@ pub fn scenario(seed: u64) -> (String, &'static str) {
     if outcome != "pass" || dice.0.bool() {
         steps.extend(["close_dataset", "close_file"].map(String::from));
     }
-    let settings = [
-        "libver: v18",
-        "sieve_buffer: 0",
-        "chunk_cache: 4KiB",
-        "metadata_cache: 1MiB",
-        "collective_metadata_writes: true",
-        "alignment: [16, 64]",
-        "file_locking: false",
-        "hints: { romio_cb_write: enable }",
-    ];
-    let (ranks, n, settings) = (dice.0.u32(2..5), dice.0.u32(1..4), dice.some(&settings));
-    let steps: String = steps.iter().map(|step| format!("  - {step}\n")).collect();
-    let head = format!("ranks: {ranks}\nparams: {{ n: {n} }}\ncommunicators: {{ pair: rank / 2 }}");
-    (format!("{head}\nfile: {{ {settings} }}\nfaults: [{faults}]\nsteps:\n{steps}"), outcome)
+    (dice.document(&steps, faults), outcome)
+}
+
+/// Each kind of mistake: its rule, and steps in which it is made on an object called `planted`.
+#[rustfmt::skip]
+pub const MISTAKES: [(&str, &str); 11] = [
+    ("skipped-call", "{ if: rank != 1, then: [create_group: planted, close_group] }"),
+    ("call-order", "{ for: k, count: 2, do: [create_group: 'planted{1 - k if rank == 1 else k}', close_group] }"),
+    ("call-arguments", "create_dataset: { path: planted, type: u8, shape: [9 if rank == 1 else 8] }\n  - close_dataset"),
+    ("overlapping-writes", "create_dataset: { path: planted, type: u8, shape: [9] }\n  - write: { start: [rank], count: [2] }\n  - close_dataset"),
+    ("skipped-call", "create_attribute: { name: planted, type: u8 }\n  - { if: rank == 0, then: [write_attribute] }\n  - close_attribute"),
+    ("skipped-call", "create_dataset: { path: planted, type: u8, shape: [9] }\n  - { if: rank != 1, then: [write: { select: none, transfer: collective }] }\n  - close_dataset"),
+    ("skipped-call", "create_group: planted\n  - close_group\n  - { if: rank == 1, then: [create_group: planted/inner, close_group] }"),
+    ("call-arguments", "create_group: 'planted{rank}'\n  - close_group"),
+    ("call-arguments", "create_dataset: { path: planted, type: u8, shape: [8], chunk: [2 if rank == 1 else 4] }\n  - close_dataset"),
+    ("call-arguments", "{ if: rank == 1, then: [create_attribute: { name: planted, type: f32 }, close_attribute], else: [create_attribute: { name: planted, type: i32 }, close_attribute] }"),
+    ("call-arguments", "create_dataset: { path: planted, type: u8, shape: [1], chunk: [4], max_shape: [99] }\n  - set_extent: { shape: [8 + rank] }\n  - close_dataset"),
+];
+
+/// A correct scenario, with these steps somewhere in it.
+pub fn with_planted(seed: u64, planted: Option<&str>) -> String {
+    let mut dice = Dice(Rng::with_seed(seed));
+    let mut steps = dice.correct_steps();
+    let place = dice.0.usize(1..=steps.len());
+    steps.splice(place..place, planted.map(String::from)).for_each(drop);
+    steps.push("close_file".into());
+    dice.document(&steps, "")
 }
 
 struct Dice(Rng);
 
 impl Dice {
+    fn correct_steps(&mut self) -> Vec<String> {
+        let (file, blocks) = self.pick(&[
+            ("'all.h5'", true),
+            ("{ name: 'part{rank / 2}.h5', communicator: pair }", false),
+        ]);
+        let parts = self.0.usize(2..5);
+        [format!("create_file: {file}")]
+            .into_iter()
+            .chain((0..parts).map(|part| self.part(part, blocks)))
+            .collect()
+    }
+
+    fn document(&mut self, steps: &[String], faults: &str) -> String {
+        let settings = [
+            "libver: v18",
+            "sieve_buffer: 0",
+            "chunk_cache: 4KiB",
+            "metadata_cache: 1MiB",
+            "collective_metadata_writes: true",
+            "alignment: [16, 64]",
+            "file_locking: false",
+            "hints: { romio_cb_write: enable }",
+        ];
+        let (ranks, n, settings) = (self.0.u32(2..5), self.0.u32(1..4), self.some(&settings));
+        let steps: String = steps.iter().map(|step| format!("  - {step}\n")).collect();
+        let head =
+            format!("ranks: {ranks}\nparams: {{ n: {n} }}\ncommunicators: {{ pair: rank / 2 }}");
+        format!("{head}\nfile: {{ {settings} }}\nfaults: [{faults}]\nsteps:\n{steps}")
+    }
+
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.0.usize(..choices.len())]
     }

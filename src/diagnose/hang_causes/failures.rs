@@ -71,10 +71,22 @@ pub fn lone_failure(
     let suspects = ranks
         .iter()
         .filter(|rank| went_on.is_none_or(|went_on| went_on.binary_search(rank).is_err()));
+    // Libraries try many things that fail. What all ranks have met at one place hasn't parted them.
+    let is_common = |&(rank, failure): &(u32, &FailedCall)| {
+        let origin = evidence.rank(rank).origin_of(failure.caller);
+        ranks.iter().map(|&other| evidence.rank(other)).all(|other| {
+            other.record().into_iter().flat_map(|record| &record.past.failures).any(|it| {
+                (&it.call, &it.object, &it.reason)
+                    == (&failure.call, &failure.object, &failure.reason)
+                    && other.origin_of(it.caller) == origin
+            })
+        })
+    };
     suspects
-        .flat_map(|&rank| candidates(rank))
-        .unique_by(|failure| (&failure.call, &failure.reason))
-        .find_map(|failure| {
+        .flat_map(|&rank| candidates(rank).map(move |failure| (rank, failure)))
+        .unique_by(|(_, failure)| (&failure.call, &failure.reason))
+        .filter(|candidate| !is_common(candidate))
+        .find_map(|(_, failure)| {
             let shares = |&rank: &u32| {
                 candidates(rank)
                     .any(|other| other.call == failure.call && other.reason == failure.reason)

@@ -34,8 +34,10 @@ impl Failures {
     pub fn add(&mut self, time: u64, rank: u32, site: Site, reason: String, tally: &mut Tally) {
         // Programs make sure of a group by creating it.
         let is_probe = site.family() == "H5Gcreate" && reason.contains("already exists");
-        // Deleting what isn't there loses nothing, and nor does a read.
-        let loses = !["delete", "unlink", "read"].iter().any(|verb| site.function().contains(verb));
+        // Deleting what isn't there loses nothing, and nor does a read or a setting.
+        let loses = !["delete", "unlink", "read", "H5Fset"]
+            .iter()
+            .any(|verb| site.function().contains(verb));
         if self.has_ended_well[rank as usize] && loses && !is_probe {
             self.held.push_back(Failure { time, rank, site, reason });
         }

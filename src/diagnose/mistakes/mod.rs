@@ -11,7 +11,7 @@ mod overlaps;
 mod sequence;
 mod tally;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 pub mod verdict;
 mod writers;
 
@@ -165,12 +165,17 @@ impl Checker<'_> {
                 );
             }
             Event::Entered(collective) => self.collectives.add(rank, collective, tally),
-            Event::Pending(site) => tally.add_own(
-                Rule::UnfinishedRequest,
-                rank,
-                &site,
-                "makes a request that is never completed",
-            ),
+            Event::Pending(site) => {
+                // Some libraries leave a short send to itself once they know it has arrived, and no user can change that.
+                if !(site.function().contains("send") && tally.may_be_librarys(rank, &site)) {
+                    tally.add_own(
+                        Rule::UnfinishedRequest,
+                        rank,
+                        &site,
+                        "makes a request that is never completed",
+                    );
+                }
+            }
             Event::Called(Call { site: Site { channel, .. }, .. })
             | Event::Read(Call { site: Site { channel, .. }, .. })
             | Event::Wrote(Write { site: Site { channel, .. }, .. })

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use crate::diagnose::history::Side;
-use crate::evidence::call_log::Site;
+use crate::evidence::call_log::{Site, UNKNOWN_CALLER};
 use crate::evidence::mistake::{Mistake, Rule, Severity};
 use crate::evidence::{Check, Origin};
 use crate::util::text;
@@ -54,6 +54,11 @@ impl<'a> Tally<'a> {
             ranks,
             ..Side::default()
         }
+    }
+
+    /// Whether a call may be one that a library has made.
+    pub fn may_be_librarys(&self, rank: u32, site: &Site) -> bool {
+        site.caller == UNKNOWN_CALLER || (self.locate)(rank, site.caller).library_call.is_some()
     }
 
     /// Adds a mistake that `ranks` have made together, at a site from the log of `rank`.

@@ -9,7 +9,7 @@ use crate::diagnose::history::Side;
 use crate::diagnose::{Cause, Diagnosis};
 use crate::evidence::mistake::{Mistake, Rule, Severity};
 use crate::evidence::outcome::{Blame, HangKind, Outcome};
-use crate::evidence::{Evidence, Origin};
+use crate::evidence::{Evidence, Origin, calls};
 use crate::util::text;
 
 /// The mistakes in the logs, less those that are ignored.
@@ -138,13 +138,22 @@ fn behind(diagnosis: &Diagnosis, cause: &Cause) -> Option<Mistake> {
         | Cause::SkippedOpen { made, absent: other } => skip(made, &other.ranks),
         Cause::Exception(Raised { ranks, origin, .. })
         | Cause::AfterFailure(Failure { ranks, origin, .. }) => {
-            let mut others =
-                diagnosis.groups.iter().filter(|group| !ranks.contains(&group.ranks[0]));
-            let is_in_hdf5 = others.any(|group| group.hdf5_call.is_some());
-            (
-                if is_in_hdf5 { Rule::SkippedCall } else { Rule::UnfinishedCollective },
-                at(ranks, origin),
-            )
+            let other = diagnosis
+                .groups
+                .iter()
+                .find(|it| !ranks.contains(&it.ranks[0]) && it.mpi_call.is_some())?;
+            let rule = match (&other.hdf5_call, &other.mpi_call) {
+                (Some(_), _) => Rule::SkippedCall,
+                (_, Some(call)) if calls::is_collective(call) => Rule::UnfinishedCollective,
+                _ => Rule::UnfinishedRequest,
+            };
+            let summary = format!(
+                "{cause}, which leaves {} in {}{}",
+                text::ranks(&other.ranks),
+                other.calls()?,
+                other.origin.at()
+            );
+            return Some(Mistake::new(rule, summary, ranks.clone(), origin.clone()));
         }
         Cause::FinishedWithoutCollective { waiting: wait, .. }
         | Cause::DifferentCollectives([wait, _]) => (

@@ -1,7 +1,7 @@
 //! Logs the program's own collective calls, and what it leaves unfinished.
 
 use crate::call_stack;
-use crate::protocol::call_log::{Collective, Event, MPI_SAMPLE, Name, Site};
+use crate::protocol::call_log::{Collective, Event, MPI_SAMPLE, Name, Site, UNKNOWN_CALLER};
 use crate::protocol::hash::mix;
 use crate::protocol::shared_state::{Holder, Operation, doubt, operation};
 use crate::protocol::wrapped_calls::{self, Call};
@@ -101,7 +101,7 @@ impl Recorder {
         for (request, Operation { call, .. }) in pending {
             let caller = Some(*self.poster(request))
                 .filter(|it| it.0 == request)
-                .map_or(u64::MAX, |it| it.1);
+                .map_or(UNKNOWN_CALLER, |it| it.1);
             self.log(&Event::Pending(Site { call, caller, ..Site::default() }));
         }
     }
@@ -117,7 +117,7 @@ impl Recorder {
             {
                 let last =
                     Operation { channel: channel.id, slot, call, nth, ..Operation::default() };
-                if let Some(last) = self.collective(last, u64::MAX) {
+                if let Some(last) = self.collective(last, UNKNOWN_CALLER) {
                     self.log(&Event::Entered(Collective { is_total: true, ..last }));
                 }
             }

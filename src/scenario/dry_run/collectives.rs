@@ -35,8 +35,8 @@ struct Team {
     pending: VecDeque<(Call, Ranks)>,
     /// The first difference. All that follows it differs too.
     difference: Option<Problem>,
-    /// If that is between two creations: those that some ranks have yet to make, for it to be only one of order.
-    swapped: Vec<(String, Ranks)>,
+    /// If that is between two creations: each that the other side has yet to make, with its ranks and those.
+    unmatched: Vec<(Call, Ranks, Ranks)>,
 }
 
 #[derive(Clone)]
@@ -62,7 +62,7 @@ impl Collectives {
             members,
             pending: VecDeque::new(),
             difference: None,
-            swapped: Vec::new(),
+            unmatched: Vec::new(),
         };
         let (teams, mut runs): (Vec<_>, Vec<_>) =
             (teams.into_iter().map(team).collect(), Vec::new());
@@ -109,7 +109,7 @@ impl Collectives {
                     Call { verb, words: words(), file: file.into(), place: action.place(), rules },
                     callers,
                 );
-            } else if !team.swapped.is_empty() {
+            } else if !team.unmatched.is_empty() {
                 team.catch_up(&words(), &callers);
             }
         }
@@ -176,12 +176,21 @@ impl Partition {
 impl Team {
     /// Takes a call that some ranks make after the first difference.
     fn catch_up(&mut self, words: &str, callers: &Ranks) {
-        self.swapped.retain(|(awaited, ranks)| awaited != words || ranks.among(callers).is_empty());
-        if self.swapped.is_empty() {
-            let [_, correction] = Rule::CallOrder.advice();
-            self.difference =
-                self.difference.take().map(|it| it.help(correction).breaking(Rule::CallOrder));
-        }
+        let is_made = |(call, _, others): &(Call, _, Ranks)| {
+            call.words == words && !others.among(callers).is_empty()
+        };
+        let Some(at) = self.unmatched.iter().position(is_made) else { return };
+        let (late, first, others) = self.unmatched.remove(at);
+        self.difference = Some(match &self.unmatched[..] {
+            [(call, made, others)] => skip(call, made, others, ""),
+            _ => {
+                let ([_, correction], words) = (Rule::CallOrder.advice(), late.words);
+                let message = format!(
+                    "collective calls are in different orders: `{words}` comes later on {others} than on {first}"
+                );
+                Problem::new(message).at(late.place).help(correction).breaking(Rule::CallOrder)
+            }
+        });
     }
 
     fn line_up(&mut self, call: Call, mut callers: Ranks) {
@@ -215,8 +224,10 @@ impl Team {
                 });
                 // Other calls come again in a loop, whether or not one is skipped.
                 if [&theirs.words, &call.words].iter().all(|words| words.starts_with("create")) {
-                    self.swapped =
-                        vec![(theirs.words.clone(), joining), (call.words, made.clone())];
+                    self.unmatched = vec![
+                        (theirs.clone(), made.clone(), joining.clone()),
+                        (call, joining, made.clone()),
+                    ];
                     for (later, made) in self.pending.split_off(next) {
                         self.catch_up(&later.words, &made);
                     }

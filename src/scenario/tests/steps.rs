@@ -132,7 +132,7 @@ fn what_is_sound_draws_no_warning() {
         "create_file: data1.h5; create_dataset: { path: d, type: u8, shape: [2] }; write: { dataset: d, file: data.h5 }; close_dataset: { path: d, file: data1.h5 }; close_file: data1.h5; flush: data.h5",
         "create_attribute: { name: a, dataset: d, type: u8 }; create_attribute: { name: b, group: /, type: u8 }; write_attribute: a; close_attribute: a; close_attribute: b",
         "write: { verify: false }; set_extent: { shape: [3] }",
-        "create_dataset: { path: e, type: u8, shape: [3] }; set_extent: { dataset: d, shape: [9] }; write: { count: [9] }; close_dataset: e",
+        "create_dataset: { path: e, type: u8, shape: [3] }; set_extent: { dataset: d, shape: [9] }; write: { start: [3 * rank], count: [3] }; close_dataset: e",
     ] {
         let scenario = load(&with(&format!("{steps}; close_dataset: d; close_file: data.h5")), &[]);
         let scenario = scenario.unwrap_or_else(|invalid| panic!("{invalid}"));
