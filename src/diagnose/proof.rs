@@ -152,14 +152,13 @@ fn is_steady(then: &RankState, now: &RankState) -> bool {
     !has_stirred(then, now) && has_same_threads && is_free(then) && is_free(now)
 }
 
-/// Whether a waiting rank has completed a call, or moved data in one.
+/// Whether a waiting rank has completed a call, moved data in one, or raised a doubt from a callback.
 pub fn has_stirred(then: &RankState, now: &RankState) -> bool {
-    let completed_calls =
-        |state: &RankState| state.record.as_ref().map(|record| record.completed_calls);
+    let marks = |state: &RankState| state.record.as_ref().map(|it| (it.completed_calls, it.doubts));
     let has_moved_data = |(id, effort): (&i32, &Effort)| {
         then.efforts.get(id).is_some_and(|earlier| earlier.bytes != effort.bytes)
     };
-    completed_calls(then) != completed_calls(now) || now.efforts.iter().any(has_moved_data)
+    marks(then) != marks(now) || now.efforts.iter().any(has_moved_data)
 }
 
 impl Chance {

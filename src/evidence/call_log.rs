@@ -18,6 +18,11 @@ impl Site {
         name.trim_end_matches("_by_name").trim_end_matches("_multi")
     }
 
+    /// The name of its link or its attribute.
+    pub fn last_part(&self) -> &[u8] {
+        self.name.as_bytes().rsplit(|byte| b"/@".contains(byte)).next().unwrap_or_default()
+    }
+
     /// Whether its object was reached without a name, so that its name tells nothing.
     pub fn is_unnamed(&self) -> bool {
         memchr::memmem::find(self.name.as_bytes(), b"(unnamed)").is_some()

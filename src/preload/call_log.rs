@@ -1,5 +1,6 @@
 //! Writes the rank's log of calls, as `protocol/call_log.rs` describes it.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
@@ -29,13 +30,15 @@ pub struct CallLog {
     pub opening: Option<Call>,
     /// The hashes of the last names that couldn't be created.
     pub uncreated: Vec<u32>,
+    /// By a shared file's channel: the hash of HDF5's name for it.
+    pub file_names: BTreeMap<u64, u64>,
 }
 
 impl CallLog {
     pub fn new() -> Self {
-        let (event, writes, opening, uncreated) = Default::default();
+        let (event, writes, opening, uncreated, file_names) = Default::default();
         let path = std::env::var_os(VARIABLE).map(Into::into);
-        Self { path, limit: RANK_LIMIT, event, epoch: 1, writes, opening, uncreated }
+        Self { path, limit: RANK_LIMIT, event, epoch: 1, writes, opening, uncreated, file_names }
     }
 
     pub fn is_on(&self) -> bool {

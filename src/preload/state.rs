@@ -61,6 +61,8 @@ pub mod traits {
     /// It is a dataset that is known to be compact, or not to be.
     pub const COMPACT: u8 = 16;
     pub const NOT_COMPACT: u8 = 32;
+    /// It has been written to.
+    pub const WRITTEN: u8 = 64;
 }
 
 /// Null until this process has claimed the shared state, and again in a child that it forks.

@@ -76,8 +76,9 @@ wire_types! {
     struct Writer {
         site: Site,
         id: u64,
-        /// The file's device and inode.
+        /// The file's device and inode, and the hash of its absolute path.
         inode: (u64, u64),
+        path: u32,
         /// As in a [`Write`], if an unordered opening by another rank would be wrong at any time; or 0.
         epoch: u64,
     }
@@ -172,6 +173,7 @@ arguments! {
     Layout "layout",
     Chunk "chunk shape",
     Filters "filters",
+    ExternalFiles "external files",
     FillValue "fill value",
     FillTime "fill time",
     AllocationTime "allocation time",
@@ -203,7 +205,10 @@ impl Argument {
 
     /// Whether its value is a hash, which means nothing to a reader.
     pub fn is_hashed(self) -> bool {
-        matches!(self, Self::Target | Self::Datatype | Self::Filters | Self::FillValue)
+        matches!(
+            self,
+            Self::Target | Self::Datatype | Self::Filters | Self::ExternalFiles | Self::FillValue
+        )
     }
 }
 

@@ -6,6 +6,7 @@ use crate::random;
 use crate::support::*;
 
 const MISUSE: &str = "misuse.c";
+const CORNER_CASES: &str = "corner_cases.c";
 
 fn report(sandbox: &Sandbox, arguments: &str) -> Value {
     sandbox.run(&format!("run --json --gdb never --timeout 200 {arguments}")).json()
@@ -106,6 +107,32 @@ fn ranks_are_compared_in_each_argument_and_in_what_they_mean() {
             assert_has(&report["mistakes"][0]["summary"], words);
         }
         assert_clean(&sandbox, "-n 3 --strict -- ./misuse correct");
+    }
+}
+
+#[test]
+fn rare_uses_of_hdf5_are_judged_as_rightly() {
+    require!("h5pcc.openmpi", "h5pcc.mpich");
+    let cases = [
+        ("string-kind", "ignored-failure", "H5Awrite on @note"),
+        ("retry", "ignored-failure", "on rank 0,"),
+        ("again-alone", "unshared-writers", "both with others and alone"),
+        ("name-like-a-link", "call-arguments", "H5Gcreate2 on /part1"),
+        ("linked-file", "call-arguments", "with 1.h5:/"),
+        ("linked-object", "call-arguments", "with /second"),
+        ("external-files", "call-arguments", "differ in the external files"),
+        ("enum-values", "call-arguments", "differ in the datatype"),
+        ("named-later", "compact-data", "compact dataset /late"),
+    ];
+    for mpi in MPIS {
+        let sandbox = Sandbox::new();
+        sandbox.build(&format!("h5pcc.{mpi}"), CORNER_CASES, "-shlib -o corner");
+        for (way, rule, words) in share(mpi, cases) {
+            let report = report(&sandbox, &format!("-- ./corner {way}"));
+            assert_eq!(rules(&report), [rule], "{way}: {:#}", report["findings"]);
+            assert_has(&report["mistakes"][0]["summary"], words);
+        }
+        assert_clean(&sandbox, "-- ./corner correct");
     }
 }
 
@@ -242,14 +269,13 @@ fn correct_programs_on_the_newest_libraries_draw_nothing() {
             &format!("-n 3 --stack {netcdf} -- {netcdf}/bin/h5perf -A phdf5 {flags}"),
         );
     }
-    assert_clean(
-        &sandbox,
-        &format!(
-            "{} -n 3 --stack {} -- correct",
-            fixture(MISUSE),
-            conda("hdf5-2", "hdf5=2.*=mpi_mpich*")
-        ),
-    );
+    let newest = conda("hdf5-2", "hdf5=2.*=mpi_mpich*");
+    for (source, ranks) in [(MISUSE, 3), (CORNER_CASES, 2)] {
+        assert_clean(
+            &sandbox,
+            &format!("{} -n {ranks} --stack {newest} -- correct", fixture(source)),
+        );
+    }
 }
 
 mod offline {

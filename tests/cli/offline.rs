@@ -76,7 +76,7 @@ fn check_warns_and_still_succeeds() {
     sandbox
         .run("check h5py-965")
         .exits(0)
-        .says("warning: a collective call is skipped")
+        .says("warning[skipped-call]: a collective call is skipped")
         .says("h5py-965.yaml:");
     let warnings = sandbox.run("check split-meta --json").exits(0).json()["warnings"].clone();
     assert_eq!(warnings[0]["message"], "HDF5 refuses collective transfer through a split file");

@@ -88,8 +88,8 @@ impl Opening {
                     self.overlaps.report(name, u64::MAX, tally);
                 }
             }
-            Event::Compact { site, content } if !site.is_unnamed() => {
-                tally.is_partial |= !self.compact.add(rank, (site.path, *deletions), site, content);
+            Event::Compact { site, content } => {
+                tally.is_partial |= !self.compact.add(rank, site, content)
             }
             _ => {}
         }

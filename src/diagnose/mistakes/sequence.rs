@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 use itertools::Itertools;
 
-use crate::evidence::call_log::{Call, Name};
+use crate::evidence::call_log::{Call, Name, Site};
 
 /// How many calls are held for all ranks, and how many of each rank's are looked at where they differ.
 const MAX_CALLS: usize = 1 << 18;
@@ -36,6 +36,9 @@ pub struct Member {
     /// Whether a call has found no room in the queue.
     has_overflowed: bool,
     last_high_level_hash: u32,
+    /// The digest of the last call that has been matched; and of one that was matched and failed, so that it may be made again.
+    last_digest: u64,
+    may_retry: Option<u64>,
 }
 
 #[derive(PartialEq)]
@@ -83,13 +86,28 @@ impl Member {
             .map(|call| &call.target)
     }
 
+    /// Whether its first call is on an attribute that has a random name, and it was stopped before it could rename that.
+    fn may_rename(&self) -> bool {
+        let is_random = |name: &[u8]| name.len() == 32 && name.iter().all(u8::is_ascii_hexdigit);
+        !self.has_ended && self.head().is_some_and(|head| is_random(head.call.site.last_part()))
+    }
+
+    /// Whether it may make its first call alone.
+    fn starts_with_option(&self) -> bool {
+        self.head().is_some_and(|it| {
+            it.call.is_optional || it.has_failed || self.may_retry == Some(it.digest)
+        })
+    }
+
     fn is_ready(&self, needed: usize) -> bool {
         self.queue.len() >= needed || self.has_ended || self.has_overflowed
     }
 
     fn pop(&mut self) {
         if let Some(entry) = self.queue.pop_front() {
-            self.last_high_level_hash = entry.call.high_level_hash;
+            (self.last_high_level_hash, self.last_digest) =
+                (entry.call.high_level_hash, entry.digest);
+            self.may_retry = entry.has_failed.then_some(entry.digest).or(self.may_retry);
         }
     }
 }
@@ -150,11 +168,13 @@ impl Sequence {
 
     /// Notes that a rank's last call has failed. It has changed nothing, so the others needn't make it.
     pub fn note_failure(&mut self, rank: u32) {
-        let member = self.members.get_mut(&rank).filter(|member| !member.has_overflowed);
-        member
-            .and_then(|member| member.queue.back_mut())
-            .into_iter()
-            .for_each(|last| last.has_failed = true);
+        let Some(member) = self.members.get_mut(&rank).filter(|it| !it.has_overflowed) else {
+            return;
+        };
+        match member.queue.back_mut() {
+            Some(last) => last.has_failed = true,
+            None => member.may_retry = Some(member.last_digest),
+        }
     }
 
     /// Matches what is left, among the ranks that have got far enough.
@@ -193,7 +213,11 @@ impl Sequence {
             self.needed = LOOKAHEAD;
             return true;
         } else if let lone @ [_, ..] = &self.harmless()[..] {
-            lone.iter().for_each(|rank| self.members.entry(*rank).or_default().pop());
+            for rank in lone {
+                let member = self.members.entry(*rank).or_default();
+                member.pop();
+                member.may_retry.take_if(|digest| *digest == member.last_digest);
+            }
         } else {
             self.state = if self.is_hdf5s_own() { State::GivenUp } else { State::Differs };
         }
@@ -204,19 +228,28 @@ impl Sequence {
     /// Whether two first calls are equal, but for names that may stand for one object.
     fn are_alike(&self, one: &Member, other: &Member) -> bool {
         let Some((a, b)) = one.head().zip(other.head()) else { return false };
-        let may_be_alias = |Entry { call: Call { site, .. }, .. }: &Entry| {
+        let (first, second) = (&a.call.site, &b.call.site);
+        let may_be_alias = |site: &Site| {
+            let is_below = |alias: &Name| {
+                let rest = site.name.as_bytes().strip_prefix(alias.as_bytes());
+                rest.is_some_and(|rest| matches!(rest, [] | [b'/' | b'@', ..]))
+            };
             site.is_unnamed()
                 || self.aliases.len() == MAX_ALIASES
-                || self
-                    .aliases
-                    .iter()
-                    .any(|alias| site.name.as_bytes().starts_with(alias.as_bytes()))
+                || self.aliases.iter().any(is_below)
         };
-        let is_temporary = || one.final_name().is_some() && one.final_name() == other.final_name();
+        // A link can stand for an object, but not for the name that a call gives.
+        let are_new_names_equal =
+            !first.family().contains("create") || first.last_part() == second.last_part();
+        let is_temporary = || match one.final_name().zip(other.final_name()) {
+            Some((own, theirs)) => own == theirs,
+            None => [one, other].iter().all(|it| it.final_name().is_some() || it.may_rename()),
+        };
         a.digest == b.digest
             || ((a.call.site.family(), &a.call.arguments)
                 == (b.call.site.family(), &b.call.arguments)
-                && (may_be_alias(a) || may_be_alias(b) || is_temporary()))
+                && ((are_new_names_equal && (may_be_alias(first) || may_be_alias(second)))
+                    || is_temporary()))
     }
 
     fn note_alias(&mut self) {
@@ -239,7 +272,6 @@ impl Sequence {
 
     /// The ranks whose first call is one that they may make alone, and do.
     fn harmless(&self) -> Vec<u32> {
-        let is_optional = |head: &Entry| head.call.is_optional || head.has_failed;
         let heads = self.known().map(|(_, member)| member.head());
         let places =
             heads.clone().map(|head| head.map(|it| (it.call.site.family(), it.call.site.path)));
@@ -247,18 +279,18 @@ impl Sequence {
         let is_joint =
             { places }.all_equal() && !heads.clone().flatten().all(|head| head.has_failed);
         let kinds = heads.flatten().unique_by(|head| head.digest).take(2).collect_vec();
-        let required = self
-            .members
-            .values()
-            .find(|member| member.head().is_some_and(|head| !is_optional(head)));
+        let required =
+            self.members.values().find(|it| it.head().is_some() && !it.starts_with_option());
         let is_lone = |member: &Member, head: &Entry| match is_joint {
             true => {
+                let options = member.queue.iter().take(LOOKAHEAD).filter(|it| it.call.is_optional);
                 kinds.iter().any(|other| other.digest != head.digest && member.makes_later(other))
+                    || options.count() == LOOKAHEAD
             }
             false => required.is_none_or(|required| !self.are_alike(required, member)),
         };
         let is_harmless = |(_, member): &(u32, &Member)| {
-            member.head().is_some_and(|head| is_optional(head) && is_lone(member, head))
+            member.starts_with_option() && member.head().is_some_and(|head| is_lone(member, head))
         };
         self.known().filter(is_harmless).map(|(rank, _)| rank).collect()
     }

@@ -103,6 +103,21 @@ fn a_rank_may_extend_alone_within_a_chunk_but_not_to_a_size_of_its_own() {
 }
 
 #[test]
+fn a_rank_may_extend_alone_for_longer_than_the_lookahead() {
+    assert_eq!(
+        rules([(1..=900).map(|size| extend(size, true)).collect(), vec![extend(900, true)]]),
+        []
+    );
+}
+
+#[test]
+fn a_job_may_be_stopped_while_an_attribute_has_its_random_name() {
+    let body = |rank: u32| [Event::Called(call(H5Acreate2, &format!("@{rank:032x}"), 1))];
+    assert_eq!(checked(2, false, body).mistakes, []);
+    assert_eq!(checked(2, true, body).mistakes[0].rule, Rule::CallArguments);
+}
+
+#[test]
 fn nothing_is_compared_after_a_gap_or_a_cut() {
     for event in [Event::Gap { channel: 0 }, Event::Cut] {
         let check =

@@ -31,20 +31,24 @@ impl<'a> Writers<'a> {
     pub fn add(&mut self, rank: u32, writer: Writer, tally: &mut Tally) {
         let file = (self.hosts[rank as usize], writer.inode);
         let open = self.open.entry(file).or_default();
+        // HDF5 knows a rank's own openings for one file, unless one of them is shared.
+        let is_shared = |writer: &Writer| writer.site.channel != 0;
+        let mut others = open.iter().map(|(&(rank, _), other)| (rank, other));
         let at_once =
-            open.iter().map(|(&(rank, _), other)| (rank, other)).find(|&(other, _)| other != rank);
+            others.find(|&(other, it)| other != rank || is_shared(it) != is_shared(&writer));
         let last = self.last.get(&file).map(|(rank, other)| (*rank, other));
         let unordered = last.filter(|&(other, it)| {
-            other != rank && (it.epoch, it.site.path) == (writer.epoch, writer.site.path)
+            other != rank && (it.epoch, it.path) == (writer.epoch, writer.path)
         });
         if let Some((other, earlier)) = at_once.or(unordered) {
             tally.add(Rule::UnsharedWriters, (rank, &writer.site), &[other, rank], |tally, mistake| {
                 let [first, second] = [(other, earlier), (rank, &writer)].map(|(rank, it)| tally.side(vec![rank], &it.site).action());
                 let how = if at_once.is_some() { "at the same time" } else { "with nothing to order them" };
-                mistake.summary = format!(
-                    "ranks {other} and {rank} open one file for writing {how}, and not together: {}",
-                    if first == second { format!("each by {first}") } else { format!("by {first}, and by {second}") }
-                );
+                let calls = if first == second { format!("each by {first}") } else { format!("by {first}, and by {second}") };
+                mistake.summary = match other == rank {
+                    true => format!("rank {rank} has one file open for writing both with others and alone: {calls}"),
+                    false => format!("ranks {other} and {rank} open one file for writing {how}, and not together: {calls}"),
+                };
                 mistake.file = mistake.object.clone();
             });
         }

@@ -49,6 +49,7 @@ pub struct Injections {
 pub struct Counters {
     pub completed_calls: u64,
     pub polls: u64,
+    pub doubts: u32,
     pub is_running: bool,
     /// Whether some thread is in an MPI call that can wait.
     pub is_waiting: bool,
@@ -260,6 +261,7 @@ impl Reader {
         Counters {
             completed_calls: counters.completed_calls,
             polls: counters.polls,
+            doubts: counters.doubts,
             is_running: counters.phase == phase::RUNNING,
             is_waiting: threads[..used]
                 .iter()

@@ -4,7 +4,7 @@ use super::logging::Logged;
 use super::{PerCaller, introduce_started, locate, note_error};
 use crate::inject::{self, Fate};
 use crate::libhdf5::Library;
-use crate::protocol::call_log::{Argument, Event};
+use crate::protocol::call_log::Argument;
 use crate::protocol::history::{CollectiveEntry, argument};
 use crate::protocol::wrapped_calls::{self, Call, Kind};
 use crate::protocol::{hash, shared_state};
@@ -181,7 +181,7 @@ impl ActiveCall<'_> {
                 recorder.add_failure(failure);
                 recorder.log_failure(thread, role, logged.is_some_and(|it| it.is_collective));
             } else if role.effect == Effect::Ends {
-                recorder.log(&Event::Released { id: 0 });
+                recorder.forget_objects();
             } else if library.is_some_and(|library| library.is_parallel) {
                 recorder.follow_effect(thread, role, result);
             }

@@ -8,11 +8,13 @@ use super::active_call::ActiveCall;
 use super::{locate, opens_a_file};
 use crate::libhdf5::{Arguments, Library};
 use crate::protocol::call_log::{Argument, Call, Event, Name, Site, Write, Writer};
+use crate::protocol::hash;
+use crate::protocol::history::{CollectiveEntry, argument};
 use crate::protocol::shared_state::Hdf5Frame;
 use crate::protocol::wrapped_calls::{self, Kind};
 use crate::role::hdf5::{Effect, List, Role};
 use crate::state::{Recorder, traits};
-use crate::sys;
+use crate::sys::{self, Word};
 
 /// How many writes are logged between two communications.
 const MAX_WRITES: u32 = 4096;
@@ -23,6 +25,8 @@ pub struct Logged {
     /// Whether it has been logged as one that all ranks must make.
     pub is_collective: bool,
     epoch: u64,
+    /// The trait of the layout of a dataset that it creates.
+    layout: u8,
 }
 
 impl ActiveCall<'_> {
@@ -49,11 +53,16 @@ impl ActiveCall<'_> {
     ///
     /// The call is about to be made, and has these arguments.
     #[inline(never)]
-    pub unsafe fn log_beginning(&self, library: &Library, arguments: Arguments) -> Option<Logged> {
+    pub unsafe fn log_beginning(
+        &self,
+        library: &Library,
+        mut arguments: Arguments,
+    ) -> Option<Logged> {
         let (Self { local, thread, role, .. }, frame) = (*self, self.frame()?);
         let (entry, kind) = (&frame.entry, wrapped_calls::kind(self.call as u16));
-        // SAFETY: null, or a C string that the call itself reads.
-        let target = Name::head(unsafe { sys::bytes(role.target) });
+        // SAFETY: by this function's contract.
+        let (target, hash) = unsafe { self.target() }.unwrap_or_default();
+        arguments.add(Argument::Target, &[hash.into()], &[0]);
         let mut call = Call {
             site: entry.site(),
             target,
@@ -90,6 +99,8 @@ impl ActiveCall<'_> {
                         !library.changes_chunks(role.id, arguments.get(Argument::Shape));
                 } else if role.is_collective && role.buffer != 0 {
                     call.value = library.attribute_value(role).unwrap_or_default();
+                } else if role.is_collective && role.effect == Effect::Opens {
+                    logged.layout = layout_trait(arguments.is_compact());
                 }
             }
             if logged.is_collective {
@@ -104,6 +115,24 @@ impl ActiveCall<'_> {
         Some(logged)
     }
 
+    /// What a link leads to, or a new name; and the hash of that, however the program has spelt it.
+    unsafe fn target(&self) -> Option<(Name, u32)> {
+        let role = Some(self.role).filter(|role| role.target != 0 || role.source != 0)?;
+        // SAFETY: each is null, or a C string that the call itself reads.
+        let [file, name] = [role.target_file, role.target].map(|it| unsafe { sys::bytes(it) });
+        let mut target = CollectiveEntry::EMPTY;
+        match self.local.lock(|recorder| recorder.objects.get(role.source).copied())? {
+            Some(source) => {
+                target.name.copy_from(&source.name);
+                target.argument_hashes[argument::NAME] = source.path;
+                target.descend(name);
+            }
+            None if file.is_empty() => target.extend_name(name),
+            None => [file, b":", name].into_iter().for_each(|part| target.extend_name(part)),
+        }
+        Some((target.name, target.argument_hashes[argument::NAME]))
+    }
+
     /// # Safety
     ///
     /// The call has just succeeded, with this result.
@@ -116,9 +145,26 @@ impl ActiveCall<'_> {
                 && (role.is_collective || (role.transfers() && library.is_collective(role.access)))
             {
                 return self.local.lock(|recorder| recorder.log(&Event::Gap { channel: 0 }));
-            } else if role.opens_a_file() && role.asks_to_write() {
-                return self.log_writer(library, &frame, logged, result);
-            } else if frame.entry.file == 0 || !role.transfers() {
+            } else if role.opens_a_file() {
+                if let channel @ 1.. = frame.entry.file {
+                    let name = library.file_name(result as Word);
+                    self.local.lock(|it| it.call_log.file_names.insert(channel, name));
+                }
+                return role
+                    .asks_to_write()
+                    .then(|| self.log_writer(library, &frame, logged, result))?;
+            } else if frame.entry.file == 0 {
+                return None;
+            }
+            let id = if role.effect == Effect::Opens { result as Word } else { role.id };
+            let is_first_write =
+                role.effect == Effect::Writes && frame.traits & traits::WRITTEN == 0;
+            if logged.is_collective || is_first_write {
+                self.check_file(library, frame.entry.file, id);
+            }
+            if role.effect == Effect::Opens {
+                return self.note_layout(library, &frame, logged, id);
+            } else if !role.transfers() {
                 return None;
             }
             if logged.is_collective
@@ -130,19 +176,50 @@ impl ActiveCall<'_> {
         }
     }
 
+    /// Gives up on a file through which the program has reached an object in another, by an external link or a mount. Other
+    /// ranks may not have that one open.
+    unsafe fn check_file(&self, library: &Library, channel: u64, id: Word) {
+        // SAFETY: an object that the call has just used.
+        let name = unsafe { library.file_name(id) };
+        self.local.lock(|recorder| {
+            if recorder.call_log.file_names.get(&channel).is_some_and(|&own| own != name) {
+                recorder.call_log.file_names.remove(&channel);
+                recorder.log(&Event::Gap { channel });
+            }
+        });
+    }
+
+    /// Notes the layout of what has just been opened, if that is known or can't be asked later. With collective metadata
+    /// reads, a question about a dataset's header may start a broadcast, unless HDF5 has only just read that.
+    unsafe fn note_layout(
+        &self,
+        library: &Library,
+        frame: &Hdf5Frame,
+        logged: Logged,
+        id: Word,
+    ) -> Option<()> {
+        let must_ask =
+            [traits::WRITABLE, traits::COLLECTIVE_READS].iter().all(|bit| frame.traits & bit != 0);
+        let layout = match logged.layout {
+            // SAFETY: any identifier will do.
+            0 => (must_ask && self.role.path.is_some())
+                .then(|| layout_trait(unsafe { library.is_compact(id) }))?,
+            known => known,
+        };
+        self.local
+            .lock(|recorder| recorder.objects.get(id).map(|object| object.traits |= layout))?
+    }
+
     unsafe fn log_write(&self, library: &Library, frame: &Hdf5Frame, logged: Logged) -> Option<()> {
         let Self { local, role, .. } = *self;
         let mut layout = frame.traits & (traits::COMPACT | traits::NOT_COMPACT);
-        if layout == 0 {
-            // SAFETY: a dataset that has just been written.
-            layout = if unsafe { library.is_compact(role.id) } {
-                traits::COMPACT
-            } else {
-                traits::NOT_COMPACT
-            };
-            local.lock(|recorder| {
-                recorder.objects.get(role.id).map(|object| object.traits |= layout)
-            });
+        if frame.traits & traits::WRITTEN == 0 {
+            if layout == 0 && frame.traits & traits::COLLECTIVE_READS == 0 {
+                // SAFETY: a dataset that has just been written.
+                layout = layout_trait(unsafe { library.is_compact(role.id) });
+            }
+            local
+                .lock(|it| it.objects.get(role.id).map(|it| it.traits |= layout | traits::WRITTEN));
         }
         if layout == traits::COMPACT {
             // SAFETY: as above.
@@ -184,15 +261,21 @@ impl ActiveCall<'_> {
         local
             .lock(|it| it.channel(entry.file, entry.slot).is_none_or(|file| file.rank == 0))?
             .then_some(())?;
-        let file = std::fs::metadata(OsStr::from_bytes(name)).ok().filter(|file| file.is_file())?;
+        let path = std::path::absolute(OsStr::from_bytes(name)).ok()?;
+        let file = path.metadata().ok().filter(|file| file.is_file())?;
         local.lock(|recorder| {
             recorder.objects.get(id as usize).map(|object| object.traits |= traits::WRITER)
         })??;
         // The default driver's lock can order two openings, but the second creation still wipes out the first.
         let is_race = entry.file == 0 && (is_through_mpi || role.creates == List::File);
         let (inode, epoch) = ((file.dev(), file.ino()), if is_race { logged.epoch } else { 0 });
-        self.log(|site| Event::Writing(Writer { site, id: id as u64, inode, epoch }))
+        let path = hash::extend(0, path.as_os_str().as_bytes());
+        self.log(|site| Event::Writing(Writer { site, id: id as u64, inode, path, epoch }))
     }
+}
+
+fn layout_trait(is_compact: bool) -> u8 {
+    if is_compact { traits::COMPACT } else { traits::NOT_COMPACT }
 }
 
 impl Recorder {
@@ -206,7 +289,9 @@ impl Recorder {
             || role.effect == Effect::Writes
             || wrapped_calls::kind(site.call) == Some(Kind::Close);
         if was_logged || creates_file || (changes && self.objects.get(role.id).is_some()) {
-            if role.effect == Effect::Opens {
+            if matches!(role.effect, Effect::Opens | Effect::Commits | Effect::Links)
+                || role.target != 0
+            {
                 self.call_log.uncreated.insert(0, site.path);
                 self.call_log.uncreated.truncate(8);
             }
@@ -214,7 +299,7 @@ impl Recorder {
         }
     }
 
-    /// Notes that an object whose name has this hash is open.
+    /// Notes that the object or the link whose name has this hash is there.
     #[inline(always)]
     pub fn log_recovery(&mut self, path: u32) {
         if let Some(at) = self.call_log.uncreated.iter().position(|&failed| failed == path) {
@@ -253,6 +338,7 @@ impl Recorder {
         if frame.active != 0 && opens_a_file(frame.entry.call) {
             self.log(&Event::Gap { channel });
         }
+        self.call_log.file_names.remove(&channel);
         self.log(&Event::Closed { channel });
     }
 }

@@ -1,5 +1,7 @@
 //! Follows what HDF5's open identifiers stand for.
 
+use crate::handle_table::Table;
+use crate::protocol::call_log::Event;
 use crate::protocol::containers::Text;
 use crate::protocol::history::{CollectiveEntry, argument};
 use crate::role::hdf5::{Effect, Role};
@@ -29,6 +31,15 @@ impl Recorder {
                 self.objects.insert(id, object);
                 self.log_recovery(path);
             }
+            Effect::Links => {
+                let is_unnamed = |it: &&mut Hdf5Object| it.name.as_bytes().ends_with(b"(unnamed)");
+                if let Some(object) = self.objects.get(role.source).filter(is_unnamed) {
+                    (object.path, object.name) = (path, Text::EMPTY);
+                    object.name.append(name.as_bytes());
+                }
+                self.log_recovery(path);
+            }
+            Effect::None if role.target != 0 => self.log_recovery(path),
             Effect::Closes => self.set_references(role.id, |old| old - 1),
             Effect::Counts => {
                 self.set_references(role.id, |_| result.try_into().unwrap_or(u16::MAX))
@@ -38,6 +49,13 @@ impl Recorder {
             }
             _ => {}
         }
+    }
+
+    /// Notes that HDF5 has ended. If it starts again, it gives out the same identifiers.
+    #[cold]
+    pub fn forget_objects(&mut self) {
+        self.objects = Table::new();
+        self.log(&Event::Released { id: 0 });
     }
 
     fn set_references(&mut self, id: Word, change: impl FnOnce(u16) -> u16) {

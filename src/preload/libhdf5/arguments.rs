@@ -3,11 +3,11 @@
 use std::ffi::{CStr, c_int};
 
 use super::datatype;
-use super::{CHUNKED, DATASPACE, DATATYPE, Library, MAX_DIMENSIONS};
+use super::{CHUNKED, COMPACT, DATASPACE, DATATYPE, Library, MAX_DIMENSIONS};
 use crate::protocol::call_log::Argument::{self, *};
 use crate::protocol::hash::{self, mix, mix_bytes};
 use crate::role::hdf5::{List, Role};
-use crate::sys::{self, Word, invoke, invoke_wide, out};
+use crate::sys::{Word, invoke, invoke_wide, out};
 
 /// A property whose getter takes a list, and then a place for each of its numbers.
 pub struct Property {
@@ -73,8 +73,12 @@ impl Arguments {
         self.0.iter().find(|(argument, _)| *argument == wanted).map_or(&[], |(_, value)| value)
     }
 
-    fn add(&mut self, argument: Argument, value: &[u64], default: &[u64]) {
+    pub fn add(&mut self, argument: Argument, value: &[u64], default: &[u64]) {
         self.0.extend((value != default).then(|| (argument, value.into())));
+    }
+
+    pub fn is_compact(&self) -> bool {
+        self.get(Layout) == [COMPACT as u64]
     }
 
     /// A history's hashes of the shape, the datatype and the layout.
@@ -90,9 +94,6 @@ impl Library {
     /// Reads the arguments of a call that is about to be made.
     pub unsafe fn arguments(&self, role: &Role) -> Arguments {
         let (h5, mut all) = (&self.h5, Arguments::default());
-        if role.target != 0 {
-            all.add(Target, &[mix_bytes(0, sys::bytes(role.target))], &[]);
-        }
         if self.is(role.space, Some(DATASPACE)) {
             let [mut sizes, mut limits] = [[0u64; MAX_DIMENSIONS]; 2];
             let dimensions = invoke(
@@ -160,6 +161,14 @@ impl Library {
             values.into_iter().map(u64::from).fold(filter as u64, mix)
         });
         all.add(Filters, &Vec::from_iter(filters), &[]);
+        let files = (0..invoke(h5.H5Pget_external_count, [list])).map(|index| {
+            let (mut name, mut offset, mut size) = ([0u8; 512], 0u64, 0u64);
+            let places =
+                [list, index as Word, name.len(), out(&mut name), out(&mut offset), out(&mut size)];
+            invoke(h5.H5Pget_external, places);
+            mix_bytes(mix(offset, size), &name)
+        });
+        all.add(ExternalFiles, &Vec::from_iter(files), &[]);
 
         let mut state: c_int = 0;
         invoke(h5.H5Pfill_value_defined, [list, out(&mut state)]);
@@ -205,15 +214,20 @@ impl Library {
 
     /// Whether a dataset would have other chunks with this extent.
     pub unsafe fn changes_chunks(&self, dataset: Word, extent: &[u64]) -> bool {
-        let chunk = self.with_creation_list(dataset, |list| self.chunk(list)).unwrap_or_default();
-        let mut sizes = self.extent(dataset).into_iter().zip(extent).zip(chunk);
+        // HDF5 itself reads the header only if the extent changes.
+        let old = self.extent(dataset);
+        let chunk =
+            (old != extent).then(|| self.with_creation_list(dataset, |list| self.chunk(list)));
+        let mut sizes = old.into_iter().zip(extent).zip(chunk.flatten().unwrap_or_default());
         sizes.any(|((old, new), chunk)| old.div_ceil(chunk) != new.div_ceil(chunk))
     }
 
     /// The hashes of the datatype and of the value that an attribute is given.
     pub unsafe fn attribute_value(&self, role: &Role) -> Option<(u32, u32)> {
         (self.is_attribute(role.id) && self.is(role.memory_type, Some(DATATYPE))).then_some(())?;
-        let (h5, datatype) = (&self.h5, datatype::Datatype::of(&self.h5, role.memory_type));
+        let (h5, mut datatype) = (&self.h5, datatype::Datatype::of(&self.h5, role.memory_type));
+        let narrow = |own| datatype.narrow_to(&datatype::Datatype::of(h5, own));
+        Self::using(invoke_wide(h5.H5Aget_type, [role.id]), h5.H5Tclose, narrow)?;
         let count = |space| {
             (invoke_wide(h5.H5Sget_simple_extent_npoints, [space]) as isize).max(0) as usize
         };

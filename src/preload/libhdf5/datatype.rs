@@ -1,12 +1,14 @@
 //! Hashes of datatypes and of values, which are the same on ranks that mean the same.
 
+use std::mem::discriminant;
+
 use super::{Functions, Library, MAX_DIMENSIONS};
 use crate::protocol::hash::{mix, mix_bytes};
 use crate::sys::{self, Word, invoke, invoke_wide, out};
 
 // Values of `H5T_class_t`.
 const INTEGER: i32 = 0;
-const FLOAT: i32 = 1;
+pub const FLOAT: i32 = 1;
 const STRING: i32 = 3;
 const BITFIELD: i32 = 4;
 const OPAQUE: i32 = 5;
@@ -33,8 +35,14 @@ enum Form {
     VariableText,
     Sequence(Box<Datatype>),
     Array(Box<Datatype>),
-    /// Each member, after its offset.
-    Compound(Vec<(usize, Datatype)>),
+    Compound(Vec<Member>),
+}
+
+struct Member {
+    /// The hash of its name.
+    name: u64,
+    offset: usize,
+    datatype: Datatype,
 }
 
 impl Datatype {
@@ -71,15 +79,20 @@ impl Datatype {
                     let Some(part) = inner(invoke_wide(h5.H5Tget_member_type, [id, member])) else {
                         continue;
                     };
-                    details =
-                        details.wrapping_add(mix(mix(name(member), offset as u64), part.hash));
-                    parts.push((offset, part));
+                    let name = name(member);
+                    details = details.wrapping_add(mix(mix(name, offset as u64), part.hash));
+                    parts.push(Member { name, offset, datatype: part });
                 }
                 (details, Form::Compound(parts))
             }
             ENUM => {
                 let start = base().map_or(0, |base| base.hash);
-                (members().map(name).fold(start, u64::wrapping_add), Form::Bytes(size))
+                let each = members().map(|member| {
+                    let mut value = vec![0u8; size];
+                    invoke(h5.H5Tget_member_value, [id, member, value.as_mut_ptr() as Word]);
+                    mix_bytes(name(member), &value)
+                });
+                (each.fold(start, u64::wrapping_add), Form::Bytes(size))
             }
             SEQUENCE if let Some(base) = base() => (base.hash, Form::Sequence(base.into())),
             ARRAY | COMPLEX if let Some(base) = base() => {
@@ -96,6 +109,20 @@ impl Datatype {
         Self { hash: mix(mix(details, class as u64), size as u64), size, form }
     }
 
+    /// Leaves out what HDF5 doesn't read when it converts a value to this datatype. That may be a pointer to nowhere.
+    pub fn narrow_to(&mut self, stored: &Self) {
+        match (&mut self.form, &stored.form) {
+            (Form::Sequence(own), Form::Sequence(theirs))
+            | (Form::Array(own), Form::Array(theirs)) => own.narrow_to(theirs),
+            (Form::Compound(own), Form::Compound(theirs)) => own.retain_mut(|member| {
+                let partner = theirs.iter().find(|it| it.name == member.name);
+                partner.map(|it| member.datatype.narrow_to(&it.datatype)).is_some()
+            }),
+            (own, theirs) if discriminant(own) == discriminant(theirs) => {}
+            (own, _) => *own = Form::Bytes(0),
+        }
+    }
+
     /// Whether a value has no parts elsewhere in memory.
     pub fn is_flat(&self) -> bool {
         match &self.form {
@@ -103,7 +130,7 @@ impl Datatype {
             Form::Text => true,
             Form::VariableText | Form::Sequence(_) => false,
             Form::Array(base) => base.is_flat(),
-            Form::Compound(parts) => parts.iter().all(|(_, part)| part.is_flat()),
+            Form::Compound(parts) => parts.iter().all(|part| part.datatype.is_flat()),
         }
     }
 
@@ -130,8 +157,9 @@ impl Datatype {
             Form::Sequence(base) => base.hash_values(word(1), word(0)),
             Form::Array(base) => base.hash_values(address, self.size / base.size.max(1)),
             Form::Compound(parts) => {
-                let each =
-                    parts.iter().map(|(at, part)| mix(*at as u64, part.hash_value(address + at)));
+                let each = parts
+                    .iter()
+                    .map(|it| mix(it.name, it.datatype.hash_value(address + it.offset)));
                 each.fold(0, u64::wrapping_add)
             }
         }

@@ -16,6 +16,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use crate::protocol::containers::Text;
+use crate::protocol::hash;
 use crate::protocol::shared_state::Identity;
 use crate::symbol_lookup::{self, Object};
 use crate::sys::{self, Word, invoke, invoke_wide, out};
@@ -57,15 +58,15 @@ macro_rules! functions {
 
 functions! {
     H5free_memory H5Eget_num H5Ewalk2 H5Iis_valid H5Iget_type
-    H5Aget_space H5Dget_create_plist H5Dget_space H5Dget_type H5Dread
+    H5Aget_space H5Aget_type H5Fget_name H5Dget_create_plist H5Dget_space H5Dget_type H5Dread
     H5Pclose H5Pclose_class H5Pcreate H5Pfill_value_defined H5Pget_chunk H5Pget_class H5Pget_driver H5Pget_fill_value
-    H5Pget_filter2 H5Pget_layout H5Pget_mdc_config H5Pget_nfilters
-    H5Sclose H5Sget_regular_hyperslab H5Sget_select_bounds H5Sget_select_elem_pointlist H5Sget_select_hyper_blocklist
+    H5Pget_external H5Pget_external_count H5Pget_filter2 H5Pget_layout H5Pget_mdc_config H5Pget_nfilters
+    H5Sclose H5Scopy H5Soffset_simple H5Sget_regular_hyperslab H5Sget_select_bounds H5Sget_select_elem_pointlist H5Sget_select_hyper_blocklist
     H5Sget_select_hyper_nblocks H5Sget_select_npoints H5Sget_select_type H5Sget_simple_extent_dims
     H5Sget_simple_extent_ndims H5Sget_simple_extent_npoints H5Sis_regular_hyperslab
     H5Tclose H5Tget_array_dims2 H5Tget_class H5Tget_cset H5Tget_member_name H5Tget_member_offset H5Tget_member_type
     H5Tget_nmembers H5Tget_offset H5Tget_order H5Tget_precision H5Tget_sign H5Tget_size H5Tget_strpad H5Tget_super
-    H5Tis_variable_str
+    H5Tget_member_value H5Tis_variable_str
 }
 
 /// The parts of `H5E_error2_t`.
@@ -155,6 +156,13 @@ impl Library {
         }
     }
 
+    /// The hash of the name of the file that an open object is in.
+    pub unsafe fn file_name(&self, object: Word) -> u64 {
+        let mut name = [0u8; 512];
+        let length = invoke_wide(self.h5.H5Fget_name, [object, out(&mut name), name.len()]);
+        hash::mix_bytes(length as u64, &name[..length.min(name.len())])
+    }
+
     /// Whether an identifier is of this kind, or with no kind valid.
     fn is(&self, id: Word, kind: Option<i32>) -> bool {
         // SAFETY: HDF5 checks identifiers.
@@ -194,6 +202,7 @@ impl Library {
         }
     }
 
+    /// This reads the dataset's header. With collective metadata reads, it may be done only next to a call that does so too.
     unsafe fn with_creation_list<T>(
         &self,
         dataset: Word,

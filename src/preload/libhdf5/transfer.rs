@@ -1,11 +1,12 @@
 //! Reads what a transfer selects, and how HDF5 has made it.
 
 use std::ffi::c_int;
+use std::ops::Range;
 
-use super::datatype::Datatype;
+use super::datatype::{Datatype, FLOAT};
 use super::{COMPACT, DATASPACE, Library, MAX_DIMENSIONS};
 use crate::protocol::call_log::Axis;
-use crate::protocol::hash::{self, mix_bytes};
+use crate::protocol::hash::{self, mix, mix_bytes};
 use crate::role::hdf5::Role;
 use crate::sys::{self, Word, invoke, invoke_wide, out};
 
@@ -73,14 +74,46 @@ impl Library {
                 .filter(|&n| n as isize > 0)?;
             Some((self.hyperslabs(space, elements), elements))
         })??;
-        let is_dense = match role.memory {
-            0 if role.space == 0 => true,
-            // `H5S_BLOCK`
-            memory if memory != 0 && !self.is(memory, Some(DATASPACE)) => true,
-            memory => self.in_memory(role.id, memory, role.space) == elements as u64,
+        let run = match if role.memory == 0 { role.space } else { role.memory } {
+            memory if self.is(memory, Some(DATASPACE)) => self.first_run(memory, elements),
+            // `H5S_ALL`, or `H5S_BLOCK`
+            _ => Some(0..elements),
         };
-        let bytes = elements.saturating_mul(invoke_wide(self.h5.H5Tget_size, [role.memory_type]));
-        Some((hyperslabs, is_dense.then(|| sample(role.buffer, bytes)).flatten().unwrap_or(0)))
+        Some((hyperslabs, run.and_then(|run| self.sample(role, run)).unwrap_or(0)))
+    }
+
+    /// Some of the elements that are selected in memory, which follow one another there.
+    unsafe fn first_run(&self, space: Word, elements: usize) -> Option<Range<usize>> {
+        if invoke_wide(self.h5.H5Sget_simple_extent_npoints, [space]) == elements {
+            return Some(0..elements);
+        }
+        let (mut sizes, parts) = ([0u64; MAX_DIMENSIONS], self.hyperslabs(space, elements));
+        invoke(self.h5.H5Sget_simple_extent_dims, [space, out(&mut sizes), 0]);
+        let axes = parts.first()?;
+        let start = axes.iter().zip(sizes).fold(0, |start, (axis, size)| start * size + axis.start);
+        Some(start as usize..(start + axes.last()?.block) as usize)
+    }
+
+    /// The hash of these elements of a buffer, or of pieces from all over many. It may be on a device, and so unreadable.
+    unsafe fn sample(&self, role: &Role, run: Range<usize>) -> Option<u32> {
+        const PIECE: usize = 1024;
+        let size = invoke_wide(self.h5.H5Tget_size, [role.memory_type]).max(1);
+        let may_be_padded =
+            size > size_of::<f64>() || invoke(self.h5.H5Tget_class, [role.memory_type]) > FLOAT;
+        let datatype = may_be_padded.then(|| Datatype::of(&self.h5, role.memory_type));
+        datatype.iter().all(Datatype::is_flat).then_some(())?;
+        let count = (PIECE / size).clamp(1, run.len().max(1));
+        let (mut piece, pieces) = (vec![0; count * size], run.len().div_ceil(count).min(4));
+        let (mut hash, step) =
+            (0, run.len().saturating_sub(count) / pieces.saturating_sub(1).max(1));
+        for at in 0..pieces {
+            sys::read_own_memory(role.buffer + (run.start + at * step) * size, &mut piece)?;
+            hash = match &datatype {
+                Some(datatype) => mix(hash, datatype.hash_values(piece.as_ptr() as Word, count)),
+                None => mix_bytes(hash, &piece),
+            };
+        }
+        Some(hash::short(hash))
     }
 
     unsafe fn hyperslabs(&self, space: Word, elements: usize) -> Vec<Vec<Axis>> {
@@ -126,22 +159,17 @@ impl Library {
         let parts = parts.min(MAX_PARTS);
         let mut numbers = vec![0u64; parts * corners * dimensions];
         invoke(list, [space, 0, parts, numbers.as_mut_ptr() as Word]);
-        let has_offset =
-            (0..dimensions).cycle().zip(&numbers).any(|(d, at)| !(low[d]..=high[d]).contains(at));
-        let parts = numbers.chunks((corners * dimensions).max(1)).filter(|_| !has_offset);
+        // The list is without the selection's offset.
+        let mut origin = [0u64; MAX_DIMENSIONS];
+        Self::using(invoke_wide(h5.H5Scopy, [space]), h5.H5Sclose, |copy| {
+            let [mut none, mut far] = [[0u64; MAX_DIMENSIONS]; 2];
+            invoke(h5.H5Soffset_simple, [copy, out(&mut none)]);
+            invoke(h5.H5Sget_select_bounds, [copy, out(&mut origin), out(&mut far)]);
+        });
+        for (d, at) in (0..dimensions).cycle().zip(&mut numbers) {
+            *at = at.wrapping_sub(origin[d]).wrapping_add(low[d]);
+        }
+        let parts = numbers.chunks((corners * dimensions).max(1));
         parts.map(|part| between(part, &part[part.len() - dimensions..])).collect()
     }
-}
-
-/// The hash of a small buffer, or of pieces from all over a large one. It may be on a device, and so unreadable.
-fn sample(buffer: Word, bytes: usize) -> Option<u32> {
-    const PIECE: usize = 1024;
-    let piece = &mut [0; PIECE][..bytes.min(PIECE)];
-    let pieces = bytes.div_ceil(PIECE).min(4);
-    let (mut hash, step) = (0, (bytes - piece.len()) / pieces.saturating_sub(1).max(1));
-    for at in 0..pieces {
-        sys::read_own_memory(buffer + at * step, piece)?;
-        hash = mix_bytes(hash, piece);
-    }
-    Some(hash::short(hash))
 }

@@ -52,6 +52,8 @@ pub enum Effect {
     Opens,
     /// Makes its datatype's identifier stand for what it acts on.
     Commits,
+    /// Gives its source a name.
+    Links,
     Closes,
     /// Changes a reference count, and returns the new one.
     Counts,
@@ -98,7 +100,10 @@ pub struct Role {
     pub buffer: Word,
     pub memory_type: Word,
     pub extent: Word,
+    /// A link's target or a new name; the location from which that is followed, and the file that it is in.
     pub target: Word,
+    pub source: Word,
+    pub target_file: Word,
 }
 
 /// An argument of a high-level call, as far as ranks can compare it.
@@ -156,6 +161,9 @@ builders! {
     giving(datatype: Id, buffer: Ptr) => memory_type: datatype.0, buffer: buffer.0;
     with_extent(dimensions: Ptr) => extent: dimensions.0;
     toward(name: Name) => target: name.0;
+    from(location: Id) => source: location.0;
+    in_file(name: Name) => target_file: name.0;
+    linking() => effect: Effect::Links;
     returning(result: Returns) => returns: result;
 }
 

@@ -90,8 +90,8 @@ macro_rules! with_hdf5_calls {
         H5Gget_objtype_by_idx(id: Id, idx: Size) -> Status => on(id);
         H5Glink(cur_loc: Id, kind: Int, cur_name: Name, new_name: Name) -> Status => at(cur_loc, new_name).collective().toward(cur_name);
         H5Glink2(cur_loc: Id, cur_name: Name, kind: Int, new_loc: Id, new_name: Name) -> Status => at(new_loc.or(cur_loc), new_name).collective().toward(cur_name);
-        H5Gmove(src_loc: Id, src_name: Name, dst_name: Name) -> Status => at(src_loc, dst_name).collective().toward(src_name);
-        H5Gmove2(src_loc: Id, src_name: Name, dst_loc: Id, dst_name: Name) -> Status => at(dst_loc.or(src_loc), dst_name).collective().toward(src_name);
+        H5Gmove(src_loc: Id, src_name: Name, dst_name: Name) -> Status => at(src_loc, dst_name).collective().toward(src_name).from(src_loc);
+        H5Gmove2(src_loc: Id, src_name: Name, dst_loc: Id, dst_name: Name) -> Status => at(dst_loc.or(src_loc), dst_name).collective().toward(src_name).from(src_loc.or(dst_loc));
         H5Gopen1(id: Id, name: Name) -> Id => at(id, name).opening();
         H5Gopen2 + H5Gopen_async(id: Id, name: Name, gapl: Id) -> Id => at(id, name).opening();
         H5Grefresh(id: Id) -> Status => on(id);
@@ -99,9 +99,9 @@ macro_rules! with_hdf5_calls {
         H5Gunlink(id: Id, name: Name) -> Status => at(id, name).collective();
         H5Iget_file_id(id: Id) -> Id => at(id, ROOT).opening();
         H5Iinc_ref(id: Id) -> Status => on(id).counting().if_an_object();
-        H5Lcopy(src_loc: Id, src_name: Name, dst_loc: Id, dst_name: Name, lcpl: Id, lapl: Id) -> Status => at(dst_loc.or(src_loc), dst_name).collective().toward(src_name);
-        H5Lcreate_external(name: Name, path: Name, link_loc: Id, link_name: Name, lcpl: Id, lapl: Id) -> Status => at(link_loc, link_name).collective().toward(path);
-        H5Lcreate_hard + H5Lcreate_hard_async(cur_loc: Id, cur_name: Name, dst_loc: Id, dst_name: Name, lcpl: Id, lapl: Id) -> Status => at(dst_loc.or(cur_loc), dst_name).collective().toward(cur_name);
+        H5Lcopy(src_loc: Id, src_name: Name, dst_loc: Id, dst_name: Name, lcpl: Id, lapl: Id) -> Status => at(dst_loc.or(src_loc), dst_name).collective().toward(src_name).from(src_loc.or(dst_loc));
+        H5Lcreate_external(name: Name, path: Name, link_loc: Id, link_name: Name, lcpl: Id, lapl: Id) -> Status => at(link_loc, link_name).collective().toward(path).in_file(name);
+        H5Lcreate_hard + H5Lcreate_hard_async(cur_loc: Id, cur_name: Name, dst_loc: Id, dst_name: Name, lcpl: Id, lapl: Id) -> Status => at(dst_loc.or(cur_loc), dst_name).collective().toward(cur_name).from(cur_loc.or(dst_loc));
         H5Lcreate_soft + H5Lcreate_soft_async(link_target: Name, link_loc: Id, link_name: Name, lcpl: Id, lapl: Id) -> Status => at(link_loc, link_name).collective().toward(link_target);
         H5Lcreate_ud(id: Id, link_name: Name, link_type: Int, udata: Ptr, udata_size: Size, lcpl: Id, lapl: Id) -> Status => at(id, link_name).collective();
         H5Ldelete + H5Ldelete_async(id: Id, name: Name, lapl: Id) -> Status => at(id, name).collective();
@@ -116,8 +116,8 @@ macro_rules! with_hdf5_calls {
         H5Lget_name_by_idx(id: Id, path: Name, index: Int, order: Int, n: Size, name: Ptr, size: Size, lapl: Id) -> Count => at(id, path);
         H5Lget_val(id: Id, name: Name, buf: Ptr, size: Size, lapl: Id) -> Status => at(id, name);
         H5Lget_val_by_idx(id: Id, path: Name, index: Int, order: Int, n: Size, buf: Ptr, size: Size, lapl: Id) -> Status => at(id, path);
-        H5Lmove(src_loc: Id, src_name: Name, dst_loc: Id, dst_name: Name, lcpl: Id, lapl: Id) -> Status => at(dst_loc.or(src_loc), dst_name).collective().toward(src_name);
-        H5Ocopy + H5Ocopy_async(src_loc: Id, src_name: Name, dst_loc: Id, dst_name: Name, ocpypl: Id, lcpl: Id) -> Status => at(dst_loc.or(src_loc), dst_name).collective().toward(src_name);
+        H5Lmove(src_loc: Id, src_name: Name, dst_loc: Id, dst_name: Name, lcpl: Id, lapl: Id) -> Status => at(dst_loc.or(src_loc), dst_name).collective().toward(src_name).from(src_loc.or(dst_loc));
+        H5Ocopy + H5Ocopy_async(src_loc: Id, src_name: Name, dst_loc: Id, dst_name: Name, ocpypl: Id, lcpl: Id) -> Status => at(dst_loc.or(src_loc), dst_name).collective().toward(src_name).from(src_loc.or(dst_loc));
         H5Odecr_refcount(id: Id) -> Status => on(id).collective();
         H5Odisable_mdc_flushes(id: Id) -> Status => on(id);
         H5Oenable_mdc_flushes(id: Id) -> Status => on(id);
@@ -141,7 +141,7 @@ macro_rules! with_hdf5_calls {
         H5Oget_native_info_by_idx(id: Id, path: Name, index: Int, order: Int, n: Size, oinfo: Ptr, fields: Int, lapl: Id) -> Status => at(id, path);
         H5Oget_native_info_by_name(id: Id, name: Name, oinfo: Ptr, fields: Int, lapl: Id) -> Status => at(id, name);
         H5Oincr_refcount(id: Id) -> Status => on(id).collective();
-        H5Olink(id: Id, new_loc: Id, new_name: Name, lcpl: Id, lapl: Id) -> Status => at(new_loc, new_name).collective();
+        H5Olink(id: Id, new_loc: Id, new_name: Name, lcpl: Id, lapl: Id) -> Status => at(new_loc, new_name).collective().from(id).linking();
         H5Oopen + H5Oopen_async(id: Id, name: Name, lapl: Id) -> Id => at(id, name).opening();
         H5Oopen_by_addr(id: Id, addr: Size) -> Id => at(id, UNNAMED).opening();
         H5Oopen_by_idx + H5Oopen_by_idx_async(id: Id, path: Name, index: Int, order: Int, n: Size, lapl: Id) -> Id => at(id, UNNAMED).opening();

@@ -226,9 +226,10 @@ impl Team {
                 if [&theirs.words, &call.words].iter().all(|words| words.starts_with("create")) {
                     self.unmatched = vec![
                         (theirs.clone(), made.clone(), joining.clone()),
-                        (call, joining, made.clone()),
+                        (call.clone(), joining.clone(), made.clone()),
                     ];
-                    for (later, made) in self.pending.split_off(next) {
+                    let own = (call, callers.without(&joining));
+                    for (later, made) in self.pending.split_off(next).into_iter().chain([own]) {
                         self.catch_up(&later.words, &made);
                     }
                 }

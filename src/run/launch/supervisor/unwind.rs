@@ -50,8 +50,9 @@ pub fn witness(reader: &mut Reader, status: &mut Status) {
         .waits()
         .map(|(thread, _)| Some((in_mpi_alone(thread.id)?, reader.python())))
         .collect();
-    // A thread that has left a callback meanwhile, and its call, is clean in a wait that the record doesn't have.
-    let is_same_wait = reader.counters().completed_calls == record.completed_calls;
+    // A thread that has left a callback meanwhile is clean, but its call may have ended, or the callback communicated.
+    let now = reader.counters();
+    let is_same_wait = (now.completed_calls, now.doubts) == (record.completed_calls, record.doubts);
     if let Some((first, python)) =
         all.and_then(|all| all.into_iter().next()).filter(|_| is_same_wait)
     {
