@@ -59,7 +59,7 @@ static void opens(void) {
     printf("figure opens %.0f\n", (clock() - start) * 1e9 / CLOCKS_PER_SEC / 10);
 }
 
-/* Prints the mean time of a checkpoint, in nanoseconds: a file with four fields of 1 MiB a rank, and their attributes. */
+/* Prints the least time of a checkpoint, in nanoseconds: a file with four fields of 1 MiB a rank, and their attributes. */
 static void checkpoints(void) {
     enum { STEPS = 300, CELLS = 1 << 17 };
     static double field[CELLS];
@@ -70,8 +70,9 @@ static void checkpoints(void) {
     hid_t scalar = H5Screate(H5S_SCALAR), transfer = H5Pcreate(H5P_DATASET_XFER);
     H5Sselect_hyperslab(space, H5S_SELECT_SET, &first, NULL, &own, NULL);
     H5Pset_dxpl_mpio(transfer, H5FD_MPIO_COLLECTIVE);
-    double start = MPI_Wtime();
+    double least = 1e9;
     for (int step = 0; step < STEPS; step++) {
+        double start = MPI_Wtime();
         hid_t file = open_file(1);
         for (int i = 0; i < 4; i++) {
             hid_t set = H5Dcreate2(file, name_of(i), H5T_NATIVE_DOUBLE, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
@@ -82,9 +83,11 @@ static void checkpoints(void) {
             H5Dclose(set);
         }
         H5Fclose(file);
+        double took = MPI_Wtime() - start;
+        least = took < least ? took : least;
     }
     if (rank == 0)
-        printf("figure checkpoint %.0f\n", (MPI_Wtime() - start) * 1e9 / STEPS);
+        printf("figure checkpoint %.0f\n", least * 1e9);
 }
 
 static void calls(void) {

@@ -213,7 +213,7 @@ mod tests {
         let line = "h5repro run app.c -n 3 --stack system:mpich --engine c --set 'a=1' --env 'A=b c' --setup 'rm x' \
             --verify ./check --workdir /tmp --hosts a:2 --ranks-per-host 2 --launcher \"aprun -n '{ranks}'\" \
             --launcher-arg -q --timeout 1.14s --grace 1.5ms --perturb --fault 'MPI_File_open@rank=1,nth=2,do=fail' \
-            --seed 7 --stall 60s -- --out 'a b'";
+            --seed 7 --stall 60s --strict --ignore left-open -- --out 'a b'";
         let words = |line: &str| shlex::split(line).unwrap();
         let Verb::Run(args) = Verb::parse_from(words(line)) else { panic!() };
         assert_eq!(words(&args.spec().command("run", &[])), words(line));
