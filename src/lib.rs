@@ -2,6 +2,7 @@
 //!
 //! Its interface is the command line and the JSON that it writes; the one public item is [`main`].
 
+mod capture;
 mod cli;
 mod diagnose;
 mod evidence;

@@ -3,6 +3,7 @@
 mod attach;
 mod bisect;
 mod bundle;
+mod capture;
 mod check;
 mod doctor;
 mod explore;
@@ -51,6 +52,8 @@ enum Verb {
     Bisect(Box<bisect::Args>),
     /// Find the smallest change that makes a subject pass, and prove it by trials
     Fix(Box<fix::Args>),
+    /// Write a program's HDF5 calls as a scenario, and check that this fails in the same way
+    Capture(Box<capture::Args>),
     /// Find the smallest scenario that fails in the same way
     Reduce(Box<reduce::Args>),
     /// Inject faults and delays into a subject that passes, and list the ways in which it fails
@@ -137,6 +140,7 @@ fn dispatch(verb: Verb) -> Result<ExitStatus, Error> {
         Verb::Matrix(args) => matrix::run(*args),
         Verb::Bisect(args) => bisect::run(*args),
         Verb::Fix(args) => fix::run(*args),
+        Verb::Capture(args) => capture::run(*args),
         Verb::Reduce(args) => reduce::run(*args),
         Verb::Explore(args) => explore::run(*args),
         Verb::Attach(args) => attach::run(args),

@@ -9,7 +9,8 @@ use crate::workflow::reduce::{Request, reduce};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   h5repro reduce split-meta.yaml
-  h5repro reduce mine.yaml --stack system:mpich --budget 30m")]
+  h5repro reduce mine.yaml --stack system:mpich --budget 30m
+  h5repro reduce -n 4 -- python3 sim.py out.h5")]
 pub struct Args {
     #[command(flatten)]
     search: SearchFlags,

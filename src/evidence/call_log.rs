@@ -7,15 +7,41 @@ use crate::protocol::wrapped_calls::NAMES;
 /// An event, after its time in microseconds on its host's clock.
 pub type Timed = (u64, Event);
 
-impl Site {
+fn function(call: u16) -> &'static str {
+    NAMES.get(usize::from(call)).copied().unwrap_or("an unknown call")
+}
+
+/// A function without what tells its versions and variants apart.
+pub fn family(function: &str) -> &str {
+    let name = function.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    name.trim_end_matches("_by_name").trim_end_matches("_multi")
+}
+
+impl Made {
     pub fn function(&self) -> &'static str {
-        NAMES.get(usize::from(self.call)).copied().unwrap_or("an unknown call")
+        function(self.call)
     }
 
-    /// The function without what tells its versions and variants apart.
     pub fn family(&self) -> &'static str {
-        let name = self.function().trim_end_matches(|letter: char| letter.is_ascii_digit());
-        name.trim_end_matches("_by_name").trim_end_matches("_multi")
+        family(self.function())
+    }
+
+    /// An argument's value, which is empty if it has its default.
+    pub fn get(&self, wanted: Argument) -> &[u64] {
+        self.arguments
+            .iter()
+            .find(|(argument, _)| *argument == wanted)
+            .map_or(&[], |(_, value)| value)
+    }
+}
+
+impl Site {
+    pub fn function(&self) -> &'static str {
+        function(self.call)
+    }
+
+    pub fn family(&self) -> &'static str {
+        family(self.function())
     }
 
     /// The name of its link or its attribute.

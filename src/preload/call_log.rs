@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::protocol::call_log::{Buffer, Call, Event, Site, VARIABLE};
+use crate::protocol::call_log::{Buffer, CAPTURE_VARIABLE, Call, Event, Site, VARIABLE};
 use crate::protocol::history::{CollectiveEntry, argument};
 use crate::protocol::wire::Wire;
 use crate::sys;
@@ -15,6 +16,14 @@ const JOB_LIMIT: u64 = 1 << 30;
 const RANK_LIMIT: u64 = 128 << 20;
 /// The room that is kept for the last events.
 const RESERVE: u64 = 128 << 10;
+
+static IS_CAPTURING: AtomicBool = AtomicBool::new(false);
+
+/// Whether all is logged that it takes to write the program as a scenario.
+#[inline(always)]
+pub fn is_capturing() -> bool {
+    IS_CAPTURING.load(Relaxed)
+}
 
 pub struct CallLog {
     /// `None` if nothing more is logged.
@@ -38,6 +47,7 @@ impl CallLog {
     pub fn new() -> Self {
         let (event, writes, opening, uncreated, file_names) = Default::default();
         let path = std::env::var_os(VARIABLE).map(Into::into);
+        IS_CAPTURING.store(std::env::var_os(CAPTURE_VARIABLE).is_some(), Relaxed);
         Self { path, limit: RANK_LIMIT, event, epoch: 1, writes, opening, uncreated, file_names }
     }
 

@@ -4,10 +4,12 @@
 //! its shared state, and writes that out when it is full. The supervisor writes out the rest.
 
 use super::containers::Text;
-use super::wire::{Wire, wire_types};
+use super::wire::{Wire, wire_types, wire_words};
 
 /// The variable that names the file.
 pub const VARIABLE: &str = "H5REPRO_CALL_LOG";
+/// The variable that is set while a program is captured.
+pub const CAPTURE_VARIABLE: &str = "H5REPRO_CAPTURE";
 
 /// Of each collective MPI call on a communicator, the first so many are logged, and then every so many.
 pub const MPI_SAMPLE: u32 = 1000;
@@ -95,6 +97,43 @@ wire_types! {
         operator: u8,
         bytes: u32,
     }
+
+    /// An HDF5 call that a program which is being captured is about to make.
+    struct Made {
+        call: u16,
+        caller: u64,
+        /// The identifier that it is on, and the names that it is given. A file's is absolute.
+        id: u64,
+        file: Vec<u8>,
+        path: Vec<u8>,
+        attribute: Vec<u8>,
+        target: Vec<u8>,
+        arguments: Vec<(Argument, Vec<u64>)>,
+        /// For a file. The format is the one that this HDF5 takes `H5F_LIBVER_LATEST` for.
+        has_default_driver: bool,
+        latest_format: u8,
+        sieve_buffer: Option<u64>,
+        /// For what it creates. Each filter has its first value.
+        element: Element,
+        filters: Vec<(u32, u32)>,
+        /// For a transfer.
+        is_collective: bool,
+        dimensions: u8,
+        selection: Vec<Vec<Axis>>,
+    }
+
+    /// A datatype, as far as a scenario can follow it.
+    struct Element {
+        class: Class,
+        size: u64,
+    }
+
+    /// An MPI file that so many ranks have opened for an HDF5 file.
+    struct Member {
+        channel: u64,
+        ranks: u32,
+        name: Vec<u8>,
+    }
     ;
     enum Event {
         /// MPI has started, or ended.
@@ -138,7 +177,20 @@ wire_types! {
         30 = Entered(Collective),
         /// At the end of MPI, this call's request is still pending.
         31 = Pending(Site),
+
+        /// These are logged only for a capture.
+        40 = Made(Made),
+        41 = Shared(Member),
+        /// The last call that was `Made` has returned, with the identifier that it has opened.
+        42 = Returned { id: u64, kind: Kind, is_ok: bool },
+        /// Each of the program's own collective calls.
+        43 = Joined(Collective),
     }
+}
+
+wire_words! {
+    enum Kind { Other, File, Group, Dataset }
+    enum Class { Other, Signed, Unsigned, Float, Text, VariableText }
 }
 
 macro_rules! arguments {

@@ -51,6 +51,17 @@ impl<T: Wire> Wire for Vec<T> {
     }
 }
 
+impl<T: Wire> Wire for Option<T> {
+    fn put(&self, bytes: &mut Vec<u8>) {
+        self.is_some().put(bytes);
+        self.iter().for_each(|value| value.put(bytes));
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        if bool::take(bytes)? { T::take(bytes).map(Some) } else { Some(None) }
+    }
+}
+
 impl<A: Wire, B: Wire> Wire for (A, B) {
     fn put(&self, bytes: &mut Vec<u8>) {
         self.0.put(bytes);
@@ -125,3 +136,22 @@ macro_rules! wire_types {
     };
 }
 pub(crate) use wire_types;
+
+/// Defines enums without fields, of which the first variant is the default.
+macro_rules! wire_words {
+    ($(enum $name:ident { $first:ident $(, $other:ident)* })*) => {$(
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub enum $name { #[default] $first $(, $other)* }
+
+        impl Wire for $name {
+            fn put(&self, bytes: &mut Vec<u8>) {
+                bytes.push(*self as u8);
+            }
+
+            fn take(bytes: &mut &[u8]) -> Option<Self> {
+                [Self::$first $(, Self::$other)*].get(usize::from(u8::take(bytes)?)).copied()
+            }
+        }
+    )*};
+}
+pub(crate) use wire_words;

@@ -2,6 +2,7 @@
 //! formats are made from that; so a stored report can be rendered again anywhere.
 
 pub mod bisection;
+pub mod capture;
 mod command_line;
 mod expectation;
 pub mod exploration;

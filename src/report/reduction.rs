@@ -14,7 +14,7 @@ use crate::util::text;
 
 #[derive(Serialize, Deserialize)]
 pub struct Reduced {
-    summary: String,
+    pub summary: String,
     #[serde(flatten)]
     pub search_summary: SearchSummary,
     pub original: Original,

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::bisection::Bisection;
+use super::capture::Captured;
 use super::exploration::Exploration;
 use super::fixes::Fixes;
 use super::matrix::Matrix;
@@ -151,6 +152,18 @@ impl Report for Fixes {
 
     fn picture(&self, _: &dyn FileSource) -> html::Picture {
         html::candidates(self)
+    }
+}
+
+impl Report for Captured {
+    const COMMAND: &str = "capture";
+
+    fn prose(&self) -> Prose {
+        self.in_words()
+    }
+
+    fn picture(&self, _: &dyn FileSource) -> html::Picture {
+        html::likeness(self)
     }
 }
 

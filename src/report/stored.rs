@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::bisection::Bisection;
+use super::capture::Captured;
 use super::exploration::Exploration;
 use super::fixes::Fixes;
 use super::matrix::Matrix;
@@ -18,6 +19,7 @@ pub enum Stored {
     Matrix(Matrix),
     Bisect(Bisection),
     Fix(Box<Fixes>),
+    Capture(Box<Captured>),
     Reduce(Box<Reduced>),
     Explore(Box<Exploration>),
 }
@@ -34,6 +36,10 @@ macro_rules! with {
             Stored::Matrix($report) => $body,
             Stored::Bisect($report) => $body,
             Stored::Fix(boxed) => {
+                let $report = &**boxed;
+                $body
+            }
+            Stored::Capture(boxed) => {
                 let $report = &**boxed;
                 $body
             }
@@ -72,6 +78,7 @@ impl Stored {
             Matrix::COMMAND => serde_json::from_str(json).map(Self::Matrix),
             Bisection::COMMAND => serde_json::from_str(json).map(Self::Bisect),
             Fixes::COMMAND => serde_json::from_str(json).map(Self::Fix),
+            Captured::COMMAND => serde_json::from_str(json).map(Self::Capture),
             Reduced::COMMAND => serde_json::from_str(json).map(Self::Reduce),
             Exploration::COMMAND => serde_json::from_str(json).map(Self::Explore),
             _ => {

@@ -12,7 +12,7 @@ use super::launch::{Cues, GuardSpec, Halt, Invocation, Job, Mailbox, Outlet, Ran
 use super::subject::{self, Planned, Program, Subject};
 use super::trial::{TrialResult, TrialSetup};
 use super::watch::{Owner, States, Statuses, watch};
-use super::{Runner, check_calls, collect, linkage, message_sizes, reachability, save, stdin};
+use super::{Runner, call_logs, collect, linkage, message_sizes, reachability, save, stdin};
 use crate::diagnose::{self, Assessment, Diagnosis};
 use crate::evidence::outcome::Outcome;
 use crate::evidence::{
@@ -58,9 +58,14 @@ impl Runner<'_> {
         let mut is_short_of_room = resources::is_full(mailbox.trial())
             || statuses.iter().flatten().any(|status| status.was_short_of_room);
         // A scenario's or a replay's lines would be noise.
-        let check = check_calls::check(&statuses, mailbox, is_users.then_some(namer));
+        let check = call_logs::check(&statuses, mailbox, is_users.then_some(namer));
+        let to_capture = options.captures.then(|| statuses.clone());
         let mut evidence = Evidence { check, ..launch.evidence(statuses, ending) };
         let mut assessment = Assessment::of(&evidence);
+        let capture =
+            to_capture.filter(|_| assessment.outcome() != Outcome::Unusable).map(|statuses| {
+                call_logs::capture(&statuses, mailbox, namer, &evidence, assessment.outcome())
+            });
         if let Some(found) = &assessment.diagnosis {
             is_short_of_room |=
                 save::backtraces_and_calls(&evidence, &found.groups, mailbox).is_err();
@@ -106,6 +111,7 @@ impl Runner<'_> {
         Ok(TrialResult {
             assessment,
             evidence,
+            capture,
             took,
             was_cut_short,
             notes,
@@ -198,6 +204,7 @@ impl Runner<'_> {
             grace: if self.is_users_program() { self.options.grace } else { Duration::ZERO },
             is_export: self.prepared.subject.engine() == Some(Engine::C),
             is_traced: self.options.recording.is_some(),
+            is_captured: self.options.captures,
             any_tracer: self.options.hold,
             gdb: self.options.gdb_extras.clone(),
             injections: Injections {

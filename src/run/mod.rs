@@ -1,6 +1,6 @@
 //! Repeats a subject on a stack, and keeps the run directory up to date.
 
-mod check_calls;
+mod call_logs;
 mod collect;
 mod confirm_deadlock;
 mod data_files;
@@ -31,6 +31,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use anyhow::Context;
 use itertools::Itertools;
 
+use crate::capture::Capture;
 use crate::diagnose::Assessment;
 use crate::evidence::Evidence;
 use crate::evidence::outcome::Outcome;
@@ -57,6 +58,7 @@ pub struct Examined<'a> {
     /// `None` if there was no launch.
     pub evidence: Option<&'a Evidence>,
     pub files: &'a Files,
+    pub capture: Option<&'a Capture>,
 }
 
 /// Whoever follows a run as it goes.
@@ -233,12 +235,13 @@ impl<'a> Runner<'a> {
     }
 
     fn record(&self, report: &mut Run, FinishedTrial { trial, finding, result }: FinishedTrial) {
-        let TrialResult { assessment, evidence, notes, held, files, .. } = result;
+        let TrialResult { assessment, evidence, notes, held, files, capture, .. } = result;
         self.listener.examined(&Examined {
             trial: &trial,
             assessment: &assessment,
             evidence: evidence.as_ref(),
             files: &files,
+            capture: capture.as_ref(),
         });
         for record in evidence.iter().flat_map(|evidence| evidence.records()).flatten() {
             report.hdf5_time.add(&record.past);

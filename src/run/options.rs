@@ -72,6 +72,8 @@ pub struct Options {
     pub strictness: Strictness,
     /// Whether ranks announce each distinct MPI-IO call.
     pub census: bool,
+    /// Whether a program is written as a scenario, for the listener.
+    pub captures: bool,
     /// Whether a program's writes and its files are measured, for the listener.
     pub measures_files: bool,
     /// Whether a run that fails asks the libraries how they were built, which takes a moment.
@@ -106,6 +108,7 @@ impl Options {
             perturbation: Perturbation::None,
             strictness: Strictness::default(),
             census: false,
+            captures: false,
             measures_files: false,
             queries_stack: false,
             echo: None,

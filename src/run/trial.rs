@@ -12,6 +12,7 @@ use super::launch::{GuardSpec, Guarded, Halt, Invocation, Mailbox};
 use super::subject::{self, HOOK_VARIABLE, Program, Subject};
 use super::trace_recording::Take;
 use super::{Runner, When, echo, save};
+use crate::capture::Capture;
 use crate::diagnose::Assessment;
 use crate::evidence::outcome::Outcome;
 use crate::evidence::{Evidence, FailedHook, Hook};
@@ -37,6 +38,7 @@ pub struct TrialResult {
     pub assessment: Assessment,
     /// `None` if there was no launch.
     pub evidence: Option<Evidence>,
+    pub capture: Option<Capture>,
     pub took: Duration,
     /// Whether the user or the scheduler ended it.
     pub was_cut_short: bool,

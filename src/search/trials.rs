@@ -118,6 +118,11 @@ impl Tally {
 }
 
 impl TrialSummary {
+    /// A trial of which no more is known.
+    pub fn new(pace: Pace, failure: Option<Failure>) -> Self {
+        Self { pace, seconds: 0.0, seed: None, failure, work: Work::default(), strikes: 0 }
+    }
+
     /// Whether the trial has failed. An unusable trial has neither failed nor passed.
     pub fn has_failed(&self) -> bool {
         self.failure.as_ref().is_some_and(|failure| failure.outcome != Outcome::Unusable)

@@ -249,21 +249,20 @@ impl<'a> BudgetedRuns<'a> {
         spec: &RunSpec,
         pace: Pace,
     ) -> Result<Vec<TrialSummary>, Error> {
-        let seen = |failure| TrialSummary {
-            pace,
-            seconds: 0.0,
-            seed: None,
-            failure,
-            work: Work::default(),
-            strikes: 0,
-        };
-        let examine = |&Examined { trial, assessment, evidence, files }: &Examined| TrialSummary {
-            seconds: trial.seconds,
-            seed: trial.seed,
-            work: evidence.map(|evidence| Work::of(evidence, files)).unwrap_or_default(),
-            strikes: evidence.map_or(0, strikes),
-            ..seen(assessment.diagnosis.as_ref().map(|found| Failure::of(found, &assessment.clues)))
-        };
+        let seen = |failure| TrialSummary::new(pace, failure);
+        let examine =
+            |&Examined { trial, assessment, evidence, files, .. }: &Examined| TrialSummary {
+                seconds: trial.seconds,
+                seed: trial.seed,
+                work: evidence.map(|evidence| Work::of(evidence, files)).unwrap_or_default(),
+                strikes: evidence.map_or(0, strikes),
+                ..seen(
+                    assessment
+                        .diagnosis
+                        .as_ref()
+                        .map(|found| Failure::of(found, &assessment.clues)),
+                )
+            };
         let batch = Batch { label, spec, pace, trials: self.jobs, measures_files: true };
         let trials = self.examine(batch, &examine)?;
         Ok(trials.unwrap_or_else(|obstacle| vec![seen(Some(Failure::unusable(obstacle)))]))

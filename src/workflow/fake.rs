@@ -123,6 +123,7 @@ impl TrialRunner for FakeRunner {
                 assessment: &assessment,
                 evidence: None,
                 files,
+                capture: None,
             });
             let finding =
                 assessment.diagnosis.map(|found| self.directory.finding(found, &trial, None));

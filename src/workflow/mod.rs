@@ -4,6 +4,7 @@ pub mod attach;
 pub mod bisect;
 mod budget;
 pub mod bundle;
+pub mod capture;
 pub mod doctor;
 pub mod explore;
 pub mod export;

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use super::budget::{BudgetedRuns, ORIGINAL, Surroundings};
-use super::{Frontend, RunSpec, SearchRequest, Stopped};
+use super::capture::{self, Attempt};
+use super::{Frontend, RunSetRequest, RunSpec, SearchRequest, Stopped};
 use crate::evidence::outcome::Outcome;
 use crate::report::reduction::{Reduced, Size};
 use crate::scenario::c::{self, Recipe};
@@ -25,19 +26,51 @@ pub struct Request {
 
 pub fn reduce(request: &Request, frontend: &dyn Frontend) -> Result<Stopped<Reduced>, Error> {
     let checked = request.search.spec.check(request.search.jobs)?;
-    let Some(editable) = request.search.editable(&checked)? else {
-        return Err(Error::Usage(
-            "reduce takes a scenario; for a program, bisect a --param".into(),
-        ));
-    };
+    if checked.subject.is_program() {
+        return request
+            .search
+            .carry_out(&checked, &request.search.spec, frontend, |runs| by_capture(request, runs));
+    }
+    let editable = request.search.editable(&checked)?;
+    let editable = editable
+        .ok_or(Error::Usage("reduce takes a scenario or a program, and no trace".into()))?;
     let original = request.search.spec_for(Some(&editable));
-    request
-        .search
-        .carry_out(&checked, &original, frontend, |runs| Ok(search(request, editable, runs)))
+    request.search.carry_out(&checked, &original, frontend, |runs| {
+        Ok(search(request, (editable, ORIGINAL), runs))
+    })
 }
 
-fn search(request: &Request, editable: Editable, runs: &mut BudgetedRuns) -> Stopped<Reduced> {
-    let labels = HashMap::from([(editable.source.text.clone(), ORIGINAL.into())]);
+/// Reduces the scenario that a program's failure is captured as.
+fn by_capture(
+    Request { search: asked, patience }: &Request,
+    runs: &mut BudgetedRuns,
+) -> Result<Stopped<Reduced>, Error> {
+    let mut attempt = Attempt::default();
+    let ended = attempt.make(&asked.spec, *patience, runs);
+    if let Some(spec) = attempt.spec.clone().filter(|_| attempt.shows_a_failure()) {
+        let asked = SearchRequest { spec, runs: RunSetRequest::default(), ..*asked };
+        let editable = asked.editable(&asked.spec.check(asked.jobs)?)?.expect("it is a scenario");
+        return Ok(search(
+            &Request { search: asked, patience: *patience },
+            (editable, capture::LABEL),
+            runs,
+        ));
+    }
+    let (search_summary, ended) = runs.search_summary(ended);
+    let mut report = Reduced::new(search_summary, &attempt.tally);
+    if attempt.outcome() != Outcome::Pass {
+        report.summary = attempt.obstacle(&report.search_summary.subject.name);
+    }
+    Ok(Stopped { report, ended })
+}
+
+/// Takes the scenario with the label of its run.
+fn search(
+    request: &Request,
+    (editable, label): (Editable, &str),
+    runs: &mut BudgetedRuns,
+) -> Stopped<Reduced> {
+    let labels = HashMap::from([(editable.source.text.clone(), label.into())]);
     let mut runner = CutRunner { request: &request.search, runs, labels };
     let (original, mut tally) = (Smaller { editable, cut: String::new() }, Tally::default());
     let measured = tally.measure(&mut runner, &original, request.patience as usize);
@@ -175,7 +208,7 @@ mod tests {
         let request = Request { search: fake::request(spec), patience: 9 };
         let model: fake::Model = |run| (run.options.ranks >= 3).then(hang);
         let report = fake::search(&request.search.spec, 5000, model, |checked, runs| {
-            Ok(search(&request, request.search.editable(checked)?.unwrap(), runs))
+            Ok(search(&request, (request.search.editable(checked)?.unwrap(), ORIGINAL), runs))
         });
         let json = serde_json::to_value(&report).unwrap();
         assert_eq!([&json["before"]["ranks"], &json["after"]["ranks"]], [8, 3]);

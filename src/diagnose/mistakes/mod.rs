@@ -88,6 +88,7 @@ impl Checker<'_> {
         let tally = &mut self.tally;
         match event {
             Event::Started | Event::Cut | Event::CallStack { .. } | Event::Code { .. } => {}
+            Event::Made(_) | Event::Shared(_) | Event::Returned { .. } | Event::Joined(_) => {}
             Event::Finished => {
                 self.unfinished = self.unfinished.saturating_sub(1);
                 self.writers.release(rank, 0);

@@ -2,6 +2,7 @@
 
 use super::logging::Logged;
 use super::{PerCaller, introduce_started, locate, note_error};
+use crate::call_log;
 use crate::inject::{self, Fate};
 use crate::libhdf5::Library;
 use crate::protocol::call_log::Argument;
@@ -50,6 +51,11 @@ impl ActiveCall<'_> {
         let began = shared_state::ticks();
         // SAFETY: by this function's contract. A call that is refused stays out of its file's history.
         let logged = unsafe { self.begin(library, role.is_collective && fate == Fate::Made) };
+        let captured =
+            library.filter(|it| call_log::is_capturing() && it.is_parallel).filter(|library| {
+                // SAFETY: as above.
+                sys::keeping_errno(|| unsafe { self.capture_beginning(library) }).is_some()
+            });
         let word = match fate {
             Fate::Made => or_unwind(real, || {
                 local.lock(|recorder| recorder.shared.threads[thread].hdf5.active = 0);
@@ -62,6 +68,9 @@ impl ActiveCall<'_> {
         if let Some((library, logged)) = library.zip(logged).filter(|_| result >= 0) {
             // SAFETY: by this function's contract.
             sys::keeping_errno(|| unsafe { self.log_success(library, logged, result) });
+        }
+        if let Some(library) = captured {
+            self.capture_end(library, result);
         }
         leave();
         word

@@ -1,6 +1,7 @@
 //! Records an HDF5 call: what it acts on, how it fails, and its place in its file's history.
 
 mod active_call;
+mod capture;
 mod failures;
 pub mod high_level;
 mod history;

@@ -152,14 +152,9 @@ impl Library {
         let (h5, list) = (&self.h5, role.creation);
         all.add(Layout, &[invoke(h5.H5Pget_layout, [list]) as u64], &[CONTIGUOUS]);
         all.add(Chunk, &self.chunk(list), &[]);
-        let filters = (0..invoke(h5.H5Pget_nfilters, [list])).map(|index| {
-            type GetFilter =
-                unsafe extern "C" fn(Word, c_int, Word, Word, Word, Word, Word, Word) -> c_int;
-            let (get, mut values) =
-                (std::mem::transmute::<Word, GetFilter>(h5.H5Pget_filter2), [0u32; 32]);
-            let filter = get(list, index, 0, out(&mut values.len()), out(&mut values), 0, 0, 0);
-            values.into_iter().map(u64::from).fold(filter as u64, mix)
-        });
+        let filters = self
+            .filters(list)
+            .map(|(filter, values)| values.into_iter().map(u64::from).fold(filter.into(), mix));
         all.add(Filters, &Vec::from_iter(filters), &[]);
         let files = (0..invoke(h5.H5Pget_external_count, [list])).map(|index| {
             let (mut name, mut offset, mut size) = ([0u8; 512], 0u64, 0u64);
@@ -177,6 +172,17 @@ impl Library {
             invoke(h5.H5Pget_fill_value, [list, role.datatype, value.as_mut_ptr() as Word]);
             all.add(FillValue, &[datatype.hash_values(value.as_ptr() as Word, 1)], &[]);
         }
+    }
+
+    /// A dataset's filters, each with its values.
+    pub(super) unsafe fn filters(&self, list: Word) -> impl Iterator<Item = (u32, [u32; 32])> {
+        type GetFilter =
+            unsafe extern "C" fn(Word, c_int, Word, Word, Word, Word, Word, Word) -> c_int;
+        let get = std::mem::transmute::<Word, GetFilter>(self.h5.H5Pget_filter2);
+        (0..invoke(self.h5.H5Pget_nfilters, [list])).map(move |index| {
+            let mut values = [0; 32];
+            (get(list, index, 0, out(&mut values.len()), out(&mut values), 0, 0, 0) as u32, values)
+        })
     }
 
     unsafe fn add_access(&self, role: &Role, all: &mut Arguments) {

@@ -7,9 +7,9 @@ use crate::protocol::hash::{mix, mix_bytes};
 use crate::sys::{self, Word, invoke, invoke_wide, out};
 
 // Values of `H5T_class_t`.
-const INTEGER: i32 = 0;
+pub const INTEGER: i32 = 0;
 pub const FLOAT: i32 = 1;
-const STRING: i32 = 3;
+pub const STRING: i32 = 3;
 const BITFIELD: i32 = 4;
 const OPAQUE: i32 = 5;
 const COMPOUND: i32 = 6;

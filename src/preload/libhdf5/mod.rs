@@ -8,6 +8,7 @@
 #![allow(unsafe_op_in_unsafe_fn, reason = "they all have the contract above")]
 
 mod arguments;
+mod capture;
 mod datatype;
 mod transfer;
 
@@ -60,7 +61,7 @@ functions! {
     H5free_memory H5Eget_num H5Ewalk2 H5Iis_valid H5Iget_type
     H5Aget_space H5Aget_type H5Fget_name H5Dget_create_plist H5Dget_space H5Dget_type H5Dread
     H5Pclose H5Pclose_class H5Pcreate H5Pfill_value_defined H5Pget_chunk H5Pget_class H5Pget_driver H5Pget_fill_value
-    H5Pget_external H5Pget_external_count H5Pget_filter2 H5Pget_layout H5Pget_mdc_config H5Pget_nfilters
+    H5Pget_external H5Pget_external_count H5Pget_filter2 H5Pget_layout H5Pget_mdc_config H5Pget_nfilters H5Pget_sieve_buf_size
     H5Sclose H5Scopy H5Soffset_simple H5Sget_regular_hyperslab H5Sget_select_bounds H5Sget_select_elem_pointlist H5Sget_select_hyper_blocklist
     H5Sget_select_hyper_nblocks H5Sget_select_npoints H5Sget_select_type H5Sget_simple_extent_dims
     H5Sget_simple_extent_ndims H5Sget_simple_extent_npoints H5Sis_regular_hyperslab

@@ -116,7 +116,7 @@ impl Library {
         Some(hash::short(hash))
     }
 
-    unsafe fn hyperslabs(&self, space: Word, elements: usize) -> Vec<Vec<Axis>> {
+    pub(super) unsafe fn hyperslabs(&self, space: Word, elements: usize) -> Vec<Vec<Axis>> {
         const POINTS: i32 = 1;
         let h5 = &self.h5;
         let dimensions = invoke(h5.H5Sget_simple_extent_ndims, [space]).max(0) as usize;

@@ -8,6 +8,7 @@ use super::library::{LIBRARY, Library};
 use super::lifecycle::{self, after_init, after_session_init};
 use super::logging;
 use super::messages::Pending;
+use crate::call_log;
 use crate::protocol::abi;
 use crate::protocol::call_log::{Event, Site};
 use crate::protocol::containers::Text;
@@ -247,6 +248,13 @@ impl ActiveCall<'_> {
                 recorder.log_close(self.thread, channel);
             }
             recorder.retire(handle);
+        }
+        if call_log::is_capturing()
+            && collective.kind == Kind::Communicator
+            && size > 1
+            && !(extras.is_hdf5s || collective.closes)
+        {
+            recorder.capture_collective(operation(), self.caller);
         }
         let moves_data = collective.kind == Kind::Communicator
             && collective.creates.is_none()

@@ -1,12 +1,12 @@
 //! Logs the program's own collective calls, and what it leaves unfinished.
 
-use crate::call_stack;
 use crate::protocol::call_log::{Collective, Event, MPI_SAMPLE, Name, Site, UNKNOWN_CALLER};
 use crate::protocol::hash::mix;
 use crate::protocol::shared_state::{Holder, Operation, doubt, operation};
 use crate::protocol::wrapped_calls::{self, Call};
 use crate::state::{Local, Recorder};
 use crate::sys::Word;
+use crate::{call_stack, hdf5};
 
 /// After so many requests, only a request that the program makes without a library in between has a line.
 const LOCATED_POSTS: u64 = 4096;
@@ -14,6 +14,11 @@ const LOCATED_POSTS: u64 = 4096;
 #[inline(always)]
 pub fn is_sampled(nth: u32) -> bool {
     nth <= MPI_SAMPLE || nth.is_multiple_of(MPI_SAMPLE)
+}
+
+/// As a [`Collective`] has it.
+fn root(operation: Operation) -> u32 {
+    u32::try_from(operation.peer).map_or(0, |root| root + 1)
 }
 
 /// Logs the collective call that is this operation.
@@ -26,8 +31,7 @@ pub fn log_collective(
 ) -> Option<()> {
     let caller = call_stack::note_if_room(local, caller);
     local.lock(|recorder| {
-        let (root, bytes) =
-            (u32::try_from(operation.peer).map_or(0, |root| root + 1), operation.size);
+        let (root, bytes) = (root(operation), operation.size);
         let collective =
             Collective { root, operator, bytes, ..recorder.collective(operation, caller)? };
         recorder.log(&Event::Entered(collective));
@@ -57,6 +61,14 @@ impl Recorder {
             nth,
             ..Collective::default()
         })
+    }
+
+    #[cold]
+    pub fn capture_collective(&mut self, operation: Operation, caller: Word) -> Option<()> {
+        let is_programs = operation.call != Call::MPI_Finalize as u16 && !hdf5::is_its_code(caller);
+        let collective = self.collective(operation, caller as u64).filter(|_| is_programs)?;
+        self.log(&Event::Joined(Collective { root: root(operation), ..collective }));
+        Some(())
     }
 
     #[inline(always)]

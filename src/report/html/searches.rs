@@ -7,6 +7,7 @@ use super::{Picture, bar, run};
 use crate::evidence::outcome::{Blame, Counts, Outcome};
 use crate::report::FileSource;
 use crate::report::bisection::Bisection;
+use crate::report::capture::Captured;
 use crate::report::exploration::Exploration;
 use crate::report::fixes::Fixes;
 use crate::report::matrix::{Axes, Cell, Matrix, assignments};
@@ -127,6 +128,14 @@ pub fn sizes(report: &Reduced) -> Picture {
         Some(row(outcome, mark, &size?.to_string(), "", counts))
     });
     rows(Some(outcome), forms)
+}
+
+pub fn likeness(report: &Captured) -> Picture {
+    let forms = [("program", &report.original_counts), ("scenario", &report.counts)];
+    let forms = forms.map(|(label, counts)| {
+        row(counts.outcome(), &counts.outcome().to_string(), label, "", counts)
+    });
+    rows(Some(report.outcome), forms)
 }
 
 /// The library's own deadlocks, which are those to report upstream.

@@ -94,6 +94,7 @@ pub struct RankSpec {
     /// Whether the rank is a scenario's C, whose events are in its output.
     pub is_export: bool,
     pub is_traced: bool,
+    pub is_captured: bool,
     /// Whether the user's own debugger may attach.
     pub any_tracer: bool,
     pub gdb: gdb::Extras,

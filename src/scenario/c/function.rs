@@ -137,11 +137,12 @@ impl<'a, 'p> Function<'a, 'p> {
         let (size, held) = self.buffers.entry(buffer).or_default();
         *size = (*size).max((template.longest() + 1).next_power_of_two());
         if held.as_ref() != Some(&template) {
-            let texts = template.parts.iter().map(|(text, _)| text).chain([&template.tail]);
-            let format = text::literal(&crate::util::text::join(
-                texts.map(|text| text.replace('%', "%%")),
-                "%ld",
-            ));
+            let escaped = |text: &str| text.replace('%', "%%");
+            let parts = template.parts.iter().map(|(text, hole)| match hole.width {
+                0 => format!("{}%ld", escaped(text)),
+                width => format!("{}%0{width}ld", escaped(text)),
+            });
+            let format = text::literal(&(parts.collect::<String>() + &escaped(&template.tail)));
             let values = crate::util::text::join(
                 template.exprs().map(|expr| self.shared.exprs.long(expr)),
                 ", ",

@@ -74,7 +74,10 @@ impl<'a> Search<'a> {
             let count = |expr: &Expr| {
                 self.counters.iter().find(|(name, _)| is_bare(expr, name)).map(|&(_, count)| count)
             };
-            let holes = part.parts.iter().map(|(text, expr)| (text.clone(), count(expr)));
+            let holes = part
+                .parts
+                .iter()
+                .map(|(text, hole)| (format!("{text}:{}", hole.width), count(&hole.expr)));
             let spelling = Some(holes.chain([(part.tail.clone(), None)]).collect::<Vec<_>>())
                 .filter(|spelling| spelling.iter().any(|(_, count)| count.is_some()));
             // In `d{i}{j}`, two pairs of numbers can give one name.

@@ -133,7 +133,7 @@ fn rewrite_value(node: &mut Node, role: Role, change: &mut dyn FnMut(Role, &Expr
         Value::Nothing => {}
         Value::Word(word) if role == Role::Name => {
             if let Ok(mut name) = Template::try_from(word.clone()) {
-                name.parts.iter_mut().for_each(|(_, expr)| *expr = change(role, expr));
+                name.parts.iter_mut().for_each(|(_, hole)| hole.expr = change(role, &hole.expr));
                 *word = name.to_string();
             }
         }

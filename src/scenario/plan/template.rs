@@ -1,8 +1,8 @@
-//! Names with expressions in braces, such as `g{i}/d`.
+//! Names with expressions in braces, such as `g{i}/d` or `step{i:05}`.
 
 use std::fmt;
 
-use compact_str::{CompactString, ToCompactString};
+use compact_str::{CompactString, ToCompactString, format_compact};
 use serde::{Deserialize, Serialize};
 
 use super::{EvalError, Expr, Scope};
@@ -10,10 +10,19 @@ use super::{EvalError, Expr, Scope};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Template {
-    /// Each expression, after the text that leads up to it.
-    pub parts: Vec<(String, Expr)>,
+    /// Each hole, after the text that leads up to it.
+    pub parts: Vec<(String, Hole)>,
     pub tail: String,
 }
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hole {
+    pub expr: Expr,
+    /// To how many digits its number is padded with zeros, or 0.
+    pub width: usize,
+}
+
+const LONGEST_NUMBER: usize = "-9223372036854775808".len();
 
 impl Template {
     /// A name without expressions. `text` has no braces.
@@ -23,16 +32,21 @@ impl Template {
 
     pub fn render(&self, scope: &Scope) -> Result<CompactString, EvalError> {
         let mut name = CompactString::default();
-        for (text, expr) in &self.parts {
+        for (text, Hole { expr, width }) in &self.parts {
+            let digits = expr.eval(scope)?.to_compact_string();
             name.push_str(text);
-            name.push_str(&expr.eval(scope)?.to_compact_string());
+            name.push_str(&if digits.len() < *width {
+                format_compact!("{:0width$}", expr.eval(scope)?)
+            } else {
+                digits
+            });
         }
         name.push_str(&self.tail);
         Ok(name)
     }
 
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
-        self.parts.iter().map(|(_, expr)| expr)
+        self.parts.iter().map(|(_, hole)| &hole.expr)
     }
 
     /// What is left when each run of digits and expressions is put as one 0. Two templates can give
@@ -48,14 +62,14 @@ impl Template {
     /// The parts between its slashes.
     pub fn components(&self) -> Vec<Self> {
         let (mut components, mut last) = (Vec::new(), Self::plain(""));
-        let pieces = self.parts.iter().map(|(text, expr)| (text, Some(expr)));
-        for (text, expr) in pieces.chain([(&self.tail, None)]) {
+        let pieces = self.parts.iter().map(|(text, hole)| (text, Some(hole)));
+        for (text, hole) in pieces.chain([(&self.tail, None)]) {
             for (index, name) in text.split('/').enumerate() {
                 components
                     .extend((index > 0).then(|| std::mem::replace(&mut last, Self::plain(""))));
                 last.tail = name.into();
             }
-            last.parts.extend(expr.map(|expr| (std::mem::take(&mut last.tail), expr.clone())));
+            last.parts.extend(hole.map(|hole| (std::mem::take(&mut last.tail), hole.clone())));
         }
         components.push(last);
         components
@@ -63,7 +77,6 @@ impl Template {
 
     /// The most bytes that it can come to.
     pub fn longest(&self) -> usize {
-        const LONGEST_NUMBER: usize = "-9223372036854775808".len();
         self.parts.iter().map(|(text, _)| text.len() + LONGEST_NUMBER).sum::<usize>()
             + self.tail.len()
     }
@@ -93,7 +106,24 @@ impl TryFrom<String> for Template {
         let mut rest = text.as_str();
         while let Some((before, after)) = rest.split_once('}') {
             let (literal, expr) = before.split_once('{').ok_or_else(unpaired)?;
-            parts.push((literal.to_owned(), expr.parse()?));
+            let (expr, width) = match expr.split_once(':') {
+                None => (expr, 0),
+                Some((expr, width)) => {
+                    let width = width.trim().strip_prefix('0').and_then(|width| width.parse().ok());
+                    let advice = || {
+                        format!(
+                            "in `{text}`, a colon takes a width from 01 to 0{LONGEST_NUMBER}, as in `{{i:03}}`"
+                        )
+                    };
+                    (
+                        expr,
+                        width
+                            .filter(|width| (1..=LONGEST_NUMBER).contains(width))
+                            .ok_or_else(advice)?,
+                    )
+                }
+            };
+            parts.push((literal.to_owned(), Hole { expr: expr.parse()?, width }));
             rest = after;
         }
         if rest.contains('{') {
@@ -111,8 +141,11 @@ impl From<Template> for String {
 
 impl fmt::Display for Template {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        for (text, expr) in &self.parts {
-            write!(f, "{text}{{{expr}}}")?;
+        for (text, Hole { expr, width }) in &self.parts {
+            match width {
+                0 => write!(f, "{text}{{{expr}}}")?,
+                _ => write!(f, "{text}{{{expr}:0{width}}}")?,
+            }
         }
         f.write_str(&self.tail)
     }
@@ -128,16 +161,16 @@ mod tests {
 
     #[test]
     fn fills_in_each_expression() {
-        let template = template("g{i / 10}/d{i % 10}.é");
+        let template = template("g{i / 10}/d{i % 10:03}.é");
         let mut scope = Scope::default();
         scope.push("i", 42);
-        assert_eq!(template.render(&scope).unwrap(), "g4/d2.é");
-        assert_eq!(template.to_string(), "g{i / 10}/d{i % 10}.é");
+        assert_eq!(template.render(&scope).unwrap(), "g4/d002.é");
+        assert_eq!(template.to_string(), "g{i / 10}/d{i % 10:03}.é");
     }
 
     #[test]
-    fn refuses_unpaired_braces() {
-        for text in ["g{i", "gi}", "g{}", "g{{i}}"] {
+    fn refuses_unpaired_braces_and_bad_widths() {
+        for text in ["g{i", "gi}", "g{}", "g{{i}}", "g{i:3}", "g{i:099}", "g{i:}"] {
             assert!(Template::try_from(text.to_owned()).is_err(), "{text}");
         }
     }

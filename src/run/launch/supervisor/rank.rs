@@ -50,6 +50,7 @@ impl RankProcess {
             .env(EVENTS_VARIABLE, mailbox.events_file(number))
             .env(call_log::VARIABLE, mailbox.call_log(number))
             .envs(spec.is_traced.then(|| (TRACE_VARIABLE, mailbox.trace(number))))
+            .envs(spec.is_captured.then_some((call_log::CAPTURE_VARIABLE, "1")))
             .stdout(output)
             .stderr(errors);
         // A warning that is meant for h5repro reaches every process of a job step.

@@ -1,11 +1,13 @@
-//! Has the ranks' logs of calls checked for mistakes.
+//! Has the ranks' logs of calls checked for mistakes, or turned into a scenario.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 
 use super::launch::{Mailbox, Status};
+use crate::capture::{self, Capture, Recording};
 use crate::diagnose::mistakes::{self, Log};
-use crate::evidence::{Check, Origin};
+use crate::evidence::outcome::Outcome;
+use crate::evidence::{Check, Evidence, Origin};
 use crate::inspect::backtrace::parse_maps;
 use crate::inspect::backtrace::quick::Namer;
 use crate::inspect::recorder::call_log::{Events, stacks_and_code};
@@ -22,10 +24,31 @@ pub fn check(statuses: &[Option<Status>], mailbox: &Mailbox, namer: Option<&Name
                 .is_some_and(|state| state.exit == Some(Exit::Code(0)) && !state.has_failed()),
         }
     });
+    mistakes::check(logs.collect(), &locator(statuses, mailbox, namer))
+}
+
+pub fn capture(
+    statuses: &[Option<Status>],
+    mailbox: &Mailbox,
+    namer: &Namer,
+    evidence: &Evidence,
+    outcome: Outcome,
+) -> Capture {
+    let (log, locate) =
+        (|rank| Events::new(mailbox.call_log(rank), 1), locator(statuses, mailbox, Some(namer)));
+    capture::convert(&Recording { evidence, outcome, log: &log, locate: &locate })
+}
+
+/// Finds where in the program a rank's `caller` is.
+fn locator(
+    statuses: &[Option<Status>],
+    mailbox: &Mailbox,
+    namer: Option<&Namer>,
+) -> impl Fn(u32, u64) -> Origin {
     // Those of the ranks that were last asked about.
     const MAX_TABLES: usize = 64;
     let tables = RefCell::new(HashMap::new());
-    let locate = |rank: u32, caller| {
+    move |rank: u32, caller| {
         let (Some(namer), mut tables) = (namer, tables.borrow_mut()) else {
             return Origin::default();
         };
@@ -38,6 +61,5 @@ pub fn check(statuses: &[Option<Status>], mailbox: &Mailbox, namer: Option<&Name
             (stacks, at_end.chain(parse_maps(&code)).collect::<Vec<_>>())
         });
         namer.origin(caller, stacks, maps)
-    };
-    mistakes::check(logs.collect(), &locate)
+    }
 }

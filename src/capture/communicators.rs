@@ -1,0 +1,76 @@
+//! Names the sets of ranks that have made calls together.
+
+use foldhash::HashMap;
+use indexmap::IndexSet;
+
+use super::fit::{Variable, fit};
+
+/// The step that stands for a collective MPI call; `None` if there is none.
+pub fn mpi_verb(function: &str) -> Option<&'static str> {
+    const VERBS: [&str; 7] =
+        ["bcast", "gather", "scatter", "allgather", "alltoall", "reduce", "allreduce"];
+    let name = function.trim_start_matches("MPI_").to_lowercase();
+    let own =
+        VERBS.into_iter().find(|verb| name.strip_prefix(verb).is_some_and(|rest| rest.len() < 2));
+    // A call that returns at once mustn't be made to wait.
+    let waits = !(name.starts_with('i') || name.contains("idup") || name.contains("neighbor"));
+    own.or(waits.then_some("barrier"))
+}
+
+pub struct Communicators {
+    ranks: u32,
+    /// By channel: the ranks that have been seen on it.
+    members: HashMap<u64, Vec<u32>>,
+    /// Each has, for each rank, the lowest rank of its part.
+    splits: Vec<Vec<Option<i64>>>,
+    /// The sets of ranks that are parts of those, and the split of each.
+    parts: IndexSet<Vec<u32>>,
+    split_of: Vec<usize>,
+}
+
+impl Communicators {
+    pub fn new(ranks: u32) -> Self {
+        let (members, splits, parts, split_of) = Default::default();
+        Self { ranks, members, splits, parts, split_of }
+    }
+
+    /// Notes a member of a channel that has so many. The ranks must come in order.
+    pub fn note(&mut self, channel: u64, size: u32, rank: u32) {
+        if size > 1 && size < self.ranks {
+            let members = self.members.entry(channel).or_default();
+            members.extend((members.last() != Some(&rank)).then_some(rank));
+        }
+    }
+
+    /// The name of a channel whose members have all been noted; `None` for the world.
+    pub fn name(&mut self, channel: u64, size: u32) -> Option<String> {
+        let Some(members) = self.members.get(&channel) else {
+            return (size < self.ranks).then(|| "self".into());
+        };
+        let (part, is_new) = self.parts.insert_full(members.clone());
+        if is_new {
+            let has_room =
+                |split: &Vec<Option<_>>| members.iter().all(|&it| split[it as usize].is_none());
+            let split = self.splits.iter().position(has_room).unwrap_or_else(|| {
+                self.splits.push(vec![None; self.ranks as usize]);
+                self.splits.len() - 1
+            });
+            members
+                .iter()
+                .for_each(|&it| self.splits[split][it as usize] = Some(members[0].into()));
+            self.split_of.push(split);
+        }
+        Some(format!("part{}", self.split_of[part] + 1))
+    }
+
+    /// The scenario's `communicators`, if it needs any.
+    pub fn definitions(&self) -> String {
+        let line = |(split, number): (&Vec<Option<i64>>, usize)| {
+            let colours: Vec<_> = split.iter().map(|colour| colour.or(Some(-1))).collect();
+            let colour = fit(&[Variable::rank(self.ranks)], &colours);
+            format!("  part{number}: {}\n", colour.map_or("irregular".into(), |it| it.to_string()))
+        };
+        let lines: String = self.splits.iter().zip(1..).map(line).collect();
+        if lines.is_empty() { lines } else { format!("communicators:\n{lines}") }
+    }
+}

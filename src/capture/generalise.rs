@@ -1,0 +1,214 @@
+//! Writes merged steps once for all their ranks and turns, with expressions for their numbers.
+
+use std::ops::Range;
+
+use foldhash::HashSet;
+use itertools::Itertools;
+
+use super::fit::{Formula, Variable, fit, fit_condition};
+use super::fold::{Folded, Pattern};
+use super::merge::{Part, Row};
+use super::step::{Forms, Number, Value};
+use crate::evidence::Origin;
+use crate::util::text;
+
+const LOOP_VARIABLES: [&str; 6] = ["i", "j", "k", "l", "m", "n"];
+/// An expression can give so many ranks a number each.
+const FEW_RANKS: usize = 8;
+
+pub enum Item {
+    Step(Line),
+    Loop { variable: &'static str, count: usize, body: Vec<Item> },
+}
+
+pub struct Line {
+    pub condition: Option<String>,
+    pub verb: &'static str,
+    /// With their values as YAML.
+    pub settings: Vec<(&'static str, String)>,
+    /// The program's line.
+    pub source: Option<String>,
+}
+
+struct Generaliser<'a> {
+    rows: &'a [Row<'a>],
+    forms: &'a Forms,
+    ranks: u32,
+    folded: Folded,
+    /// Dimensions, each with a distance at which the selections of ranks 0 and 1 start in it.
+    shares: HashSet<(usize, i64)>,
+    locate: &'a dyn Fn(u32, u64) -> Origin,
+}
+
+pub fn generalise(
+    rows: &[Row],
+    forms: &Forms,
+    ranks: u32,
+    locate: &dyn Fn(u32, u64) -> Origin,
+) -> Vec<Item> {
+    let folded = Folded::new(rows.iter().map(|row| row.first.1.form));
+    let shares = rows.iter().filter_map(|row| shares(row, forms)).flatten().collect();
+    let generaliser = Generaliser { rows, forms, ranks, folded, shares, locate };
+    generaliser.list(&generaliser.folded.list, &[0], &[]).expect("a few ranks' numbers always fit")
+}
+
+fn shares<'a>(
+    row: &Row<'a>,
+    forms: &Forms,
+) -> Option<impl Iterator<Item = (usize, i64)> + use<'a>> {
+    let [Part::Taken(first), Part::Taken(second), ..] = row.parts[..] else { return None };
+    let settings = &forms[first].settings;
+    let at = settings.iter().position(|(key, _)| *key == "start")?;
+    let offset: usize = settings[..at].iter().map(|(_, value)| value.holes()).sum();
+    let share = move |dimension| {
+        Some((dimension, second.numbers[offset + dimension]? - first.numbers[offset + dimension]?))
+    };
+    Some((0..settings[at].1.holes()).filter_map(share))
+}
+
+impl Generaliser<'_> {
+    /// Takes patterns, and the row at which they start in each turn of these loops. `None` if the turns are too irregular.
+    fn list(&self, patterns: &[usize], starts: &[usize], loops: &[Variable]) -> Option<Vec<Item>> {
+        let (mut items, mut starts) = (Vec::new(), starts.to_vec());
+        for &pattern in patterns {
+            items.extend(match &self.folded.patterns[pattern] {
+                Pattern::Step { .. } => self.step(&starts, loops)?,
+                Pattern::Loop { count, body } => self.repeat(*count, body, &starts, loops)?,
+            });
+            starts.iter_mut().for_each(|start| *start += self.folded.lengths[pattern]);
+        }
+        Some(items)
+    }
+
+    /// A loop, or failing that its turns written out.
+    fn repeat(
+        &self,
+        count: usize,
+        body: &[usize],
+        starts: &[usize],
+        loops: &[Variable],
+    ) -> Option<Vec<Item>> {
+        let offsets = (0..count).map(|turn| turn * self.folded.length(body)).collect_vec();
+        let looped = LOOP_VARIABLES.get(loops.len()).and_then(|&variable| {
+            let starts =
+                starts.iter().cartesian_product(&offsets).map(|(start, offset)| start + offset);
+            let loops = [loops, &[Variable { name: variable.into(), count }]].concat();
+            Some(vec![Item::Loop {
+                variable,
+                count,
+                body: self.list(body, &starts.collect_vec(), &loops)?,
+            }])
+        });
+        let turn = |offset: &usize| {
+            self.list(body, &starts.iter().map(|it| it + offset).collect_vec(), loops)
+        };
+        looped.or_else(|| {
+            offsets
+                .iter()
+                .map(turn)
+                .collect::<Option<Vec<_>>>()
+                .map(|turns| turns.into_iter().flatten().collect())
+        })
+    }
+
+    /// One line for all ranks, or outside loops one for each few.
+    fn step(&self, rows: &[usize], loops: &[Variable]) -> Option<Vec<Item>> {
+        let all = 0..self.ranks as usize;
+        if let Some(line) = self.line(rows, loops, all.clone()) {
+            return Some(vec![Item::Step(line)]);
+        }
+        loops.is_empty().then_some(())?;
+        let lines =
+            all.step_by(FEW_RANKS).map(|first| self.line(rows, loops, first..first + FEW_RANKS));
+        lines
+            .filter(|line| line.as_ref().is_none_or(|it| it.condition.as_deref() != Some("0")))
+            .map(|it| it.map(Item::Step))
+            .collect()
+    }
+
+    fn line(&self, rows: &[usize], loops: &[Variable], ranks: Range<usize>) -> Option<Line> {
+        let variables = [loops, &[Variable::rank(self.ranks)]].concat();
+        let table = |number: &dyn Fn(Part) -> Number| {
+            let parts = rows.iter().flat_map(|&row| self.rows[row].parts.iter().enumerate());
+            parts
+                .map(|(rank, &part)| {
+                    number(if ranks.contains(&rank) { part } else { Part::Skipped })
+                })
+                .collect_vec()
+        };
+        let takes = table(&|part| Some((!matches!(part, Part::Skipped)).into()));
+        let condition =
+            Some(fit_condition(&variables, &takes)?).filter(|condition| condition != "1");
+        let (rank, first) = self.rows[rows[0]].first;
+        let (form, mut hole, mut settings) = (&self.forms[first], 0, Vec::new());
+        for (key, value) in &form.settings {
+            let formula = |hole: usize| {
+                let number = |part: Part| match part {
+                    Part::Taken(step) => step.numbers[hole],
+                    // What it would have selected isn't known.
+                    Part::Assumed => (*key == "count").then_some(0),
+                    Part::Skipped => None,
+                };
+                fit(&variables, &table(&number))
+            };
+            let formulas = (hole..hole + value.holes()).map(formula).collect::<Option<_>>()?;
+            hole += value.holes();
+            let may_scale = *key != "start" && *key != "stride" && form.verb != "create_attribute";
+            settings.push((*key, self.value(value, formulas, may_scale)));
+        }
+        Some(Line {
+            condition,
+            verb: form.verb,
+            settings,
+            source: (self.locate)(rank, first.caller).source,
+        })
+    }
+
+    fn value(&self, value: &Value, formulas: Vec<Formula>, may_scale: bool) -> String {
+        let mut formulas = formulas.into_iter();
+        match value {
+            Value::Word(word) => word.clone(),
+            Value::Number => formulas.join(""),
+            Value::List(items) => {
+                text::list(items.iter().enumerate().filter_map(|(dimension, word)| {
+                    word.map(String::from).or_else(|| {
+                        let formula = formulas.next()?;
+                        Some(
+                            self.scaled(dimension, &formula)
+                                .filter(|_| may_scale)
+                                .unwrap_or(formula.to_string()),
+                        )
+                    })
+                }))
+            }
+            Value::Name(parts, tail) => {
+                let part = |((text, width), formula): (&(String, usize), Formula)| match (
+                    formula, width,
+                ) {
+                    (Formula::Number(number), _) => format!("{text}{number:0width$}"),
+                    (formula, 0) => format!("{text}{{{formula}}}"),
+                    (formula, _) => format!("{text}{{{formula}:0{width}}}"),
+                };
+                quoted(parts.iter().zip(formulas).map(part).collect::<String>() + tail)
+            }
+        }
+    }
+
+    /// A size that is the sum of the ranks' shares, as such.
+    fn scaled(&self, dimension: usize, formula: &Formula) -> Option<String> {
+        let (&Formula::Number(size @ 1..), ranks) = (formula, i64::from(self.ranks)) else {
+            return None;
+        };
+        let share = Some(size / ranks)
+            .filter(|&share| share * ranks == size && self.shares.contains(&(dimension, share)))?;
+        Some(if share == 1 { "ranks".into() } else { format!("{share} * ranks") })
+    }
+}
+
+/// A name as YAML, with quotes unless it is plain.
+fn quoted(name: String) -> String {
+    let is_plain = name.starts_with(|letter: char| letter.is_ascii_alphabetic() || letter == '/')
+        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_./-".contains(letter))
+        && !name.eq_ignore_ascii_case("null");
+    if is_plain { name } else { serde_json::Value::from(name).to_string() }
+}

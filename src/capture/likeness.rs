@@ -1,0 +1,70 @@
+//! Tells whether a scenario has ended as the program did that it was made of.
+
+use std::collections::BTreeSet;
+
+use super::communicators::mpi_verb;
+use crate::diagnose::{Assessment, Group};
+use crate::evidence::Evidence;
+use crate::evidence::call_log::family;
+use crate::evidence::mistake::Rule;
+use crate::evidence::outcome::Outcome;
+
+/// How a trial has ended, without what depends on the language that it was written in.
+#[derive(Clone, Debug)]
+pub struct Likeness {
+    pub outcome: Outcome,
+    /// The HDF5 calls that ranks are stuck or have failed in, each with the MPI call inside it. If there are none, it has
+    /// the MPI calls alone.
+    places: BTreeSet<(Option<String>, Option<String>)>,
+    /// The rules that it has broken, the gravest first.
+    rules: Vec<Rule>,
+}
+
+impl Likeness {
+    pub fn of(assessment: &Assessment, evidence: Option<&Evidence>) -> Self {
+        let groups = assessment.diagnosis.iter().flat_map(|found| &found.groups);
+        let is_in_hdf5 = groups.clone().any(|group| group.hdf5_call.is_some());
+        let place = |Group { hdf5_call, mpi_call, .. }: &Group| match hdf5_call {
+            Some(call) => Some((Some(step_of(call).into()), mpi_call.clone())),
+            None if is_in_hdf5 => None,
+            None => Some((
+                None,
+                Some(mpi_call.as_deref().map(|call| mpi_verb(call).unwrap_or(call))?.into()),
+            )),
+        };
+        let mistakes = evidence.iter().flat_map(|evidence| &evidence.check.mistakes);
+        Self {
+            outcome: assessment.outcome(),
+            places: groups.filter_map(place).collect(),
+            rules: mistakes.map(|it| it.rule).collect(),
+        }
+    }
+
+    pub fn unusable() -> Self {
+        Self { outcome: Outcome::Unusable, places: BTreeSet::new(), rules: Vec::new() }
+    }
+
+    pub fn is_shown_by(&self, scenario: &Self) -> bool {
+        match self.outcome {
+            Outcome::Unusable | Outcome::Timeout => false,
+            // A scenario's mistakes don't change its outcome.
+            Outcome::Misuse => self.rules.first().is_some_and(|rule| scenario.rules.contains(rule)),
+            Outcome::Pass => scenario.outcome == Outcome::Pass,
+            Outcome::Corrupt => scenario.outcome == Outcome::Corrupt,
+            outcome => {
+                outcome == scenario.outcome
+                    && !self.places.is_empty()
+                    && self.places == scenario.places
+            }
+        }
+    }
+}
+
+/// What is the same for the calls that one step can stand for.
+fn step_of(call: &str) -> &str {
+    match family(call) {
+        "H5Idec_ref" | "H5Oclose" | "H5Fclose" | "H5Gclose" | "H5Dclose" | "H5Aclose" => "close",
+        "H5Oopen" | "H5Gopen" | "H5Dopen" => "open",
+        call => call,
+    }
+}

@@ -1,0 +1,97 @@
+//! Turns the logs of a program's calls into a scenario.
+//!
+//! Each rank's calls become steps. Those are merged into one list, its repeats are folded into loops, and each number is
+//! written as an expression of the rank and the loops' variables.
+
+mod calls;
+mod communicators;
+mod fit;
+mod fold;
+mod generalise;
+mod likeness;
+mod merge;
+mod objects;
+mod print;
+mod settings;
+mod step;
+#[cfg(test)]
+mod tests;
+mod translate;
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use crate::evidence::call_log::Timed;
+use crate::evidence::outcome::Outcome;
+use crate::evidence::{Evidence, Origin};
+use crate::scenario::{Overrides, Scenario, Source};
+pub use likeness::Likeness;
+use translate::Translator;
+
+/// The most lines of steps, which is what a scenario has room for.
+const MAX_LINES: usize = 12_000;
+
+#[derive(Clone, Debug)]
+pub struct Capture {
+    /// The scenario's keys from `ranks` to `steps`, or why there are none.
+    pub text: Result<String, String>,
+    /// What the program did that the scenario doesn't.
+    pub left_out: Vec<String>,
+}
+
+/// What a program has left to be captured.
+pub struct Recording<'a, I> {
+    pub evidence: &'a Evidence,
+    pub outcome: Outcome,
+    /// Reads a rank's log from its start.
+    pub log: &'a dyn Fn(u32) -> I,
+    /// Finds where in the program a rank's `caller` is.
+    pub locate: &'a dyn Fn(u32, u64) -> Origin,
+}
+
+pub fn convert(recording: &Recording<impl Iterator<Item = Timed>>) -> Capture {
+    let Recording { evidence, outcome, log, locate } = *recording;
+    let ranks = evidence.ranks.len() as u32;
+    let translate = |translator: &mut Translator| {
+        (0..ranks).map(|rank| translator.rank(rank, calls::of(log(rank)))).collect_vec()
+    };
+    // What a rank opens, another may have created. So a first pass finds out what there is.
+    let mut survey = Translator::new(ranks, outcome);
+    translate(&mut survey);
+    let mut translator = survey.informed();
+    let lists = translate(&mut translator);
+    let Translator { forms, communicators, mut left_out, .. } = translator;
+    if evidence.records().iter().flatten().any(|record| !record.messages.is_empty()) {
+        left_out.insert("messages from one rank to another".into());
+    }
+    if lists.iter().flat_map(|list| &list.steps).all(|step| forms[step].is_mpi()) {
+        let problem = match evidence.has_static_hdf5 {
+            true => "it links HDF5 statically, which hides its calls; link it with -shlib".into(),
+            false => "it made no call of a parallel HDF5 on a file that it had created".into(),
+        };
+        return Capture { text: Err(problem), left_out: left_out.into_iter().collect() };
+    }
+
+    let write = |(goes_on, verifies): (bool, bool), left_out: &mut BTreeSet<String>| {
+        let rows = merge::merge(&lists, &forms, goes_on);
+        let items = generalise::generalise(&rows, &forms, ranks, locate);
+        let (steps, is_whole) = print::steps(&items, verifies, MAX_LINES);
+        left_out
+            .extend((!is_whole).then(|| format!("all that follows the first {MAX_LINES} lines")));
+        let text = format!("ranks: {ranks}\n{}steps:\n{steps}", communicators.definitions());
+        let source = Source { name: "the capture".into(), text };
+        match Scenario::load(&source, &Overrides::default()) {
+            Ok(_) => Ok(source.text),
+            Err(problem) => Err(format!("its calls make no valid scenario:\n{problem}")),
+        }
+    };
+    // The check of the data has a barrier, which would change where a failing job ends up.
+    let may_verify = matches!(outcome, Outcome::Pass | Outcome::Corrupt);
+    let is_stuck = lists.iter().any(|list| list.is_stuck);
+    let mut text = write((is_stuck, may_verify), &mut left_out);
+    if text.is_err() && (is_stuck || may_verify) {
+        text = write((false, false), &mut left_out);
+    }
+    Capture { text, left_out: left_out.into_iter().collect() }
+}

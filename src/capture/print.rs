@@ -1,0 +1,139 @@
+//! Prints steps as YAML, without what the language takes for granted.
+
+use std::collections::HashMap;
+
+use super::generalise::{Item, Line};
+use crate::util::text;
+
+struct Printer {
+    lines: Vec<String>,
+    verifies: bool,
+    /// For each kind of object: how the last step on one has named it.
+    last: HashMap<&'static str, String>,
+    last_source: Option<String>,
+}
+
+/// Returns the lines, and whether they all had room.
+pub fn steps(items: &[Item], verifies: bool, room: usize) -> (String, bool) {
+    let mut printer =
+        Printer { lines: Vec::new(), verifies, last: HashMap::new(), last_source: None };
+    let is_whole = printer.list(items, 1, room);
+    (printer.lines.concat(), is_whole)
+}
+
+fn condition(item: &Item) -> Option<&str> {
+    match item {
+        Item::Step(line) => line.condition.as_deref(),
+        Item::Loop { body, .. } => {
+            let shared = condition(&body[0])
+                .filter(|it| body.iter().all(|item| condition(item) == Some(it)));
+            // It can go around the loop unless it has a loop's variable.
+            shared.filter(|it| {
+                it.split(|letter: char| !letter.is_alphabetic()).all(|word| word.len() != 1)
+            })
+        }
+    }
+}
+
+impl Printer {
+    fn push(&mut self, depth: usize, line: &str) {
+        self.lines.push(format!("{}{line}\n", "  ".repeat(depth)));
+    }
+
+    fn list(&mut self, items: &[Item], depth: usize, room: usize) -> bool {
+        items.chunk_by(|a, b| condition(a).is_some() && condition(a) == condition(b)).all(|group| {
+            let has_room = self.lines.len() < room;
+            match condition(&group[0]) {
+                _ if !has_room => {}
+                Some(condition) => {
+                    self.push(depth, &format!("- if: {condition}"));
+                    self.push(depth, "  then:");
+                    group.iter().for_each(|item| self.item(item, depth + 2));
+                }
+                None => self.item(&group[0], depth),
+            }
+            has_room
+        })
+    }
+
+    /// Prints an item without its condition.
+    fn item(&mut self, item: &Item, depth: usize) {
+        match item {
+            Item::Step(line) => self.step(line, depth),
+            Item::Loop { variable, count, body } => {
+                self.push(depth, &format!("- for: {variable}"));
+                self.push(depth, &format!("  count: {count}"));
+                self.push(depth, "  do:");
+                match condition(item) {
+                    Some(_) => body.iter().for_each(|item| self.item(item, depth + 2)),
+                    None => _ = self.list(body, depth + 2, usize::MAX),
+                }
+                self.last.retain(|_, name| !name.contains('{'));
+            }
+        }
+    }
+
+    fn step(&mut self, line: &Line, depth: usize) {
+        let (verb, mut settings) = (line.verb, line.settings.clone());
+        self.drop_names(verb, &mut settings);
+        settings.retain(|(key, value)| {
+            *key != "start" || value.contains(|letter| !"[0, ]".contains(letter))
+        });
+        // What a program reads, it may not have written.
+        if verb == "read" || (!self.verifies && ["create_file", "open_file"].contains(&verb)) {
+            settings.push(("verify", "false".into()));
+        }
+        let step = match &settings[..] {
+            [] => format!("- {verb}"),
+            [("name" | "path", value)] => format!("- {verb}: {value}"),
+            all => format!(
+                "- {verb}: {{ {} }}",
+                text::join(all.iter().map(|(key, value)| format!("{key}: {value}")), ", ")
+            ),
+        };
+        match line.source.as_ref().filter(|_| line.source != self.last_source) {
+            Some(source) => {
+                let place =
+                    source.rsplit('/').next().unwrap_or(source).replace(char::is_control, " ");
+                self.push(depth, &format!("{step}    # {place}"));
+                self.last_source = line.source.clone();
+            }
+            None => self.push(depth, &step),
+        }
+    }
+
+    /// Drops the settings that name what the last step of the kind has.
+    fn drop_names(&mut self, verb: &'static str, settings: &mut Vec<(&'static str, String)>) {
+        let kind = match verb.split_once('_') {
+            _ if verb == "flush" => "file",
+            None | Some((_, "extent")) => "dataset",
+            Some((_, kind)) => kind,
+        };
+        let is_name = |key: &str| ["name", "path", "dataset", "group", "file"].contains(&key);
+        let get = |wanted: &str| {
+            settings.iter().find(|(key, _)| *key == wanted).map(|(_, value)| value.clone())
+        };
+        let Some(file) = get(if kind == "file" { "name" } else { "file" }) else { return };
+        let name = text::join(
+            settings.iter().filter(|(key, _)| is_name(key)).map(|(_, value)| value),
+            " ",
+        );
+        for owner in ["group", "dataset"].into_iter().filter(|_| kind == "attribute") {
+            if get(owner)
+                .is_some_and(|path| self.last.get(owner) != Some(&format!("{path} {file}")))
+            {
+                self.last.remove(owner);
+            }
+        }
+        let is_same_file = self.last.insert("file", file.clone()) == Some(file);
+        let is_same = is_same_file && self.last.get(kind) == Some(&name);
+        let may_go_unnamed = !["create", "open", "delete"].iter().any(|it| verb.starts_with(it));
+        self.last.insert(kind, name);
+        settings.retain(|(key, value)| match *key {
+            key if is_name(key) && is_same && may_go_unnamed => false,
+            "file" => !is_same_file,
+            "group" => verb != "create_attribute" || value != "/",
+            _ => true,
+        });
+    }
+}

@@ -1,0 +1,295 @@
+//! Turns each rank's calls into steps.
+
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
+
+use super::calls::{Call, End, Hdf5Call};
+use super::communicators::{Communicators, mpi_verb};
+use super::objects::{FileNames, Object, Place, plain};
+use super::settings::{self, Omit};
+use super::step::{Draft, Forms, Step};
+use crate::evidence::call_log::{Argument, Collective, Kind, Made};
+use crate::evidence::outcome::Outcome;
+
+/// One rank's steps.
+#[derive(Default)]
+pub struct List {
+    pub steps: Vec<Step>,
+    /// Whether its last call is one of HDF5's that never returned.
+    pub is_stuck: bool,
+}
+
+pub struct Translator {
+    pub forms: Forms,
+    pub communicators: Communicators,
+    pub left_out: BTreeSet<String>,
+    /// Whether the ranks have been gone through once, so that all below is known.
+    is_informed: bool,
+    /// Whether a failed call may have to do with how the program ends.
+    keeps_failures: bool,
+    files: FileNames,
+    /// The files, and the objects in them, that some rank creates.
+    created: HashSet<Place>,
+    /// The names that attributes get in the end, by the random ones that h5py gives them first.
+    final_names: HashMap<Vec<u8>, Vec<u8>>,
+    rank: Rank,
+}
+
+/// What is known of the rank that is being translated.
+#[derive(Default)]
+struct Rank {
+    number: u32,
+    list: List,
+    objects: HashMap<u64, Object>,
+    /// How many references each open object has, over all its identifiers; and whether it is a file.
+    references: HashMap<(Place, bool), usize>,
+    /// The attributes that it has created.
+    attributes: BTreeSet<Place>,
+}
+
+fn key(object: &Object) -> (Place, bool) {
+    (object.place.clone(), object.kind == Kind::File)
+}
+
+impl Translator {
+    pub fn new(ranks: u32, outcome: Outcome) -> Self {
+        let (forms, left_out, files, created, final_names, rank) = Default::default();
+        let (communicators, keeps_failures) = (Communicators::new(ranks), outcome != Outcome::Pass);
+        Self {
+            forms,
+            communicators,
+            left_out,
+            is_informed: false,
+            keeps_failures,
+            files,
+            created,
+            final_names,
+            rank,
+        }
+    }
+
+    /// Starts again, with what it has learnt.
+    pub fn informed(self) -> Self {
+        Self { is_informed: true, left_out: BTreeSet::new(), ..self }
+    }
+
+    pub fn rank(&mut self, number: u32, calls: impl Iterator<Item = Call>) -> List {
+        self.rank = Rank { number, ..Rank::default() };
+        for call in calls {
+            match call {
+                Call::Hdf5(call) => {
+                    self.rank.list.is_stuck = call.end == End::Never;
+                    self.hdf5(&call);
+                }
+                Call::Mpi(collective) => self.mpi(&collective),
+                Call::Cut => self.omit("all that follows the point at which a rank's log was full"),
+            }
+        }
+        std::mem::take(&mut self.rank.list)
+    }
+
+    fn omit(&mut self, words: &str) {
+        self.left_out.insert(words.into());
+    }
+
+    fn add(&mut self, verb: &'static str, caller: u64, fill: impl FnOnce(&mut Draft, Omit)) {
+        if self.is_informed {
+            let mut draft = self.forms.draft(verb);
+            fill(&mut draft, &mut |words| _ = self.left_out.insert(words.into()));
+            self.rank.list.steps.push(draft.finish(caller));
+        }
+    }
+
+    fn communicator(&mut self, channel: u64, size: u32) -> Option<String> {
+        if !self.is_informed {
+            self.communicators.note(channel, size, self.rank.number);
+        }
+        self.is_informed.then(|| self.communicators.name(channel, size))?
+    }
+
+    fn mpi(&mut self, Collective { site, ranks, root, .. }: &Collective) {
+        let Some(verb) = mpi_verb(site.function()) else { return self.omit(site.function()) };
+        let communicator = self.communicator(site.channel, *ranks);
+        self.add(verb, site.caller, |draft, _| {
+            if *root > 1 {
+                draft.number("root", (root - 1).into());
+            }
+            communicator.into_iter().for_each(|name| draft.word("communicator", name));
+        });
+    }
+
+    fn hdf5(&mut self, call: &Hdf5Call) -> Option<()> {
+        let (made, family) = (&call.made, call.made.family());
+        if call.end == End::Failed && (!self.keeps_failures || family.contains("open")) {
+            self.omit(&format!("a call of {} that failed", made.function()));
+            return None;
+        } else if ["H5Fcreate", "H5Fopen"].contains(&family) {
+            return self.file(call);
+        }
+        // What is done to an object that is left out goes with it.
+        let object = self.rank.objects.get(&made.id)?.clone();
+        match family {
+            "H5Gcreate" | "H5Dcreate" | "H5Acreate" => return self.create(call, &object),
+            "H5Gopen" | "H5Dopen" | "H5Aopen" | "H5Aopen_name" | "H5Oopen" => {
+                return self.open(call, &object);
+            }
+            "H5Iget_file_id" | "H5Freopen" => {
+                self.hold(call, Object { place: Place::root(object.place.file), kind: Kind::File });
+            }
+            "H5Iinc_ref" => *self.rank.references.get_mut(&key(&object))? += 1,
+            "H5Fclose" | "H5Gclose" | "H5Dclose" | "H5Aclose" | "H5Oclose" | "H5Idec_ref" => {
+                return self.close(made, &object);
+            }
+            "H5Fflush" => {
+                self.add("flush", made.caller, |draft, _| draft.name("name", &object.place.file))
+            }
+            "H5Dset_extent" | "H5Dextend" => self.add("set_extent", made.caller, |draft, _| {
+                object.name("dataset", draft);
+                draft.list("shape", made.get(Argument::Shape).iter().copied().map(Some));
+            }),
+            "H5Dwrite" | "H5Dread" => self.add(
+                if family == "H5Dread" { "read" } else { "write" },
+                made.caller,
+                |draft, omit| {
+                    object.name("dataset", draft);
+                    settings::transfer(made, draft, omit);
+                },
+            ),
+            "H5Awrite" => {
+                self.add("write_attribute", made.caller, |draft, _| object.name("", draft))
+            }
+            "H5Aread" => self.add("read_attribute", made.caller, |draft, _| object.name("", draft)),
+            "H5Ldelete" | "H5Gunlink" if call.end != End::Failed => {
+                return self.delete(made, &object);
+            }
+            "H5Arename"
+                if made.attribute.len() == 32
+                    && made.attribute.iter().all(u8::is_ascii_hexdigit) =>
+            {
+                self.final_names.insert(made.attribute.clone(), made.target.clone());
+                self.omit("the renaming of attributes, which get their last names at once");
+            }
+            _ => self.omit(made.function()),
+        }
+        Some(())
+    }
+
+    /// Notes the identifier that a call has opened, and returns whether no other is open for its object.
+    fn hold(&mut self, call: &Hdf5Call, object: Object) -> bool {
+        let End::Succeeded(id, _) = call.end else {
+            return !self.rank.references.contains_key(&key(&object));
+        };
+        let references = self.rank.references.entry(key(&object)).or_default();
+        *references += 1;
+        self.rank.objects.insert(id, object);
+        *references == 1
+    }
+
+    fn close(&mut self, made: &Made, object: &Object) -> Option<()> {
+        let references = self.rank.references.get_mut(&key(object))?;
+        *references -= 1;
+        if *references == 0 {
+            self.rank.references.remove(&key(object));
+            self.rank.objects.remove(&made.id);
+            if !object.is_root_group() {
+                self.add(object.verbs()[2], made.caller, |draft, _| object.name("path", draft));
+            }
+        }
+        Some(())
+    }
+
+    fn file(&mut self, call: &Hdf5Call) -> Option<()> {
+        let (made, creates) = (&call.made, call.made.family() == "H5Fcreate");
+        let file = Object { place: Place::root(self.files.of(&made.file)), kind: Kind::File };
+        if creates {
+            self.created.insert(file.place.clone());
+            self.forget_attributes(&file.place);
+        } else if self.is_informed && !self.created.contains(&file.place) {
+            self.omit(&format!("{}, which was there before, and all calls on it", file.place.file));
+            return None;
+        }
+        let communicator =
+            call.members.first().and_then(|it| self.communicator(it.channel, it.ranks));
+        if !self.hold(call, file.clone()) {
+            self.omit("a second opening of a file that is open");
+            return None;
+        }
+        self.add(file.verbs()[usize::from(!creates)], made.caller, |draft, omit| {
+            file.name("", draft);
+            communicator.into_iter().for_each(|name| draft.word("communicator", name));
+            settings::access(call, draft, omit);
+        });
+        Some(())
+    }
+
+    /// What a call creates or opens, from this object; `None` for an attribute whose owner isn't open.
+    fn target(&mut self, Hdf5Call { made, end, .. }: &Hdf5Call, from: &Object) -> Option<Object> {
+        let mut place = from.place.join(&made.path);
+        let kind = match (&made.family()[..3], end) {
+            ("H5A", _) if place.path.is_empty() => Kind::Group,
+            ("H5A", _) if place.path == from.place.path => from.kind,
+            ("H5A", _) => {
+                let owner = self.rank.objects.values().find(|it| it.place == place);
+                let kind = owner
+                    .filter(|it| self.rank.references.contains_key(&key(it)))
+                    .map(|it| it.kind);
+                self.left_out.extend(
+                    kind.is_none().then(|| "an attribute of an object that isn't open".into()),
+                );
+                kind?
+            }
+            ("H5D", _) => Kind::Dataset,
+            ("H5O", End::Succeeded(_, kind)) => *kind,
+            _ => Kind::Group,
+        };
+        let name = self.final_names.get(&made.attribute).unwrap_or(&made.attribute);
+        place.attribute = (!name.is_empty()).then(|| plain(name, "/"));
+        Some(Object { place, kind })
+    }
+
+    fn create(&mut self, call: &Hdf5Call, from: &Object) -> Option<()> {
+        let object = self.target(call, from)?;
+        self.created.extend(object.place.with_parents());
+        // A scenario can't replace an attribute, but it can write to it again.
+        if object.place.attribute.is_some() && !self.rank.attributes.insert(object.place.clone()) {
+            return self.open(call, from);
+        }
+        self.hold(call, object.clone()).then_some(())?;
+        self.add(object.verbs()[0], call.made.caller, |draft, omit| {
+            object.name("path", draft);
+            settings::creation(&call.made, draft, omit);
+        });
+        Some(())
+    }
+
+    fn open(&mut self, call: &Hdf5Call, from: &Object) -> Option<()> {
+        let object = self.target(call, from)?;
+        if self.is_informed && !self.created.contains(&object.place) {
+            self.omit("an object that is reached by a link or a new name, and all calls on it");
+        } else if self.hold(call, object.clone()) && !object.is_root_group() {
+            self.add(object.verbs()[1], call.made.caller, |draft, _| object.name("path", draft));
+        } else if !object.is_root_group() {
+            self.omit("a second opening of an object that is open");
+        }
+        Some(())
+    }
+
+    fn delete(&mut self, made: &Made, from: &Object) -> Option<()> {
+        let link = Object { place: from.place.join(&made.path), kind: Kind::Group };
+        self.created.contains(&link.place).then_some(())?;
+        self.forget_attributes(&link.place);
+        self.add("delete_link", made.caller, |draft, _| link.name("path", draft));
+        Some(())
+    }
+
+    /// Forgets those at or below a place.
+    fn forget_attributes(&mut self, place: &Place) {
+        let end = Place { path: format!("{}{}", place.path, char::MAX), ..place.clone() };
+        let is_below = |it: &Place| {
+            place.path.is_empty()
+                || matches!(it.path[place.path.len()..].chars().next(), None | Some('/'))
+        };
+        self.rank.attributes.extract_if(place.clone()..end, is_below).for_each(drop);
+    }
+}

@@ -1,0 +1,265 @@
+//! `capture`: writes a program's HDF5 calls as a scenario, and runs that to see whether it ends in the same way.
+
+use std::path::PathBuf;
+
+use super::budget::{Batch, BudgetedRuns, ORIGINAL};
+use super::spec::CheckedRun;
+use super::{Frontend, RunSpec, SearchRequest, Stopped, output};
+use crate::capture::{Capture, Likeness};
+use crate::evidence::outcome::Outcome;
+use crate::report::capture::Captured;
+use crate::run::Examined;
+use crate::scenario::Source;
+use crate::search::Failure;
+use crate::search::trials::{Pace, Tally, TrialSummary, enough};
+use crate::system::stack::Choice;
+use crate::util::{Error, os, text};
+
+/// The label of the scenario's run, and its file's name.
+pub const LABEL: &str = "captured";
+const FILE: &str = "captured.yaml";
+/// How often the scenario is tried, for each trial that the program took to fail.
+const TRIES: u32 = 6;
+
+pub struct Request {
+    pub search: SearchRequest,
+    /// How often to try the program.
+    pub repeat: u32,
+    /// Where the scenario goes too, and whether it may replace a file.
+    pub output: Option<PathBuf>,
+    pub replaces: bool,
+}
+
+/// One trial, of the program or of its scenario.
+#[derive(Clone)]
+struct Seen {
+    likeness: Likeness,
+    failure: Option<Failure>,
+    capture: Option<Capture>,
+}
+
+/// How far a capture has come.
+#[derive(Default)]
+pub(super) struct Attempt {
+    program: Option<Seen>,
+    /// The scenario's run, and its last trial.
+    pub spec: Option<RunSpec>,
+    scenario: Option<Seen>,
+    /// How many trials the program and the scenario have had.
+    trials: [u32; 2],
+    /// The program's.
+    pub tally: Tally,
+}
+
+pub fn capture(request: &Request, frontend: &dyn Frontend) -> Result<Stopped<Captured>, Error> {
+    let Request { search, repeat, output, replaces } = request;
+    let checked = check_program(search)?;
+    output.iter().try_for_each(|path| output::check_free(path, *replaces))?;
+    search.carry_out(&checked, &search.spec, frontend, |runs| {
+        let mut attempt = Attempt::default();
+        let ended = attempt.make(&search.spec, *repeat, runs);
+        let (search_summary, ended) = runs.search_summary(ended);
+        let (name, mut scenario) = (&search_summary.subject.name, None);
+        let mut saved = Ok(());
+        if let Some(text) = attempt.text(name) {
+            let directory = runs.surroundings.directory;
+            directory.write(FILE, &text)?;
+            saved = output.iter().try_for_each(|path| {
+                output::stream(path, *replaces, |file| file.write_all(text.as_bytes()))
+            });
+            let path = output
+                .as_ref()
+                .filter(|_| saved.is_ok())
+                .and_then(|path| std::path::absolute(path).ok());
+            scenario = Some(os::lossy(path.unwrap_or(directory.root.join(FILE))));
+        }
+        let counts =
+            |label| runs.report_of(label).map(|run| run.counts.clone()).unwrap_or_default();
+        let shown = output.as_ref().map(os::lossy).unwrap_or(search_summary.shown(FILE));
+        let report = Captured {
+            summary: attempt.summary(name),
+            faithful: attempt.is_faithful(),
+            outcome: attempt.outcome(),
+            left_out: attempt.capture().map(|it| it.left_out.clone()).unwrap_or_default(),
+            original_counts: counts(ORIGINAL),
+            counts: counts(LABEL),
+            next: attempt.next(&shown),
+            scenario,
+            search_summary,
+        };
+        Ok(Stopped { report, ended: ended.and(saved) })
+    })
+}
+
+fn check_program(search: &SearchRequest) -> Result<CheckedRun, Error> {
+    match search.spec.check(search.jobs)? {
+        checked if checked.subject.is_program() => Ok(checked),
+        _ => Err(Error::Usage("capture takes a C file, or a command after --".into())),
+    }
+}
+
+impl Seen {
+    fn of(&Examined { assessment, evidence, capture, .. }: &Examined) -> Self {
+        let failure =
+            assessment.diagnosis.as_ref().map(|found| Failure::of(found, &assessment.clues));
+        Self { likeness: Likeness::of(assessment, evidence), failure, capture: capture.cloned() }
+    }
+
+    fn words(&self) -> String {
+        self.failure.as_ref().map_or("pass".into(), |it| format!("{}: {}", it.outcome, it.summary))
+    }
+}
+
+impl Attempt {
+    /// Tries the program until it fails, and then its scenario until that ends alike.
+    pub fn make(
+        &mut self,
+        program: &RunSpec,
+        repeat: u32,
+        runs: &mut BudgetedRuns,
+    ) -> Result<(), Error> {
+        runs.original_options().captures = true;
+        while self.trials[0] < repeat
+            && self.program.as_ref().is_none_or(|it| it.likeness.outcome == Outcome::Pass)
+        {
+            // Delays bring a race out sooner.
+            let pace = if self.trials[0] % 2 == 0 { Pace::Plain } else { Pace::Perturbed };
+            let seen = self.program.insert(Self::trial(ORIGINAL, program, pace, runs)?);
+            self.tally.0.push(TrialSummary::new(pace, seen.failure.clone()));
+            self.trials[0] += 1;
+        }
+        let Some(Capture { text: Ok(text), .. }) = self.capture() else { return Ok(()) };
+        let stack = match &program.stack {
+            Choice::System(None) => Choice::System(Some(runs.surroundings.family)),
+            stack => stack.clone(),
+        };
+        let (source, words, set, setup, verify) =
+            (Some(Source { name: FILE.into(), text: text.clone() }), vec![], vec![], None, None);
+        let spec = RunSpec {
+            path: Some(FILE.into()),
+            source,
+            words,
+            set,
+            setup,
+            verify,
+            stack,
+            ..program.clone()
+        };
+        self.spec = Some(spec.clone());
+        let tries =
+            if self.outcome() == Outcome::Pass { 1 } else { TRIES.saturating_mul(self.trials[0]) };
+        while self.trials[1] < tries && !self.is_faithful() {
+            let pace =
+                if self.trials[1] < tries.div_ceil(2) { Pace::Plain } else { Pace::Perturbed };
+            let seen = self.scenario.insert(Self::trial(LABEL, &spec, pace, runs)?);
+            self.trials[1] += 1;
+            if seen.likeness.outcome == Outcome::Unusable {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn trial(
+        label: &str,
+        spec: &RunSpec,
+        pace: Pace,
+        runs: &mut BudgetedRuns,
+    ) -> Result<Seen, Error> {
+        let batch = Batch { label, spec, pace, trials: 1, measures_files: false };
+        match runs.examine(batch, &Seen::of)? {
+            Ok(mut seen) => seen.pop().ok_or(Error::Interrupted),
+            Err(reason) => Ok(Seen {
+                likeness: Likeness::unusable(),
+                failure: Some(Failure::unusable(reason)),
+                capture: None,
+            }),
+        }
+    }
+
+    fn capture(&self) -> Option<&Capture> {
+        self.program.as_ref()?.capture.as_ref()
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        self.program.as_ref().map_or(Outcome::Unusable, |seen| seen.likeness.outcome)
+    }
+
+    pub fn is_faithful(&self) -> bool {
+        self.program
+            .as_ref()
+            .zip(self.scenario.as_ref())
+            .is_some_and(|(it, other)| it.likeness.is_shown_by(&other.likeness))
+    }
+
+    /// Whether the scenario is faithful, and itself fails.
+    pub fn shows_a_failure(&self) -> bool {
+        self.is_faithful() && self.scenario.as_ref().is_some_and(|seen| seen.failure.is_some())
+    }
+
+    /// Why a program that fails has no scenario that does.
+    pub fn obstacle(&self, name: &str) -> String {
+        match self.is_faithful() {
+            true => format!(
+                "{name} makes a mistake, but its scenario doesn't fail here. `h5repro run` names the mistake."
+            ),
+            false => self.summary(name),
+        }
+    }
+
+    fn summary(&self, name: &str) -> String {
+        let Some(program) = &self.program else { return format!("No trial of {name} finished.") };
+        match (self.capture().map(|it| &it.text), &self.scenario) {
+            (Some(Err(problem)), _) => format!("{name} could not be captured, since {problem}"),
+            (None, _) => format!("{name} could not be tested; it is {}", program.words()),
+            (_, None) => format!("{name} is captured, but the scenario has not been tried."),
+            _ if !self.is_faithful() => format!(
+                "The capture is not faithful: in {}, the scenario didn't end as {name} did.\nprogram   {}\nscenario  {}",
+                text::count(self.trials[1], "trial"),
+                program.words(),
+                text::join(self.scenario.iter().map(Seen::words), ""),
+            ),
+            _ if self.outcome() == Outcome::Pass => {
+                format!("{name} is captured, and the scenario passes as it did.")
+            }
+            _ => format!("{name} is captured, and the scenario has the same {}", program.words()),
+        }
+    }
+
+    /// The whole scenario.
+    fn text(&self, name: &str) -> Option<String> {
+        const CONFIDENCE: f64 = 0.99;
+        let (spec, quoted) = (self.spec.as_ref()?, |words: String| serde_json::Value::from(words));
+        let doubt =
+            if self.is_faithful() { "" } else { " It was not seen to end as the program did." };
+        let mut text = format!(
+            "description: {}\n",
+            quoted(format!("The HDF5 calls of {name}, written by h5repro capture.{doubt}"))
+        );
+        if !spec.env.is_empty() {
+            text += &format!("env: {}\n", serde_json::Value::from_iter(spec.variables().ok()?));
+        }
+        if !spec.faults.is_empty() {
+            text += &format!(
+                "faults: {}\n",
+                text::list(spec.faults.iter().map(|fault| quoted(fault.to_string())))
+            );
+        }
+        text += &spec.source.as_ref()?.text;
+        if let Some(seen) = self.scenario.as_ref().filter(|_| self.is_faithful()) {
+            if self.trials[1] > 1 {
+                text +=
+                    &format!("repeat: {}\n", enough(1.0 / f64::from(self.trials[1]), CONFIDENCE));
+            }
+            text += &format!("expect: {}\n", seen.likeness.outcome);
+        }
+        Some(text)
+    }
+
+    fn next(&self, file: &str) -> Option<String> {
+        let seen = self.scenario.as_ref().filter(|_| self.is_faithful())?;
+        let verb = if seen.likeness.outcome == Outcome::Pass { "explore" } else { "reduce" };
+        let stack = self.spec.as_ref()?.stack.to_string();
+        Some(text::shell_line(["h5repro", verb, file, "--stack", &stack]))
+    }
+}
