@@ -24,6 +24,15 @@ pub enum End {
     Never,
 }
 
+impl Hdf5Call {
+    /// Whether an MPI file that it has opened is the HDF5 file itself, and not a part of that.
+    pub fn is_whole(&self, member: &Member) -> bool {
+        self.made
+            .file
+            .ends_with(member.name.rsplit(|byte| b"/:".contains(byte)).next().unwrap_or_default())
+    }
+}
+
 pub fn of(log: impl Iterator<Item = Timed>) -> impl Iterator<Item = Call> {
     let mut events = log.map(|(_, event)| event).peekable();
     std::iter::from_fn(move || {

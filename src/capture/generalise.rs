@@ -146,7 +146,7 @@ impl Generaliser<'_> {
                 let number = |part: Part| match part {
                     Part::Taken(step) => step.numbers[hole],
                     // What it would have selected isn't known.
-                    Part::Assumed => (*key == "count").then_some(0),
+                    Part::Assumed => (*key == "count" && !form.is_mpi()).then_some(0),
                     Part::Skipped => None,
                 };
                 fit(&variables, &table(&number))

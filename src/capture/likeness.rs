@@ -23,6 +23,10 @@ pub struct Likeness {
 impl Likeness {
     pub fn of(assessment: &Assessment, evidence: Option<&Evidence>) -> Self {
         let groups = assessment.diagnosis.iter().flat_map(|found| &found.groups);
+        // Where the others are when one rank fails is a matter of chance.
+        let has_failed = |group: &Group| group.ended.is_some() || group.error.is_some();
+        let takes_all = assessment.outcome() == Outcome::Hang || !groups.clone().any(has_failed);
+        let groups = groups.filter(|group| takes_all || has_failed(group));
         let is_in_hdf5 = groups.clone().any(|group| group.hdf5_call.is_some());
         let place = |Group { hdf5_call, mpi_call, .. }: &Group| match hdf5_call {
             Some(call) => Some((Some(step_of(call).into()), mpi_call.clone())),

@@ -53,12 +53,14 @@ pub fn merge<'a>(lists: &'a [List], forms: &Forms, goes_on: bool) -> Vec<Row<'a>
 }
 
 impl Row<'_> {
-    /// Whether it is an MPI call on the world that all have made.
+    /// Whether it is an MPI call on the world that all have made alike.
     fn is_global(&self, forms: &Forms) -> bool {
         let form = &forms[self.first.1];
         form.is_mpi()
             && form.settings.iter().all(|(key, _)| *key != "communicator")
-            && self.parts.iter().all(|part| matches!(part, Part::Taken(_)))
+            && self.parts.iter().all(
+                |part| matches!(part, Part::Taken(step) if step.numbers == self.first.1.numbers),
+            )
     }
 
     fn orders_all(&self, forms: &Forms) -> bool {

@@ -50,18 +50,31 @@ pub struct Recording<'a, I> {
     pub locate: &'a dyn Fn(u32, u64) -> Origin,
 }
 
-pub fn convert(recording: &Recording<impl Iterator<Item = Timed>>) -> Capture {
+/// The scenarios that may end as the program did, the likeliest first.
+pub fn convert(recording: &Recording<impl Iterator<Item = Timed>>) -> Vec<Capture> {
+    let (whole, has_failures) = capture(recording, recording.outcome != Outcome::Pass);
+    // A call may fail for a reason that no step has, such as a null buffer. To the other ranks it is then as if it was skipped.
+    let without =
+        (has_failures && recording.outcome == Outcome::Hang).then(|| capture(recording, false).0);
+    [whole].into_iter().chain(without).collect()
+}
+
+/// Returns whether any step stands for a call that failed, too.
+fn capture(
+    recording: &Recording<impl Iterator<Item = Timed>>,
+    keeps_failures: bool,
+) -> (Capture, bool) {
     let Recording { evidence, outcome, log, locate } = *recording;
     let ranks = evidence.ranks.len() as u32;
     let translate = |translator: &mut Translator| {
         (0..ranks).map(|rank| translator.rank(rank, calls::of(log(rank)))).collect_vec()
     };
     // What a rank opens, another may have created. So a first pass finds out what there is.
-    let mut survey = Translator::new(ranks, outcome);
+    let mut survey = Translator::new(ranks, keeps_failures);
     translate(&mut survey);
     let mut translator = survey.informed();
     let lists = translate(&mut translator);
-    let Translator { forms, communicators, mut left_out, .. } = translator;
+    let Translator { forms, communicators, mut left_out, has_kept_failures, .. } = translator;
     if evidence.records().iter().flatten().any(|record| !record.messages.is_empty()) {
         left_out.insert("messages from one rank to another".into());
     }
@@ -70,7 +83,7 @@ pub fn convert(recording: &Recording<impl Iterator<Item = Timed>>) -> Capture {
             true => "it links HDF5 statically, which hides its calls; link it with -shlib".into(),
             false => "it made no call of a parallel HDF5 on a file that it had created".into(),
         };
-        return Capture { text: Err(problem), left_out: left_out.into_iter().collect() };
+        return (Capture { text: Err(problem), left_out: left_out.into_iter().collect() }, false);
     }
 
     let write = |(goes_on, verifies): (bool, bool), left_out: &mut BTreeSet<String>| {
@@ -93,5 +106,5 @@ pub fn convert(recording: &Recording<impl Iterator<Item = Timed>>) -> Capture {
     if text.is_err() && (is_stuck || may_verify) {
         text = write((false, false), &mut left_out);
     }
-    Capture { text, left_out: left_out.into_iter().collect() }
+    (Capture { text, left_out: left_out.into_iter().collect() }, has_kept_failures)
 }

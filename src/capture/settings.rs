@@ -16,21 +16,20 @@ fn omit_argument(argument: Argument, omit: Omit) {
     omit(&format!("a setting: the {}", argument.words()));
 }
 
-/// Those of a file that is created or opened, other than its communicator.
-pub fn access(Hdf5Call { made, members, end }: &Hdf5Call, draft: &mut Draft, omit: Omit) {
-    let is_own = |name: &[u8]| {
-        made.file.ends_with(name.rsplit(|byte| b"/:".contains(byte)).next().unwrap_or_default())
-    };
+/// Those of a file that is created or opened, other than its communicator. `is_split` is whether any call has shown that.
+pub fn access(call: &Hdf5Call, is_split: bool, draft: &mut Draft, omit: Omit) {
+    let Hdf5Call { made, members, end } = call;
     let is_meta = |name: &[u8]| name.ends_with(b"meta") || name.ends_with(b"-m.h5");
     match &members[..] {
         [] if made.has_default_driver => draft.word("driver", "sec2"),
         // It is still waiting for the other ranks.
         [] if !matches!(end, End::Succeeded(..)) => {}
+        [] if is_split => draft.word("driver", "{ split: { meta: sec2, raw: sec2 } }"),
         [] => {
             omit("a driver without MPI, for which sec2 stands");
             draft.word("driver", "sec2");
         }
-        [only] if is_own(&only.name) => {}
+        [only] if call.is_whole(only) => {}
         [only] if is_meta(&only.name) => {
             draft.word("driver", "{ split: { meta: mpio, raw: sec2 } }")
         }

@@ -10,7 +10,6 @@ use super::objects::{FileNames, Object, Place, plain};
 use super::settings::{self, Omit};
 use super::step::{Draft, Forms, Step};
 use crate::evidence::call_log::{Argument, Collective, Kind, Made};
-use crate::evidence::outcome::Outcome;
 
 /// One rank's steps.
 #[derive(Default)]
@@ -26,11 +25,16 @@ pub struct Translator {
     pub left_out: BTreeSet<String>,
     /// Whether the ranks have been gone through once, so that all below is known.
     is_informed: bool,
-    /// Whether a failed call may have to do with how the program ends.
+    /// Whether a call that has failed becomes a step too, and whether one has.
     keeps_failures: bool,
+    pub has_kept_failures: bool,
     files: FileNames,
     /// The files, and the objects in them, that some rank creates.
     created: HashSet<Place>,
+    /// The files that some rank has opened as split ones.
+    split: HashSet<Place>,
+    /// For a rank and a file: which of the rank's calls is its last try to open or create that.
+    last_tries: HashMap<(u32, Place), usize>,
     /// The names that attributes get in the end, by the random ones that h5py gives them first.
     final_names: HashMap<Vec<u8>, Vec<u8>>,
     rank: Rank,
@@ -41,6 +45,8 @@ pub struct Translator {
 struct Rank {
     number: u32,
     list: List,
+    /// How many calls it has made.
+    calls: usize,
     objects: HashMap<u64, Object>,
     /// How many references each open object has, over all its identifiers; and whether it is a file.
     references: HashMap<(Place, bool), usize>,
@@ -53,17 +59,21 @@ fn key(object: &Object) -> (Place, bool) {
 }
 
 impl Translator {
-    pub fn new(ranks: u32, outcome: Outcome) -> Self {
-        let (forms, left_out, files, created, final_names, rank) = Default::default();
-        let (communicators, keeps_failures) = (Communicators::new(ranks), outcome != Outcome::Pass);
+    pub fn new(ranks: u32, keeps_failures: bool) -> Self {
+        let (forms, left_out, files, created, split, last_tries, final_names, rank) =
+            Default::default();
+        let communicators = Communicators::new(ranks);
         Self {
             forms,
             communicators,
             left_out,
             is_informed: false,
             keeps_failures,
+            has_kept_failures: false,
             files,
             created,
+            split,
+            last_tries,
             final_names,
             rank,
         }
@@ -77,6 +87,7 @@ impl Translator {
     pub fn rank(&mut self, number: u32, calls: impl Iterator<Item = Call>) -> List {
         self.rank = Rank { number, ..Rank::default() };
         for call in calls {
+            self.rank.calls += 1;
             match call {
                 Call::Hdf5(call) => {
                     self.rank.list.is_stuck = call.end == End::Never;
@@ -108,10 +119,15 @@ impl Translator {
         self.is_informed.then(|| self.communicators.name(channel, size))?
     }
 
-    fn mpi(&mut self, Collective { site, ranks, root, .. }: &Collective) {
+    fn mpi(&mut self, Collective { site, ranks, root, bytes, .. }: &Collective) {
         let Some(verb) = mpi_verb(site.function()) else { return self.omit(site.function()) };
         let communicator = self.communicator(site.channel, *ranks);
         self.add(verb, site.caller, |draft, _| {
+            if *bytes > 0 && verb != "barrier" {
+                let (kind, size) = if verb.ends_with("reduce") { ("i32", 4) } else { ("u8", 1) };
+                draft.number("count", (bytes - 1).div_ceil(size).into());
+                draft.word("type", kind);
+            }
             if *root > 1 {
                 draft.number("root", (root - 1).into());
             }
@@ -121,11 +137,16 @@ impl Translator {
 
     fn hdf5(&mut self, call: &Hdf5Call) -> Option<()> {
         let (made, family) = (&call.made, call.made.family());
-        if call.end == End::Failed && (!self.keeps_failures || family.contains("open")) {
+        if call.end == End::Failed && (!self.keeps_failures || self.is_probe(made)) {
             self.omit(&format!("a call of {} that failed", made.function()));
             return None;
-        } else if ["H5Fcreate", "H5Fopen"].contains(&family) {
+        }
+        self.has_kept_failures |= call.end == End::Failed;
+        if ["H5Fcreate", "H5Fopen"].contains(&family) {
             return self.file(call);
+        } else if family == "H5Pset_fapl_mpio" && call.end == End::Never {
+            // That is how a file's step starts.
+            self.add("create_file", made.caller, |draft, _| draft.name("name", "unopened.h5"));
         }
         // What is done to an object that is left out goes with it.
         let object = self.rank.objects.get(&made.id)?.clone();
@@ -175,6 +196,17 @@ impl Translator {
         Some(())
     }
 
+    /// Whether a call that has failed only looked for something that wasn't there yet.
+    fn is_probe(&mut self, made: &Made) -> bool {
+        match made.family() {
+            "H5Fopen" | "H5Fcreate" => {
+                let file = (self.rank.number, Place::root(self.files.of(&made.file)));
+                self.is_informed && self.last_tries.get(&file) != Some(&self.rank.calls)
+            }
+            family => family.contains("open"),
+        }
+    }
+
     /// Notes the identifier that a call has opened, and returns whether no other is open for its object.
     fn hold(&mut self, call: &Hdf5Call, object: Object) -> bool {
         let End::Succeeded(id, _) = call.end else {
@@ -202,6 +234,13 @@ impl Translator {
     fn file(&mut self, call: &Hdf5Call) -> Option<()> {
         let (made, creates) = (&call.made, call.made.family() == "H5Fcreate");
         let file = Object { place: Place::root(self.files.of(&made.file)), kind: Kind::File };
+        if !self.is_informed {
+            self.last_tries.insert((self.rank.number, file.place.clone()), self.rank.calls);
+            self.split.extend(
+                call.members.iter().any(|it| !call.is_whole(it)).then(|| file.place.clone()),
+            );
+        }
+        let is_split = self.split.contains(&file.place);
         if creates {
             self.created.insert(file.place.clone());
             self.forget_attributes(&file.place);
@@ -218,7 +257,7 @@ impl Translator {
         self.add(file.verbs()[usize::from(!creates)], made.caller, |draft, omit| {
             file.name("", draft);
             communicator.into_iter().for_each(|name| draft.word("communicator", name));
-            settings::access(call, draft, omit);
+            settings::access(call, is_split, draft, omit);
         });
         Some(())
     }

@@ -33,7 +33,7 @@ pub fn capture(
     namer: &Namer,
     evidence: &Evidence,
     outcome: Outcome,
-) -> Capture {
+) -> Vec<Capture> {
     let (log, locate) =
         (|rank| Events::new(mailbox.call_log(rank), 1), locator(statuses, mailbox, Some(namer)));
     capture::convert(&Recording { evidence, outcome, log: &log, locate: &locate })

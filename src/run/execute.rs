@@ -62,7 +62,7 @@ impl Runner<'_> {
         let to_capture = options.captures.then(|| statuses.clone());
         let mut evidence = Evidence { check, ..launch.evidence(statuses, ending) };
         let mut assessment = Assessment::of(&evidence);
-        let capture =
+        let captures =
             to_capture.filter(|_| assessment.outcome() != Outcome::Unusable).map(|statuses| {
                 call_logs::capture(&statuses, mailbox, namer, &evidence, assessment.outcome())
             });
@@ -111,7 +111,7 @@ impl Runner<'_> {
         Ok(TrialResult {
             assessment,
             evidence,
-            capture,
+            captures: captures.unwrap_or_default(),
             took,
             was_cut_short,
             notes,

@@ -58,7 +58,7 @@ pub struct Examined<'a> {
     /// `None` if there was no launch.
     pub evidence: Option<&'a Evidence>,
     pub files: &'a Files,
-    pub capture: Option<&'a Capture>,
+    pub captures: &'a [Capture],
 }
 
 /// Whoever follows a run as it goes.
@@ -235,13 +235,13 @@ impl<'a> Runner<'a> {
     }
 
     fn record(&self, report: &mut Run, FinishedTrial { trial, finding, result }: FinishedTrial) {
-        let TrialResult { assessment, evidence, notes, held, files, capture, .. } = result;
+        let TrialResult { assessment, evidence, notes, held, files, captures, .. } = result;
         self.listener.examined(&Examined {
             trial: &trial,
             assessment: &assessment,
             evidence: evidence.as_ref(),
             files: &files,
-            capture: capture.as_ref(),
+            captures: &captures,
         });
         for record in evidence.iter().flat_map(|evidence| evidence.records()).flatten() {
             report.hdf5_time.add(&record.past);

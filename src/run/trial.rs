@@ -38,7 +38,7 @@ pub struct TrialResult {
     pub assessment: Assessment,
     /// `None` if there was no launch.
     pub evidence: Option<Evidence>,
-    pub capture: Option<Capture>,
+    pub captures: Vec<Capture>,
     pub took: Duration,
     /// Whether the user or the scheduler ended it.
     pub was_cut_short: bool,

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use itertools::Itertools;
+
 use super::budget::{Batch, BudgetedRuns, ORIGINAL};
 use super::spec::CheckedRun;
 use super::{Frontend, RunSpec, SearchRequest, Stopped, output};
@@ -15,8 +17,6 @@ use crate::search::trials::{Pace, Tally, TrialSummary, enough};
 use crate::system::stack::Choice;
 use crate::util::{Error, os, text};
 
-/// The label of the scenario's run, and its file's name.
-pub const LABEL: &str = "captured";
 const FILE: &str = "captured.yaml";
 /// How often the scenario is tried, for each trial that the program took to fail.
 const TRIES: u32 = 6;
@@ -35,14 +35,15 @@ pub struct Request {
 struct Seen {
     likeness: Likeness,
     failure: Option<Failure>,
-    capture: Option<Capture>,
+    captures: Vec<Capture>,
 }
 
 /// How far a capture has come.
 #[derive(Default)]
 pub(super) struct Attempt {
     program: Option<Seen>,
-    /// The scenario's run, and its last trial.
+    /// Which of its captures was last tried; the run of that, and its last trial.
+    chosen: usize,
     pub spec: Option<RunSpec>,
     scenario: Option<Seen>,
     /// How many trials the program and the scenario have had.
@@ -82,7 +83,7 @@ pub fn capture(request: &Request, frontend: &dyn Frontend) -> Result<Stopped<Cap
             outcome: attempt.outcome(),
             left_out: attempt.capture().map(|it| it.left_out.clone()).unwrap_or_default(),
             original_counts: counts(ORIGINAL),
-            counts: counts(LABEL),
+            counts: counts(&attempt.label()),
             next: attempt.next(&shown),
             scenario,
             search_summary,
@@ -98,11 +99,22 @@ fn check_program(search: &SearchRequest) -> Result<CheckedRun, Error> {
     }
 }
 
+/// The run of a program's scenario, under the same conditions and on the same MPI.
+fn spec_of(text: &str, program: &RunSpec, runs: &BudgetedRuns) -> RunSpec {
+    let stack = match &program.stack {
+        Choice::System(None) => Choice::System(Some(runs.surroundings.family)),
+        stack => stack.clone(),
+    };
+    let source = Some(Source { name: FILE.into(), text: text.into() });
+    let (words, set, setup, verify) = Default::default();
+    RunSpec { path: Some(FILE.into()), source, words, set, setup, verify, stack, ..program.clone() }
+}
+
 impl Seen {
-    fn of(&Examined { assessment, evidence, capture, .. }: &Examined) -> Self {
+    fn of(&Examined { assessment, evidence, captures, .. }: &Examined) -> Self {
         let failure =
             assessment.diagnosis.as_ref().map(|found| Failure::of(found, &assessment.clues));
-        Self { likeness: Likeness::of(assessment, evidence), failure, capture: capture.cloned() }
+        Self { likeness: Likeness::of(assessment, evidence), failure, captures: captures.into() }
     }
 
     fn words(&self) -> String {
@@ -128,32 +140,21 @@ impl Attempt {
             self.tally.0.push(TrialSummary::new(pace, seen.failure.clone()));
             self.trials[0] += 1;
         }
-        let Some(Capture { text: Ok(text), .. }) = self.capture() else { return Ok(()) };
-        let stack = match &program.stack {
-            Choice::System(None) => Choice::System(Some(runs.surroundings.family)),
-            stack => stack.clone(),
+        let captures = self.program.iter().flat_map(|seen| &seen.captures).enumerate();
+        let scenario = |(number, it): (_, &Capture)| {
+            Some((number, spec_of(it.text.as_ref().ok()?, program, runs)))
         };
-        let (source, words, set, setup, verify) =
-            (Some(Source { name: FILE.into(), text: text.clone() }), vec![], vec![], None, None);
-        let spec = RunSpec {
-            path: Some(FILE.into()),
-            source,
-            words,
-            set,
-            setup,
-            verify,
-            stack,
-            ..program.clone()
-        };
-        self.spec = Some(spec.clone());
+        let scenarios = captures.filter_map(scenario).collect_vec();
         let tries =
             if self.outcome() == Outcome::Pass { 1 } else { TRIES.saturating_mul(self.trials[0]) };
-        while self.trials[1] < tries && !self.is_faithful() {
-            let pace =
-                if self.trials[1] < tries.div_ceil(2) { Pace::Plain } else { Pace::Perturbed };
-            let seen = self.scenario.insert(Self::trial(LABEL, &spec, pace, runs)?);
-            self.trials[1] += 1;
-            if seen.likeness.outcome == Outcome::Unusable {
+        // The likeliest goes last, and so is the one that is kept if none is faithful.
+        for (round, (number, spec)) in (0..tries).cartesian_product(scenarios.iter().rev()) {
+            (self.chosen, self.spec, self.scenario) = (*number, Some(spec.clone()), None);
+            let pace = if round < tries.div_ceil(2) { Pace::Plain } else { Pace::Perturbed };
+            let seen = Self::trial(&self.label(), spec, pace, runs)?;
+            let is_unusable = seen.likeness.outcome == Outcome::Unusable;
+            (self.scenario, self.trials[1]) = (Some(seen), round + 1);
+            if is_unusable || self.is_faithful() {
                 break;
             }
         }
@@ -172,13 +173,18 @@ impl Attempt {
             Err(reason) => Ok(Seen {
                 likeness: Likeness::unusable(),
                 failure: Some(Failure::unusable(reason)),
-                capture: None,
+                captures: Vec::new(),
             }),
         }
     }
 
+    /// That of the scenario's run.
+    pub fn label(&self) -> String {
+        format!("capture {}", self.chosen + 1)
+    }
+
     fn capture(&self) -> Option<&Capture> {
-        self.program.as_ref()?.capture.as_ref()
+        self.program.as_ref()?.captures.get(self.chosen)
     }
 
     pub fn outcome(&self) -> Outcome {

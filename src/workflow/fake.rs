@@ -123,7 +123,7 @@ impl TrialRunner for FakeRunner {
                 assessment: &assessment,
                 evidence: None,
                 files,
-                capture: None,
+                captures: &[],
             });
             let finding =
                 assessment.diagnosis.map(|found| self.directory.finding(found, &trial, None));

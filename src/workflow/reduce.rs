@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::budget::{BudgetedRuns, ORIGINAL, Surroundings};
-use super::capture::{self, Attempt};
+use super::capture::Attempt;
 use super::{Frontend, RunSetRequest, RunSpec, SearchRequest, Stopped};
 use crate::evidence::outcome::Outcome;
 use crate::report::reduction::{Reduced, Size};
@@ -52,7 +52,7 @@ fn by_capture(
         let editable = asked.editable(&asked.spec.check(asked.jobs)?)?.expect("it is a scenario");
         return Ok(search(
             &Request { search: asked, patience: *patience },
-            (editable, capture::LABEL),
+            (editable, &attempt.label()),
             runs,
         ));
     }

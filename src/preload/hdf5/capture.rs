@@ -25,7 +25,7 @@ impl ActiveCall<'_> {
             .lock(|it| it.shared.threads[thread].hdf5.traits & traits::COLLECTIVE_READS != 0)?;
         let matters = role.is_collective
             || !matches!(role.effect, Effect::None | Effect::Clears)
-            || call == Call::H5Aread
+            || matches!(call, Call::H5Aread | Call::H5Pset_fapl_mpio)
             || (reads_together && role.looks_up());
         let caller = matters.then(|| locate(local, thread))??;
         // SAFETY: by this function's contract. Each name is null, or a C string that the call itself reads.

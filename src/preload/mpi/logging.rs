@@ -67,7 +67,11 @@ impl Recorder {
     pub fn capture_collective(&mut self, operation: Operation, caller: Word) -> Option<()> {
         let is_programs = operation.call != Call::MPI_Finalize as u16 && !hdf5::is_its_code(caller);
         let collective = self.collective(operation, caller as u64).filter(|_| is_programs)?;
-        self.log(&Event::Joined(Collective { root: root(operation), ..collective }));
+        self.log(&Event::Joined(Collective {
+            root: root(operation),
+            bytes: operation.size,
+            ..collective
+        }));
         Some(())
     }
 

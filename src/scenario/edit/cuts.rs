@@ -43,7 +43,7 @@ impl Cut {
 impl Editable {
     /// The cuts to try. The largest come first, and the cuts that may make a race rarer come last.
     pub fn cuts(&self) -> Vec<Cut> {
-        let drops = self.objects().into_iter().chain(self.runs());
+        let drops = self.last_turns().into_iter().chain(self.objects()).chain(self.runs());
         drops.chain(self.blocks()).chain(self.settings()).chain(self.numbers()).collect()
     }
 
@@ -89,6 +89,18 @@ impl Editable {
             actions.iter().map(|action| action.facts()).filter(synchronizes).count()
         });
         own == others
+    }
+
+    /// Puts its last turn in place of a loop of a fixed length. A program that is captured has failed in that.
+    fn last_turns(&self) -> Vec<Cut> {
+        let cut = |path: Path| {
+            let step = self.root.at(&path)?;
+            let last =
+                step.get("count")?.text()?.parse::<u32>().ok().filter(|&count| count > 1)? - 1;
+            let words = format!("keep only the last turn of `{}`", print::brief(step));
+            Some(Cut::new(words, How::Splice(vec![(path, 1, turn(step, step.get("do")?, last))])))
+        };
+        steps::all(&self.root).into_iter().filter_map(cut).collect()
     }
 
     /// Drops all that is done to a kind of object, or to one, wherever it stands.
@@ -172,13 +184,11 @@ impl Editable {
             for (key, body) in
                 steps::BLOCKS.into_iter().filter_map(|key| Some((key, step.get(key)?)))
             {
-                let mut body = body.items().to_vec();
-                if let Some(variable) = step.get("for").and_then(Node::text) {
-                    let first = &mut |_, expr: &Expr| expr.substitute(variable, &0.into());
-                    body.iter_mut().for_each(|step| steps::rewrite(step, first));
-                }
                 let words = format!("keep only the `{key}` of `{}`", print::brief(step));
-                cuts.push(Cut::new(words, How::Splice(vec![(path.clone(), 1, body)])));
+                cuts.push(Cut::new(
+                    words,
+                    How::Splice(vec![(path.clone(), 1, turn(step, body, 0))]),
+                ));
             }
         }
         cuts
@@ -205,6 +215,16 @@ impl Editable {
         let cut = |path: Path| Cut::new(format!("drop {}", path.join(".")), How::Remove(path));
         found.into_iter().map(cut).collect()
     }
+}
+
+/// The steps of one of a step's blocks; for a loop, as they are in this turn.
+fn turn(step: &Node, block: &Node, number: u32) -> Vec<Node> {
+    let mut body = block.items().to_vec();
+    if let Some(variable) = step.get("for").and_then(Node::text) {
+        let fixed = &mut |_, expr: &Expr| expr.substitute(variable, &number.into());
+        body.iter_mut().for_each(|step| steps::rewrite(step, fixed));
+    }
+    body
 }
 
 /// Takes away the keys, conditions and loops that have nothing left in them.

@@ -49,7 +49,7 @@ impl Term {
     }
 
     fn folded(self) -> Self {
-        use Operator::{Add, Divide, Multiply, Subtract};
+        use Operator::{Add, And, Divide, Multiply, Or, Subtract};
         if let Ok(value @ 0..) = self.eval(&Default::default()) {
             return Self::Number(value);
         }
@@ -61,10 +61,16 @@ impl Term {
                 | (Self::Number(1), Multiply, term) => term,
                 (Self::Binary(term, Subtract, taken), Add, given) if *taken == given => *term,
                 (Self::Number(0), Multiply, _) | (_, Multiply, Self::Number(0)) => Self::Number(0),
+                (Self::Number(0), Or, term) | (Self::Number(1..), And, term)
+                    if term.tightness() == COMPARISON =>
+                {
+                    term
+                }
                 (left, operator, right) => Self::Binary(left.into(), operator, right.into()),
             },
             Self::Choice(terms) => match *terms {
                 [Self::Number(0), _, term] | [Self::Number(_), term, _] => term,
+                [_, then, otherwise] if then == otherwise => then,
                 terms => Self::Choice(terms.into()),
             },
             term => term,
