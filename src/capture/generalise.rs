@@ -1,5 +1,6 @@
 //! Writes merged steps once for all their ranks and turns, with expressions for their numbers.
 
+use std::iter::zip;
 use std::ops::Range;
 
 use foldhash::HashSet;
@@ -141,6 +142,7 @@ impl Generaliser<'_> {
             Some(fit_condition(&variables, &takes)?).filter(|condition| condition != "1");
         let (rank, first) = self.rows[rows[0]].first;
         let (form, mut hole, mut settings) = (&self.forms[first], 0, Vec::new());
+        let mut is_at_origin = Vec::new();
         for (key, value) in &form.settings {
             let formula = |hole: usize| {
                 let number = |part: Part| match part {
@@ -151,10 +153,17 @@ impl Generaliser<'_> {
                 };
                 fit(&variables, &table(&number))
             };
-            let formulas = (hole..hole + value.holes()).map(formula).collect::<Option<_>>()?;
+            let formulas: Vec<_> =
+                (hole..hole + value.holes()).map(formula).collect::<Option<_>>()?;
             hole += value.holes();
-            let may_scale = *key != "start" && *key != "stride" && form.verb != "create_attribute";
-            settings.push((*key, self.value(value, formulas, may_scale)));
+            if *key == "start" {
+                is_at_origin = formulas.iter().map(|it| matches!(it, Formula::Number(0))).collect();
+            }
+            let may_span = |dimension| match *key {
+                "count" => is_at_origin.get(dimension) == Some(&true),
+                key => !["start", "stride"].contains(&key) && form.verb != "create_attribute",
+            };
+            settings.push((*key, self.value(value, formulas, &may_span)));
         }
         Some(Line {
             condition,
@@ -164,32 +173,37 @@ impl Generaliser<'_> {
         })
     }
 
-    fn value(&self, value: &Value, formulas: Vec<Formula>, may_scale: bool) -> String {
+    /// `may_span` tells whether a list's number for a dimension may be the sum of all ranks' shares.
+    fn value(
+        &self,
+        value: &Value,
+        formulas: Vec<Formula>,
+        may_span: &dyn Fn(usize) -> bool,
+    ) -> String {
         let mut formulas = formulas.into_iter();
         match value {
             Value::Word(word) => word.clone(),
             Value::Number => formulas.join(""),
             Value::List(items) => {
-                text::list(items.iter().enumerate().filter_map(|(dimension, word)| {
-                    word.map(String::from).or_else(|| {
-                        let formula = formulas.next()?;
-                        Some(
-                            self.scaled(dimension, &formula)
-                                .filter(|_| may_scale)
-                                .unwrap_or(formula.to_string()),
-                        )
-                    })
-                }))
+                let mut number = |dimension| {
+                    let formula = formulas.next()?;
+                    let scaled = self.scaled(dimension, &formula).filter(|_| may_span(dimension));
+                    scaled.or_else(|| Some(formula.to_string()))
+                };
+                let item =
+                    |(at, word): (_, &Option<&str>)| word.map(String::from).or_else(|| number(at));
+                text::list(items.iter().enumerate().filter_map(item))
             }
             Value::Name(parts, tail) => {
-                let part = |((text, width), formula): (&(String, usize), Formula)| match (
-                    formula, width,
-                ) {
+                let part = |(text, width): &(String, usize), formula| match (formula, width) {
                     (Formula::Number(number), _) => format!("{text}{number:0width$}"),
                     (formula, 0) => format!("{text}{{{formula}}}"),
                     (formula, _) => format!("{text}{{{formula}:0{width}}}"),
                 };
-                quoted(parts.iter().zip(formulas).map(part).collect::<String>() + tail)
+                quoted(
+                    zip(parts, formulas).map(|(it, formula)| part(it, formula)).collect::<String>()
+                        + tail,
+                )
             }
         }
     }

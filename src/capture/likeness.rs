@@ -13,8 +13,7 @@ use crate::evidence::outcome::Outcome;
 #[derive(Clone, Debug)]
 pub struct Likeness {
     pub outcome: Outcome,
-    /// The HDF5 calls that ranks are stuck or have failed in, each with the MPI call inside it. If there are none, it has
-    /// the MPI calls alone.
+    /// The HDF5 and the MPI call that ranks are stuck or have failed in. Of a hang, it has those in HDF5 if there are any.
     places: BTreeSet<(Option<String>, Option<String>)>,
     /// The rules that it has broken, the gravest first.
     rules: Vec<Rule>,
@@ -27,7 +26,8 @@ impl Likeness {
         let has_failed = |group: &Group| group.ended.is_some() || group.error.is_some();
         let takes_all = assessment.outcome() == Outcome::Hang || !groups.clone().any(has_failed);
         let groups = groups.filter(|group| takes_all || has_failed(group));
-        let is_in_hdf5 = groups.clone().any(|group| group.hdf5_call.is_some());
+        let is_in_hdf5 = assessment.outcome() == Outcome::Hang
+            && groups.clone().any(|group| group.hdf5_call.is_some());
         let place = |Group { hdf5_call, mpi_call, .. }: &Group| match hdf5_call {
             Some(call) => Some((Some(step_of(call).into()), mpi_call.clone())),
             None if is_in_hdf5 => None,
@@ -55,11 +55,10 @@ impl Likeness {
             Outcome::Misuse => self.rules.first().is_some_and(|rule| scenario.rules.contains(rule)),
             Outcome::Pass => scenario.outcome == Outcome::Pass,
             Outcome::Corrupt => scenario.outcome == Outcome::Corrupt,
-            outcome => {
-                outcome == scenario.outcome
-                    && !self.places.is_empty()
-                    && self.places == scenario.places
-            }
+            outcome if outcome != scenario.outcome => false,
+            Outcome::Hang => !self.places.is_empty() && self.places == scenario.places,
+            // One rank's failure brings on others' by chance.
+            _ => !self.places.is_disjoint(&scenario.places),
         }
     }
 }

@@ -27,6 +27,7 @@ use crate::evidence::outcome::Outcome;
 use crate::evidence::{Evidence, Origin};
 use crate::scenario::{Overrides, Scenario, Source};
 pub use likeness::Likeness;
+use print::Verifies;
 use translate::Translator;
 
 /// The most lines of steps, which is what a scenario has room for.
@@ -86,7 +87,7 @@ fn capture(
         return (Capture { text: Err(problem), left_out: left_out.into_iter().collect() }, false);
     }
 
-    let write = |(goes_on, verifies): (bool, bool), left_out: &mut BTreeSet<String>| {
+    let write = |(goes_on, verifies): (bool, Verifies), left_out: &mut BTreeSet<String>| {
         let rows = merge::merge(&lists, &forms, goes_on);
         let items = generalise::generalise(&rows, &forms, ranks, locate);
         let (steps, is_whole) = print::steps(&items, verifies, MAX_LINES);
@@ -99,12 +100,18 @@ fn capture(
             Err(problem) => Err(format!("its calls make no valid scenario:\n{problem}")),
         }
     };
-    // The check of the data has a barrier, which would change where a failing job ends up.
-    let may_verify = matches!(outcome, Outcome::Pass | Outcome::Corrupt);
-    let is_stuck = lists.iter().any(|list| list.is_stuck);
-    let mut text = write((is_stuck, may_verify), &mut left_out);
-    if text.is_err() && (is_stuck || may_verify) {
-        text = write((false, false), &mut left_out);
+    // The check of the files has a barrier, which would change where a failing job ends up. A read needs an order that the
+    // program may get from messages.
+    let verifies = match outcome {
+        Outcome::Corrupt => Verifies::All,
+        Outcome::Pass => Verifies::Files,
+        _ => Verifies::Nothing,
+    };
+    let (best, plain) =
+        ((lists.iter().any(|list| list.is_stuck), verifies), (false, Verifies::Nothing));
+    let mut text = write(best, &mut left_out);
+    if text.is_err() && best != plain {
+        text = write(plain, &mut left_out);
     }
     (Capture { text, left_out: left_out.into_iter().collect() }, has_kept_failures)
 }

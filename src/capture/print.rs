@@ -5,16 +5,26 @@ use std::collections::HashMap;
 use super::generalise::{Item, Line};
 use crate::util::text;
 
+/// What a scenario verifies.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verifies {
+    Nothing,
+    /// What is in the files at the end.
+    Files,
+    /// What it reads, too.
+    All,
+}
+
 struct Printer {
     lines: Vec<String>,
-    verifies: bool,
+    verifies: Verifies,
     /// For each kind of object: how the last step on one has named it.
     last: HashMap<&'static str, String>,
     last_source: Option<String>,
 }
 
 /// Returns the lines, and whether they all had room.
-pub fn steps(items: &[Item], verifies: bool, room: usize) -> (String, bool) {
+pub fn steps(items: &[Item], verifies: Verifies, room: usize) -> (String, bool) {
     let mut printer =
         Printer { lines: Vec::new(), verifies, last: HashMap::new(), last_source: None };
     let is_whole = printer.list(items, 1, room);
@@ -79,8 +89,12 @@ impl Printer {
         settings.retain(|(key, value)| {
             *key != "start" || value.contains(|letter| !"[0, ]".contains(letter))
         });
-        // What a program reads, it may not have written.
-        if verb == "read" || (!self.verifies && ["create_file", "open_file"].contains(&verb)) {
+        let is_exempt = match verb {
+            "read" => self.verifies != Verifies::All,
+            "create_file" | "open_file" => self.verifies == Verifies::Nothing,
+            _ => false,
+        };
+        if is_exempt {
             settings.push(("verify", "false".into()));
         }
         let step = match &settings[..] {

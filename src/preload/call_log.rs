@@ -104,7 +104,7 @@ impl CallLog {
 
     /// The file isn't kept open, since the program may close or count its descriptors.
     #[cold]
-    fn spill(&self, buffer: &mut Buffer) -> Option<()> {
+    pub fn spill(&self, buffer: &mut Buffer) -> Option<()> {
         // Going past that limit would raise a signal, here or in the supervisor.
         (buffer.offset + 2 * buffer.bytes.len() as u64 <= sys::file_size_limit()).then_some(())?;
         let file = File::options()

@@ -146,7 +146,7 @@ impl Attempt {
         };
         let scenarios = captures.filter_map(scenario).collect_vec();
         let tries =
-            if self.outcome() == Outcome::Pass { 1 } else { TRIES.saturating_mul(self.trials[0]) };
+            TRIES.saturating_mul(if self.outcome() == Outcome::Pass { 1 } else { self.trials[0] });
         // The likeliest goes last, and so is the one that is kept if none is faithful.
         for (round, (number, spec)) in (0..tries).cartesian_product(scenarios.iter().rev()) {
             (self.chosen, self.spec, self.scenario) = (*number, Some(spec.clone()), None);

@@ -7,8 +7,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// Each folder, and what it must not use although that is listed below it.
-const FORBIDDEN: [(&str, &[&str]); 6] = [
+const FORBIDDEN: [(&str, &[&str]); 7] = [
     ("diagnose", &["trace", "scenario", "inspect", "system", "protocol"]),
+    ("capture", &["inspect", "system", "protocol"]),
     ("search", &["inspect", "trace"]),
     ("scenario", &["inspect"]),
     ("trace", &["inspect", "system"]),
@@ -75,7 +76,7 @@ fn each_folder_uses_only_those_listed_below_it_and_none_that_is_forbidden() {
 fn only_the_command_line_knows_clap_and_pure_folders_touch_nothing() {
     let effects = ["std::fs", "std::process", "std::env", "std::thread", "Instant::now"];
     for (folder, path) in entries(&source("")) {
-        let is_pure = ["diagnose", "evidence", "search", "scenario"].contains(&&*folder);
+        let is_pure = ["capture", "diagnose", "evidence", "search", "scenario"].contains(&&*folder);
         let mut barred = if is_pure { effects.to_vec() } else { Vec::new() };
         barred.extend((folder != "cli").then_some("clap"));
         barred.extend((folder == "protocol").then_some("crate::"));

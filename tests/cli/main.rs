@@ -6,6 +6,7 @@ mod abuse;
 mod attach;
 mod browser;
 mod bundles;
+mod capture;
 mod causes;
 mod cleanup;
 mod clusters;

@@ -104,6 +104,8 @@ impl Recorder {
         self.log_totals();
         self.call_log.add_code(&mut self.shared.call_log);
         self.log(&Event::Finished);
+        // A launcher may kill the supervisor as soon as another rank has exited with an error.
+        self.call_log.spill(&mut self.shared.call_log);
     }
 
     fn log_pending_requests(&mut self) {

@@ -1,0 +1,185 @@
+//! A program becomes a scenario that ends as it did, or is said not to.
+
+use serde_json::{Value, json};
+
+use crate::random;
+use crate::support::*;
+
+const CHECKPOINTS: &str = "checkpoints.c";
+const PARTICLES: &str = "particles.py";
+
+/// Returns the report, and the scenario, which is in `own.yaml`.
+#[track_caller]
+fn faithfully(sandbox: &Sandbox, outcome: &str, arguments: &str) -> (Value, String) {
+    let report = sandbox
+        .run(&format!("capture --json -o own.yaml --force --timeout 200 {arguments}"))
+        .json();
+    assert_eq!(
+        [&report["faithful"], &report["outcome"]],
+        [&json!(true), &json!(outcome)],
+        "{arguments}: {report:#}"
+    );
+    (report, sandbox.read("own.yaml"))
+}
+
+/// What `h5dump -H` says of a file, after its name.
+fn structure(sandbox: &Sandbox, file: &str) -> String {
+    let dump = sandbox.output(&mut sandbox.shell("h5dump", &format!("-H {file}"))).exits(0).stdout;
+    dump.split_once('\n').unwrap().1.into()
+}
+
+#[test]
+fn a_hang_is_captured_with_its_lines_on_the_programs_own_mpi() {
+    require!("h5pcc.openmpi", "h5pcc.mpich");
+    for mpi in MPIS {
+        let sandbox = Sandbox::new();
+        sandbox.build(&format!("h5pcc.{mpi}"), CHECKPOINTS, "-shlib -o app");
+        let (report, scenario) = faithfully(&sandbox, "hang", "-n 3 -- ./app 30 20");
+        assert_eq!(
+            [&report["scenario"], &report["left_out"]],
+            [&json!(sandbox.path("own.yaml")), &json!([])]
+        );
+        assert_has(&report["next"], &format!("reduce own.yaml --stack system:{mpi}"));
+        let line = format!("# {}", line_of(CHECKPOINTS, "WRITE"));
+        assert!(scenario.contains("\"step{5 * i:05}\"") && scenario.contains(&line), "{scenario}");
+        sandbox.run(&format!("test own.yaml --stack system:{mpi}")).exits(0);
+        let stored = sandbox.run(&format!("report {} --format html", text(&report["directory"])));
+        stored.exits(0).says("has the same hang");
+    }
+}
+
+#[test]
+fn a_long_loop_becomes_a_few_lines_that_run_on_fewer_ranks_and_as_c() {
+    require!("h5pcc.openmpi", "h5dump");
+    let sandbox = Sandbox::new().needing_cpu();
+    let (ranks, turns) = if is_heavy() { (16, 10_000) } else { (3, 1100) };
+    sandbox.build("h5pcc.openmpi", CHECKPOINTS, "-shlib -o app");
+    let (_, scenario) = faithfully(&sandbox, "pass", &format!("-n {ranks} -- ./app {turns}"));
+    assert!(scenario.lines().count() < 20, "{scenario}");
+    sandbox.run("run own.yaml -n 4 --engine c --timeout 200").exits(0);
+}
+
+#[test]
+fn a_program_is_reduced_by_way_of_its_capture() {
+    require!("h5pcc.mpich");
+    let sandbox = Sandbox::new();
+    let run = format!("reduce {} --stack system:mpich --json --", fixture(CHECKPOINTS));
+    let report = sandbox.run(&format!("{run} 9 8")).exits(0).json();
+    assert!(
+        report["after"]["datasets"] == 1 && report["after"]["steps"].as_u64() < Some(7),
+        "{report:#}"
+    );
+    let passing = run.replace("--json", "--repeat 2");
+    sandbox.run(&format!("{passing} 2")).exits(1).says("did not fail in 2 trials");
+}
+
+#[test]
+fn h5py_is_captured_with_its_hang_and_with_the_structure_of_its_file() {
+    require!("/usr/lib/python3/dist-packages/h5py/_debian_h5py_mpi", "h5dump");
+    let sandbox = Sandbox::new();
+    let program = format!(
+        "--stack system:openmpi --setup 'rm -f particles.h5' -- /usr/bin/python3 -B {}",
+        fixture(PARTICLES)
+    );
+    let (_, scenario) = faithfully(&sandbox, "hang", &format!("{program} empty"));
+    assert!(scenario.contains(&line_of(PARTICLES, "WRITE")), "{scenario}");
+    faithfully(&sandbox, "pass", &program);
+    sandbox.run("run own.yaml --stack system:openmpi --keep-data always --out again").exits(0);
+    assert_eq!(
+        structure(&sandbox, "again/trials/1/data/particles.h5"),
+        structure(&sandbox, "particles.h5")
+    );
+}
+
+#[test]
+fn what_a_scenario_lacks_is_listed_and_another_ending_is_not_faithful() {
+    require!("h5pcc.mpich");
+    let sandbox = Sandbox::new();
+    let capture = |source, words| {
+        format!("capture {} --stack system:mpich -o own.yaml --force -- {words}", fixture(source))
+    };
+    let finished = sandbox.run(&capture("misuse.c", "fill")).exits(1).says("is not faithful");
+    finished
+        .says("a setting: the fill value")
+        .says("H5Lcreate_soft")
+        .says("a datatype that scenarios lack");
+    assert!(!sandbox.read("own.yaml").contains("expect:"));
+    // Its ranks differ in a shape.
+    sandbox.run(&capture("misuse.c", "limit")).exits(0).says("the same misuse");
+}
+
+#[test]
+fn a_program_without_calls_to_capture_is_told_why_and_no_file_is_lost() {
+    require!("h5pcc.mpich");
+    let sandbox = Sandbox::new();
+    sandbox.write("mine.yaml", "mine");
+    sandbox.run("capture -o mine.yaml -- ./app").exits(2).says("--force");
+    sandbox.run("capture split-meta").exits(2).says("a C file, or a command");
+    sandbox.build("h5pcc.mpich", CHECKPOINTS, "-noshlib -o app");
+    let report = sandbox.run("capture --json -o mine.yaml --force -- ./app 1").exits(1).json();
+    assert_has(&report["summary"], "links HDF5 statically");
+    assert_eq!((&report["scenario"], &*sandbox.read("mine.yaml")), (&Value::Null, "mine"));
+    sandbox.write(
+        "bare.c",
+        "#include <mpi.h>\nint main(void) { MPI_Init(0, 0); return MPI_Finalize(); }",
+    );
+    sandbox
+        .run("capture bare.c --stack system:mpich")
+        .exits(1)
+        .says("made no call of a parallel HDF5");
+    sandbox.run("capture -- ./absent").exits(125);
+}
+
+/// The collective calls that each rank has made in a run's first trial.
+fn collectives(sandbox: &Sandbox, directory: &str) -> Value {
+    let times = sandbox.report(directory)["hdf5_time"].clone();
+    let changes = |call: &&Value| {
+        ["create", "write", "extent", "flush"].iter().any(|it| text(&call["call"]).contains(it))
+    };
+    let mut counts: Vec<_> = items(&times)
+        .iter()
+        .filter(changes)
+        .map(|it| format!("{} {}", it["call"], it["calls"]))
+        .collect();
+    counts.sort();
+    counts.into()
+}
+
+#[test]
+fn the_c_of_a_random_scenario_is_captured_back_with_the_same_calls() {
+    require!("h5pcc.openmpi");
+    let sandbox = Sandbox::new();
+    for seed in sample(3, 0..100) {
+        sandbox.write("random.yaml", random::with_planted(seed, None));
+        let ranks = sandbox.run("check random.yaml --json").json()["ranks"].take();
+        sandbox.run("export random.yaml -o random.c --force").exits(0);
+        let (report, _) = faithfully(&sandbox, "pass", &format!("random.c -n {ranks}"));
+        let run = |name| format!("{}/runs/{name}", text(&report["directory"]));
+        let [theirs, own] = ["original", "capture_1"].map(|name| collectives(&sandbox, &run(name)));
+        assert!(!items(&own).is_empty() && own == theirs, "seed {seed}: {own}, against {theirs}");
+    }
+}
+
+#[test]
+fn the_c_of_the_catalogues_failures_is_captured_back() {
+    require!("h5pcc.openmpi");
+    let sandbox = Sandbox::new();
+    let failures = [
+        ("cgns-5", "hang"),
+        ("ompi-10546", "corrupt"),
+        ("loss-landscape-4", "error"),
+        ("split-meta", "hang"),
+        ("hdf5-265", "hang"),
+        ("h5py-1159", "error"),
+        ("h5py-1108", "hang"),
+    ];
+    for (name, outcome) in sample(4, failures) {
+        let ranks = sandbox.run(&format!("check {name} --json")).json()["ranks"].take();
+        sandbox.run(&format!("export {name} -o own.c --force")).exits(0);
+        faithfully(
+            &sandbox,
+            outcome,
+            &format!("own.c -n {ranks} --repeat 20 --stack system:openmpi"),
+        );
+    }
+}
