@@ -18,7 +18,7 @@ pub enum Verifies {
 struct Printer {
     lines: Vec<String>,
     verifies: Verifies,
-    /// For each kind of object: how the last step on one has named it.
+    /// For each kind of object: how the last step that creates, opens or uses one has named it.
     last: HashMap<&'static str, String>,
     last_source: Option<String>,
 }
@@ -132,17 +132,12 @@ impl Printer {
             settings.iter().filter(|(key, _)| is_name(key)).map(|(_, value)| value),
             " ",
         );
-        for owner in ["group", "dataset"].into_iter().filter(|_| kind == "attribute") {
-            if get(owner)
-                .is_some_and(|path| self.last.get(owner) != Some(&format!("{path} {file}")))
-            {
-                self.last.remove(owner);
-            }
-        }
-        let is_same_file = self.last.insert("file", file.clone()) == Some(file);
-        let is_same = is_same_file && self.last.get(kind) == Some(&name);
+        let (is_same, is_same_file) =
+            (self.last.get(kind) == Some(&name), self.last.get("file") == Some(&file));
         let may_go_unnamed = !["create", "open", "delete"].iter().any(|it| verb.starts_with(it));
-        self.last.insert(kind, name);
+        if !verb.starts_with("close") {
+            self.last.insert(kind, name);
+        }
         settings.retain(|(key, value)| match *key {
             key if is_name(key) && is_same && may_go_unnamed => false,
             "file" => !is_same_file,

@@ -61,6 +61,13 @@ impl<'a> Difference<'a> {
             more => Some(Kind::Skip(more.is_lt().into())),
         };
         let is_same_call = a.call.site.family() == b.call.site.family();
+        // Ranks that are stuck in a transfer show nothing of what they would have done next.
+        let lone_transfer = [one, other]
+            .iter()
+            .positions(|it| it.is_stuck_in_transfer())
+            .exactly_one()
+            .ok()
+            .map(Kind::Skip);
         match (one.makes_later(b), other.makes_later(a)) {
             (true, true) => by_count.unwrap_or(Kind::Order),
             // With as many calls on both sides, one that comes again is only the next turn of a loop.
@@ -68,7 +75,7 @@ impl<'a> Difference<'a> {
             (false, true) if by_count.is_some() || !is_same_call || !other.has_ended => {
                 Kind::Skip(1)
             }
-            _ if !is_same_call => by_count.unwrap_or(Kind::OtherCall),
+            _ if !is_same_call => by_count.or(lone_transfer).unwrap_or(Kind::OtherCall),
             _ if a.call.site.path != b.call.site.path => Kind::Arguments(None),
             _ => {
                 let all =

@@ -92,6 +92,12 @@ impl Member {
         !self.has_ended && self.head().is_some_and(|head| is_random(head.call.site.last_part()))
     }
 
+    /// Whether its first call is a transfer, and its last too.
+    pub fn is_stuck_in_transfer(&self) -> bool {
+        let is_transfer = |head: &Entry| ["H5Dwrite", "H5Dread"].contains(&head.call.site.family());
+        !self.has_ended && self.queue.len() == 1 && self.head().is_some_and(is_transfer)
+    }
+
     /// Whether it may make its first call alone.
     fn starts_with_option(&self) -> bool {
         self.head().is_some_and(|it| {

@@ -103,6 +103,13 @@ fn a_rank_may_extend_alone_within_a_chunk_but_not_to_a_size_of_its_own() {
 }
 
 #[test]
+fn a_transfer_in_which_some_ranks_are_stuck_is_one_that_the_others_have_skipped() {
+    let body =
+        |rank| [if rank == 0 { Event::Called(call(H5Dwrite, "/d", 1)) } else { create("/g", 2) }];
+    assert_eq!(checked(2, false, body).mistakes[0].rule, Rule::SkippedCall);
+}
+
+#[test]
 fn a_rank_may_extend_alone_for_longer_than_the_lookahead() {
     assert_eq!(
         rules([(1..=900).map(|size| extend(size, true)).collect(), vec![extend(900, true)]]),
