@@ -63,14 +63,32 @@ impl Communicators {
         Some(format!("part{}", self.split_of[part] + 1))
     }
 
-    /// The scenario's `communicators`, if it needs any.
-    pub fn definitions(&self) -> String {
-        let line = |(split, number): (&Vec<Option<i64>>, usize)| {
-            let colours: Vec<_> = split.iter().map(|colour| colour.or(Some(-1))).collect();
-            let colour = fit(&[Variable::rank(self.ranks)], &colours);
-            format!("  part{number}: {}\n", colour.map_or("irregular".into(), |it| it.to_string()))
+    /// The scenario's `communicators`, if it needs any; `None` if they can't be written.
+    pub fn definitions(&self) -> Option<String> {
+        let line = |(split, number): (&Vec<_>, usize)| {
+            Some(format!("  part{number}: {}\n", self.colour(split)?))
         };
-        let lines: String = self.splits.iter().zip(1..).map(line).collect();
-        if lines.is_empty() { lines } else { format!("communicators:\n{lines}") }
+        let lines: String = self.splits.iter().zip(1..).map(line).collect::<Option<_>>()?;
+        Some(if lines.is_empty() { lines } else { format!("communicators:\n{lines}") })
+    }
+
+    /// An expression that is equal on the ranks of each part.
+    fn colour(&self, split: &[Option<i64>]) -> Option<String> {
+        let known = || (0..).zip(split).filter_map(|(rank, lowest)| Some((rank, (*lowest)?)));
+        let (size, parts) = (
+            known().filter(|it| it.1 == 0).count() as i64,
+            known().filter(|it| it.0 == it.1).count() as i64,
+        );
+        // A rank that is alone in its part has used `self`.
+        let is_all = |lowest: &dyn Fn(i64) -> i64| {
+            (0..).zip(split).all(|(rank, own)| own.unwrap_or(rank) == lowest(rank))
+        };
+        if size > 0 && is_all(&|rank| rank / size * size) {
+            return Some(format!("rank / {size}"));
+        } else if is_all(&|rank| rank % parts) {
+            return Some(format!("rank % {parts}"));
+        }
+        let colours: Vec<_> = split.iter().map(|colour| colour.or(Some(-1))).collect();
+        fit(&[Variable::rank(self.ranks)], &colours).map(|it| it.to_string())
     }
 }

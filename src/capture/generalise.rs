@@ -161,7 +161,7 @@ impl Generaliser<'_> {
             }
             let may_span = |dimension| match *key {
                 "count" => is_at_origin.get(dimension) == Some(&true),
-                key => !["start", "stride"].contains(&key) && form.verb != "create_attribute",
+                key => !["start", "stride"].contains(&key) && !form.verb.ends_with("attribute"),
             };
             settings.push((*key, self.value(value, formulas, &may_span)));
         }

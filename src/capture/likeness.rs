@@ -33,7 +33,14 @@ impl Likeness {
             None if is_in_hdf5 => None,
             None => Some((
                 None,
-                Some(mpi_call.as_deref().map(|call| mpi_verb(call).unwrap_or(call))?.into()),
+                Some(
+                    mpi_call
+                        .as_deref()
+                        .map(|call| {
+                            mpi_verb(call).filter(|&verb| verb != "barrier").unwrap_or(call)
+                        })?
+                        .into(),
+                ),
             )),
         };
         let mistakes = evidence.iter().flat_map(|evidence| &evidence.check.mistakes);

@@ -7,6 +7,8 @@ use super::translate::List;
 
 /// How far a rank's steps are searched for the one that another has come to.
 const LOOKAHEAD: usize = 64;
+/// Among how many different steps the next is chosen.
+const MAX_KINDS: usize = 8;
 
 /// Steps of one form, which some ranks take together.
 pub struct Row<'a> {
@@ -76,7 +78,7 @@ fn next<'a>(rests: &[&'a [Step]], forms: &Forms) -> Option<(u32, &'a Step)> {
     if busy.clone().all(|(_, rest)| rest[0].form == first[0].form) {
         return Some((rank, &first[0]));
     }
-    let kinds = busy.unique_by(|(_, rest)| rest[0].form).collect_vec();
+    let kinds = busy.unique_by(|(_, rest)| rest[0].form).take(MAX_KINDS).collect_vec();
     // Those go first who will soonest have come to where others are. Ranks wait for each other in MPI calls and closes.
     let urgency = |rest: &[Step]| {
         let is_awaited = |step: &Step| {

@@ -26,8 +26,10 @@ use crate::evidence::call_log::Timed;
 use crate::evidence::outcome::Outcome;
 use crate::evidence::{Evidence, Origin};
 use crate::scenario::{Overrides, Scenario, Source};
+use crate::util::text;
+use generalise::Item;
 pub use likeness::Likeness;
-use print::Verifies;
+use print::{Style, Verifies};
 use translate::Translator;
 
 /// The most lines of steps, which is what a scenario has room for.
@@ -55,8 +57,8 @@ pub struct Recording<'a, I> {
 pub fn convert(recording: &Recording<impl Iterator<Item = Timed>>) -> Vec<Capture> {
     let (whole, has_failures) = capture(recording, recording.outcome != Outcome::Pass);
     // A call may fail for a reason that no step has, such as a null buffer. To the other ranks it is then as if it was skipped.
-    let without =
-        (has_failures && recording.outcome == Outcome::Hang).then(|| capture(recording, false).0);
+    let without = (has_failures && (recording.outcome == Outcome::Hang || whole.text.is_err()))
+        .then(|| capture(recording, false).0);
     [whole].into_iter().chain(without).collect()
 }
 
@@ -79,6 +81,11 @@ fn capture(
     if evidence.records().iter().flatten().any(|record| !record.messages.is_empty()) {
         left_out.insert("messages from one rank to another".into());
     }
+    let silent = (0..ranks).filter(|&rank| log(rank).next().is_none()).collect_vec();
+    left_out.extend(
+        (!silent.is_empty())
+            .then(|| format!("the calls of {}, which left no log", text::few_ranks(&silent))),
+    );
     if lists.iter().flat_map(|list| &list.steps).all(|step| forms[step].is_mpi()) {
         let problem = match evidence.has_static_hdf5 {
             true => "it links HDF5 statically, which hides its calls; link it with -shlib".into(),
@@ -87,31 +94,58 @@ fn capture(
         return (Capture { text: Err(problem), left_out: left_out.into_iter().collect() }, false);
     }
 
-    let write = |(goes_on, verifies): (bool, Verifies), left_out: &mut BTreeSet<String>| {
-        let rows = merge::merge(&lists, &forms, goes_on);
-        let items = generalise::generalise(&rows, &forms, ranks, locate);
-        let (steps, is_whole) = print::steps(&items, verifies, MAX_LINES);
-        left_out
-            .extend((!is_whole).then(|| format!("all that follows the first {MAX_LINES} lines")));
-        let text = format!("ranks: {ranks}\n{}steps:\n{steps}", communicators.definitions());
-        let source = Source { name: "the capture".into(), text };
-        match Scenario::load(&source, &Overrides::default()) {
-            Ok(_) => Ok(source.text),
-            Err(problem) => Err(format!("its calls make no valid scenario:\n{problem}")),
+    let text = match communicators.definitions() {
+        Some(communicators) => {
+            let head = format!("ranks: {ranks}\n{communicators}steps:\n");
+            let items = |goes_on| {
+                generalise::generalise(
+                    &merge::merge(&lists, &forms, goes_on),
+                    &forms,
+                    ranks,
+                    locate,
+                )
+            };
+            let may_go_on = lists.iter().any(|list| list.is_stuck);
+            let mut write = |goes_on| first_valid(&head, &items(goes_on), outcome, &mut left_out);
+            write(may_go_on).or_else(|problem| if may_go_on { write(false) } else { Err(problem) })
         }
+        None => Err("its communicators are too irregular for an expression".into()),
     };
+    (Capture { text, left_out: left_out.into_iter().collect() }, has_kept_failures)
+}
+
+/// The shortest text that is a valid scenario, of those that verify the most.
+fn first_valid(
+    head: &str,
+    items: &[Item],
+    outcome: Outcome,
+    left_out: &mut BTreeSet<String>,
+) -> Result<String, String> {
     // The check of the files has a barrier, which would change where a failing job ends up. A read needs an order that the
     // program may get from messages.
-    let verifies = match outcome {
+    let most = match outcome {
         Outcome::Corrupt => Verifies::All,
         Outcome::Pass => Verifies::Files,
         _ => Verifies::Nothing,
     };
-    let (best, plain) =
-        ((lists.iter().any(|list| list.is_stuck), verifies), (false, Verifies::Nothing));
-    let mut text = write(best, &mut left_out);
-    if text.is_err() && best != plain {
-        text = write(plain, &mut left_out);
+    let mut problem = String::new();
+    for (verifies, repeats_types) in
+        [most, Verifies::Nothing].into_iter().dedup().cartesian_product([false, true])
+    {
+        let (steps, is_whole) = print::steps(items, Style { verifies, repeats_types }, MAX_LINES);
+        let source = Source { name: "the capture".into(), text: format!("{head}{steps}") };
+        match Scenario::load(&source, &Overrides::default()) {
+            Ok(_) => {
+                left_out.extend(
+                    (!is_whole).then(|| format!("all that follows the first {MAX_LINES} lines")),
+                );
+                left_out.extend((verifies != most).then(|| {
+                    "the verification of the data, which can't follow these calls".into()
+                }));
+                return Ok(source.text);
+            }
+            Err(error) => problem = format!("its calls make no valid scenario:\n{error}"),
+        }
     }
-    (Capture { text, left_out: left_out.into_iter().collect() }, has_kept_failures)
+    Err(problem)
 }

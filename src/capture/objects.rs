@@ -35,6 +35,12 @@ impl Place {
         Self { path: parts.collect::<Vec<_>>().join("/"), ..Self::root(self.file.clone()) }
     }
 
+    /// Whether it is that place, or in it or on it.
+    pub fn is_within(&self, other: &Self) -> bool {
+        let rest = self.path.strip_prefix(&other.path).filter(|_| self.file == other.file);
+        rest.is_some_and(|rest| other.path.is_empty() || rest.is_empty() || rest.starts_with('/'))
+    }
+
     /// It and the groups that it is in.
     pub fn with_parents(&self) -> impl Iterator<Item = Self> {
         let parent =

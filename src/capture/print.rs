@@ -15,18 +15,25 @@ pub enum Verifies {
     All,
 }
 
+/// The choices in how a capture is written.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Style {
+    pub verifies: Verifies,
+    /// Whether each transfer gives its object's type.
+    pub repeats_types: bool,
+}
+
 struct Printer {
     lines: Vec<String>,
-    verifies: Verifies,
+    style: Style,
     /// For each kind of object: how the last step that creates, opens or uses one has named it.
     last: HashMap<&'static str, String>,
     last_source: Option<String>,
 }
 
 /// Returns the lines, and whether they all had room.
-pub fn steps(items: &[Item], verifies: Verifies, room: usize) -> (String, bool) {
-    let mut printer =
-        Printer { lines: Vec::new(), verifies, last: HashMap::new(), last_source: None };
+pub fn steps(items: &[Item], style: Style, room: usize) -> (String, bool) {
+    let mut printer = Printer { lines: Vec::new(), style, last: HashMap::new(), last_source: None };
     let is_whole = printer.list(items, 1, room);
     (printer.lines.concat(), is_whole)
 }
@@ -52,17 +59,17 @@ impl Printer {
 
     fn list(&mut self, items: &[Item], depth: usize, room: usize) -> bool {
         items.chunk_by(|a, b| condition(a).is_some() && condition(a) == condition(b)).all(|group| {
-            let has_room = self.lines.len() < room;
-            match condition(&group[0]) {
-                _ if !has_room => {}
-                Some(condition) => {
-                    self.push(depth, &format!("- if: {condition}"));
-                    self.push(depth, "  then:");
-                    group.iter().for_each(|item| self.item(item, depth + 2));
-                }
-                None => self.item(&group[0], depth),
+            let mut depth = depth;
+            if self.lines.len() + 2 >= room {
+                return false;
+            } else if let Some(condition) = condition(&group[0]) {
+                self.push(depth, &format!("- if: {condition}"));
+                self.push(depth, "  then:");
+                depth += 2;
             }
-            has_room
+            group
+                .iter()
+                .all(|item| (self.lines.len() < room).then(|| self.item(item, depth)).is_some())
         })
     }
 
@@ -89,9 +96,12 @@ impl Printer {
         settings.retain(|(key, value)| {
             *key != "start" || value.contains(|letter| !"[0, ]".contains(letter))
         });
+        if !self.style.repeats_types && (verb.starts_with("write") || verb.starts_with("read")) {
+            settings.retain(|(key, _)| !["type", "shape"].contains(key));
+        }
         let is_exempt = match verb {
-            "read" => self.verifies != Verifies::All,
-            "create_file" | "open_file" => self.verifies == Verifies::Nothing,
+            "read" => self.style.verifies != Verifies::All,
+            "create_file" | "open_file" => self.style.verifies == Verifies::Nothing,
             _ => false,
         };
         if is_exempt {

@@ -105,7 +105,7 @@ pub fn creation(made: &Made, draft: &mut Draft, omit: Omit) {
     }
 }
 
-fn element(&Element { class, size }: &Element, omit: Omit) -> String {
+pub fn element(&Element { class, size }: &Element, omit: Omit) -> String {
     let (bits, is_integer) = (size.saturating_mul(8), [1, 2, 4, 8].contains(&size));
     let room = size.clamp(4, u16::MAX.into());
     match class {

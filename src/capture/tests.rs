@@ -175,3 +175,64 @@ fn benchmark() {
     let peak = procfs::process::Process::myself().unwrap().status().unwrap().vmhwm.unwrap();
     println!("figure converting-memory {peak}");
 }
+
+/// The scenario of one rank's calls, each with its identifier, its name, and the identifier that it returns.
+fn of_calls(calls: &[(Function, u64, &str, u64)]) -> Capture {
+    let events = |&(function, id, name, opened): &(Function, u64, &str, u64)| {
+        let mut made =
+            Made { call: function as u16, id, has_default_driver: true, ..Made::default() };
+        *(if id == 0 { &mut made.file } else { &mut made.path }) = name.into();
+        made.element =
+            Element { class: Class::Signed, size: if name.ends_with('1') { 2 } else { 4 } };
+        made.arguments.extend((function == H5Dcreate2).then(|| (Argument::Shape, vec![1])));
+        made.selection = vec![Vec::new()];
+        [Event::Made(made), Event::Returned { id: opened, kind: Kind::Other, is_ok: true }]
+            .map(|event| (0, event))
+    };
+    let evidence = &Evidence::new(Ending::Ended(Exit::Code(0)), vec![Rank::default()]);
+    let (log, locate) = (&|_| calls.iter().flat_map(events), &|_, _| Origin::default());
+    convert(&Recording { evidence, outcome: Outcome::Pass, log, locate }).remove(0)
+}
+
+#[test]
+fn a_step_names_its_object_wherever_the_language_would_take_another() {
+    let Capture { text, left_out } = of_calls(&[
+        (H5Fopen, 0, "/a.h5", 9),
+        (H5Fclose, 9, "", 0),
+        (H5Fcreate, 0, "/a.h5", 1),
+        (H5Fcreate, 0, "/other/a.h5", 2),
+        (H5Dcreate2, 1, "x", 3),
+        (H5Dcreate2, 1, "y", 4),
+        (H5Ldelete, 1, "x", 0),
+        (H5Dwrite, 3, "", 0),
+        (H5Dwrite, 4, "", 0),
+        (H5Dclose, 4, "", 0),
+        (H5Fclose, 1, "", 0),
+        (H5Fclose, 2, "", 0),
+    ]);
+    assert_eq!(left_out.len(), 2, "{left_out:?}");
+    insta::assert_snapshot!(text.unwrap(), @"
+    ranks: 1
+    steps:
+      - create_file: { name: a.h5, driver: sec2 }
+      - create_file: { name: dir2-a.h5, driver: sec2 }
+      - create_dataset: { path: x, file: a.h5, type: i32, shape: [1] }
+      - create_dataset: { path: y, file: a.h5, type: i32, shape: [1] }
+      - close_dataset: { path: x, file: a.h5 }
+      - delete_link: { path: x, file: a.h5 }
+      - write: { count: [1] }
+      - close_dataset
+      - close_file: a.h5
+      - close_file
+    ");
+}
+
+#[test]
+fn a_transfer_gives_its_type_where_names_of_one_pattern_have_several() {
+    let names = ["d0", "d2", "d4", "d6", "d8", "d11", "d21", "d31", "d41", "d51"];
+    let creations = (2..).zip(names).map(|(id, name)| (H5Dcreate2, 1, name, id));
+    let calls =
+        [(H5Fcreate, 0, "/a.h5", 1)].into_iter().chain(creations).chain([(H5Dwrite, 3, "", 0)]);
+    let text = of_calls(&calls.collect_vec()).text.unwrap();
+    assert!(text.ends_with("- write: { dataset: d2, count: [1], type: i32 }\n"), "{text}");
+}

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 
 use super::calls::{Call, End, Hdf5Call};
 use super::communicators::{Communicators, mpi_verb};
 use super::objects::{FileNames, Object, Place, plain};
 use super::settings::{self, Omit};
 use super::step::{Draft, Forms, Step};
-use crate::evidence::call_log::{Argument, Collective, Kind, Made};
+use crate::evidence::call_log::{Argument, Collective, Element, Kind, Made};
 
 /// One rank's steps.
 #[derive(Default)]
@@ -29,8 +30,11 @@ pub struct Translator {
     keeps_failures: bool,
     pub has_kept_failures: bool,
     files: FileNames,
-    /// The files, and the objects in them, that some rank creates.
+    /// The files, and the objects in them, that some rank creates; and the datatype and the shape of each that has those.
     created: HashSet<Place>,
+    layouts: HashMap<Place, (Element, Vec<u64>)>,
+    /// The ranks that create each file.
+    creators: HashSet<(u32, Place)>,
     /// The files that some rank has opened as split ones.
     split: HashSet<Place>,
     /// For a rank and a file: which of the rank's calls is its last try to open or create that.
@@ -50,7 +54,8 @@ struct Rank {
     objects: HashMap<u64, Object>,
     /// How many references each open object has, over all its identifiers; and whether it is a file.
     references: HashMap<(Place, bool), usize>,
-    /// The attributes that it has created.
+    /// The files and the attributes that it has created.
+    files: HashSet<Place>,
     attributes: BTreeSet<Place>,
 }
 
@@ -60,8 +65,18 @@ fn key(object: &Object) -> (Place, bool) {
 
 impl Translator {
     pub fn new(ranks: u32, keeps_failures: bool) -> Self {
-        let (forms, left_out, files, created, split, last_tries, final_names, rank) =
-            Default::default();
+        let (
+            forms,
+            left_out,
+            files,
+            created,
+            layouts,
+            creators,
+            split,
+            last_tries,
+            final_names,
+            rank,
+        ) = Default::default();
         let communicators = Communicators::new(ranks);
         Self {
             forms,
@@ -72,6 +87,8 @@ impl Translator {
             has_kept_failures: false,
             files,
             created,
+            layouts,
+            creators,
             split,
             last_tries,
             final_names,
@@ -169,18 +186,10 @@ impl Translator {
                 object.name("dataset", draft);
                 draft.list("shape", made.get(Argument::Shape).iter().copied().map(Some));
             }),
-            "H5Dwrite" | "H5Dread" => self.add(
-                if family == "H5Dread" { "read" } else { "write" },
-                made.caller,
-                |draft, omit| {
-                    object.name("dataset", draft);
-                    settings::transfer(made, draft, omit);
-                },
-            ),
-            "H5Awrite" => {
-                self.add("write_attribute", made.caller, |draft, _| object.name("", draft))
-            }
-            "H5Aread" => self.add("read_attribute", made.caller, |draft, _| object.name("", draft)),
+            "H5Dwrite" => self.transfer("write", made, &object),
+            "H5Dread" => self.transfer("read", made, &object),
+            "H5Awrite" => self.transfer("write_attribute", made, &object),
+            "H5Aread" => self.transfer("read_attribute", made, &object),
             "H5Ldelete" | "H5Gunlink" if call.end != End::Failed => {
                 return self.delete(made, &object);
             }
@@ -241,10 +250,15 @@ impl Translator {
             );
         }
         let is_split = self.split.contains(&file.place);
+        let creator = (self.rank.number, file.place.clone());
+        let is_made_later =
+            self.creators.contains(&creator) && !self.rank.files.contains(&file.place);
         if creates {
             self.created.insert(file.place.clone());
+            self.creators.insert(creator);
+            self.rank.files.insert(file.place.clone());
             self.forget_attributes(&file.place);
-        } else if self.is_informed && !self.created.contains(&file.place) {
+        } else if self.is_informed && (is_made_later || !self.created.contains(&file.place)) {
             self.omit(&format!("{}, which was there before, and all calls on it", file.place.file));
             return None;
         }
@@ -292,9 +306,16 @@ impl Translator {
         self.created.extend(object.place.with_parents());
         // A scenario can't replace an attribute, but it can write to it again.
         if object.place.attribute.is_some() && !self.rank.attributes.insert(object.place.clone()) {
+            self.omit("the replacing of an attribute, which is written again as it first was");
             return self.open(call, from);
+        } else if !self.hold(call, object.clone()) {
+            self.omit("the creation of an object whose name is in use");
+            return None;
         }
-        self.hold(call, object.clone()).then_some(())?;
+        self.layouts.insert(
+            object.place.clone(),
+            (call.made.element.clone(), call.made.get(Argument::Shape).into()),
+        );
         self.add(object.verbs()[0], call.made.caller, |draft, omit| {
             object.name("path", draft);
             settings::creation(&call.made, draft, omit);
@@ -314,10 +335,37 @@ impl Translator {
         Some(())
     }
 
+    fn transfer(&mut self, verb: &'static str, made: &Made, object: &Object) {
+        let (element, shape) = self.layouts.get(&object.place).cloned().unwrap_or_default();
+        self.add(verb, made.caller, |draft, omit| {
+            object.name("dataset", draft);
+            match object.place.attribute {
+                None => settings::transfer(made, draft, omit),
+                Some(_) if shape.is_empty() => {}
+                Some(_) => draft.list("shape", shape.into_iter().map(Some)),
+            }
+            draft.word("type", settings::element(&element, &mut |_| {}));
+        });
+    }
+
     fn delete(&mut self, made: &Made, from: &Object) -> Option<()> {
         let link = Object { place: from.place.join(&made.path), kind: Kind::Group };
-        self.created.contains(&link.place).then_some(())?;
+        if link.place.path.is_empty() || !self.created.contains(&link.place) {
+            self.omit("the deletion of a link that is left out");
+            return None;
+        }
         self.forget_attributes(&link.place);
+        let held = self
+            .rank
+            .objects
+            .extract_if(|_, it| it.place.is_within(&link.place))
+            .map(|(_, object)| object);
+        for object in held.sorted_by(|a, b| b.place.cmp(&a.place)) {
+            if self.rank.references.remove(&key(&object)).is_some() {
+                self.omit("all calls on an object after its deletion, before which it is closed");
+                self.add(object.verbs()[2], made.caller, |draft, _| object.name("path", draft));
+            }
+        }
         self.add("delete_link", made.caller, |draft, _| link.name("path", draft));
         Some(())
     }
@@ -325,10 +373,9 @@ impl Translator {
     /// Forgets those at or below a place.
     fn forget_attributes(&mut self, place: &Place) {
         let end = Place { path: format!("{}{}", place.path, char::MAX), ..place.clone() };
-        let is_below = |it: &Place| {
-            place.path.is_empty()
-                || matches!(it.path[place.path.len()..].chars().next(), None | Some('/'))
-        };
-        self.rank.attributes.extract_if(place.clone()..end, is_below).for_each(drop);
+        self.rank
+            .attributes
+            .extract_if(place.clone()..end, |it| it.is_within(place))
+            .for_each(drop);
     }
 }

@@ -147,17 +147,20 @@ impl Attempt {
         let scenarios = captures.filter_map(scenario).collect_vec();
         let tries =
             TRIES.saturating_mul(if self.outcome() == Outcome::Pass { 1 } else { self.trials[0] });
-        // The likeliest goes last, and so is the one that is kept if none is faithful.
-        for (round, (number, spec)) in (0..tries).cartesian_product(scenarios.iter().rev()) {
+        let mut likeliest = None;
+        for (round, (number, spec)) in (0..tries).cartesian_product(&scenarios) {
             (self.chosen, self.spec, self.scenario) = (*number, Some(spec.clone()), None);
             let pace = if round < tries.div_ceil(2) { Pace::Plain } else { Pace::Perturbed };
             let seen = Self::trial(&self.label(), spec, pace, runs)?;
             let is_unusable = seen.likeness.outcome == Outcome::Unusable;
             (self.scenario, self.trials[1]) = (Some(seen), round + 1);
             if is_unusable || self.is_faithful() {
-                break;
+                return Ok(());
             }
+            likeliest
+                .get_or_insert_with(|| (self.chosen, self.spec.clone(), self.scenario.clone()));
         }
+        (self.chosen, self.spec, self.scenario) = likeliest.unwrap_or_default();
         Ok(())
     }
 

@@ -136,7 +136,7 @@ pub fn check_selection(values: &Values, data: &Data, form: &Form) -> Checked {
             text::list(extent)
         ));
         return Err(problem.help(
-            "write its path as the step that creates it does, or give it a name of another pattern",
+            "write its path as the step that creates it does, or give this step its `type`",
         ));
     }
     match (assumed, &values.detail) {

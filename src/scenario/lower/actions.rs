@@ -167,14 +167,26 @@ impl Lowering<'_> {
     /// The dataset of a `write` or a `read`, and the elements that the step selects.
     fn dataset_data(&mut self, step: &steps::Move) -> Result<(Object, Data), Problem> {
         let object = self.member(Kind::Dataset, step.dataset.as_ref(), &step.file, Need::Open)?;
-        let form = self.form(&object)?;
+        let form = match (step.element, &step.count) {
+            (Some(element), Some(count)) => Form { element, shape: self.shape(count, 1)?.value },
+            (Some(element), None) => Form { element, ..self.form(&object)? },
+            (None, _) => self.form(&object)?,
+        };
         Ok((object, Data { element: form.element, selection: self.selection(step, form)? }))
     }
 
     /// A step's attribute, and all its elements.
-    fn attribute_data(&mut self, step: &steps::Attribute) -> Result<(Object, Data), Problem> {
-        let object = self.attribute(step)?;
-        let Form { element, shape } = self.form(&object)?;
+    fn attribute_data(&mut self, step: &steps::AttributeData) -> Result<(Object, Data), Problem> {
+        let [name, group, dataset, file] =
+            [&step.name, &step.group, &step.dataset, &step.file].map(Clone::clone);
+        let object = self.attribute(&steps::Attribute { name, group, dataset, file })?;
+        let own =
+            step.shape.as_ref().map(|shape| self.shape(shape, 0)).transpose()?.map(|it| it.value);
+        let Form { element, shape } = match step.element {
+            Some(element) => Form { element, shape: Vec::new() },
+            None => self.form(&object)?,
+        };
+        let shape = own.unwrap_or(shape);
         Ok((object, Data { element, selection: Selection::All(self.inherit(shape)?) }))
     }
 

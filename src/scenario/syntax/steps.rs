@@ -73,8 +73,8 @@ pub enum Action {
     CloseDataset(Brief<Path>),
     CreateAttribute(CreateAttribute),
     OpenAttribute(Brief<Attribute>),
-    WriteAttribute(Brief<Attribute>),
-    ReadAttribute(Brief<Attribute>),
+    WriteAttribute(Brief<AttributeData>),
+    ReadAttribute(Brief<AttributeData>),
     CloseAttribute(Brief<Attribute>),
     DeleteLink(Brief<DeleteLink>),
     Barrier(Brief<Barrier>),
@@ -237,6 +237,9 @@ pub struct Move {
     pub transfer: Option<Transfer>,
     /// Whether the data is checked: at the end for a write, and at once for a read.
     pub verify: Option<bool>,
+    /// The dataset's type, for when the steps above leave that in doubt. `count` then gives its dimensions.
+    #[serde(rename = "type")]
+    pub element: Option<Element>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -272,6 +275,21 @@ pub struct Attribute {
     /// The dataset that has it.
     pub dataset: Option<Name>,
     pub file: Option<Name>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "an attribute's name, or a mapping of settings")]
+pub struct AttributeData {
+    pub name: Option<Name>,
+    /// The group that has it, or `/`. The default is the owner of the last one of this name above.
+    pub group: Option<Name>,
+    /// The dataset that has it.
+    pub dataset: Option<Name>,
+    pub file: Option<Name>,
+    /// Its type, for when the steps above leave that in doubt. It is then a scalar, unless it has a `shape`.
+    #[serde(rename = "type")]
+    pub element: Option<Element>,
+    pub shape: Option<Located<Vec<Number>>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
