@@ -135,7 +135,7 @@ impl Attempt {
             && self.program.as_ref().is_none_or(|it| it.likeness.outcome == Outcome::Pass)
         {
             // Delays bring a race out sooner.
-            let pace = if self.trials[0] % 2 == 0 { Pace::Plain } else { Pace::Perturbed };
+            let pace = if self.trials[0].is_multiple_of(2) { Pace::Plain } else { Pace::Perturbed };
             let seen = self.program.insert(Self::trial(ORIGINAL, program, pace, runs)?);
             self.tally.0.push(TrialSummary::new(pace, seen.failure.clone()));
             self.trials[0] += 1;

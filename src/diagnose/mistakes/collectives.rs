@@ -15,10 +15,13 @@ use crate::util::text;
 /// How many calls may be waiting for other ranks', and how many communicators are remembered as out of step.
 const MAX_PENDING: usize = 1 << 18;
 
+/// A channel, a call, its number there, and whether that is a total.
+type Key = (u64, u16, u32, bool);
+
 #[derive(Default)]
 pub struct Collectives {
     /// The calls that not all ranks have made yet: the first rank's, and those ranks.
-    pending: HashMap<(u64, u16, u32, bool), (Collective, Vec<u32>)>,
+    pending: HashMap<Key, (Collective, Vec<u32>)>,
     /// By communicator: the first two ranks' calls that differ.
     differences: IndexMap<u64, [(u32, Collective); 2]>,
     unchecked: HashSet<u64>,

@@ -202,9 +202,9 @@ impl ActiveCall<'_> {
         let must_ask =
             [traits::WRITABLE, traits::COLLECTIVE_READS].iter().all(|bit| frame.traits & bit != 0);
         let layout = match logged.layout {
+            0 if !must_ask || self.role.path.is_none() => return None,
             // SAFETY: any identifier will do.
-            0 => (must_ask && self.role.path.is_some())
-                .then(|| layout_trait(unsafe { library.is_compact(id) }))?,
+            0 => layout_trait(unsafe { library.is_compact(id) }),
             known => known,
         };
         self.local

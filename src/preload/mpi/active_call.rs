@@ -302,8 +302,8 @@ impl ActiveCall<'_> {
         let mpi = LIBRARY.get();
         match (self.role, mpi, result) {
             (Role::Init, _, 0) => sys::keeping_errno(|| after_init(local, self.caller)),
-            // SAFETY: the call has filled in the handle.
             (&Role::Session { session }, _, 0) => {
+                // SAFETY: the call has filled in the handle.
                 sys::keeping_errno(|| unsafe { after_session_init(local, self.caller, session) })
             }
             (Role::Finalize, _, 0) => lifecycle::end_world(),

@@ -51,8 +51,8 @@ impl Creation<'_> {
             Some(Membership { rank: parent.rank, size: parent.size, leader: 0 })
         })??;
         let member = match kind {
-            // SAFETY: no intercommunicator is known, and so none comes of a known communicator.
             Kind::Communicator if !is_unfinished => {
+                // SAFETY: no intercommunicator is known, and so none comes of a known communicator.
                 unsafe { mpi.membership(handle, collective.handle) }?
             }
             _ => inherited,
