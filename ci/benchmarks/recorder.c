@@ -2,6 +2,7 @@
 #include <hdf5.h>
 #include <mpi.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -59,7 +60,11 @@ static void opens(void) {
     printf("figure opens %.0f\n", (clock() - start) * 1e9 / CLOCKS_PER_SEC / 10);
 }
 
-/* Prints the least time of a checkpoint, in nanoseconds: a file with four fields of 1 MiB a rank, and their attributes. */
+static int compare(const void *one, const void *other) {
+    return (*(double *)one > *(double *)other) - (*(double *)one < *(double *)other);
+}
+
+/* Prints the median time of a checkpoint, in nanoseconds: a file with four fields of 1 MiB a rank, and their attributes. */
 static void checkpoints(void) {
     enum { STEPS = 300, CELLS = 1 << 17 };
     static double field[CELLS];
@@ -70,7 +75,7 @@ static void checkpoints(void) {
     hid_t scalar = H5Screate(H5S_SCALAR), transfer = H5Pcreate(H5P_DATASET_XFER);
     H5Sselect_hyperslab(space, H5S_SELECT_SET, &first, NULL, &own, NULL);
     H5Pset_dxpl_mpio(transfer, H5FD_MPIO_COLLECTIVE);
-    double least = 1e9;
+    double times[STEPS];
     for (int step = 0; step < STEPS; step++) {
         double start = MPI_Wtime();
         hid_t file = open_file(1);
@@ -83,11 +88,11 @@ static void checkpoints(void) {
             H5Dclose(set);
         }
         H5Fclose(file);
-        double took = MPI_Wtime() - start;
-        least = took < least ? took : least;
+        times[step] = MPI_Wtime() - start;
     }
+    qsort(times, STEPS, sizeof *times, compare);
     if (rank == 0)
-        printf("figure checkpoint %.0f\n", least * 1e9);
+        printf("figure checkpoint %.0f\n", times[STEPS / 2] * 1e9);
 }
 
 static void calls(void) {
