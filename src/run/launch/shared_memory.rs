@@ -2,6 +2,7 @@
 //!
 //! A file is removed only if it has a name that an MPI gives, it appeared during the job, a process of
 //! the job was seen to map it or to be making it, and no process holds it now. Any other is the user's.
+//! So is OpenMP's note of a process, unless that was one of the job's.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -39,6 +40,8 @@ const NAMES: &[&str] = &[
     "psm2_shm.",
     "psm3_shm.",
 ];
+/// The OpenMP of LLVM and of Intel notes each process in a file, whose name goes on with that process's number.
+const OPENMP: &str = "__KMP_REGISTERED_LIB_";
 /// UCX writes a segment full of zeros before it maps it, to see that there is room.
 const WRITTEN_FIRST: &str = "/dev/shm/ucx_shm_posix_";
 /// A file that no process of the job holds this long after it appeared is someone else's.
@@ -109,7 +112,12 @@ impl Segments {
 
     /// Removes the job's shared memory. All its processes must be gone, except those that are `doomed`.
     pub fn remove(&self, doomed: impl Fn(&Process) -> bool) {
-        remove_unheld(files().filter(|(inode, _)| self.claimed.contains(inode)).collect(), doomed);
+        let is_own = |(inode, path): &(u64, PathBuf)| {
+            let is_noted =
+                noted_process(path).is_some_and(|process| self.processes.contains(&process));
+            self.claimed.contains(inode) || (is_noted && self.seen.get(inode) != Some(&None))
+        };
+        remove_unheld(files().filter(is_own).collect(), doomed);
         for segment in system_v().filter(|segment| !self.old_system_v.contains(&segment.shmid)) {
             // An MPI marks its own for removal as soon as it has attached them.
             let is_unused = segment.key == libc::IPC_PRIVATE && segment.atime == 0;
@@ -158,7 +166,11 @@ fn files() -> impl Iterator<Item = (u64, PathBuf)> {
 fn is_mpis(name: &str) -> bool {
     // libfabric also uses a process, a user and a number.
     let is_numbered = name.split(':').map(|part| part.parse::<u32>().is_ok()).eq([true; 3]);
-    is_numbered || NAMES.iter().any(|start| name.starts_with(start))
+    is_numbered || name.starts_with(OPENMP) || NAMES.iter().any(|start| name.starts_with(start))
+}
+
+fn noted_process(path: &Path) -> Option<i32> {
+    path.file_name()?.to_str()?.strip_prefix(OPENMP)?.split('_').next()?.parse().ok()
 }
 
 fn system_v() -> impl Iterator<Item = procfs::Shm> {
