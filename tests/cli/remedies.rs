@@ -155,7 +155,7 @@ fn a_subject_that_does_not_fail_or_cannot_run_is_not_searched() {
     }
     sandbox.run("fix split-meta --keep drivr").exits(2).says("the nearest is `driver`");
     sandbox.run("fix split-meta --max-rate 0").exits(2).says("expected a number from");
-    sandbox.run("reduce -- true").exits(2).says("reduce takes a scenario");
+    sandbox.run("reduce -- true").exits(125).says("could not be tested");
 }
 
 #[test]
