@@ -1,7 +1,6 @@
 //! Names the sets of ranks that have made calls together.
 
 use foldhash::HashMap;
-use indexmap::IndexSet;
 
 use super::fit::{Variable, fit};
 
@@ -17,6 +16,7 @@ pub fn mpi_verb(function: &str) -> Option<&'static str> {
     own.or(waits.then_some("barrier"))
 }
 
+#[derive(Default)]
 pub struct Communicators {
     ranks: u32,
     /// By channel: the ranks that have been seen on it.
@@ -24,14 +24,12 @@ pub struct Communicators {
     /// Each has, for each rank, the lowest rank of its part.
     splits: Vec<Vec<Option<i64>>>,
     /// The sets of ranks that are parts of those, and the split of each.
-    parts: IndexSet<Vec<u32>>,
-    split_of: Vec<usize>,
+    parts: HashMap<Vec<u32>, usize>,
 }
 
 impl Communicators {
     pub fn new(ranks: u32) -> Self {
-        let (members, splits, parts, split_of) = Default::default();
-        Self { ranks, members, splits, parts, split_of }
+        Self { ranks, ..Self::default() }
     }
 
     /// Notes a member of a channel that has so many. The ranks must come in order.
@@ -47,8 +45,7 @@ impl Communicators {
         let Some(members) = self.members.get(&channel) else {
             return (size < self.ranks).then(|| "self".into());
         };
-        let (part, is_new) = self.parts.insert_full(members.clone());
-        if is_new {
+        let split = self.parts.entry(members.clone()).or_insert_with(|| {
             let has_room =
                 |split: &Vec<Option<_>>| members.iter().all(|&it| split[it as usize].is_none());
             let split = self.splits.iter().position(has_room).unwrap_or_else(|| {
@@ -58,9 +55,9 @@ impl Communicators {
             members
                 .iter()
                 .for_each(|&it| self.splits[split][it as usize] = Some(members[0].into()));
-            self.split_of.push(split);
-        }
-        Some(format!("part{}", self.split_of[part] + 1))
+            split
+        });
+        Some(format!("part{}", *split + 1))
     }
 
     /// The scenario's `communicators`, if it needs any; `None` if they can't be written.

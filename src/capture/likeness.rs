@@ -60,9 +60,8 @@ impl Likeness {
             Outcome::Unusable | Outcome::Timeout => false,
             // A scenario's mistakes don't change its outcome.
             Outcome::Misuse => self.rules.first().is_some_and(|rule| scenario.rules.contains(rule)),
-            Outcome::Pass => scenario.outcome == Outcome::Pass,
-            Outcome::Corrupt => scenario.outcome == Outcome::Corrupt,
             outcome if outcome != scenario.outcome => false,
+            Outcome::Pass | Outcome::Corrupt => true,
             Outcome::Hang => !self.places.is_empty() && self.places == scenario.places,
             // One rank's failure brings on others' by chance.
             _ => !self.places.is_disjoint(&scenario.places),

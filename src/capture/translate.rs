@@ -10,7 +10,7 @@ use super::communicators::{Communicators, mpi_verb};
 use super::objects::{FileNames, Object, Place, plain};
 use super::settings::{self, Omit};
 use super::step::{Draft, Forms, Step};
-use crate::evidence::call_log::{Argument, Collective, Element, Kind, Made};
+use crate::evidence::call_log::{Argument, Collective, Element, Kind, Made, is_random_name};
 
 /// One rank's steps.
 #[derive(Default)]
@@ -20,6 +20,7 @@ pub struct List {
     pub is_stuck: bool,
 }
 
+#[derive(Default)]
 pub struct Translator {
     pub forms: Forms,
     pub communicators: Communicators,
@@ -65,35 +66,7 @@ fn key(object: &Object) -> (Place, bool) {
 
 impl Translator {
     pub fn new(ranks: u32, keeps_failures: bool) -> Self {
-        let (
-            forms,
-            left_out,
-            files,
-            created,
-            layouts,
-            creators,
-            split,
-            last_tries,
-            final_names,
-            rank,
-        ) = Default::default();
-        let communicators = Communicators::new(ranks);
-        Self {
-            forms,
-            communicators,
-            left_out,
-            is_informed: false,
-            keeps_failures,
-            has_kept_failures: false,
-            files,
-            created,
-            layouts,
-            creators,
-            split,
-            last_tries,
-            final_names,
-            rank,
-        }
+        Self { communicators: Communicators::new(ranks), keeps_failures, ..Self::default() }
     }
 
     /// Starts again, with what it has learnt.
@@ -130,10 +103,11 @@ impl Translator {
     }
 
     fn communicator(&mut self, channel: u64, size: u32) -> Option<String> {
-        if !self.is_informed {
-            self.communicators.note(channel, size, self.rank.number);
+        if self.is_informed {
+            return self.communicators.name(channel, size);
         }
-        self.is_informed.then(|| self.communicators.name(channel, size))?
+        self.communicators.note(channel, size, self.rank.number);
+        None
     }
 
     fn mpi(&mut self, Collective { site, ranks, root, bytes, .. }: &Collective) {
@@ -193,10 +167,7 @@ impl Translator {
             "H5Ldelete" | "H5Gunlink" if call.end != End::Failed => {
                 return self.delete(made, &object);
             }
-            "H5Arename"
-                if made.attribute.len() == 32
-                    && made.attribute.iter().all(u8::is_ascii_hexdigit) =>
-            {
+            "H5Arename" if is_random_name(&made.attribute) => {
                 self.final_names.insert(made.attribute.clone(), made.target.clone());
                 self.omit("the renaming of attributes, which get their last names at once");
             }

@@ -17,6 +17,11 @@ pub fn family(function: &str) -> &str {
     name.trim_end_matches("_by_name").trim_end_matches("_multi")
 }
 
+/// Whether a name is like the one under which h5py first writes an attribute.
+pub fn is_random_name(name: &[u8]) -> bool {
+    name.len() == 32 && name.iter().all(u8::is_ascii_hexdigit)
+}
+
 impl Made {
     pub fn function(&self) -> &'static str {
         function(self.call)
@@ -28,10 +33,7 @@ impl Made {
 
     /// An argument's value, which is empty if it has its default.
     pub fn get(&self, wanted: Argument) -> &[u64] {
-        self.arguments
-            .iter()
-            .find(|(argument, _)| *argument == wanted)
-            .map_or(&[], |(_, value)| value)
+        wanted.value_in(&self.arguments).unwrap_or_default()
     }
 }
 

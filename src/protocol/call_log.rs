@@ -251,6 +251,11 @@ arguments! {
 }
 
 impl Argument {
+    /// Its value among a call's arguments; `None` if it has its default.
+    pub fn value_in(self, arguments: &[(Self, Vec<u64>)]) -> Option<&[u64]> {
+        arguments.iter().find(|(argument, _)| *argument == self).map(|(_, value)| &value[..])
+    }
+
     pub fn is_of_access(self) -> bool {
         self >= Self::Writable
     }

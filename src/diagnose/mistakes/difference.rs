@@ -81,8 +81,10 @@ impl<'a> Difference<'a> {
                 let all =
                     a.call.arguments.iter().chain(&b.call.arguments).map(|&(argument, _)| argument);
                 Kind::Arguments(
-                    all.filter(|&argument| value(&a.call, argument) != value(&b.call, argument))
-                        .min(),
+                    all.filter(|&argument| {
+                        argument.value_in(&a.call.arguments) != argument.value_in(&b.call.arguments)
+                    })
+                    .min(),
                 )
             }
         }
@@ -179,10 +181,6 @@ impl<'a> Difference<'a> {
     }
 }
 
-fn value(call: &Call, wanted: Argument) -> Option<&[u64]> {
-    call.arguments.iter().find(|(argument, _)| *argument == wanted).map(|(_, value)| &value[..])
-}
-
 /// What follows a call's words to give the value of its argument, if that can be shown.
 fn shown(call: &Call, argument: Argument) -> String {
     let named = |names: &[&str], value: Option<&[u64]>, default| {
@@ -192,7 +190,7 @@ fn shown(call: &Call, argument: Argument) -> String {
             .unwrap_or("another")
             .to_owned()
     };
-    let words = match (argument, value(call, argument)) {
+    let words = match (argument, argument.value_in(&call.arguments)) {
         (Argument::Target, _) => call.target.to_string(),
         _ if argument.is_hashed() => return String::new(),
         (Argument::Layout, value) => {

@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 use itertools::Itertools;
 
-use crate::evidence::call_log::{Call, Name, Site};
+use crate::evidence::call_log::{Call, Name, Site, is_random_name};
 
 /// How many calls are held for all ranks, and how many of each rank's are looked at where they differ.
 const MAX_CALLS: usize = 1 << 18;
@@ -88,8 +88,8 @@ impl Member {
 
     /// Whether its first call is on an attribute that has a random name, and it was stopped before it could rename that.
     fn may_rename(&self) -> bool {
-        let is_random = |name: &[u8]| name.len() == 32 && name.iter().all(u8::is_ascii_hexdigit);
-        !self.has_ended && self.head().is_some_and(|head| is_random(head.call.site.last_part()))
+        !self.has_ended
+            && self.head().is_some_and(|head| is_random_name(head.call.site.last_part()))
     }
 
     /// Whether its first call is a transfer, and its last too.

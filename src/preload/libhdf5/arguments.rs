@@ -70,7 +70,7 @@ pub struct Arguments(pub Vec<(Argument, Vec<u64>)>);
 
 impl Arguments {
     pub fn get(&self, wanted: Argument) -> &[u64] {
-        self.0.iter().find(|(argument, _)| *argument == wanted).map_or(&[], |(_, value)| value)
+        wanted.value_in(&self.0).unwrap_or_default()
     }
 
     pub fn add(&mut self, argument: Argument, value: &[u64], default: &[u64]) {
