@@ -33,7 +33,7 @@ pub mod worker {
         Element, Evaluated, FillTime, Format, Kind, Member, Object, OnError, Open,
     };
     pub use crate::scenario::plan::{
-        Pattern, Plan, Region, SIZES, Scope, Shape, Split, Transfer, actions, sizes,
+        Pattern, Plan, Region, SIZES, Scope, Shape, Split, Transfer, Type, actions, sizes,
     };
     pub use crate::system::stack::Identity;
     pub use crate::util::os::restore_default_fault_handling;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::{Action, Facts, Plan, actions};
+use super::plan::{Action, Division, Facts, Plan, actions};
 use crate::system::stack::smpi;
 use crate::util::MissingRequirement;
 
@@ -31,14 +31,14 @@ impl Engine {
     /// The engine for `plan`, given the one that the user has `asked` for; `None` if either will do.
     /// A plan with a step that the worker lacks runs as C.
     pub fn for_plan(plan: &Plan, asked: Option<Self>) -> Result<Option<Self>, MissingRequirement> {
-        match (actions(&plan.steps).into_iter().find(|action| !action.is_in_worker()), asked) {
+        let step = actions(&plan.steps).into_iter().find(|action| !action.is_in_worker());
+        let has_grid = plan.communicators.iter().any(|(_, it)| matches!(it, Division::Grid(_)));
+        let lack = step.map(|action| format!("the step `{}`", action.value));
+        match (lack.or(has_grid.then(|| "Cartesian communicators".into())), asked) {
             (None, _) => Ok(asked),
             (Some(_), None | Some(Self::C)) => Ok(Some(Self::C)),
-            (Some(action), Some(Self::Native)) => Err(MissingRequirement {
-                problem: format!(
-                    "the native engine doesn't have the step `{}`",
-                    <&str>::from(action.value)
-                ),
+            (Some(lack), Some(Self::Native)) => Err(MissingRequirement {
+                problem: format!("the native engine doesn't have {lack}"),
                 remedy: "Leave --engine out, or give --engine c.".into(),
             }),
         }

@@ -2,7 +2,8 @@
 
 use super::decode::Brief;
 use super::problem::Problem;
-use super::syntax::steps::{Action, Barrier, File, For, If, Move, Path, Step, Steps};
+use super::syntax::settings::{File, Move, OpenPath, Path};
+use super::syntax::steps::{Action, Barrier, For, If, Step, Steps};
 use super::syntax::{self, Allocate, CreateDataset, CreateFile, Datasets, Fill, OpenFile};
 use super::values::INDEX;
 use crate::scenario::location::{Located, Place};
@@ -25,15 +26,9 @@ pub fn steps(short: &Short, constants: &Scope) -> Result<Steps, Problem> {
     }
     // A phase that names no driver opens the same files as the other one.
     let layout = allocate.driver.or(fill.driver).unwrap_or(Driver::Sec2);
-    let create = CreateFile::new(
-        (
-            None,
-            Some(allocate.driver.unwrap_or(layout.through(Member::Sec2))),
-            Some(allocate.with("self".into())),
-            None,
-        ),
-        allocate.settings(),
-    );
+    let mut create = CreateFile::new(Default::default(), allocate.settings());
+    create.driver = Some(allocate.driver.unwrap_or(layout.through(Member::Sec2)));
+    create.communicator = Some(allocate.with("self".into()));
     let open = OpenFile::new((None, fill.driver, None, None, None), fill.settings());
     let close_file = || Action::CloseFile(Brief(File::default()));
     let close_dataset = || Action::CloseDataset(Brief(Path::default()));
@@ -42,7 +37,7 @@ pub fn steps(short: &Short, constants: &Scope) -> Result<Steps, Problem> {
     allocation.extend(for_each(datasets, |entry| {
         let mut creation = entry.settings();
         creation.alloc_time.get_or_insert(AllocTime::Early);
-        let own = (entry.path.clone(), None, entry.element, entry.shape.clone());
+        let own = (entry.path.clone(), None, entry.element.clone(), None, entry.shape.clone());
         [Action::CreateDataset(CreateDataset::new(own, creation)), close_dataset()]
     }));
     allocation.push(step(allocate.place(), close_file()));
@@ -54,7 +49,7 @@ pub fn steps(short: &Short, constants: &Scope) -> Result<Steps, Problem> {
         step(fill.place(), Action::OpenFile(Brief(open))),
     ];
     steps.extend(for_each(datasets, |entry| {
-        let open = Path { path: Some(entry.path.clone()), file: None };
+        let open = OpenPath { path: Some(entry.path.clone()), ..OpenPath::default() };
         let write = Move { transfer: fill.transfer, ..Move::default() };
         [Action::OpenDataset(Brief(open)), Action::Write(Brief(write)), close_dataset()]
     }));

@@ -5,6 +5,7 @@
 
 pub mod c;
 pub mod catalogue;
+mod datatypes;
 mod decode;
 mod dry_run;
 pub mod edit;
@@ -34,6 +35,7 @@ use crate::evidence::outcome::REPEATS;
 use crate::protocol::shared_state::MAX_FAULTS;
 use crate::scenario::plan::{Plan, Scope, expr};
 use crate::util::{Error, text};
+use datatypes::Datatypes;
 use decode::WordOr;
 pub use dry_run::{DryRun, MemoryNeed};
 use expect::Case;
@@ -141,6 +143,8 @@ impl Scenario {
         constants.push(expr::RANKS, ranks.into());
         let params = written.params.take().unwrap_or_default();
         let params = values::params(&params, &mut constants)?;
+        let tables = values::tables(&written.tables.take().unwrap_or_default(), &constants)?;
+        let datatypes = Datatypes::new(&written.datatypes.take().unwrap_or_default(), &constants)?;
 
         let steps = steps(&mut written, &root, &constants)?;
         let file = written.file.unwrap_or_default();
@@ -148,11 +152,21 @@ impl Scenario {
         values::access(file.settings(), &constants)?;
         let (communicators, types) =
             (written.communicators.unwrap_or_default(), written.types.unwrap_or_default());
-        let lowered = lower::lower(&steps, &communicators, &types, &file, &constants)?;
+        let definitions = lower::Definitions { communicators, types, datatypes, tables, file };
+        let lowered = lower::lower(&steps, &definitions, &constants)?;
+        let tables = definitions.tables;
         let lower::Lowered { communicators, steps, audits, unknown_name } = lowered;
         let on_error = written.on_error.unwrap_or_default();
-        let mut plan =
-            Plan { ranks, params, communicators, on_error, steps, leaves_open: false, audits };
+        let mut plan = Plan {
+            ranks,
+            params,
+            tables,
+            communicators,
+            on_error,
+            steps,
+            leaves_open: false,
+            audits,
+        };
         let dry_run::Findings { dry_run, warnings, audits } = dry_run::dry_run(&plan)?;
         unknown_name.map_or(Ok(()), Err)?;
         plan.leaves_open = dry_run.leaves_open;

@@ -5,13 +5,13 @@ use std::ops::RangeInclusive;
 
 use super::decode::{Pairs, WordOr};
 use super::problem::Problem;
-use super::syntax::{self, Word};
+use super::syntax::{self, Rows, Word};
 use crate::evidence::fault::Fault;
 use crate::scenario::location::Located;
 use crate::scenario::plan::{
     Access, Alignment, EvalError, Expr, Format, Kind, Name, Number, Object,
 };
-use crate::scenario::plan::{SIZES, Scope, expr};
+use crate::scenario::plan::{SIZES, Scope, Table, Tables, expr};
 use crate::util::ranks::Ranks;
 
 pub const RANKS: RangeInclusive<u64> = 1..=1_000_000;
@@ -24,6 +24,8 @@ const MAX_FILE_NAME: usize = 200;
 // HDF5's own limits.
 pub const MAX_DIMENSIONS: usize = 32;
 const METADATA_CACHE_BYTES: RangeInclusive<u64> = 1 << 10..=128 << 20;
+const DIRTY_BYTES: RangeInclusive<u64> = 512..=32 << 20;
+pub const PAGE_BYTES: RangeInclusive<u64> = 512..=1 << 30;
 // The least `MPI_MAX_INFO_KEY` and `MPI_MAX_INFO_VAL` of Open MPI and MPICH, less the terminator.
 const MAX_HINT_KEY: usize = 35;
 const MAX_HINT_VALUE: usize = 255;
@@ -72,6 +74,36 @@ pub fn params<'a>(
         values.insert(param.value.clone(), value);
     }
     Ok(values)
+}
+
+/// Evaluates the tables, whose numbers may use what is in `scope`.
+pub fn tables(tables: &Pairs<Rows>, scope: &Scope) -> Result<Tables, Problem> {
+    let named = |(key, rows): &(Word, Rows)| {
+        name(key, "a table", &["not"])?;
+        Ok((key.value.clone(), table(rows, scope)?))
+    };
+    tables.0.iter().map(named).collect()
+}
+
+fn table(Rows(rows): &Rows, scope: &Scope) -> Result<Table, Problem> {
+    let (mut inner, mut values) = (None, Vec::new());
+    for row in rows.iter() {
+        let (part, place) = match row {
+            WordOr::Word(number) => {
+                let value = number.integer(scope).map_err(|error| explain(error, scope))?;
+                (Table { shape: Vec::new(), values: vec![value] }, number.place())
+            }
+            WordOr::Long(rows) => (table(rows, scope)?, rows.0.place()),
+        };
+        if *inner.get_or_insert_with(|| part.shape.clone()) != part.shape {
+            return Err(
+                Problem::new("each row of a table has the same shape as the first").at(place)
+            );
+        }
+        values.extend(part.values);
+    }
+    let inner = inner.ok_or_else(|| rows.problem("a table has at least one number"))?;
+    Ok(Table { shape: [vec![rows.len()], inner].concat(), values })
 }
 
 /// Checks a name for any value of its expressions, which add only digits and signs.
@@ -184,6 +216,9 @@ pub fn access(access: syntax::Access, scope: &Scope) -> Result<Access, Problem> 
         metadata_cache: size(METADATA_CACHE_BYTES, "metadata_cache", access.metadata_cache)?,
         alignment: access.alignment.map(|written| alignment(written, scope)).transpose()?,
         file_locking: access.file_locking,
+        metadata_block: size(SIZES, "metadata_block", access.metadata_block)?,
+        dirty_bytes: size(DIRTY_BYTES, "dirty_bytes", access.dirty_bytes)?,
+        cache_image: access.cache_image,
         hints: hints(access.hints.unwrap_or_default())?,
     })
 }

@@ -22,13 +22,20 @@ impl Trace {
                     taken = intake.add(line, rank, &op);
                 }
             };
-            for (new, (_, division)) in (SELF + 1..).zip(&plan.communicators) {
+            let mut colors = HashMap::default();
+            for (new, (name, division)) in (SELF + 1..).zip(&plan.communicators) {
                 let color = match division {
                     Division::Hosts => Some(host(rank)),
                     Division::Colour(colour) => {
                         colour.integer(&plan.scope(rank)).map_err(unsound)?.try_into().ok()
                     }
+                    Division::Grid(grid) => match &grid.parent {
+                        Communicator::World => Some(0),
+                        Communicator::Alone => Some(rank),
+                        Communicator::Split(name) => colors[name],
+                    },
                 };
+                colors.insert(name, color);
                 add(Op::CommSplit { comm: WORLD, color, key: 0, new: color.map(|_| new) });
             }
             let mut walker = Walker::new(plan, &mut files);

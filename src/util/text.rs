@@ -162,6 +162,15 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     }
 }
 
+/// Text as a YAML value or key, with quotes unless it is plain.
+pub fn yaml_string(text: &str) -> String {
+    let is_plain = text
+        .starts_with(|letter: char| letter.is_ascii_alphabetic() || "/_".contains(letter))
+        && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "_./-".contains(letter))
+        && !text.eq_ignore_ascii_case("null");
+    if is_plain { text.into() } else { serde_json::Value::from(text).to_string() }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

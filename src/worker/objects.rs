@@ -46,7 +46,7 @@ pub fn open(parent: &Handle, kind: Kind, name: &str) -> Result<Handle> {
             Kind::Dataset => {
                 handle!(call!(H5Dopen2(parent.id, name.as_ptr(), H5P_DEFAULT))?, H5Dclose)
             }
-            Kind::Group | Kind::File => {
+            _ => {
                 handle!(call!(H5Gopen2(parent.id, name.as_ptr(), H5P_DEFAULT))?, H5Gclose)
             }
         })

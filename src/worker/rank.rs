@@ -13,6 +13,7 @@ use crate::hdf5::{self, Handle};
 use crate::libraries::without_faults;
 use crate::mpi::Session;
 use crate::objects::{self, Layout};
+use crate::transfer::plain;
 use crate::verify::{self, Inspector};
 use crate::{access, transfer};
 
@@ -35,6 +36,7 @@ pub fn carry_out(plan: &Plan, number: u32) -> Evaluated<bool> {
         let colour = match division {
             Division::Colour(colour) => Some(colour.integer(&plan.scope(number))?),
             Division::Hosts => None,
+            Division::Grid(_) => unreachable!("a plan with a grid runs as C"),
         };
         rank.communicators.split(name, colour, number).unwrap_or_else(|failed| rank.fail(failed));
     }
@@ -119,14 +121,19 @@ impl Rank<'_> {
                 list(open).and_then(|list| objects::open_file(&name, *read_only, &list))
             }
             (_, None) => return Ok(None),
-            (Action::CreateGroup { track_times, .. }, Some(file)) => {
-                objects::create_group(file, &name, *track_times)
+            (Action::CreateGroup { creation, .. }, Some(file)) => {
+                objects::create_group(file, &name, creation.track_times)
             }
             (Action::CreateDataset { element, shape, creation, .. }, Some(file)) => {
-                objects::create_dataset(file, &name, *element, &Layout::of(shape, creation, scope)?)
+                objects::create_dataset(
+                    file,
+                    &name,
+                    plain(element),
+                    &Layout::of(shape, creation, scope)?,
+                )
             }
             (Action::CreateAttribute { element, shape, .. }, Some(owner)) => {
-                objects::create_attribute(owner, &name, *element, &sizes(shape, scope)?)
+                objects::create_attribute(owner, &name, plain(element), &sizes(shape, scope)?)
             }
             (Action::Open(_), Some(parent)) => objects::open(parent, object.kind, &name),
             (_, Some(_)) => lacks(action),
@@ -148,16 +155,16 @@ impl Rank<'_> {
             Action::Write { data, transfer, .. } => transfer::write(
                 handle,
                 path,
-                data.element,
-                &data.selection.region(scope)?,
+                plain(&data.element),
+                &data.selection.regions(scope)?[0],
                 *transfer,
             ),
             Action::Read { data, transfer, verify, .. } => {
-                let region = data.selection.region(scope)?;
-                transfer::read(handle, data.element, &region, *transfer).map(|found| {
+                let (element, region) =
+                    (plain(&data.element), data.selection.regions(scope)?.remove(0));
+                transfer::read(handle, element, &region, *transfer).map(|found| {
                     if *verify {
-                        let mut block =
-                            verify::Block::new(path, data.element, self.number, Stage::Read);
+                        let mut block = verify::Block::new(path, element, self.number, Stage::Read);
                         block.compare(&region, &found);
                         self.inspector.conclude(block);
                     }

@@ -4,7 +4,7 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::{null, null_mut};
 
-use h5repro::worker::{Axis, Element, Pattern, Region, Transfer};
+use h5repro::worker::{Axis, Element, Pattern, Region, Transfer, Type};
 use hdf5_sys::h5::H5free_memory;
 use hdf5_sys::h5a::*;
 use hdf5_sys::h5d::*;
@@ -130,5 +130,13 @@ impl Target {
             }
             Ok(Self::Dataset { memory, file, list })
         }
+    }
+}
+
+/// The type of a step that the worker has.
+pub fn plain(datatype: &Type) -> Element {
+    match datatype {
+        Type::Plain(element) => *element,
+        Type::Named(_) => unreachable!("a step with a type of the scenario's own runs as C"),
     }
 }

@@ -77,10 +77,11 @@ pub fn audit(
     let mut result = Ok(());
     for rank in 0..plan.ranks {
         plan.walk(&plan.audits, rank, &mut |audit, scope| {
-            let data = audit
-                .data
-                .as_ref()
-                .map(|data| data.selection.region(scope).map(|region| (data.element, region)));
+            let data = audit.data.as_ref().map(|data| {
+                data.selection
+                    .regions(scope)
+                    .map(|mut all| (transfer::plain(&data.element), all.remove(0)))
+            });
             let (address, data) = (audit.object.address(scope)?, data.transpose()?);
             if result.is_ok() {
                 result = reader.check(audit, &address, data, rank);

@@ -55,5 +55,8 @@ fn what_is_left_is_verified_and_a_rank_that_skips_a_deletion_fails_the_job() {
 fn the_native_engine_refuses_the_step_by_name() {
     let sandbox = Sandbox::new();
     sandbox.write("healthy.yaml", HEALTHY);
-    sandbox.run("run healthy.yaml --engine native").exits(125).says("the step `delete_link`");
+    sandbox
+        .run("run healthy.yaml --engine native")
+        .exits(125)
+        .says("the step `delete link c{i - 2}`");
 }

@@ -147,12 +147,28 @@ fn tune(code: &mut Code, access: &Access) {
     if let Some(collective) = access.collective_metadata_writes {
         set(code, format!("H5Pset_coll_metadata_write(fapl, {})", u8::from(collective)));
     }
-    if let Some(bytes) = access.metadata_cache {
+    if access.metadata_cache.or(access.dirty_bytes).is_some() {
         code.line("H5AC_cache_config_t cache = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};");
         set(code, "H5Pget_mdc_config(fapl, &cache)".into());
-        code.line("cache.set_initial_size = 1;");
-        code.line(format!("cache.initial_size = cache.min_size = cache.max_size = {bytes};"));
+        if let Some(bytes) = access.metadata_cache {
+            code.line("cache.set_initial_size = 1;");
+            code.line(format!("cache.initial_size = cache.min_size = cache.max_size = {bytes};"));
+        }
+        if let Some(bytes) = access.dirty_bytes {
+            code.line(format!("cache.dirty_bytes_threshold = {bytes};"));
+        }
         set(code, "H5Pset_mdc_config(fapl, &cache)".into());
+    }
+    if let Some(bytes) = access.metadata_block {
+        set(code, format!("H5Pset_meta_block_size(fapl, {bytes})"));
+    }
+    if access.cache_image == Some(true) {
+        code.line(
+            "H5AC_cache_image_config_t image = {.version = H5AC__CURR_CACHE_IMAGE_CONFIG_VERSION};",
+        );
+        set(code, "H5Pget_mdc_image_config(fapl, &image)".into());
+        code.line("image.generate_image = 1;");
+        set(code, "H5Pset_mdc_image_config(fapl, &image)".into());
     }
     if let Some(alignment) = access.alignment {
         set(

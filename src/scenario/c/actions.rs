@@ -1,21 +1,23 @@
 //! Prints each action and each audit.
 
 use super::access::communicator;
+use super::creation::DEFAULT;
 use super::function::Function;
 use super::text::literal;
 use crate::evidence::fault::Effect;
 use crate::scenario::plan::{
-    Action, AllocTime, Audit, Communicator, Creation, Division, Kind, Number, Object, Open,
-    Transfer,
+    Action, Attachment, Audit, Communicator, Division, Grid, Kind, LinkKind, Object, Open,
+    Transfer, Type,
 };
-
-const DEFAULT: &str = "H5P_DEFAULT";
+use crate::util::text;
 
 impl Function<'_, '_> {
     pub fn action(&mut self, action: &Action) {
         match action {
-            Action::CreateFile { file, open, .. } => {
-                self.open_file(file, "H5Fcreate", "H5F_ACC_TRUNC, H5P_DEFAULT", open, false)
+            Action::CreateFile { file, open, creation, .. } => {
+                let list = self.creation_list(file, creation, None);
+                self.open_file(file, "H5Fcreate", &format!("H5F_ACC_TRUNC, {list}"), open, false);
+                self.close_list(list);
             }
             Action::OpenFile { file, open, read_only, .. } => {
                 self.open_file(
@@ -26,27 +28,57 @@ impl Function<'_, '_> {
                     false,
                 );
             }
-            Action::CreateGroup { group, track_times } => {
-                let creation = Creation { track_times: *track_times, ..Creation::default() };
-                let (links, list) = (self.links(group), self.creation_list(group, &creation));
+            Action::CreateGroup { group, creation } => {
+                let (links, list) = (self.links(group), self.creation_list(group, creation, None));
                 self.open(group, "H5Gcreate2", &[links, list, DEFAULT]);
                 self.close_list(list);
             }
-            Action::CreateDataset { dataset, element, shape, creation } => {
-                let (links, list) = (self.links(dataset), self.creation_list(dataset, creation));
+            Action::CreateDataset { dataset, element, committed, shape, creation } => {
+                let (links, list) =
+                    (self.links(dataset), self.creation_list(dataset, creation, Some(element)));
                 let space = self.space(dataset, shape, creation.max_shape.as_deref());
-                let datatype = self.datatype(*element);
-                self.open(dataset, "H5Dcreate2", &[&datatype, space, links, list, DEFAULT]);
-                self.code.line("H5Sclose(space);");
+                self.create(
+                    dataset,
+                    element,
+                    committed,
+                    "H5Dcreate2",
+                    &[space, links, list, DEFAULT],
+                );
                 self.close_list(list);
             }
-            Action::CreateAttribute { attribute, element, shape } => {
-                let (space, datatype) =
-                    (self.space(attribute, shape, None), self.datatype(*element));
-                self.open(attribute, "H5Acreate2", &[&datatype, space, DEFAULT, DEFAULT]);
-                self.code.line("H5Sclose(space);");
+            Action::CreateAttribute { attribute, element, committed, shape, is_null } => {
+                let space =
+                    if *is_null { self.null_space() } else { self.space(attribute, shape, None) };
+                self.create(
+                    attribute,
+                    element,
+                    committed,
+                    "H5Acreate2",
+                    &[space, DEFAULT, DEFAULT],
+                );
             }
             Action::Open(object) => self.open(object, open_call(object.kind), &[DEFAULT]),
+            Action::OpenVia { object, link } => {
+                let (file, path) = (self.other_id(link.file()), self.other_name(link));
+                let (label, id, call) =
+                    (self.label(object), self.id(object, false), open_call(object.kind));
+                self.code.line(format!(
+                    "{id} = {file} < 0 ? -1 : CHECK({call}({file}, {path}, {DEFAULT}), {label});"
+                ));
+            }
+            Action::OpenAgain(object) => {
+                let id = self.further_id(object, true);
+                self.open_as(&id, object, open_call(object.kind), &[DEFAULT]);
+            }
+            Action::CloseAgain(object) => {
+                let (further, id, label) =
+                    (self.further_id(object, false), self.local("other"), self.label(object));
+                self.code.line(format!("{id} = {further};"));
+                self.code.guarded(
+                    &format!("if ({id} >= 0)"),
+                    &format!("CHECK(H5{}close({id}), {label});", initial(object.kind)),
+                );
+            }
             Action::Close(object) => {
                 self.call_on(object, &format!("H5{}close", initial(object.kind)), "")
             }
@@ -56,53 +88,107 @@ impl Function<'_, '_> {
                 let room = Some(self.shared.dimensions).filter(|&most| most > shape.len());
                 let extent = format!(
                     ", (hsize_t[{}]){}",
-                    crate::util::text::join(room, ""),
+                    text::join(room, ""),
                     self.shared.exprs.list(shape)
                 );
                 self.call_on(dataset, "H5Dset_extent", &extent);
             }
-            Action::Write { object, data, transfer, verify }
-            | Action::Read { object, data, transfer, verify } => {
+            Action::Write { object, data, transfer, verify, is_queued }
+            | Action::Read { object, data, transfer, verify, is_queued } => {
                 let (id, label, data) =
                     (self.id(object, true), self.label(object), self.data(data));
-                let transfer = match transfer {
-                    Transfer::Collective => "H5FD_MPIO_COLLECTIVE",
-                    Transfer::Independent => "H5FD_MPIO_INDEPENDENT",
-                };
-                let (helper, more) = match (action, object.kind) {
-                    (Action::Write { .. }, Kind::Attribute) => ("write_attribute", String::new()),
-                    (Action::Write { .. }, _) => ("write_dataset", format!(", {transfer}")),
-                    (_, Kind::Attribute) => ("read_attribute", ", \"read\", rank".into()),
-                    _ => (
-                        "read_dataset",
-                        format!(
-                            ", {transfer}, {}, rank",
-                            if *verify { "\"read\"" } else { "NULL" }
-                        ),
-                    ),
+                let (mode, verb) = (mode(*transfer), if *verify { "\"read\"" } else { "NULL" });
+                let (helper, more) = match (action, object.kind, is_queued) {
+                    (Action::Write { .. }, Kind::Attribute, _) => {
+                        ("write_attribute", String::new())
+                    }
+                    (Action::Write { .. }, _, false) => ("write_dataset", format!(", {mode}")),
+                    (Action::Write { .. }, _, true) => ("queue_transfer", ", 1, NULL".into()),
+                    (_, Kind::Attribute, _) => ("read_attribute", format!(", {verb}, rank")),
+                    (_, _, false) => ("read_dataset", format!(", {mode}, {verb}, rank")),
+                    (_, _, true) => ("queue_transfer", format!(", 0, {verb}")),
                 };
                 self.call_helper(helper, format!("{id}, {label}, {data}{more}"));
             }
+            Action::Multi { is_write, transfer, .. } => self.call_helper(
+                "transfer_queued",
+                format!("{}, {}", u8::from(*is_write), mode(*transfer)),
+            ),
             Action::DeleteLink(object) => {
-                let (file, path) = (self.id(object.file(), true), self.name(object));
-                let call = format!("CHECK(H5Ldelete({file}, {path}, {DEFAULT}), {path});");
-                self.code.guarded(&format!("if ({file} >= 0)"), &call);
+                self.call_in_owner(object, |id, path| format!("H5Ldelete({id}, {path}, {DEFAULT})"))
             }
+            Action::CreateLink { link, kind, target } => {
+                let (to, lists) =
+                    (self.other_name(target), format!("{}, {DEFAULT}", self.links(link)));
+                let file = (*kind == LinkKind::External)
+                    .then(|| self.string("other_file", target.file().name.value.clone()));
+                self.call_in_owner(link, |id, path| match (kind, file) {
+                    (_, Some(file)) => {
+                        format!("H5Lcreate_external({file}, {to}, {id}, {path}, {lists})")
+                    }
+                    (LinkKind::Hard, _) => {
+                        format!("H5Lcreate_hard({id}, {to}, {id}, {path}, {lists})")
+                    }
+                    _ => format!("H5Lcreate_soft({to}, {id}, {path}, {lists})"),
+                });
+            }
+            Action::DeleteAttribute(attribute) => {
+                self.call_in_owner(attribute, |id, name| format!("H5Adelete({id}, {name})"))
+            }
+            Action::RenameAttribute { old, new } => {
+                let new = self.other_name(new);
+                self.call_in_owner(old, |id, name| format!("H5Arename({id}, {name}, {new})"));
+            }
+            Action::CommitType { datatype, element } => {
+                let (original, copy, links) =
+                    (self.datatype(element), self.local("other"), self.links(datatype));
+                self.code.line(format!("{copy} = H5Tcopy({original});"));
+                self.call_in_owner(datatype, |id, path| {
+                    format!("H5Tcommit2({id}, {path}, {copy}, {links}, {DEFAULT}, {DEFAULT})")
+                });
+                self.code.line(format!("H5Tclose({copy});"));
+            }
+            Action::SetScale { class, name } => {
+                let name = name
+                    .as_ref()
+                    .map_or("NULL".into(), |name| self.string("other_name", name.value.clone()));
+                self.shared.has_scales = true;
+                self.call_on(class.owner(), "H5DSset_scale", &format!(", {name}"));
+            }
+            Action::AttachScale(attachment) => self.call_on_scale(attachment, "H5DSattach_scale"),
+            Action::DetachScale(attachment) => self.call_on_scale(attachment, "H5DSdetach_scale"),
             Action::Barrier(on) => self.call_mpi("MPI_Barrier", &communicator(on), &on.to_string()),
             Action::Mpi(step) => self.mpi(step),
         }
     }
 
-    /// Splits the world, before the first step.
+    /// Makes a named communicator, before the first step.
     pub fn split(&mut self, name: &str, division: &Division) {
         let variable = communicator(&Communicator::Split(name.into()));
         self.code.line(format!("{variable} = MPI_COMM_NULL;"));
-        let Division::Colour(colour) = division else {
-            let arguments =
-                format!("MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &{variable}");
-            return self.call_mpi("MPI_Comm_split_type", &arguments, name);
+        let colour = match division {
+            Division::Colour(colour) => self.shared.exprs.operand(colour),
+            Division::Hosts => {
+                let arguments = format!(
+                    "MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &{variable}"
+                );
+                return self.call_mpi("MPI_Comm_split_type", &arguments, name);
+            }
+            Division::Grid(Grid { parent: of, shape, is_periodic }) => {
+                let (parent, sizes) = (communicator(of), text::join(&shape.value, ", "));
+                let periods = text::join(is_periodic.iter().copied().map(u8::from), ", ");
+                let arguments = format!(
+                    "{parent}, {}, (int[]){{{sizes}}}, (int[]){{{periods}}}, 0, &{variable}",
+                    shape.len()
+                );
+                if !matches!(of, Communicator::Split(_)) {
+                    return self.call_mpi("MPI_Cart_create", &arguments, name);
+                }
+                self.code.begin(&format!("if ({parent} != MPI_COMM_NULL)"));
+                self.call_mpi("MPI_Cart_create", &arguments, name);
+                return self.code.end();
+            }
         };
-        let colour = self.shared.exprs.operand(colour);
         self.call_mpi(
             "MPI_Comm_split",
             &format!("MPI_COMM_WORLD, {colour} < 0 ? MPI_UNDEFINED : {colour}, rank, &{variable}"),
@@ -130,7 +216,16 @@ impl Function<'_, '_> {
 
     /// Prints an audit, whose file is open as `file`.
     pub fn audit(&mut self, audit: &Audit) {
-        let Audit { object, data, .. } = audit;
+        let Audit { object, data, action, .. } = audit;
+        if let Action::AttachScale(Attachment { scale, dimension, .. }) =
+            self.shared.actions[*action]
+        {
+            let (dataset, scale) = (self.name(object.owner()), self.other_name(scale));
+            return self.call_helper(
+                "find_scale",
+                format!("file, {dataset}, {scale}, {}", self.shared.exprs.number(dimension)),
+            );
+        }
         let names = match object.parent.as_deref().filter(|_| object.kind == Kind::Attribute) {
             Some(owner) => {
                 let owner =
@@ -145,6 +240,7 @@ impl Function<'_, '_> {
             }
             (Kind::Attribute, None) => ("find_attribute", String::new()),
             (_, Some(data)) => ("verify_dataset", format!(", {}, rank", self.data(data))),
+            (Kind::Link, None) => ("find_link", String::new()),
             (_, None) => ("find_object", String::new()),
         };
         self.call_helper(helper, format!("file, {names}{data}"));
@@ -176,96 +272,95 @@ impl Function<'_, '_> {
 
     /// Opens or creates something in its parent, unless that failed to open.
     fn open(&mut self, object: &Object, call: &str, more: &[&str]) {
-        let parent = self.id(object.parent.as_deref().unwrap_or(object), true);
-        let (name, label, id) = (self.name(object), self.label(object), self.id(object, false));
+        let id = self.id(object, false);
+        self.open_as(&id, object, call, more);
+    }
+
+    fn open_as(&mut self, id: &str, object: &Object, call: &str, more: &[&str]) {
+        let (parent, name, label) =
+            (self.id(object.owner(), true), self.name(object), self.label(object));
         self.code.line(format!(
             "{id} = {parent} < 0 ? -1 : CHECK({call}({parent}, {name}, {}), {label});",
             more.join(", ")
         ));
     }
 
+    /// Creates a dataset or an attribute in `space`, which is then closed.
+    fn create(
+        &mut self,
+        object: &Object,
+        element: &Type,
+        committed: &Option<Object>,
+        call: &str,
+        more: &[&str],
+    ) {
+        let datatype = match committed {
+            Some(committed) => {
+                let (file, path, id) =
+                    (self.id(object.file(), true), self.other_name(committed), self.local("other"));
+                self.code.line(format!(
+                    "{id} = {file} < 0 ? -1 : CHECK(H5Topen2({file}, {path}, {DEFAULT}), {path});"
+                ));
+                id.into()
+            }
+            None => self.datatype(element),
+        };
+        self.open(object, call, &[&[datatype.as_str()], more].concat());
+        self.code.line("H5Sclose(space);");
+        if committed.is_some() {
+            self.code.guarded("if (other >= 0)", "H5Tclose(other);");
+        }
+    }
+
+    /// The name of a step's second object, which has a buffer of its own.
+    fn other_name(&mut self, object: &Object) -> String {
+        self.string("other_name", object.name.value.clone())
+    }
+
+    /// The identifier of a step's second object. One that is looked up by name is copied, since the first needs the buffers.
+    fn other_id(&mut self, object: &Object) -> String {
+        let id = self.id(object, true);
+        if !id.starts_with('*') {
+            return id;
+        }
+        self.code.line(format!("other = {id};"));
+        self.local("other").into()
+    }
+
+    /// The place of an object's next further identifier, or of its last one.
+    fn further_id(&mut self, object: &Object, is_new: bool) -> String {
+        self.shared.helpers.extend(["handle", "another"]);
+        format!(
+            "*another({}, {}, {})",
+            self.name(object.file()),
+            self.label(object),
+            u8::from(is_new)
+        )
+    }
+
+    /// Makes the `call` that is given the identifier of the object's owner, and the object's name.
+    fn call_in_owner(&mut self, object: &Object, call: impl FnOnce(&str, &str) -> String) {
+        let (id, name, label) =
+            (self.id(object.owner(), true), self.name(object), self.label(object));
+        self.code
+            .guarded(&format!("if ({id} >= 0)"), &format!("CHECK({}, {label});", call(&id, &name)));
+    }
+
+    fn call_on_scale(&mut self, Attachment { record, scale, dimension }: &Attachment, call: &str) {
+        let (scale, id, label) =
+            (self.other_id(scale), self.id(record.owner(), true), self.label(record.owner()));
+        let call = format!(
+            "CHECK({call}({id}, {scale}, {}), {label});",
+            self.shared.exprs.number(dimension)
+        );
+        self.shared.has_scales = true;
+        self.code.guarded(&format!("if ({id} >= 0 && {scale} >= 0)"), &call);
+    }
+
     fn call_on(&mut self, object: &Object, call: &str, more: &str) {
         let (id, label) = (self.id(object, true), self.label(object));
         self.code
             .guarded(&format!("if ({id} >= 0)"), &format!("CHECK({call}({id}{more}), {label});"));
-    }
-
-    fn links(&mut self, object: &Object) -> &'static str {
-        if !object.name.outline().contains('/') {
-            return DEFAULT;
-        }
-        self.shared.helpers.insert("lcpl");
-        "lcpl"
-    }
-
-    fn space(
-        &mut self,
-        object: &Object,
-        shape: &[Number],
-        limits: Option<&Vec<Option<Number>>>,
-    ) -> &'static str {
-        let (label, space, exprs) = (self.label(object), self.local("space"), &self.shared.exprs);
-        let limit = |limit: &Option<Number>| {
-            limit.as_ref().map_or("H5S_UNLIMITED".into(), |n| exprs.number(n))
-        };
-        let limits = limits.map_or("NULL".into(), |limits| {
-            format!("(hsize_t[]){{{}}}", crate::util::text::join(limits.iter().map(limit), ", "))
-        });
-        let call = match shape.len() {
-            0 => "H5Screate(H5S_SCALAR)".into(),
-            dimensions => format!(
-                "H5Screate_simple({dimensions}, (hsize_t[]){}, {limits})",
-                exprs.list(shape)
-            ),
-        };
-        self.code.line(format!("{space} = CHECK({call}, {label});"));
-        space
-    }
-
-    fn creation_list(&mut self, object: &Object, creation: &Creation) -> &'static str {
-        let Creation { max_shape: _, chunk, deflate, alloc_time, fill_time, track_times } =
-            creation;
-        let exprs = &self.shared.exprs;
-        let alloc_time = alloc_time.map(|time| {
-            if time == AllocTime::Incremental { "incr".into() } else { time.to_string() }
-        });
-        let settings = [
-            (
-                "chunk",
-                chunk
-                    .as_ref()
-                    .map(|chunk| format!("{}, (hsize_t[]){}", chunk.len(), exprs.list(chunk))),
-            ),
-            ("deflate", deflate.as_ref().map(|level| exprs.number(level))),
-            (
-                "alloc_time",
-                alloc_time.map(|time| format!("H5D_ALLOC_TIME_{}", time.to_uppercase())),
-            ),
-            (
-                "fill_time",
-                fill_time.map(|time| format!("H5D_FILL_TIME_{}", time.to_string().to_uppercase())),
-            ),
-            ("obj_track_times", track_times.map(|track| u8::from(track).to_string())),
-        ];
-        if settings.iter().all(|(_, value)| value.is_none()) {
-            return DEFAULT;
-        }
-        let (list, class) =
-            if object.kind == Kind::Group { ("gcpl", "GROUP") } else { ("dcpl", "DATASET") };
-        let (label, list) = (self.label(object), self.local(list));
-        self.code.line(format!("{list} = H5Pcreate(H5P_{class}_CREATE);"));
-        for (setting, value) in
-            settings.into_iter().filter_map(|(setting, value)| Some((setting, value?)))
-        {
-            self.code.line(format!("CHECK(H5Pset_{setting}({list}, {value}), {label});"));
-        }
-        list
-    }
-
-    fn close_list(&mut self, list: &str) {
-        if list != DEFAULT {
-            self.code.line(format!("H5Pclose({list});"));
-        }
     }
 }
 
@@ -276,13 +371,22 @@ fn initial(kind: Kind) -> char {
         Kind::Group => 'G',
         Kind::Dataset => 'D',
         Kind::Attribute => 'A',
+        Kind::Datatype => 'T',
+        Kind::Link => 'L',
     }
 }
 
 fn open_call(kind: Kind) -> &'static str {
     match kind {
-        Kind::File | Kind::Group => "H5Gopen2",
         Kind::Dataset => "H5Dopen2",
         Kind::Attribute => "H5Aopen",
+        _ => "H5Gopen2",
+    }
+}
+
+fn mode(transfer: Transfer) -> &'static str {
+    match transfer {
+        Transfer::Collective => "H5FD_MPIO_COLLECTIVE",
+        Transfer::Independent => "H5FD_MPIO_INDEPENDENT",
     }
 }

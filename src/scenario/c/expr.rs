@@ -11,6 +11,7 @@ pub struct Printer<'a> {
     plan: &'a Plan,
     /// The names that have been printed, since C warns of a variable that never is.
     used: RefCell<BTreeSet<String>>,
+    pub tables: RefCell<BTreeSet<String>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,9 +81,14 @@ pub fn param(name: &str) -> String {
     format!("param_{name}")
 }
 
+/// The function that looks a table up.
+pub fn table(name: &str) -> String {
+    format!("table_{name}")
+}
+
 impl<'a> Printer<'a> {
     pub fn new(plan: &'a Plan) -> Self {
-        Self { plan, used: RefCell::default() }
+        Self { plan, used: RefCell::default(), tables: RefCell::default() }
     }
 
     /// Whether `name` has been printed since this was last asked.
@@ -122,6 +128,15 @@ impl<'a> Printer<'a> {
                 (value.to_string(), Level::Atom, constant(value).unwrap_or(Type::Long))
             }
             Term::Name(name) => (self.name(name), Level::Atom, Type::Long),
+            Term::Item(name, indices) => {
+                self.tables.borrow_mut().insert(name.clone());
+                let indices = indices.iter().map(|index| self.term(index).number().text);
+                (
+                    format!("{}({})", table(name), crate::util::text::join(indices, ", ")),
+                    Level::Atom,
+                    Type::Long,
+                )
+            }
             Term::Negative(term) => {
                 let inner = self.term(term).number();
                 let kind = if let Type::Constant(value) = inner.kind {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::code::Code;
 use super::{Shared, text};
 use crate::scenario::plan::expr::Term;
-use crate::scenario::plan::{Data, Element, Kind, Object, Selection, Step, Steps, Template};
+use crate::scenario::plan::{Kind, Object, Step, Steps, Template};
 
 pub struct Function<'a, 'p> {
     pub shared: &'a mut Shared<'p>,
@@ -130,7 +130,7 @@ impl<'a, 'p> Function<'a, 'p> {
     }
 
     /// A C string for `template`: a literal, or else `buffer`, which is filled first if need be.
-    fn string(&mut self, buffer: &'static str, template: Template) -> String {
+    pub fn string(&mut self, buffer: &'static str, template: Template) -> String {
         if template.parts.is_empty() {
             return text::literal(&template.tail);
         }
@@ -158,7 +158,7 @@ impl<'a, 'p> Function<'a, 'p> {
         let buffer = match object.kind {
             Kind::File => "file_name",
             Kind::Group => "group_path",
-            Kind::Dataset => "path",
+            Kind::Dataset | Kind::Datatype | Kind::Link => "path",
             Kind::Attribute => "attribute_name",
         };
         self.string(buffer, object.name.value.clone())
@@ -188,40 +188,6 @@ impl<'a, 'p> Function<'a, 'p> {
         };
         *self.ids.entry(variable.clone()).or_default() |= is_read;
         variable
-    }
-
-    pub fn datatype(&mut self, element: Element) -> String {
-        self.shared.types.insert(element);
-        super::types::id(element)
-    }
-
-    /// The datatype and the selection, as arguments of a helper.
-    pub fn data(&mut self, data: &Data) -> String {
-        let (exprs, dimensions) = (&self.shared.exprs, data.selection.dimensions());
-        let (start, count, stride) = match &data.selection {
-            Selection::Block(shape) | Selection::All(shape) => (None, Some(shape), None),
-            Selection::Nothing { .. } => (None, None, None),
-            Selection::Slab { start, count, stride } => (Some(start), Some(count), stride.as_ref()),
-        };
-        let ones =
-            self.shared.is_strided.then(|| format!("{{{}}}", vec!["1"; dimensions].join(", ")));
-        let fields = [
-            ("start", start.map(|start| exprs.list(start))),
-            ("count", Some(count.map_or("{0}".into(), |count| exprs.list(count)))),
-            ("stride", stride.map(|stride| exprs.list(stride)).or(ones)),
-        ];
-        let fields =
-            fields.into_iter().filter_map(|(name, list)| Some(format!(", .{name} = {}", list?)));
-        let mut slab = format!(
-            "(slab){{.dims = {dimensions}{}}}",
-            fields.filter(|_| dimensions > 0).collect::<String>()
-        );
-        if let Selection::Block(_) = data.selection {
-            self.shared.helpers.insert("block");
-            slab = format!("block({slab}, rank)");
-        }
-        self.shared.values.insert(data.element);
-        format!("{}, {slab}", self.datatype(data.element))
     }
 }
 

@@ -7,6 +7,8 @@
 mod access;
 mod actions;
 mod code;
+mod creation;
+mod data;
 mod expr;
 mod faults;
 mod function;
@@ -19,14 +21,15 @@ mod types;
 
 use std::collections::BTreeSet;
 
+use indexmap::IndexSet;
 use minijinja::value::Serde;
 use serde_json::json;
 
 use crate::evidence::fault::{Effect, Fault};
 use crate::scenario::Scenario;
 use crate::scenario::plan::{
-    self, Communicator, Datatype, Element, Hdf5Call, Io, Pattern, Plan, Selection, expr::RANK,
-    expr::RANKS,
+    self, Action, Communicator, Datatype, Element, Hdf5Call, Io, Pattern, Plan, Selection, Type,
+    expr::RANK, expr::RANKS,
 };
 use crate::system::stack::Launcher;
 use access::Accesses;
@@ -77,22 +80,32 @@ struct Shared<'p> {
     exprs: expr::Printer<'p>,
     variables: Variables,
     faults: &'p [Fault],
+    /// The plan's, in the order of writing.
+    actions: Vec<&'p Action>,
     /// The most dimensions that any object has.
     dimensions: usize,
     is_strided: bool,
     accesses: Accesses,
     has_mpi_steps: bool,
+    has_scales: bool,
     globals: mpi::Globals,
     helpers: BTreeSet<&'static str>,
     /// The types of objects, and those whose values are written or read.
-    types: BTreeSet<Element>,
-    values: BTreeSet<Element>,
+    types: types::Types,
+    values: IndexSet<Type>,
 }
 
 pub fn export(scenario: &Scenario, recipe: &Recipe) -> String {
     let plan = &scenario.plan;
     let calls: Vec<_> = plan.hdf5_calls().collect();
+    let data = || calls.iter().filter_map(|call| Some(call.io?.data));
+    let shapes = calls
+        .iter()
+        .filter_map(|call| call.shape)
+        .chain(data().filter_map(|it| Some(&it.memory_space.as_ref()?.shape)));
     let mut shared = Shared {
+        actions: plan::actions(&plan.steps).into_iter().map(|action| action.value).collect(),
+        has_scales: false,
         exprs: expr::Printer::new(plan),
         variables: Variables::new(
             calls.iter().map(|call| call.object),
@@ -100,13 +113,13 @@ pub fn export(scenario: &Scenario, recipe: &Recipe) -> String {
         ),
         is_strided: calls.iter().filter_map(|call| call.io).any(is_strided),
         faults: &scenario.faults,
-        dimensions: calls.iter().filter_map(|call| Some(call.shape?.len())).fold(1, usize::max),
+        dimensions: shapes.map(|shape| shape.len()).fold(1, usize::max),
         accesses: Accesses::default(),
         has_mpi_steps: plan.mpi_steps().next().is_some(),
         globals: mpi::Globals::default(),
         helpers: BTreeSet::new(),
-        types: BTreeSet::new(),
-        values: BTreeSet::new(),
+        types: types::Types::default(),
+        values: IndexSet::new(),
     };
     let main = main(plan, &mut shared);
     let verify = verify(plan, &mut shared);
@@ -114,10 +127,13 @@ pub fn export(scenario: &Scenario, recipe: &Recipe) -> String {
     let params = plan.params.iter().filter(|(name, _)| shared.exprs.take_use(name));
     let communicators =
         plan.communicators.iter().map(|(name, _)| Communicator::Split(name.clone()));
-    let types = |set: &BTreeSet<_>| set.iter().copied().map(types::Type::of).collect::<Vec<_>>();
+    let (converts, mut valued) =
+        (data().any(|it| it.memory_type.is_some()), types::Types::default());
+    shared.values.iter().for_each(|datatype| valued.add(datatype));
     render(&json!({
         "header": header(scenario, recipe, &calls),
-        "requirements": requirements(&calls),
+        "requirements": requirements(&calls, &shared),
+        "tables": shared.exprs.tables.take().iter().map(|name| table(name, &plan.tables[name])).collect::<Vec<_>>(),
         "params": params.map(|(name, value)| (expr::param(name), integer(*value))).collect::<Vec<_>>(),
         "communicators": communicators.map(|name| access::communicator(&name)).collect::<Vec<_>>(),
         "on_error": plan.on_error,
@@ -126,8 +142,13 @@ pub fn export(scenario: &Scenario, recipe: &Recipe) -> String {
         "kills": scenario.faults.iter().any(|fault| fault.effect == Effect::Kill),
         "accesses": shared.accesses.functions(),
         "helpers": shared.helpers,
-        "types": types(&shared.types),
-        "values": types(&shared.values),
+        "types": shared.types.ids(),
+        "making_types": shared.types.making(),
+        "setters": valued.setters(),
+        "values": shared.values.iter().map(|it| types::Valued::of(it, converts)).collect::<Vec<_>>(),
+        "has_scalars": calls.iter().any(is_scalar_dataset),
+        "has_scales": shared.has_scales,
+        "renames": calls.iter().any(|call| call.renamed().is_some()),
         "dimensions": shared.dimensions,
         "is_strided": shared.is_strided,
         "uses_hdf5": needs_hdf5(scenario),
@@ -148,7 +169,21 @@ fn needs_hdf5(scenario: &Scenario) -> bool {
 }
 
 fn is_strided(io: Io) -> bool {
-    matches!(io.data.selection, Selection::Slab { stride: Some(_), .. })
+    matches!(&io.data.selection, Selection::Slab(slab) if slab.stride.is_some())
+        || io.data.memory_space.as_ref().is_some_and(|space| space.part.stride.is_some())
+}
+
+fn is_scalar_dataset(call: &Hdf5Call) -> bool {
+    call.object.kind == plan::Kind::Dataset
+        && call.io.is_some_and(|io| io.data.selection.dimensions() == 0)
+}
+
+/// What the template needs for the function that looks a table up.
+fn table(name: &str, table: &plan::Table) -> serde_json::Value {
+    let mut items = code::Code::default();
+    let lengths = table.shape.iter().map(|length| format!("[{length}]")).collect::<String>();
+    items.line(format!("static const long items{lengths} = {};", table.nested(['{', '}'])));
+    json!({ "name": name, "function": expr::table(name), "shape": table.shape, "items": items.to_string() })
 }
 
 fn render(context: &serde_json::Value) -> String {
@@ -163,6 +198,9 @@ fn render(context: &serde_json::Value) -> String {
     let source = concat!(
         include_str!("head.c.jinja"),
         include_str!("helpers.c.jinja"),
+        include_str!("values.c.jinja"),
+        include_str!("transfers.c.jinja"),
+        include_str!("verify.c.jinja"),
         include_str!("mpi.c.jinja"),
         include_str!("main.c.jinja")
     );
@@ -202,13 +240,20 @@ fn verify(plan: &Plan, shared: &mut Shared) -> Option<[String; 2]> {
 }
 
 /// What the calls need of HDF5: each a condition for the preprocessor, and the lack in words.
-fn requirements(calls: &[Hdf5Call]) -> BTreeSet<(String, String)> {
+fn requirements(calls: &[Hdf5Call], shared: &Shared) -> BTreeSet<(String, String)> {
     let openings = calls.iter().filter_map(|call| call.opening);
     let deflates = calls.iter().filter_map(|call| call.creation).any(|own| own.deflate.is_some());
     let deflate = deflates.then(|| {
         ("!defined(H5_HAVE_FILTER_DEFLATE)".into(), "this HDF5 was built without deflate".into())
     });
-    openings.flat_map(|opening| access::requirements(&opening.open.access)).chain(deflate).collect()
+    let multi = shared.helpers.contains("transfer_queued").then(|| {
+        ("!H5_VERSION_GE(1, 14, 0)".into(), "a transfer of several datasets needs HDF5 1.14".into())
+    });
+    openings
+        .flat_map(|opening| access::requirements(&opening.open.access))
+        .chain(deflate)
+        .chain(multi)
+        .collect()
 }
 
 /// The lines of the comment at the top.

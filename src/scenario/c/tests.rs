@@ -102,6 +102,43 @@ fn each_step_alone_compiles_without_a_warning() {
     }
 }
 
+#[test]
+fn each_type_selection_and_link_alone_compiles_without_a_warning() {
+    let head = "tables: { t: [[1, 2]] }
+datatypes: { e: { enum: { a: 1 } }, v: { string: variable }, b: { big_endian: f32 }, c: { compound: { x: b } } }";
+    let dataset =
+        |kind, shape| format!("create_dataset: {{ path: d, type: {kind}, shape: {shape} }}");
+    let mut cases = Vec::new();
+    for kind in ["e", "v", "c", "str2"] {
+        cases.extend([
+            dataset(kind, "[2]"),
+            dataset(kind, "[]") + ", write",
+            format!("commit_type: {{ path: t, type: {kind} }}"),
+        ]);
+    }
+    for settings in [
+        "points: [[1]]",
+        "count: [1], block: [t(0)(1)]",
+        "count: [1], memory_shape: [2]",
+        "memory_type: b",
+    ] {
+        let moves =
+            ["write", "read"].map(|verb| format!("{verb}: {{ {settings}, verify: false }}"));
+        cases.extend(moves.map(|step| format!("{}, {step}", dataset("u8", "[2]"))));
+    }
+    cases.push("create_group: g, open_group: { again: true }".into());
+    cases.push("create_link: { path: a, soft: b }, open_group: { path: b, via: a }".into());
+    cases.push("create_attribute: { name: a, type: u8, null_space: true }, close_attribute, rename_attribute: b".into());
+    cases.push(dataset("u8", "[2]") + ", set_scale");
+    for (steps, verify) in cases.iter().zip([true, false].iter().cycle()) {
+        let source = exported(
+            &format!("{head}\nsteps: [create_file: {{ verify: {verify} }}, {steps}]"),
+            &[],
+        );
+        crate::util::testing::compile_c(MPIS[0], &source, STRICT);
+    }
+}
+
 /// Whatever plain name the functions with steps use, a scenario can use it too.
 #[test]
 fn no_variable_hides_a_name_that_the_steps_need() {

@@ -7,8 +7,8 @@ const RESERVED: &str = "\
     extern false float for goto if inline int long nullptr register restrict return short signed sizeof \
     static struct switch true typedef typeof union unsigned void volatile while \
     errno i386 linux stderr stdin stdout unix \
-    abort argc argv attribute block check damaged dataset dcpl exit failures fapl file fprintf gcpl group handle \
-    label lcpl main path remove symlink slab snprintf space succeeded verified verify verifying world";
+    abort another argc argv attribute block check damaged dataset dcpl exit failures fapl fcpl file fprintf gcpl \
+    group handle hyperslab joined label lcpl main other path points remove symlink slab snprintf space succeeded verified verify verifying world";
 
 /// A scenario's name for a loop variable or a value. Exported C and its headers put a `_` or a
 /// capital in all names of their own but the reserved ones, and start none with `my_`.

@@ -102,7 +102,9 @@ impl Collectives {
                     Action::CreateFile { .. } | Action::OpenFile { .. } => {
                         [Rule::AccessProperties, Rule::SkippedCall]
                     }
-                    Action::Open(_) => [Rule::IndependentMetadataRead; 2],
+                    Action::Open(_) | Action::OpenVia { .. } | Action::OpenAgain(_) => {
+                        [Rule::IndependentMetadataRead; 2]
+                    }
                     _ => [Rule::CallArguments, Rule::SkippedCall],
                 };
                 team.line_up(
@@ -114,6 +116,14 @@ impl Collectives {
             }
         }
         partners
+    }
+
+    /// The members of each part of a communicator, in a world of these ranks.
+    pub fn all_teams(&self, communicator: &Communicator, world: &Ranks) -> Vec<Ranks> {
+        match self.0.iter().find(|own| own.communicator == *communicator) {
+            Some(partition) => partition.teams.iter().map(|team| team.members.clone()).collect(),
+            None => world.iter().map(Ranks::from).collect(),
+        }
     }
 
     /// The members of each part of a communicator that these ranks are in.

@@ -8,10 +8,10 @@ use compact_str::{CompactString, format_compact};
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
-use super::coverage;
+use super::entry::{Discard, Entry};
 use super::lockstep::Checked;
 use crate::scenario::location::Place;
-use crate::scenario::plan::{Element, Kind, Open, Region, Shape};
+use crate::scenario::plan::{Address, Kind, Open, Region};
 use crate::scenario::problem::Problem;
 use crate::util::ranks::Ranks;
 
@@ -38,6 +38,8 @@ pub struct File<'a> {
     /// What has been thrown away, each with the index of its entry.
     discarded: Vec<(usize, Discard)>,
     links: Links,
+    /// Where each link that a step has made leads, and whether it is a hard one.
+    pub targets: HashMap<CompactString, (Address, bool)>,
 }
 
 /// What is needed to follow deletions. It stays empty unless the plan has one.
@@ -51,48 +53,6 @@ struct Links {
     awaited: HashMap<CompactString, Ranks>,
     /// By entry: how many discards the file had when the entry was last deleted.
     earlier_discards: HashMap<usize, usize>,
-}
-
-/// What an audit looks for, but a later step has thrown away: an object, or some of its data.
-struct Discard {
-    audit: Place,
-    kind: Kind,
-    data: Option<(Element, Region)>,
-}
-
-/// A group, a dataset or an attribute that some step has named.
-pub struct Entry {
-    pub kind: Kind,
-    holders: Ranks,
-    is_used: bool,
-    pub creators: Ranks,
-    /// Whether it is a group that was made on the way to something else.
-    pub is_implied: bool,
-    /// Whether its link, or one on the way to it, has been deleted. A rank that has it open can go on
-    /// using it, so its form and its data are kept until its name is used again.
-    pub is_deleted: bool,
-    /// The step that created it, if that is audited.
-    pub audit: Option<Place>,
-    form: Option<Form>,
-    /// The ranks that have it open and haven't seen its latest form.
-    behind: Vec<(Ranks, Form)>,
-    writes: SmallVec<[Written; 1]>,
-}
-
-/// The type and the shape of a dataset or an attribute.
-#[derive(Clone, PartialEq)]
-pub struct Form {
-    pub element: Element,
-    pub extent: Shape,
-    /// The most that each dimension can grow to; `u64::MAX` is unlimited.
-    pub limits: Shape,
-    pub is_filtered: bool,
-}
-
-struct Written {
-    region: Region,
-    /// The step, if it is audited.
-    audit: Option<Place>,
 }
 
 impl File<'_> {
@@ -192,6 +152,7 @@ impl File<'_> {
     /// Throws away all that is in the file.
     pub fn truncate(&mut self) {
         self.links.paths.clear();
+        self.targets.clear();
         for path in self.implied.drain(..) {
             if self.paths.get(&path) == Some(&None) {
                 self.paths.remove(&path);
@@ -244,6 +205,7 @@ impl File<'_> {
 
     /// Drops a deleted object with its attributes, so that another can have its name.
     fn forget(&mut self, path: &CompactString) -> Checked {
+        self.targets.retain(|_, (target, is_hard)| !*is_hard || target.path != *path);
         for path in self.links.attributes.remove(path).iter().flatten().chain([path]) {
             let Some(index) = self.find(path) else { continue };
             let Entry { kind, ref holders, is_used, .. } = self.entries[index];
@@ -251,7 +213,8 @@ impl File<'_> {
                 let message = format!("the deleted {kind} `{path}` is still open on {holders}");
                 return Err(Problem::new(message).help("close it before its name is used again"));
             }
-            self.entries[index] = Entry { is_used, ..Entry::new(kind, false) };
+            self.entries[index] = Entry::new(kind, false);
+            self.entries[index].is_used = is_used;
         }
         Ok(())
     }
@@ -285,11 +248,26 @@ impl File<'_> {
         for path in &gone {
             let index = self.index(path, Kind::Group);
             self.links.earlier_discards.insert(index, self.discarded.len());
+            self.targets.remove(path);
             let entry = self.use_entry(index);
-            (entry.is_deleted, entry.audit) = (true, None);
-            entry.writes.iter_mut().for_each(|write| write.audit = None);
+            entry.is_deleted = true;
+            entry.exempt();
         }
         Ok(Some(gone))
+    }
+
+    /// Has `ranks` delete an attribute.
+    pub fn remove_attribute(&mut self, path: &CompactString, ranks: &Ranks) {
+        let index = self.index(path, Kind::Attribute);
+        self.links.earlier_discards.insert(index, self.discarded.len());
+        self.use_entry(index).remove(ranks);
+    }
+
+    /// Whether there is an object or a link at this path.
+    pub fn has(&self, path: &str) -> bool {
+        let is_there =
+            |index: usize| self.entries[index].exists() && !self.entries[index].is_deleted;
+        self.paths.get(path).is_some_and(|slot| slot.is_none_or(is_there))
     }
 
     /// Throws away what the dataset has outside `extent`.
@@ -301,8 +279,7 @@ impl File<'_> {
 
     /// The audited steps that have created something to which no audited step has written.
     pub fn unwritten(&self) -> impl Iterator<Item = Place> {
-        let is_unwritten = |entry: &&Entry| entry.writes.iter().all(|write| write.audit.is_none());
-        self.entries.iter().filter(is_unwritten).filter_map(|entry| entry.audit)
+        self.entries.iter().filter(|entry| entry.is_unwritten()).filter_map(|entry| entry.audit)
     }
 
     /// Refuses an audit of something that isn't there at the end, which would call a healthy file
@@ -342,92 +319,4 @@ fn both(path: &str, a: Kind, b: Kind) -> Problem {
     let noun =
         |kind| if kind == Kind::Attribute { "an attribute".into() } else { format!("a {kind}") };
     Problem::new(format!("`{path}` would be both {} and {}", noun(a.max(b)), noun(a.min(b))))
-}
-
-impl Entry {
-    fn new(kind: Kind, is_implied: bool) -> Self {
-        let (holders, creators, audit, form, behind, writes) = Default::default();
-        Self {
-            kind,
-            holders,
-            is_used: false,
-            is_deleted: false,
-            creators,
-            is_implied,
-            audit,
-            form,
-            behind,
-            writes,
-        }
-    }
-
-    pub fn holders(&self) -> &Ranks {
-        &self.holders
-    }
-
-    pub fn exists(&self) -> bool {
-        self.is_implied || !self.creators.is_empty()
-    }
-
-    /// Each form in which some of `ranks` know it.
-    pub fn forms(&self, ranks: &Ranks) -> SmallVec<[(Ranks, &Form); 1]> {
-        let (mut forms, mut rest) = (SmallVec::<[(Ranks, _); 1]>::new(), ranks.clone());
-        for (holders, form) in &self.behind {
-            forms.push((rest.among(holders), form));
-            rest = rest.without(holders);
-        }
-        forms.extend(self.form.as_ref().filter(|_| self.exists()).map(|form| (rest, form)));
-        forms.retain(|(ranks, _)| !ranks.is_empty());
-        forms
-    }
-
-    /// Lets `ranks` see its latest form.
-    pub fn catch_up(&mut self, ranks: &Ranks) {
-        self.behind.iter_mut().for_each(|(holders, _)| *holders = holders.without(ranks));
-        self.behind.retain(|(holders, _)| !holders.is_empty());
-    }
-
-    pub fn reshape(&mut self, ranks: &Ranks, form: Form) {
-        self.catch_up(ranks);
-        let is_ahead = |others: Ranks, (behind, _): &(Ranks, Form)| others.without(behind);
-        let others = self.behind.iter().fold(self.holders.without(ranks), is_ahead);
-        let old = self.form.take().filter(|old| !others.is_empty() && *old != form);
-        self.behind.extend(old.map(|old| (others, old)));
-        self.form = Some(form);
-    }
-
-    pub fn write(&mut self, region: Region, audit: Option<Place>) {
-        // Ranks take turns, so what this follows on from may be a few writes back.
-        const LOOK_BACK: usize = 16;
-        let mut recent =
-            self.writes.iter_mut().rev().take(LOOK_BACK).filter(|write| write.audit == audit);
-        if !region.is_empty() && !recent.any(|write| coverage::absorb(&mut write.region, &region)) {
-            self.writes.push(Written { region, audit });
-        }
-    }
-
-    pub fn has_data(&self, region: &Region) -> bool {
-        let writes =
-            || self.writes.iter().map(|write| &write.region).filter(|own| own.comes_near(region));
-        coverage::covers(writes().next_back(), region) || coverage::covers(writes(), region)
-    }
-
-    /// Keeps what is written within `extent`, and returns the audited writes that lose something.
-    fn clip(&mut self, extent: Option<&[u64]>) -> impl Iterator<Item = Discard> + use<> {
-        let mut lost = Vec::new();
-        for Written { region, audit } in std::mem::take(&mut self.writes) {
-            let kept = extent.map(|extent| coverage::clipped(&region, extent));
-            if let (Some(place), Some(form)) =
-                (audit.filter(|_| kept.as_ref() != Some(&region)), &self.form)
-            {
-                lost.push(Discard {
-                    audit: place,
-                    kind: self.kind,
-                    data: Some((form.element, region)),
-                });
-            }
-            kept.into_iter().for_each(|kept| self.write(kept, audit));
-        }
-        lost.into_iter()
-    }
 }

@@ -5,8 +5,11 @@
 mod audits;
 mod collectives;
 mod coverage;
+mod entry;
 mod evaluate;
 mod files;
+mod handles;
+mod links;
 mod lockstep;
 mod model;
 mod mpi;
@@ -19,7 +22,9 @@ use std::collections::BTreeSet;
 
 use super::problem::Problem;
 use crate::scenario::location::Located;
-use crate::scenario::plan::{Action, Audit, Communicator, Division, Kind, Plan, Step, Steps};
+use crate::scenario::plan::{
+    Action, Audit, Communicator, Division, Grid, Kind, Number, Plan, Step, Steps,
+};
 use crate::util::ranks::Ranks;
 use collectives::Collectives;
 use lockstep::Lockstep;
@@ -69,21 +74,35 @@ fn dry_run_by<'a>(
 ) -> Result<Option<Findings>, Problem> {
     let (mut walk, mut collectives) = (Lockstep::new(plan, sampled), Collectives::new(plan.ranks));
     for (name, division) in &plan.communicators {
-        // Where the ranks will be is not known yet.
-        let Division::Colour(colour) = division else {
-            collectives.add(Communicator::Split(name.clone()), [Ranks::all(plan.ranks)]);
-            continue;
+        let all = Ranks::all(plan.ranks);
+        let teams = match division {
+            Division::Colour(colour) => by_colour(colour, walk.classes(colour, &all)?)?,
+            // Where the ranks will be is not known yet.
+            Division::Hosts => vec![all],
+            Division::Grid(grid) => on_grid(grid, collectives.all_teams(&grid.parent, &all))?,
         };
-        let teams = walk.classes(colour, &Ranks::all(plan.ranks))?;
-        if let Some((value, ranks)) = teams.last().filter(|(value, _)| *value > i32::MAX.into()) {
-            return Err(
-                colour.problem(format!("the value must fit 32 bits, and is {value}, on {ranks}"))
-            );
-        }
-        let teams = teams.into_iter().filter(|&(value, _)| value >= 0).map(|(_, ranks)| ranks);
         collectives.add(Communicator::Split(name.clone()), teams);
     }
     let mut model = Model::new(plan, collectives);
     walk.run(&plan.steps, &mut model)?;
     (!walk.is_unsound).then(|| model.finish()).transpose()
+}
+
+fn by_colour(colour: &Number, classes: Vec<(i64, Ranks)>) -> Result<Vec<Ranks>, Problem> {
+    if let Some((value, ranks)) = classes.last().filter(|(value, _)| *value > i32::MAX.into()) {
+        return Err(
+            colour.problem(format!("the value must fit 32 bits, and is {value}, on {ranks}"))
+        );
+    }
+    Ok(classes.into_iter().filter(|&(value, _)| value >= 0).map(|(_, ranks)| ranks).collect())
+}
+
+fn on_grid(Grid { shape, .. }: &Grid, teams: Vec<Ranks>) -> Result<Vec<Ranks>, Problem> {
+    let places = shape.iter().copied().fold(1, u64::saturating_mul);
+    match teams.iter().find(|team| team.len() != places) {
+        Some(team) => {
+            Err(shape.problem(format!("this grid has {places} places, and is for {team}")))
+        }
+        None => Ok(teams),
+    }
 }

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use compact_str::CompactString;
+use foldhash::HashMap;
 
 use super::audits::{Audits, Span};
 use super::collectives::Collectives;
 use super::evaluate::{Detail, Values, evaluate};
 use super::files::File;
+use super::handles::Queue;
 use super::lockstep::{Checked, Lockstep, Visitor};
 use super::mpi::MpiModel;
 use super::overlaps::Overlaps;
@@ -25,17 +27,20 @@ use crate::util::ranks::Ranks;
 pub struct Model<'a> {
     pub ranks: u32,
     pub files: BTreeMap<CompactString, File<'a>>,
-    collectives: Collectives,
+    pub collectives: Collectives,
     mpi: MpiModel,
-    audits: Audits<'a>,
+    pub audits: Audits<'a>,
     /// For each kind, the ranks that have an object of it open; until some rank has two.
-    holding: BTreeMap<Kind, Ranks>,
+    pub holding: BTreeMap<Kind, Ranks>,
+    /// For each object: the ranks that have one further identifier of it or more, those that have two or more, and so on.
+    pub further: HashMap<Address, Vec<Ranks>>,
+    queue: Queue,
     /// The bytes that the current step moves, over all ranks.
     pub moving: u64,
     /// How many steps the current one stands for.
     weight: u64,
     /// Whether the plan deletes anything. Only then are links followed, and the next field kept.
-    has_deletions: bool,
+    pub has_deletions: bool,
     /// The values of the loop variables at the current step.
     loop_values: Vec<i64>,
     pub dry_run: DryRun,
@@ -63,6 +68,7 @@ impl<'a> Visitor<'a> for Model<'a> {
         party: &Ranks,
     ) -> Checked {
         self.overlaps.begin_step(action.value);
+        self.queue.take(&action, party)?;
         match action.value.facts() {
             Facts::Hdf5(call) => {
                 (self.moving, self.weight) = (0, walk.weight);
@@ -73,7 +79,7 @@ impl<'a> Visitor<'a> for Model<'a> {
                 }
                 walk.each(
                     party,
-                    |scope| evaluate(&call, scope),
+                    |scope| evaluate(action.value, &call, scope),
                     |values, ranks| {
                         self.take(&Visit { action: &action, call: &call, values: &values, ranks })
                     },
@@ -112,6 +118,8 @@ impl<'a> Model<'a> {
             mpi,
             audits,
             holding,
+            further: HashMap::default(),
+            queue: Queue::default(),
             moving,
             weight: 1,
             has_deletions: plan.hdf5_calls().any(|call| call.deletes),
@@ -123,6 +131,7 @@ impl<'a> Model<'a> {
     }
 
     pub fn finish(mut self) -> Checked<Findings> {
+        self.queue.check_empty(&Ranks::all(self.ranks), [false, true])?;
         self.mpi.finish(&mut self.dry_run.memory_need)?;
         let unwritten = self.files.values().flat_map(File::unwritten).collect();
         self.files.values().try_for_each(|file| file.check_discards(&unwritten))?;
@@ -144,10 +153,22 @@ impl<'a> Model<'a> {
             }
             Action::CreateGroup { .. }
             | Action::CreateDataset { .. }
-            | Action::CreateAttribute { .. } => self.create(visit).and_then(|()| self.open(visit)),
+            | Action::CreateAttribute { .. } => {
+                self.check_committed_type(visit)?;
+                self.create(visit).and_then(|()| self.open(visit))
+            }
             Action::Open(_) => self.open(visit),
-            Action::Close(_) => self.close(visit),
-            Action::Flush(_) => Ok(()),
+            Action::OpenVia { .. } => self.check_route(visit).and_then(|()| self.open(visit)),
+            Action::OpenAgain(_) => self.open_again(visit),
+            Action::CloseAgain(_) => self.close_again(visit),
+            Action::Close(_) => self.check_last_identifier(visit).and_then(|()| self.close(visit)),
+            Action::Flush(_) | Action::Multi { .. } => Ok(()),
+            Action::CreateLink { kind, .. } => self.create_link(visit, *kind),
+            Action::DeleteAttribute(_) => self.delete_attribute(visit, &visit.values.address),
+            Action::RenameAttribute { .. } => self.rename_attribute(visit),
+            Action::CommitType { .. } | Action::SetScale { .. } => self.create(visit),
+            Action::AttachScale(_) => self.attach_scale(visit),
+            Action::DetachScale(_) => self.detach_scale(visit),
             Action::SetExtent { .. } => self.set_extent(visit),
             Action::Write { .. } | Action::Read { .. } => self.transfer(visit),
             Action::DeleteLink(_) => self.delete_link(visit, &partners),
@@ -192,59 +213,6 @@ impl<'a> Model<'a> {
             self.collectives.teams(communicator, ranks)?;
         }
         Ok(partners)
-    }
-
-    /// Checks that the visit's ranks have open what its call needs.
-    fn check_handles(&mut self, visit: &Visit) -> Checked {
-        let (object, Values { address, owner, .. }) = (visit.call.object, visit.values);
-        match (visit.call.handle, &object.parent) {
-            (HandleUse::Needs | HandleUse::Closes, _) => {
-                self.check_open(object.kind, address, visit.ranks)
-            }
-            (HandleUse::Opens | HandleUse::None, Some(parent)) => {
-                let file = Address { file: address.file.clone(), path: CompactString::default() };
-                self.check_open(parent.kind, owner.as_ref().unwrap_or(&file), visit.ranks)
-            }
-            (HandleUse::Opens | HandleUse::None, None) => Ok(()),
-        }
-    }
-
-    fn holders(&mut self, kind: Kind, address: &Address) -> Checked<Ranks> {
-        let file = self.file(address);
-        if kind != Kind::File {
-            return Ok(file.entry(&address.path, kind)?.holders().clone());
-        }
-        let mut holders = Ranks::default();
-        file.opens.iter().for_each(|(ranks, _)| holders.add(ranks));
-        Ok(holders)
-    }
-
-    fn check_open(&mut self, kind: Kind, address: &Address, ranks: &Ranks) -> Checked {
-        match ranks.without(&self.holders(kind, address)?) {
-            lacking if lacking.is_empty() => Ok(()),
-            lacking => Err(Problem::new(format!(
-                "the {kind} `{}` is not open on {lacking}",
-                address.label()
-            ))),
-        }
-    }
-
-    /// Notes that the visit's ranks now have its object open.
-    fn hold(&mut self, visit: &Visit) -> Checked {
-        let (kind, address) = (visit.call.object.kind, &visit.values.address);
-        let again = visit.ranks.among(&self.holders(kind, address)?);
-        if !again.is_empty() {
-            return Err(Problem::new(format!(
-                "the {kind} `{}` is already open on {again}",
-                address.label()
-            )));
-        }
-        let holding = self.holding.entry(kind).or_default();
-        if !visit.ranks.among(holding).is_empty() {
-            self.dry_run.several_open.insert(kind);
-        }
-        holding.add(visit.ranks);
-        Ok(())
     }
 
     fn open_file(&mut self, visit: &Visit<'_, 'a>, open: &'a Open) -> Checked {
@@ -311,7 +279,7 @@ impl<'a> Model<'a> {
         partners
     }
 
-    fn create(&mut self, visit: &Visit) -> Checked {
+    pub fn create(&mut self, visit: &Visit) -> Checked {
         if self.has_deletions {
             let Values { address, owner, .. } = visit.values;
             match owner {
@@ -354,37 +322,13 @@ impl<'a> Model<'a> {
         let entry =
             self.file(address).set_holders(&address.path, kind, |all| all.add(visit.ranks))?;
         entry.catch_up(visit.ranks);
-        // An attribute is opened through its owner, which needs no link.
-        if is_deleted && kind != Kind::Attribute {
+        // An attribute is opened through its owner, which needs no link; and a hard link keeps its target.
+        if is_deleted && kind != Kind::Attribute && visit.call.other.is_none() {
             self.warn_of_deleted(visit);
         } else if !entry.exists() {
             self.warnings.add_absence(visit);
         }
         Ok(())
-    }
-
-    fn delete_link(&mut self, visit: &Visit, partners: &Ranks) -> Checked {
-        let address @ Address { file, path } = &visit.values.address;
-        match self.file(address).unlink(path, visit.ranks, partners)? {
-            Some(gone) => {
-                for path in gone {
-                    self.audits.exempt(&Address { file: file.clone(), path });
-                }
-            }
-            None if self.file(address).is_deleted(path) => self.warn_of_deleted(visit),
-            None => self.warnings.add(visit.action, "H5Ldelete will fail", || {
-                format!("no earlier step creates a group or a dataset `{path}`")
-            }),
-        }
-        Ok(())
-    }
-
-    fn warn_of_deleted(&mut self, visit: &Visit) {
-        self.warnings.add(
-            visit.action,
-            "the call will fail, unless it is created again first",
-            || format!("an earlier step deletes `{}`", visit.values.address.path),
-        );
     }
 
     fn close(&mut self, visit: &Visit) -> Checked {
@@ -406,23 +350,39 @@ impl<'a> Model<'a> {
 impl Visit<'_, '_> {
     /// The action in a few words, with all that the ranks must agree on if it is collective.
     fn describe(&self) -> String {
-        let Values { address, detail, .. } = self.values;
+        let Values { address, detail, other, .. } = self.values;
         let (kind, name) = (self.call.object.kind, address.label());
+        let other = other.as_ref().map_or("", Address::label);
         match self.action.value {
-            Action::CreateFile { open, .. } => format!("create {name} {open}"),
+            Action::CreateFile { open, creation, .. } => format!("create {name} {open}{creation}"),
             Action::OpenFile { open, read_only: true, .. } => format!("open {name} to read {open}"),
             Action::OpenFile { open, .. } => format!("open {name} {open}"),
-            Action::CreateGroup { .. } | Action::CreateAttribute { .. } => {
+            Action::CreateAttribute { .. } | Action::CommitType { .. } => {
                 format!("create {kind} {name}{detail}")
             }
-            Action::CreateDataset { creation, .. } => {
-                // The detail has the values of these three.
-                let rest =
-                    Creation { max_shape: None, chunk: None, deflate: None, ..creation.clone() };
+            Action::CreateGroup { creation, .. } | Action::CreateDataset { creation, .. } => {
+                // The detail has the values of these.
+                let rest = Creation {
+                    max_shape: None,
+                    chunk: None,
+                    deflate: None,
+                    fill_value: None,
+                    ..creation.clone()
+                };
                 format!("create {kind} {name}{detail}{rest}")
             }
-            Action::Open(_) => format!("open {kind} {name}"),
-            Action::Close(_) => format!("close {kind} {name}"),
+            Action::Open(_) | Action::OpenVia { .. } | Action::OpenAgain(_) => {
+                format!("open {kind} {name}")
+            }
+            Action::Multi { is_write: true, .. } => "write several datasets".into(),
+            Action::Multi { .. } => "read several datasets".into(),
+            Action::CreateLink { kind, .. } => format!("create {kind} link {name} to {other}"),
+            Action::DeleteAttribute(_) => format!("delete {kind} {name}"),
+            Action::RenameAttribute { .. } => format!("rename {kind} {other} to {name}"),
+            Action::SetScale { .. } => format!("create {name} for a scale"),
+            Action::AttachScale(_) => format!("attach {name}"),
+            Action::DetachScale(_) => format!("detach {name}"),
+            Action::Close(_) | Action::CloseAgain(_) => format!("close {kind} {name}"),
             Action::Flush(_) => format!("flush {name}"),
             Action::SetExtent { .. } => format!("set the extent of {name}{detail}"),
             Action::Write { .. } => format!("write {kind} {name}"),

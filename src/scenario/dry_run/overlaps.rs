@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::evidence::call_log::{self, shared_element};
-use crate::scenario::plan::{Action, Address, Axis, Kind, Region};
+use crate::scenario::plan::{Action, Address, Axis, Kind, Region, Transfer};
 use crate::util::ranks::Ranks;
 use crate::util::text;
 
@@ -28,6 +28,7 @@ impl Overlaps {
                 Action::Barrier(_)
                     | Action::Mpi(_)
                     | Action::Flush(_)
+                    | Action::Multi { transfer: Transfer::Collective, .. }
                     | Action::SetExtent { .. }
                     | Action::DeleteLink(_)
             ),

@@ -61,9 +61,9 @@ impl<'a> Search<'a> {
                 }
                 Step::Let { .. } => {}
                 Step::Do(action) => action
-                    .object()
+                    .hdf5_call()
                     .into_iter()
-                    .flat_map(Object::lineage)
+                    .flat_map(|call| call.objects())
                     .for_each(|object| self.name(object)),
             }
         }
@@ -87,7 +87,7 @@ impl<'a> Search<'a> {
             let depth = match object.kind {
                 Kind::File => 0,
                 Kind::Attribute => usize::MAX,
-                Kind::Group | Kind::Dataset => depth,
+                Kind::Group | Kind::Dataset | Kind::Datatype | Kind::Link => depth,
             };
             self.has_clash |=
                 *self.spellings.entry((depth, part.outline())).or_insert(spelling.clone())
@@ -113,11 +113,22 @@ fn only_names(variable: &str, steps: &Steps<Action>) -> bool {
         Step::Let { value, .. } => is_free(value),
         Step::Do(action) => {
             let are_turns_alike = match action.facts() {
-                Facts::Hdf5(Hdf5Call { object, creates, .. }) => {
+                // Identifiers pile up, and a link may spell its target in another way.
+                _ if matches!(
+                    action,
+                    Action::OpenAgain(_)
+                        | Action::CloseAgain(_)
+                        | Action::CreateLink { .. }
+                        | Action::OpenVia { .. }
+                ) =>
+                {
+                    false
+                }
+                Facts::Hdf5(call @ Hdf5Call { object, creates, .. }) => {
                     // Each turn would undo the one before, and so the last is like no other.
                     let replaces_file =
                         creates && object.kind == Kind::File && object.name.exprs().all(is_free);
-                    !replaces_file && object.lineage().all(|object| is_plain(&object.name))
+                    !replaces_file && call.objects().all(|object| is_plain(&object.name))
                 }
                 Facts::Barrier(_) => true,
                 // Pending requests pile up.

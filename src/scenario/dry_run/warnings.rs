@@ -6,7 +6,7 @@ use super::files::File;
 use super::model::Visit;
 use crate::evidence::mistake::Rule;
 use crate::scenario::location::Located;
-use crate::scenario::plan::{Action, Communicator, Driver, Element, Io, Kind, Open, Transfer};
+use crate::scenario::plan::{Action, Communicator, Driver, Io, Kind, Open, Transfer};
 use crate::scenario::problem::Problem;
 
 /// The first warning of each kind, since a loop would repeat it. A kind is known by its help.
@@ -80,14 +80,18 @@ impl Warnings {
             (Driver::Sec2, Transfer::Collective) => {
                 ("collective transfer through sec2", "use independent transfer, or the mpio driver")
             }
-            (Driver::Mpio, _) if writes && io.data.element == Element::VariableText => (
+            (Driver::Mpio, _) if writes && io.data.element.is_variable() => (
                 "writing strings of variable length through MPI-IO",
                 "use a fixed length, such as str16",
             ),
-            (Driver::Mpio, Transfer::Independent) if writes && is_filtered && !is_alone => (
-                "an independent write to a compressed dataset through MPI-IO",
-                "use collective transfer",
-            ),
+            (Driver::Mpio, Transfer::Independent)
+                if writes && is_filtered && !is_alone && !io.is_queued =>
+            {
+                (
+                    "an independent write to a compressed dataset through MPI-IO",
+                    "use collective transfer",
+                )
+            }
             _ => return,
         };
         self.add(visit.action, help, || format!("HDF5 refuses {what}"));

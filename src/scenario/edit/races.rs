@@ -42,8 +42,9 @@ impl Races {
                     races.writers |= *writers.entry((file, barriers)).or_insert(rank) != rank;
                 }
                 if let Some(io) = call.io.filter(|_| call.object.kind == Kind::Dataset) {
-                    let region = io.data.selection.region(scope)?;
-                    if !region.is_empty() {
+                    for region in
+                        io.data.selection.regions(scope)?.into_iter().filter(|it| !it.is_empty())
+                    {
                         let sides = moves.entry((call.object.address(scope)?, fences)).or_default();
                         widen(sides[usize::from(!io.is_write)].entry(rank).or_default(), &region);
                     }

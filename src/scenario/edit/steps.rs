@@ -125,7 +125,7 @@ pub fn rewrite_settings(settings: &mut Node, change: &mut dyn FnMut(Role, &Expr)
 }
 
 fn role_of(setting: &str) -> Option<Role> {
-    SETTINGS.into_iter().find(|(_, keys)| keys.contains(&setting))?.0
+    SETTINGS.iter().find(|(_, keys)| keys.contains(&setting))?.0
 }
 
 fn rewrite_value(node: &mut Node, role: Role, change: &mut dyn FnMut(Role, &Expr) -> Expr) {

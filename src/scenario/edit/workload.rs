@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hash};
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
-use crate::scenario::plan::{Kind, Plan, sizes};
+use crate::scenario::plan::{Kind, Plan, Region, sizes};
 
 /// The work that a plan does. By each task's hash: how often the busiest rank does it, or the most
 /// that a size becomes.
@@ -38,9 +38,9 @@ impl Work {
                 }
                 // Each rank must still move its own data. Metadata is the same whoever makes it.
                 let task = match call.io.filter(|_| is_dataset) {
-                    Some(io) => Some(io.data.selection.region(scope)?)
-                        .filter(|region| !region.is_empty())
-                        .map(|region| hash((task, rank, region, io.verify))),
+                    Some(io) => Some(io.data.selection.regions(scope)?)
+                        .filter(|regions| !regions.iter().all(Region::is_empty))
+                        .map(|regions| hash((task, rank, regions, io.verify))),
                     None => Some(hash(task)),
                 };
                 task.into_iter().for_each(|task| *times.entry(task).or_default() += 1);

@@ -3,9 +3,9 @@
 
 use super::index::{Index, Lookup};
 use crate::scenario::plan::{
-    Access, Audit, Communicator, Element, HandleUse, Hdf5Call, Io, Kind, Member, Number, Object,
+    Access, Audit, Communicator, Data, HandleUse, Hdf5Call, Io, Kind, Member, Number, Object,
 };
-use crate::scenario::plan::{Open, Selection, Template};
+use crate::scenario::plan::{Open, Selection, Template, Type};
 
 #[derive(Default)]
 pub struct Context {
@@ -28,7 +28,7 @@ pub struct File {
 /// A dataset's or an attribute's type and shape.
 #[derive(Clone)]
 pub struct Form {
-    pub element: Element,
+    pub element: Type,
     pub shape: Vec<Number>,
 }
 
@@ -73,6 +73,7 @@ impl Context {
     pub fn note(&mut self, call: &Hdf5Call) {
         let object = match call.handle {
             HandleUse::Opens | HandleUse::Needs => call.object,
+            HandleUse::None if call.renamed().is_some() => call.object,
             HandleUse::Closes | HandleUse::None => return,
         };
         let label = object.label();
@@ -84,9 +85,12 @@ impl Context {
             }
         }
         if let Some(shape) = call.shape
-            && let Some(element) = call.element.or_else(|| Some(self.form(object)?.element))
+            && let Some(element) =
+                call.element.or_else(|| Some(&self.form(object)?.element)).cloned()
         {
             self.forms.add(&lookup, Form { element, shape: shape.value.clone() });
+        } else if let Some(form) = call.renamed().and_then(|old| self.form(old)).cloned() {
+            self.forms.add(&lookup, form);
         }
         if object.kind == Kind::Attribute {
             self.attributes.add(&self.lookup(object, &object.name), object.clone());
@@ -100,7 +104,8 @@ impl Context {
         let is_audited = |io: &Io| {
             io.is_write && io.verify && !matches!(io.data.selection, Selection::Nothing { .. })
         };
-        let data = call.io.filter(is_audited).map(|io| io.data.clone());
+        let data =
+            call.io.filter(is_audited).map(|io| Data { memory_space: None, ..io.data.clone() });
         if data.is_none() && !(call.creates && object.kind != Kind::File && file.verify) {
             return None;
         }

@@ -2,19 +2,35 @@
 
 mod actions;
 mod context;
+mod datasets;
 mod index;
+mod links;
 mod mpi;
+mod objects;
 
 use indexmap::IndexSet;
 
+use super::datatypes::Datatypes;
 use super::decode::{Pairs, WordOr};
 use super::problem::Problem;
-use super::syntax::mpi::{SplitKind, SplitType};
 use super::syntax::{self, Word, steps};
 use super::values;
 use crate::scenario::location::Located;
-use crate::scenario::plan::{Action, Audit, Division, Expr, Number, Scope, Step, Steps, mirror};
+use crate::scenario::plan::expr::{RANK, Term};
+use crate::scenario::plan::{
+    Action, Audit, Division, Expr, Number, Scope, Step, Steps, Tables, mirror,
+};
 use context::Context;
+
+/// What a scenario defines for its steps to use.
+#[derive(Default)]
+pub struct Definitions {
+    pub communicators: Pairs<WordOr<Number, syntax::mpi::Division>>,
+    pub types: Pairs<syntax::mpi::Datatype>,
+    pub datatypes: Datatypes,
+    pub tables: Tables,
+    pub file: syntax::File,
+}
 
 /// The parts of a plan that come from the steps.
 pub struct Lowered {
@@ -28,7 +44,7 @@ pub struct Lowered {
 struct Lowering<'a> {
     /// `ranks` and the params, which are all that an access setting may use.
     constants: &'a Scope<'a>,
-    defaults: &'a syntax::File,
+    definitions: &'a Definitions,
     communicators: Vec<(String, Division)>,
     mpi: mpi::Names,
     /// The names that have a value here.
@@ -41,26 +57,24 @@ struct Lowering<'a> {
 
 pub fn lower<'a>(
     steps: &'a steps::Steps,
-    communicators: &Pairs<WordOr<Number, SplitType>>,
-    types: &Pairs<syntax::mpi::Datatype>,
-    defaults: &'a syntax::File,
+    definitions: &'a Definitions,
     constants: &'a Scope<'a>,
 ) -> Result<Lowered, Problem> {
     let mut lowering = Lowering {
         constants,
-        defaults,
+        definitions,
         communicators: Vec::new(),
-        mpi: mpi::Names::new(types, constants)?,
-        names: [crate::scenario::plan::expr::RANK].into_iter().chain(constants.names()).collect(),
+        mpi: mpi::Names::new(&definitions.types, constants)?,
+        names: [RANK].into_iter().chain(constants.names()).collect(),
         unknown_name: None,
         context: Context::default(),
         audits: Vec::new(),
     };
-    for (name, division) in &communicators.0 {
+    for (name, division) in &definitions.communicators.0 {
         values::name(name, "a communicator", &["world", "self"])?;
         let division = match division {
             WordOr::Word(colour) => Division::Colour(lowering.number(colour)),
-            WordOr::Long(SplitType { kind: SplitKind::Shared }) => Division::Hosts,
+            WordOr::Long(division) => lowering.division(division)?,
         };
         lowering.communicators.push((name.value.clone(), division));
     }
@@ -146,10 +160,20 @@ impl<'a> Lowering<'a> {
     }
 
     fn check_names<'e, T>(&mut self, at: &Located<T>, exprs: impl IntoIterator<Item = &'e Expr>) {
-        if let (None, Some(name)) = (&self.unknown_name, self.first_unknown_name(exprs)) {
-            let names = self.names.iter().copied();
-            self.unknown_name = Some(Problem::unknown("name", name, names).at(at.place()));
-        }
+        let tables = Scope::with_tables(&self.definitions.tables);
+        let problem = |term: &Term| match term {
+            Term::Name(name) if !self.names.contains(name.as_str()) => {
+                Some(Problem::unknown("name", name, self.names.iter().copied()).at(at.place()))
+            }
+            Term::Item(name, indices) => {
+                tables.table(name, indices.len()).err().map(|error| at.problem(error))
+            }
+            _ => None,
+        };
+        self.unknown_name = self
+            .unknown_name
+            .take()
+            .or_else(|| exprs.into_iter().flat_map(Expr::terms).find_map(problem));
     }
 
     fn number(&mut self, number: &Number) -> Number {

@@ -5,7 +5,9 @@ use crate::scenario::decode::Pairs;
 use crate::scenario::location::{Located, Place};
 use crate::scenario::plan::mpi::{Call, Exchange, FileCall, MAX_COUNT, Mpi, Operands, RawFile};
 use crate::scenario::plan::mpi::{Window, WindowCall};
-use crate::scenario::plan::{Action, Communicator, Datatype, Element, Number, Scope};
+use crate::scenario::plan::{
+    Action, Communicator, Datatype, Division, Element, Grid, Number, Scope,
+};
 use crate::scenario::problem::Problem;
 use crate::scenario::syntax::{Word, mpi as syntax};
 use crate::scenario::values;
@@ -144,6 +146,26 @@ fn collective_operands(
 type MpiAction = Result<Action, Problem>;
 
 impl Lowering<'_> {
+    pub(super) fn division(&self, written: &syntax::Division) -> Result<Division, Problem> {
+        let syntax::Cartesian { cartesian, periodic, of } = match written {
+            syntax::Division::Type(syntax::SplitType { kind: syntax::SplitKind::Shared }) => {
+                return Ok(Division::Hosts);
+            }
+            syntax::Division::Cartesian(grid) => grid,
+        };
+        if let Some(periodic) = periodic.as_ref().filter(|it| it.len() != cartesian.len()) {
+            return Err(periodic.problem("give one value for each dimension of the grid"));
+        } else if cartesian.is_empty() {
+            return Err(cartesian.problem("a grid has at least one dimension"));
+        }
+        let size = |size| values::within(values::RANKS, "a dimension", size, self.constants);
+        Ok(Division::Grid(Grid {
+            parent: self.communicator(of)?,
+            shape: cartesian.with(cartesian.iter().map(size).collect::<Result<_, _>>()?),
+            is_periodic: periodic.as_deref().cloned().unwrap_or(vec![false; cartesian.len()]),
+        }))
+    }
+
     pub(super) fn mpi_action(
         &mut self,
         call: Call,

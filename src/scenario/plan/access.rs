@@ -125,6 +125,9 @@ pub struct Access {
     pub metadata_cache: Option<u64>,
     pub alignment: Option<Alignment>,
     pub file_locking: Option<bool>,
+    pub metadata_block: Option<u64>,
+    pub dirty_bytes: Option<u64>,
+    pub cache_image: Option<bool>,
     /// MPI-IO hints.
     pub hints: BTreeMap<String, String>,
 }
@@ -141,6 +144,9 @@ impl Access {
             metadata_cache,
             alignment,
             file_locking,
+            metadata_block,
+            dirty_bytes,
+            cache_image,
             hints,
         } = self;
         let settings = [
@@ -152,6 +158,9 @@ impl Access {
             setting("metadata_cache", *metadata_cache),
             setting("alignment", alignment.map(|a| format!("[{}, {}]", a.threshold, a.boundary))),
             setting("file_locking", *file_locking),
+            setting("metadata_block", *metadata_block),
+            setting("dirty_bytes", *dirty_bytes),
+            setting("cache_image", *cache_image),
             setting("hints", (!hints.is_empty()).then(|| format!("{hints:?}"))),
         ];
         settings.into_iter().flatten().collect()

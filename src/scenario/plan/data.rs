@@ -1,7 +1,7 @@
 //! The data that scenarios write. Each element's value follows from its object and position, and is
 //! never 0, the fill value; so lost, stale and misplaced data can all be told from right.
 //!
-//! Exported C has the same formula, in `scenario/c/helpers.c.jinja`.
+//! Exported C has the same formula, in `scenario/c/values.c.jinja`.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Region;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub enum Element {
     I8,
@@ -46,6 +46,8 @@ impl Element {
     pub const TEXT_BYTES: RangeInclusive<u16> = 4..=u16::MAX;
     /// Data is read back in pieces of at most this many bytes.
     pub const PIECE_BYTES: u64 = 8 << 20;
+    /// The period of values that every type can hold.
+    pub const LEAST_PERIOD: u64 = 127;
     /// Room for any value's digits.
     const DIGITS: u16 = 12;
 
@@ -61,6 +63,22 @@ impl Element {
         }
     }
 
+    pub fn is_number(self) -> bool {
+        !matches!(self, Self::Text(_) | Self::VariableText)
+    }
+
+    /// The values of a type of integer, as far as they fit 63 bits.
+    pub fn integers(self) -> Option<RangeInclusive<i64>> {
+        let most = |bits: usize| i64::MAX >> 63usize.saturating_sub(bits);
+        match (self, 8 * self.size()) {
+            (Self::I8 | Self::I16 | Self::I32 | Self::I64, bits) => {
+                Some(-most(bits - 1) - 1..=most(bits - 1))
+            }
+            (Self::U8 | Self::U16 | Self::U32 | Self::U64, bits) => Some(0..=most(bits)),
+            _ => None,
+        }
+    }
+
     pub fn per_piece(self) -> u64 {
         Self::PIECE_BYTES / self.size() as u64
     }
@@ -69,7 +87,7 @@ impl Element {
     /// that is out of place by a power of two never looks right.
     pub fn period(self) -> u64 {
         match self {
-            Self::I8 | Self::U8 | Self::Text(..Self::DIGITS) => 127,
+            Self::I8 | Self::U8 | Self::Text(..Self::DIGITS) => Self::LEAST_PERIOD,
             Self::I16 | Self::U16 => 32_749,
             Self::F32 => 16_777_213,
             _ => 2_147_483_647,

@@ -10,12 +10,14 @@ mod dataset;
 mod datatype;
 mod eval;
 pub mod expr;
+mod facts;
 pub mod mpi;
 mod object;
 mod region;
 mod show;
 mod steps;
 mod template;
+mod types;
 mod walk;
 
 use std::collections::BTreeMap;
@@ -25,19 +27,24 @@ use serde::{Deserialize, Serialize};
 
 use crate::scenario::location::Located;
 pub use access::{Access, Alignment, Communicator, Driver, Format, Member, Open, Split};
-pub use action::{Action, Collective, Facts, HandleUse, Hdf5Call, Io};
+pub use action::{Action, Attachment, LinkKind};
 pub use data::{Element, Pattern};
-pub use dataset::{AllocTime, Creation, Data, FillTime, Selection, Transfer};
+pub use dataset::{
+    AllocTime, Creation, Data, FileSpace, FillTime, Hyperslab, MemorySpace, Order, Selection,
+    Transfer,
+};
 pub use datatype::Datatype;
-pub use eval::{Evaluated, SIZES, sizes};
-pub use expr::{EvalError, Expr, Scope};
+pub use eval::{Evaluated, Regions, SIZES, sizes};
+pub use expr::{EvalError, Expr, Scope, Table, Tables};
+pub use facts::{Collective, Facts, HandleUse, Hdf5Call, Io};
 pub use mpi::Mpi;
 pub use object::{Address, Kind, Object};
 #[cfg(test)]
 pub use region::tests as testing;
 pub use region::{Axis, Region, Shape};
 pub use steps::{Step, Steps, actions, mirror};
-pub use template::Template;
+pub use template::{Hole, Template};
+pub use types::{Definition, Field, Padding, Type};
 
 /// An expression, with its place in the scenario.
 pub type Number = Located<Expr>;
@@ -49,7 +56,8 @@ pub type Name = Located<Template>;
 pub struct Plan {
     pub ranks: u32,
     pub params: BTreeMap<String, i64>,
-    /// The named communicators. Each is split from the world, before the first step.
+    pub tables: Tables,
+    /// The named communicators, which are made before the first step.
     pub communicators: Vec<(String, Division)>,
     pub on_error: OnError,
     pub steps: Steps<Action>,
@@ -89,12 +97,22 @@ pub struct Audit {
     pub data: Option<Data>,
 }
 
-/// How the world is split.
+/// How a named communicator is made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Division {
+    /// By splitting the world.
     Colour(Number),
-    /// Into the ranks that can share memory.
+    /// By splitting the world into the ranks that can share memory.
     Hosts,
+    Grid(Grid),
+}
+
+/// A Cartesian communicator, which has all the ranks of its parent in their order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grid {
+    pub parent: Communicator,
+    pub shape: Located<Vec<u64>>,
+    pub is_periodic: Vec<bool>,
 }
 
 /// What a rank does after a call has failed.

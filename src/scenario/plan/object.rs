@@ -14,13 +14,17 @@ pub enum Kind {
     Group,
     Dataset,
     Attribute,
+    /// A committed datatype.
+    Datatype,
+    /// A link that a step makes beside an object's own.
+    Link,
 }
 
-/// An HDF5 file, group, dataset or attribute, as a step names it.
+/// An HDF5 file or something in one, as a step names it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Object {
     pub kind: Kind,
-    /// Its name; for a group or a dataset, the whole path without a leading `/`.
+    /// The name of a file or an attribute; for the others, the whole path without a leading `/`.
     pub name: Name,
     /// What it is opened through: the file, or an attribute's owner. A file has none.
     pub parent: Option<Box<Object>>,
@@ -49,8 +53,13 @@ impl Object {
         self.parent.as_deref().map_or(self, Self::file)
     }
 
+    /// What it is opened through; for a file, itself.
+    pub fn owner(&self) -> &Self {
+        self.parent.as_deref().unwrap_or(self)
+    }
+
     /// The object, and all that it is opened through.
-    pub fn lineage(&self) -> impl Iterator<Item = &Self> {
+    pub fn lineage(&self) -> impl Iterator<Item = &Self> + Clone {
         std::iter::successors(Some(self), |object| object.parent.as_deref())
     }
 

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use super::{Action, Creation, Data, Division, Kind, Object, Open, Plan, Selection, Step, Steps};
+use super::{
+    Action, Creation, Data, Division, Grid, Hyperslab, Kind, Object, Open, Plan, Selection, Step,
+    Steps,
+};
 use crate::util::text;
 
 impl fmt::Display for Plan {
@@ -11,6 +14,11 @@ impl fmt::Display for Plan {
             match division {
                 Division::Colour(colour) => writeln!(f, "split the world by {colour} into {name}")?,
                 Division::Hosts => writeln!(f, "split the world by host into {name}")?,
+                Division::Grid(Grid { parent, shape, .. }) => writeln!(
+                    f,
+                    "arrange {parent} as a grid of {} into {name}",
+                    text::list(&shape.value)
+                )?,
             }
         }
         show(f, &self.steps, "")?;
@@ -65,11 +73,20 @@ impl fmt::Display for Data {
             Selection::Block(_) => f.write_str("this rank's block"),
             Selection::All(_) => f.write_str("all"),
             Selection::Nothing { .. } => f.write_str("none"),
-            Selection::Slab { start, count, stride } => {
-                write!(f, "{} from {}", text::list(count), text::list(start))?;
-                stride.iter().try_for_each(|stride| write!(f, " at stride {}", text::list(stride)))
-            }
+            Selection::Slab(slab) => slab.fmt(f),
+            Selection::Union(slabs) => f.write_str(&text::join(slabs, " and ")),
+            Selection::Points(points) => f.write_str(&text::count(points.len(), "point")),
         }
+    }
+}
+
+impl fmt::Display for Hyperslab {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { start, count, stride, block } = self;
+        write!(f, "{}", text::list(count))?;
+        block.iter().try_for_each(|block| write!(f, " blocks of {}", text::list(block)))?;
+        write!(f, " from {}", text::list(start))?;
+        stride.iter().try_for_each(|stride| write!(f, " at stride {}", text::list(stride)))
     }
 }
 
@@ -86,7 +103,24 @@ impl fmt::Display for Open {
 /// Each setting that is made, after a comma.
 impl fmt::Display for Creation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { max_shape, chunk, deflate, alloc_time, fill_time, track_times } = self;
+        let Self {
+            max_shape,
+            chunk,
+            is_compact,
+            shuffle,
+            deflate,
+            fletcher32,
+            alloc_time,
+            fill_time,
+            fill_value,
+            track_times,
+            attribute_order,
+            link_order,
+            file_space,
+            persist_free_space,
+            page_size,
+        } = self;
+        let flag = |key, is_set: &bool| text::setting(key, is_set.then_some(true));
         let limit =
             |limit: &Option<_>| limit.as_ref().map_or("unlimited".into(), ToString::to_string);
         let settings = [
@@ -95,10 +129,19 @@ impl fmt::Display for Creation {
                 max_shape.as_ref().map(|max| text::list(max.iter().map(limit))),
             ),
             text::setting("chunk", chunk.as_ref().map(|chunk| text::list(&chunk.value))),
+            flag("compact", is_compact),
+            flag("shuffle", shuffle),
             text::setting("deflate", deflate.as_ref()),
+            flag("fletcher32", fletcher32),
             text::setting("alloc_time", *alloc_time),
             text::setting("fill_time", *fill_time),
+            text::setting("fill_value", fill_value.as_ref()),
             text::setting("track_times", *track_times),
+            text::setting("attribute_order", *attribute_order),
+            text::setting("link_order", *link_order),
+            text::setting("file_space", *file_space),
+            flag("persist_free_space", persist_free_space),
+            text::setting("page_size", *page_size),
         ];
         settings.iter().flatten().try_for_each(|setting| write!(f, ", {setting}"))
     }

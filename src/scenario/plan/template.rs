@@ -33,12 +33,11 @@ impl Template {
     pub fn render(&self, scope: &Scope) -> Result<CompactString, EvalError> {
         let mut name = CompactString::default();
         for (text, Hole { expr, width }) in &self.parts {
-            let digits = expr.eval(scope)?.to_compact_string();
+            let number = expr.eval(scope)?;
             name.push_str(text);
-            name.push_str(&if digits.len() < *width {
-                format_compact!("{:0width$}", expr.eval(scope)?)
-            } else {
-                digits
+            name.push_str(&match width {
+                0 => number.to_compact_string(),
+                _ => format_compact!("{number:0width$}"),
             });
         }
         name.push_str(&self.tail);

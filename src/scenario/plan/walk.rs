@@ -8,7 +8,7 @@ type Visitor<'a, 'v, A> = &'v mut dyn FnMut(&'a A, &Scope) -> Evaluated<()>;
 impl Plan {
     /// What every step of `rank` can use. `rank` itself is at depth 0.
     pub fn scope(&self, rank: u32) -> Scope<'_> {
-        let mut scope = Scope::default();
+        let mut scope = Scope::with_tables(&self.tables);
         scope.push_own(RANK, rank.into());
         scope.push(RANKS, self.ranks.into());
         self.params.iter().for_each(|(name, &value)| scope.push(name, value));

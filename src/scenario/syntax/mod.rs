@@ -1,7 +1,9 @@
 //! A scenario as it is written. The doc comments here are the descriptions in its JSON Schema.
 
+pub mod datatypes;
 pub mod mpi;
 mod schema;
+pub mod settings;
 pub mod steps;
 
 use schemars::JsonSchema;
@@ -13,8 +15,9 @@ use crate::evidence::outcome::Outcome;
 use crate::scenario::expect::Case;
 use crate::scenario::location::Located;
 use crate::scenario::plan::{
-    AllocTime, Driver, Element, FillTime, Format, Name, Number, OnError, Transfer,
+    AllocTime, Driver, FileSpace, FillTime, Format, Name, Number, OnError, Order, Transfer,
 };
+use datatypes::TypeName;
 pub use schema::schema;
 use schema::{Scalar, ScalarMap};
 
@@ -46,6 +49,10 @@ scenario! {
     ranks: Number,
     /// Named integers, which `--set` can change.
     params: Pairs<Number>,
+    /// Lists of integers, or lists of such lists, by name. An expression looks one up as in `rows(i)(rank)`.
+    tables: Pairs<Rows>,
+    /// HDF5 datatypes, by name.
+    datatypes: Pairs<Located<datatypes::Definition>>,
     /// The default name and access settings of files.
     file: File,
     /// The short form: rank 0 allocates these, and then all ranks fill them.
@@ -55,8 +62,8 @@ scenario! {
     /// The short form: how all ranks open and write the file.
     fill: Located<Fill>,
     /// Parts of the world, by name. Ranks with the same value share one; a negative value has none.
-    /// `{ type: shared }` gives one for each host.
-    communicators: Pairs<WordOr<Number, mpi::SplitType>>,
+    /// `{ type: shared }` gives one for each host, and `{ cartesian: SHAPE }` a grid.
+    communicators: Pairs<WordOr<Number, mpi::Division>>,
     /// MPI datatypes, by name.
     types: Pairs<mpi::Datatype>,
     /// What every rank does, in order.
@@ -76,6 +83,11 @@ scenario! {
     /// What `h5repro test` asks for. In a list, the first entry that suits the stack counts.
     expect: Many<WordOr<Outcome, Case>>,
 }
+
+/// A table, or a part of one.
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Rows(pub Located<Vec<WordOr<Number, Rows>>>);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a fault, with `call` and `rank`")]
@@ -152,6 +164,12 @@ sharing! {
         /// In bytes, or `[THRESHOLD, BYTES]`.
         alignment: WordOr<Number, (Number, Number)>,
         file_locking: bool,
+        /// The least size of a block of metadata, in bytes.
+        metadata_block: Number,
+        /// How many bytes of changed metadata make the ranks synchronise their caches.
+        dirty_bytes: Number,
+        /// Whether the metadata cache is saved in the file when that is closed.
+        cache_image: bool,
         /// MPI-IO hints.
         #[schemars(with = "Option<ScalarMap>")]
         hints: Pairs<Word>,
@@ -179,6 +197,14 @@ sharing! {
         communicator: Option<Word>,
         /// Whether what the steps below put in the file is read back at the end.
         verify: Option<bool>,
+        /// These three are for the root group.
+        track_times: Option<bool>,
+        attribute_order: Option<Order>,
+        link_order: Option<Order>,
+        file_space: Option<FileSpace>,
+        persist_free_space: Option<bool>,
+        /// In bytes.
+        page_size: Option<Number>,
     }
     OpenFile {
         /// The default is the file of the nearest step above, or else the name under `file`.
@@ -199,11 +225,19 @@ sharing! {
         max_shape: Located<Vec<Number>>,
         /// The shape of a chunk. Without it, the layout is contiguous.
         chunk: Located<Vec<Number>>,
+        /// Whether the data is kept in the dataset's header.
+        compact: Located<bool>,
+        shuffle: Located<bool>,
         /// The level of compression, from 0 to 9.
         deflate: Number,
+        /// Whether each chunk has a checksum.
+        fletcher32: Located<bool>,
         alloc_time: AllocTime,
         fill_time: FillTime,
+        /// For a type that is no number, it can only be 0.
+        fill_value: Number,
         track_times: bool,
+        attribute_order: Order,
     }
     Datasets {
         /// Groups are made as needed.
@@ -211,7 +245,7 @@ sharing! {
         /// Makes this many, with `i` counting from 0.
         count: Option<Number>,
         #[serde(rename = "type")]
-        element: Element,
+        element: TypeName,
         shape: Located<Vec<Number>>,
     }
     CreateDataset {
@@ -220,7 +254,10 @@ sharing! {
         /// The default is the file that was last created, opened or flushed above.
         file: Option<Name>,
         #[serde(rename = "type")]
-        element: Element,
+        element: TypeName,
+        /// The path at which that type has been committed, if the dataset is to share it.
+        committed_type: Option<Name>,
+        /// `[]` is a scalar.
         shape: Located<Vec<Number>>,
     }
 }

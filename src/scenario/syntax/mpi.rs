@@ -12,7 +12,29 @@ use crate::scenario::plan::mpi::Reduction;
 use crate::scenario::plan::{Element, Number, Transfer};
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a value to split by, or `{ type: shared }`")]
+#[serde(rename = "$keyed", rename_all = "lowercase")]
+#[schemars(rename = "Division", untagged)]
+pub enum Division {
+    Cartesian(Cartesian),
+    Type(SplitType),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Cartesian {
+    /// How many ranks it has in each dimension.
+    pub cartesian: Located<Vec<Number>>,
+    /// For each dimension: whether it wraps around. The default is that none does.
+    pub periodic: Option<Located<Vec<bool>>>,
+    /// The communicator whose ranks it has: `world` (the default), or one that is named above.
+    pub of: Option<Word>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a value to split by, `{ type: shared }` or `{ cartesian: SHAPE }`"
+)]
 pub struct SplitType {
     #[serde(rename = "type")]
     pub kind: SplitKind,

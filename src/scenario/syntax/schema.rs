@@ -8,6 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use strum::VariantNames;
 
+use super::datatypes::TypeName;
 use super::steps::Action;
 use crate::evidence::calls;
 use crate::evidence::fault::{Effect, Wrapped};
@@ -58,6 +59,7 @@ inline_schemas! { types;
     for Element => {
         "anyOf": [{ "enum": Element::NAMED.map(|(name, _)| name) }, { "type": "string", "pattern": "^str[0-9]+$" }]
     }
+    for TypeName => { "anyOf": [{ "enum": Element::NAMED.map(|(name, _)| name) }, { "type": "string" }] }
     <T> for Located<T> => { "allOf": [types.subschema_for::<T>()] }
     <T> for Pairs<T> => { "type": "object", "additionalProperties": types.subschema_for::<T>() }
     <T> for Many<T> => { "anyOf": [types.subschema_for::<T>(), types.subschema_for::<Vec<T>>()] }

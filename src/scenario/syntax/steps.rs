@@ -1,13 +1,13 @@
-//! The steps, as they are written. A step that leaves out a file, a group, a dataset or an
-//! attribute means the one that was last created, opened or used above it.
+//! The steps, as they are written.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::settings::*;
 use super::{CreateDataset, CreateFile, OpenFile, Word, mpi};
 use crate::scenario::decode::{Brief, Pairs};
 use crate::scenario::location::Located;
-use crate::scenario::plan::{Element, Name, Number, Transfer};
+use crate::scenario::plan::Number;
 
 pub type Steps = Vec<Located<Step>>;
 
@@ -63,20 +63,29 @@ pub enum Action {
     Flush(Brief<File>),
     CloseFile(Brief<File>),
     CreateGroup(Brief<CreateGroup>),
-    OpenGroup(Brief<Path>),
+    OpenGroup(Brief<OpenPath>),
     CloseGroup(Brief<Path>),
     CreateDataset(CreateDataset),
-    OpenDataset(Brief<Path>),
+    OpenDataset(Brief<OpenPath>),
     SetExtent(SetExtent),
     Write(Brief<Move>),
     Read(Brief<Move>),
+    WriteMulti(Brief<Multi>),
+    ReadMulti(Brief<Multi>),
     CloseDataset(Brief<Path>),
     CreateAttribute(CreateAttribute),
     OpenAttribute(Brief<Attribute>),
     WriteAttribute(Brief<AttributeData>),
     ReadAttribute(Brief<AttributeData>),
     CloseAttribute(Brief<Attribute>),
+    RenameAttribute(Brief<RenameAttribute>),
+    DeleteAttribute(Brief<DeleteAttribute>),
+    CreateLink(CreateLink),
     DeleteLink(Brief<DeleteLink>),
+    CommitType(CommitType),
+    SetScale(Brief<SetScale>),
+    AttachScale(Brief<AttachScale>),
+    DetachScale(Brief<AttachScale>),
     Barrier(Brief<Barrier>),
     Send(Brief<mpi::Send>),
     Isend(Brief<mpi::Send>),
@@ -115,7 +124,11 @@ impl Verb {
             OpenAttribute | WriteAttribute | ReadAttribute | CloseAttribute => "name",
             CreateGroup | OpenGroup | CloseGroup | OpenDataset | CloseDataset => "path",
             DeleteLink => "path",
-            Write | Read => "dataset",
+            DeleteAttribute => "name",
+            RenameAttribute => "new_name",
+            Write | Read | SetScale => "dataset",
+            WriteMulti | ReadMulti => "transfer",
+            AttachScale | DetachScale => "scale",
             Barrier => "communicator",
             Send | Isend => "to",
             Recv | Irecv => "from",
@@ -127,7 +140,9 @@ impl Verb {
             MpiSync | MpiClose => "file",
             MpiSetView => "type",
             MpiAbort => "code",
-            CreateDataset | SetExtent | CreateAttribute | Abort => return None,
+            CreateDataset | SetExtent | CreateAttribute | CreateLink | CommitType | Abort => {
+                return None;
+            }
         })
     }
 
@@ -141,6 +156,8 @@ impl Verb {
             CreateGroup | OpenGroup | CloseGroup | DeleteLink => false,
             CreateDataset | OpenDataset | SetExtent | CloseDataset => false,
             CreateAttribute | OpenAttribute | WriteAttribute | CloseAttribute => false,
+            RenameAttribute | DeleteAttribute | CreateLink | CommitType => false,
+            WriteMulti | ReadMulti | SetScale | AttachScale | DetachScale => false,
             Barrier | Send | Isend | Recv | Irecv | Wait | MpiAbort | Abort => false,
             Bcast | Gather | Scatter | Allgather | Alltoall | Reduce | Allreduce => false,
             AllocateWindow | Fence | Put | Get | Accumulate | FreeWindow => false,
@@ -155,7 +172,7 @@ pub enum Role {
     Name,
     Shape,
     Selection,
-    /// Where an MPI step's data goes.
+    /// A number that is no size, such as a rank to send to.
     Address,
     Let,
     Condition,
@@ -164,141 +181,23 @@ pub enum Role {
 
 /// Every setting of an action, by the role of its expressions. `fix` and `reduce` leave the settings
 /// without a role as they are. A test checks that none is missing.
-pub const SETTINGS: [(Option<Role>, &[&str]); 8] = [
-    (Some(Role::Name), &["name", "path", "file", "group", "dataset"]),
+pub const SETTINGS: &[(Option<Role>, &[&str])] = &[
+    (Some(Role::Name), &["name", "path", "file", "group", "dataset", "new_name", "scale"]),
+    (Some(Role::Name), &["soft", "hard", "external", "target_file", "via", "via_file"]),
+    (Some(Role::Name), &["committed_type"]),
     (Some(Role::Shape), &["shape", "max_shape", "chunk", "deflate"]),
-    (Some(Role::Selection), &["start", "count", "stride"]),
+    (Some(Role::Selection), &["start", "count", "stride", "block", "union", "points"]),
+    (Some(Role::Selection), &["memory_shape", "memory_start", "memory_count", "memory_stride"]),
     (Some(Role::Address), &["to", "from", "root", "target", "tag", "at", "displacement"]),
+    (Some(Role::Address), &["dimension", "fill_value"]),
     (None, &["driver", "communicator", "verify", "read_only", "libver", "alignment", "hints"]),
     (None, &["sieve_buffer", "chunk_cache", "metadata_cache", "file_locking", "track_times"]),
     (None, &["collective_metadata_reads", "collective_metadata_writes", "alloc_time", "fill_time"]),
-    (
-        None,
-        &[
-            "type",
-            "select",
-            "transfer",
-            "synchronous",
-            "request",
-            "op",
-            "in_place",
-            "window",
-            "full",
-            "code",
-        ],
-    ),
+    (None, &["metadata_block", "dirty_bytes", "cache_image", "attribute_order", "link_order"]),
+    (None, &["file_space", "persist_free_space", "page_size", "compact", "shuffle", "fletcher32"]),
+    (None, &["type", "memory_type", "select", "transfer", "multi", "again", "null_space"]),
+    (None, &["synchronous", "request", "op", "in_place", "window", "full", "code"]),
 ];
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a file's name")]
-#[schemars(rename = "OpenedFile")]
-pub struct File {
-    pub name: Option<Name>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a path")]
-pub struct Path {
-    pub path: Option<Name>,
-    pub file: Option<Name>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a path")]
-pub struct CreateGroup {
-    /// The groups above it are made as needed.
-    pub path: Name,
-    pub file: Option<Name>,
-    pub track_times: Option<bool>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a mapping with `shape`")]
-pub struct SetExtent {
-    pub dataset: Option<Name>,
-    pub file: Option<Name>,
-    pub shape: Located<Vec<Number>>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a dataset's path, or a mapping of settings")]
-#[schemars(rename = "WriteOrRead")]
-pub struct Move {
-    pub dataset: Option<Name>,
-    pub file: Option<Name>,
-    /// The default, without `count`, is `block`.
-    pub select: Option<Located<Select>>,
-    /// For each dimension: the first position. The default is 0.
-    pub start: Option<Located<Vec<Number>>>,
-    /// For each dimension: how many positions. Any 0 makes the selection empty.
-    pub count: Option<Located<Vec<Number>>>,
-    /// For each dimension: the distance between positions. The default is 1.
-    pub stride: Option<Located<Vec<Number>>>,
-    pub transfer: Option<Transfer>,
-    /// Whether the data is checked: at the end for a write, and at once for a read.
-    pub verify: Option<bool>,
-    /// The dataset's type, for when the steps above leave that in doubt. `count` then gives its dimensions.
-    #[serde(rename = "type")]
-    pub element: Option<Element>,
-}
-
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Select {
-    /// This rank's share of the first dimension, among all ranks.
-    Block,
-    All,
-    None,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "an attribute, with `name` and `type`")]
-pub struct CreateAttribute {
-    pub name: Name,
-    /// The open group that gets it. Without this or `dataset`, the root group does.
-    pub group: Option<Name>,
-    /// The open dataset that gets it.
-    pub dataset: Option<Name>,
-    pub file: Option<Name>,
-    #[serde(rename = "type")]
-    pub element: Element,
-    /// Without it, the attribute is a scalar.
-    pub shape: Option<Located<Vec<Number>>>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "an attribute's name, or a mapping of settings")]
-pub struct Attribute {
-    pub name: Option<Name>,
-    /// The group that has it, or `/`. The default is the owner of the last one of this name above.
-    pub group: Option<Name>,
-    /// The dataset that has it.
-    pub dataset: Option<Name>,
-    pub file: Option<Name>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "an attribute's name, or a mapping of settings")]
-pub struct AttributeData {
-    pub name: Option<Name>,
-    /// The group that has it, or `/`. The default is the owner of the last one of this name above.
-    pub group: Option<Name>,
-    /// The dataset that has it.
-    pub dataset: Option<Name>,
-    pub file: Option<Name>,
-    /// Its type, for when the steps above leave that in doubt. It is then a scalar, unless it has a `shape`.
-    #[serde(rename = "type")]
-    pub element: Option<Element>,
-    pub shape: Option<Located<Vec<Number>>>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a path")]
-pub struct DeleteLink {
-    /// A group or a dataset. What is in it or on it goes too.
-    pub path: Name,
-    pub file: Option<Name>,
-}
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a communicator's name")]

@@ -24,17 +24,10 @@ pub fn load(text: &str, set: &[&str]) -> Result<Scenario, Invalid> {
 /// The plan of a scenario of two ranks that has only `steps`, unless they can't be lowered.
 pub fn plan_before_dry_run(text: &str) -> Option<Plan> {
     let written = syntax::Scenario::deserialize(&Node::parse(text, 0).unwrap()).unwrap();
-    let (empty, file) = (load("steps: []", &[]).unwrap().plan, syntax::File::default());
+    let empty = load("steps: []", &[]).unwrap().plan;
     let mut constants = Scope::default();
     constants.push(expr::RANKS, empty.ranks.into());
-    let lowered = lower::lower(
-        &written.steps?.value,
-        &Default::default(),
-        &Default::default(),
-        &file,
-        &constants,
-    )
-    .ok()?;
+    let lowered = lower::lower(&written.steps?.value, &Default::default(), &constants).ok()?;
     Some(Plan { steps: lowered.steps, audits: lowered.audits, ..empty })
 }
 
@@ -81,7 +74,7 @@ fn each_rank_writes_its_own_block() {
     let plan = load(PLAIN, &[]).unwrap().plan;
     let writes = taken(&plan, 3, |action, scope| {
         let Action::Write { object, data, .. } = action else { return Ok(None) };
-        let rows = data.selection.region(scope)?.0[0];
+        let rows = data.selection.regions(scope)?[0].0[0];
         Ok(Some((object.address(scope)?.path, rows.start, rows.count)))
     });
     let expected = [("g0/d".into(), 30_000, 10_000), ("g1/d".into(), 30_000, 10_000)];

@@ -3,13 +3,16 @@
 mod parse;
 mod rewrite;
 mod scope;
+mod table;
 
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 pub use scope::{RANK, RANKS, Scope};
+pub use table::{Table, Tables};
 
 /// Bounds the depth of an expression, and so of every recursion over one.
 const MAX_LENGTH: usize = 400;
@@ -25,6 +28,8 @@ pub struct Expr {
 pub enum Term {
     Number(i64),
     Name(String),
+    /// A table's name, and an index for each of its dimensions.
+    Item(String, Vec<Term>),
     Negative(Box<Term>),
     Not(Box<Term>),
     Binary(Box<Term>, Operator, Box<Term>),
@@ -53,6 +58,10 @@ pub enum Operator {
 pub enum EvalError {
     #[error("unknown name `{0}`")]
     UnknownName(String),
+    #[error("there is no table `{0}` with {indices}", indices = crate::util::text::count(*.1, "dimension"))]
+    UnknownTable(String, usize),
+    #[error("the index must be from 0 to {most}, and is {index}", most = length - 1)]
+    OutsideTable { index: i64, length: usize },
     #[error("division by zero")]
     DivisionByZero,
     #[error("the value overflows 64 bits")]
@@ -75,7 +84,26 @@ impl Expr {
 
     /// The first name in it that passes `test`.
     pub fn find_name(&self, test: &impl Fn(&str) -> bool) -> Option<&str> {
-        self.root.find_name(test)
+        self.terms().find_map(|term| match term {
+            Term::Name(name) if test(name) => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
+    /// All its terms, from the left, each before those within it.
+    pub fn terms(&self) -> impl Iterator<Item = &Term> {
+        let mut rest = SmallVec::<[_; 8]>::from_elem(&self.root, 1);
+        std::iter::from_fn(move || {
+            let term = rest.pop()?;
+            match term {
+                Term::Number(_) | Term::Name(_) => {}
+                Term::Item(_, indices) => rest.extend(indices.iter().rev()),
+                Term::Negative(inner) | Term::Not(inner) => rest.push(inner),
+                Term::Binary(left, _, right) => rest.extend([&**right, left]),
+                Term::Choice(terms) => rest.extend(terms.iter().rev()),
+            }
+            Some(term)
+        })
     }
 
     pub fn is_name(text: &str) -> bool {
@@ -89,6 +117,9 @@ impl Term {
         match self {
             Self::Number(value) => Ok(*value),
             Self::Name(name) => scope.get(name).ok_or_else(|| EvalError::UnknownName(name.clone())),
+            Self::Item(name, indices) => {
+                scope.table(name, indices.len())?.get(indices.iter().map(|index| index.eval(scope)))
+            }
             Self::Negative(term) => term.eval(scope)?.checked_neg().ok_or(EvalError::Overflow),
             Self::Not(term) => Ok((term.eval(scope)? == 0).into()),
             Self::Choice(terms) => {
@@ -99,16 +130,6 @@ impl Term {
                 (..0 | 1.., Operator::Or) => Ok(1),
                 (left, _) => operator.apply(left, right.eval(scope)?),
             },
-        }
-    }
-
-    fn find_name(&self, test: &impl Fn(&str) -> bool) -> Option<&str> {
-        match self {
-            Self::Number(_) => None,
-            Self::Name(name) => test(name).then_some(name),
-            Self::Negative(term) | Self::Not(term) => term.find_name(test),
-            Self::Binary(left, _, right) => left.find_name(test).or_else(|| right.find_name(test)),
-            Self::Choice(terms) => terms.iter().find_map(|term| term.find_name(test)),
         }
     }
 }

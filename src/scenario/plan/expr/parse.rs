@@ -16,6 +16,7 @@ pub fn parse(text: &str) -> Parsed {
         "" => Ok(root),
         rest if rest.starts_with('=') => Err("equality is written `==`".into()),
         rest if rest.starts_with('?') => Err("a choice is written `A if CONDITION else B`".into()),
+        rest if rest.starts_with('[') => Err("a table is looked up as in `rows(i)(rank)`".into()),
         _ => Err(parser.expected("an operator")),
     }
 }
@@ -125,6 +126,13 @@ impl<'a> Parser<'a> {
     fn name(&mut self) -> Parsed {
         match self.take_while(is_word_character) {
             "" => Err(self.expected("a number or a name")),
+            name if self.rest.starts_with('(') => {
+                let mut indices = Vec::new();
+                while self.rest.starts_with('(') {
+                    indices.push(self.operand()?);
+                }
+                Ok(Term::Item(name.to_owned(), indices))
+            }
             name => Ok(Term::Name(name.to_owned())),
         }
     }

@@ -25,7 +25,8 @@ impl Expr {
         if self.root.tightness() > COMPARISON { self.text.clone() } else { format!("({self})") }
     }
 
-    fn rewrite(&self, replace: &mut dyn FnMut(&Term) -> Option<Term>) -> Self {
+    /// The expression with what `replace` makes of any of its terms, from the outside in.
+    pub fn rewrite(&self, replace: &mut dyn FnMut(&Term) -> Option<Term>) -> Self {
         let mut has_changed = false;
         let root = self.root.rewrite(&mut |leaf| replace(leaf).inspect(|_| has_changed = true));
         if has_changed { Self { text: root.to_string(), root } } else { self.clone() }
@@ -35,7 +36,11 @@ impl Expr {
 impl Term {
     fn rewrite(&self, replace: &mut dyn FnMut(&Self) -> Option<Self>) -> Self {
         match self {
-            Self::Number(_) | Self::Name(_) => replace(self).unwrap_or_else(|| self.clone()),
+            _ if let Some(new) = replace(self) => new,
+            Self::Number(_) | Self::Name(_) => self.clone(),
+            Self::Item(name, indices) => {
+                Self::Item(name.clone(), indices.iter().map(|it| it.rewrite(replace)).collect())
+            }
             Self::Negative(term) => Self::Negative(term.rewrite(replace).into()),
             Self::Not(term) => Self::Not(term.rewrite(replace).into()),
             Self::Binary(left, operator, right) => {
@@ -88,7 +93,7 @@ impl Term {
             Self::Binary(_, Add | Subtract, _) => 5,
             Self::Binary(_, Multiply | Divide | Remainder, _) => 6,
             Self::Binary(..) => COMPARISON,
-            Self::Number(_) | Self::Name(_) | Self::Negative(_) => 7,
+            Self::Number(_) | Self::Name(_) | Self::Item(..) | Self::Negative(_) => 7,
         }
     }
 
@@ -106,6 +111,10 @@ impl fmt::Display for Term {
         match self {
             Self::Number(number) => number.fmt(f),
             Self::Name(name) => f.write_str(name),
+            Self::Item(name, indices) => {
+                f.write_str(name)?;
+                indices.iter().try_for_each(|index| write!(f, "({index})"))
+            }
             Self::Negative(term) => write!(f, "-{}", term.at_least(own)),
             Self::Not(term) => write!(f, "not ({term})"),
             Self::Binary(left, operator, right) => {

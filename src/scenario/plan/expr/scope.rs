@@ -4,6 +4,8 @@ use std::cell::Cell;
 
 use foldhash::HashMap;
 
+use super::{EvalError, Table, Tables};
+
 pub const RANK: &str = "rank";
 pub const RANKS: &str = "ranks";
 
@@ -13,6 +15,7 @@ pub struct Scope<'a> {
     /// The depth of each name's innermost binding.
     depths: HashMap<&'a str, usize>,
     has_read_own: Cell<bool>,
+    tables: Option<&'a Tables>,
 }
 
 #[derive(Clone, Debug)]
@@ -32,6 +35,16 @@ enum Value {
 }
 
 impl<'a> Scope<'a> {
+    pub fn with_tables(tables: &'a Tables) -> Self {
+        Self { tables: Some(tables), ..Self::default() }
+    }
+
+    pub fn table(&self, name: &str, dimensions: usize) -> Result<&'a Table, EvalError> {
+        let table =
+            self.tables.and_then(|all| all.get(name)).filter(|it| it.shape.len() == dimensions);
+        table.ok_or_else(|| EvalError::UnknownTable(name.into(), dimensions))
+    }
+
     fn bind(&mut self, name: &'a str, value: Value) {
         let hides = self.depths.insert(name, self.bindings.len());
         self.bindings.push(Binding { name, value, hides });
