@@ -1,11 +1,14 @@
 //! Puts together what a log says of each call.
 
-use crate::evidence::call_log::{Collective, Event, Kind, Made, Member, Timed};
+use crate::evidence::call_log::{Collective, Event, Kind, Made, Member, Messages, Timed};
 
 pub enum Call {
     Hdf5(Box<Hdf5Call>),
     Mpi(Collective),
-    /// The log has had no room for more.
+    Sent(Messages),
+    Received(Messages),
+    /// The log has had no room for one call, or for any more.
+    TooLarge,
     Cut,
 }
 
@@ -13,6 +16,8 @@ pub struct Hdf5Call {
     pub made: Made,
     /// The MPI files that it has opened.
     pub members: Vec<Member>,
+    /// The dataset or the attribute that it has opened.
+    pub found: Option<Made>,
     pub end: End,
 }
 
@@ -40,16 +45,20 @@ pub fn of(log: impl Iterator<Item = Timed>) -> impl Iterator<Item = Call> {
             match events.next()? {
                 Event::Made(made) => break made,
                 Event::Joined(collective) => return Some(Call::Mpi(collective)),
+                Event::Sent(messages) => return Some(Call::Sent(messages)),
+                Event::Received(messages) => return Some(Call::Received(messages)),
+                Event::TooLarge => return Some(Call::TooLarge),
                 Event::Cut => return Some(Call::Cut),
                 _ => {}
             }
         };
-        let mut call = Hdf5Call { made, members: Vec::new(), end: End::Never };
+        let mut call = Hdf5Call { made, members: Vec::new(), found: None, end: End::Never };
         while call.end == End::Never
             && let Some(event) = events.next_if(|it| !matches!(it, Event::Made(_) | Event::Cut))
         {
             match event {
                 Event::Shared(member) => call.members.push(member),
+                Event::Found(found) => call.found = Some(found),
                 Event::Returned { id, kind, is_ok: true } => call.end = End::Succeeded(id, kind),
                 Event::Returned { .. } => call.end = End::Failed,
                 _ => {}

@@ -2,7 +2,11 @@
 
 use foldhash::HashMap;
 
-use super::fit::{Variable, fit};
+use indexmap::IndexSet;
+
+use super::fit::Variable;
+use super::tables::Tables;
+use crate::util::text;
 
 /// The step that stands for a collective MPI call; `None` if there is none.
 pub fn mpi_verb(function: &str) -> Option<&'static str> {
@@ -25,6 +29,8 @@ pub struct Communicators {
     splits: Vec<Vec<Option<i64>>>,
     /// The sets of ranks that are parts of those, and the split of each.
     parts: HashMap<Vec<u32>, usize>,
+    /// The definitions of the Cartesian ones.
+    grids: IndexSet<String>,
 }
 
 impl Communicators {
@@ -60,17 +66,34 @@ impl Communicators {
         Some(format!("part{}", *split + 1))
     }
 
-    /// The scenario's `communicators`, if it needs any; `None` if they can't be written.
-    pub fn definitions(&self) -> Option<String> {
-        let line = |(split, number): (&Vec<_>, usize)| {
-            Some(format!("  part{number}: {}\n", self.colour(split)?))
-        };
-        let lines: String = self.splits.iter().zip(1..).map(line).collect::<Option<_>>()?;
-        Some(if lines.is_empty() { lines } else { format!("communicators:\n{lines}") })
+    /// The name of a Cartesian communicator, which has the ranks of one with this name.
+    pub fn name_grid(&mut self, parent: Option<String>, grid: &[(u32, bool)]) -> String {
+        let mut settings = vec![format!("cartesian: {}", text::list(grid.iter().map(|it| it.0)))];
+        settings.extend(
+            grid.iter()
+                .any(|it| it.1)
+                .then(|| format!("periodic: {}", text::list(grid.iter().map(|it| it.1)))),
+        );
+        settings.extend(parent.map(|name| format!("of: {name}")));
+        format!("grid{}", self.grids.insert_full(format!("{{ {} }}", settings.join(", "))).0 + 1)
+    }
+
+    /// The name and the definition of each.
+    pub fn definitions(&self, tables: &mut Tables) -> Vec<(String, String)> {
+        let splits = (1..)
+            .zip(&self.splits)
+            .map(|(number, split)| (format!("part{number}"), self.colour(split, tables)));
+        splits
+            .chain(
+                (1..)
+                    .zip(&self.grids)
+                    .map(|(number, grid)| (format!("grid{number}"), grid.clone())),
+            )
+            .collect()
     }
 
     /// An expression that is equal on the ranks of each part.
-    fn colour(&self, split: &[Option<i64>]) -> Option<String> {
+    fn colour(&self, split: &[Option<i64>], tables: &mut Tables) -> String {
         let known = || (0..).zip(split).filter_map(|(rank, lowest)| Some((rank, (*lowest)?)));
         let (size, parts) = (
             known().filter(|it| it.1 == 0).count() as i64,
@@ -81,11 +104,12 @@ impl Communicators {
             (0..).zip(split).all(|(rank, own)| own.unwrap_or(rank) == lowest(rank))
         };
         if size > 0 && is_all(&|rank| rank / size * size) {
-            return Some(format!("rank / {size}"));
+            return format!("rank / {size}");
         } else if is_all(&|rank| rank % parts) {
-            return Some(format!("rank % {parts}"));
+            return format!("rank % {parts}");
         }
         let colours: Vec<_> = split.iter().map(|colour| colour.or(Some(-1))).collect();
-        fit(&[Variable::rank(self.ranks)], &colours).map(|it| it.to_string())
+        let colour = tables.formula("part", &[Variable::rank(self.ranks)], &colours);
+        colour.expect("a table by rank always has room").to_string()
     }
 }

@@ -21,6 +21,8 @@ pub struct Variable {
 #[derive(Clone, Debug)]
 pub enum Formula {
     Number(i64),
+    /// The expression that looks it up in a table.
+    Item(String),
     /// A slope, times a variable, plus an intercept.
     Line(Box<Formula>, String, Box<Formula>),
     /// The first if the test holds, or else the second.
@@ -213,7 +215,7 @@ impl Formula {
         match self {
             Self::Number(0) => Vec::new(),
             Self::Number(number) => vec![(*number < 0, number.unsigned_abs().to_string())],
-            Self::Choice(..) => vec![(false, format!("({self})"))],
+            Self::Item(_) | Self::Choice(..) => vec![(false, format!("({self})"))],
             Self::Line(slope, variable, intercept) => {
                 let factor =
                     if variable.contains(' ') { format!("({variable})") } else { variable.clone() };
@@ -232,6 +234,7 @@ impl fmt::Display for Formula {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Number(number) => write!(f, "{number}"),
+            Self::Item(item) => f.write_str(item),
             Self::Choice(Test([test, _]), then, otherwise) => match **then {
                 Self::Choice(..) => write!(f, "({then}) if {test} else {otherwise}"),
                 _ => write!(f, "{then} if {test} else {otherwise}"),

@@ -1,21 +1,19 @@
 //! Writes merged steps once for all their ranks and turns, with expressions for their numbers.
 
 use std::iter::zip;
-use std::ops::Range;
 
 use foldhash::HashSet;
 use itertools::Itertools;
 
-use super::fit::{Formula, Variable, fit, fit_condition};
+use super::fit::{Formula, Variable};
 use super::fold::{Folded, Pattern};
 use super::merge::{Part, Row};
 use super::step::{Forms, Number, Value};
+use super::tables::Tables;
 use crate::evidence::Origin;
 use crate::util::text;
 
 const LOOP_VARIABLES: [&str; 6] = ["i", "j", "k", "l", "m", "n"];
-/// An expression can give so many ranks a number each.
-const FEW_RANKS: usize = 8;
 
 pub enum Item {
     Step(Line),
@@ -46,11 +44,14 @@ pub fn generalise(
     forms: &Forms,
     ranks: u32,
     locate: &dyn Fn(u32, u64) -> Origin,
+    tables: &mut Tables,
 ) -> Vec<Item> {
     let folded = Folded::new(rows.iter().map(|row| row.first.1.form));
     let shares = rows.iter().filter_map(|row| shares(row, forms)).flatten().collect();
     let generaliser = Generaliser { rows, forms, ranks, folded, shares, locate };
-    generaliser.list(&generaliser.folded.list, &[0], &[]).expect("a few ranks' numbers always fit")
+    generaliser
+        .list(&generaliser.folded.list, &[0], &[], tables)
+        .expect("a table by rank always has room")
 }
 
 fn shares<'a>(
@@ -69,12 +70,20 @@ fn shares<'a>(
 
 impl Generaliser<'_> {
     /// Takes patterns, and the row at which they start in each turn of these loops. `None` if the turns are too irregular.
-    fn list(&self, patterns: &[usize], starts: &[usize], loops: &[Variable]) -> Option<Vec<Item>> {
+    fn list(
+        &self,
+        patterns: &[usize],
+        starts: &[usize],
+        loops: &[Variable],
+        tables: &mut Tables,
+    ) -> Option<Vec<Item>> {
         let (mut items, mut starts) = (Vec::new(), starts.to_vec());
         for &pattern in patterns {
             items.extend(match &self.folded.patterns[pattern] {
-                Pattern::Step { .. } => self.step(&starts, loops)?,
-                Pattern::Loop { count, body } => self.repeat(*count, body, &starts, loops)?,
+                Pattern::Step { .. } => vec![Item::Step(self.line(&starts, loops, tables)?)],
+                Pattern::Loop { count, body } => {
+                    self.repeat(*count, body, &starts, loops, tables)?
+                }
             });
             starts.iter_mut().for_each(|start| *start += self.folded.lengths[pattern]);
         }
@@ -88,6 +97,7 @@ impl Generaliser<'_> {
         body: &[usize],
         starts: &[usize],
         loops: &[Variable],
+        tables: &mut Tables,
     ) -> Option<Vec<Item>> {
         let offsets = (0..count).map(|turn| turn * self.folded.length(body)).collect_vec();
         let looped = LOOP_VARIABLES.get(loops.len()).and_then(|&variable| {
@@ -97,11 +107,12 @@ impl Generaliser<'_> {
             Some(vec![Item::Loop {
                 variable,
                 count,
-                body: self.list(body, &starts.collect_vec(), &loops)?,
+                body: tables
+                    .attempt(|tables| self.list(body, &starts.collect_vec(), &loops, tables))?,
             }])
         });
         let turn = |offset: &usize| {
-            self.list(body, &starts.iter().map(|it| it + offset).collect_vec(), loops)
+            self.list(body, &starts.iter().map(|it| it + offset).collect_vec(), loops, tables)
         };
         looped.or_else(|| {
             offsets
@@ -112,34 +123,17 @@ impl Generaliser<'_> {
         })
     }
 
-    /// One line for all ranks, or outside loops one for each few.
-    fn step(&self, rows: &[usize], loops: &[Variable]) -> Option<Vec<Item>> {
-        let all = 0..self.ranks as usize;
-        if let Some(line) = self.line(rows, loops, all.clone()) {
-            return Some(vec![Item::Step(line)]);
-        }
-        loops.is_empty().then_some(())?;
-        let lines =
-            all.step_by(FEW_RANKS).map(|first| self.line(rows, loops, first..first + FEW_RANKS));
-        lines
-            .filter(|line| line.as_ref().is_none_or(|it| it.condition.as_deref() != Some("0")))
-            .map(|it| it.map(Item::Step))
-            .collect()
-    }
-
-    fn line(&self, rows: &[usize], loops: &[Variable], ranks: Range<usize>) -> Option<Line> {
+    fn line(&self, rows: &[usize], loops: &[Variable], tables: &mut Tables) -> Option<Line> {
         let variables = [loops, &[Variable::rank(self.ranks)]].concat();
         let table = |number: &dyn Fn(Part) -> Number| {
-            let parts = rows.iter().flat_map(|&row| self.rows[row].parts.iter().enumerate());
-            parts
-                .map(|(rank, &part)| {
-                    number(if ranks.contains(&rank) { part } else { Part::Skipped })
-                })
+            rows.iter()
+                .flat_map(|&row| &self.rows[row].parts)
+                .map(|&part| number(part))
                 .collect_vec()
         };
         let takes = table(&|part| Some((!matches!(part, Part::Skipped)).into()));
         let condition =
-            Some(fit_condition(&variables, &takes)?).filter(|condition| condition != "1");
+            Some(tables.condition(&variables, &takes)?).filter(|condition| condition != "1");
         let (rank, first) = self.rows[rows[0]].first;
         let (form, mut hole, mut settings) = (&self.forms[first], 0, Vec::new());
         let mut is_at_origin = Vec::new();
@@ -151,7 +145,7 @@ impl Generaliser<'_> {
                     Part::Assumed => (*key == "count" && !form.is_mpi()).then_some(0),
                     Part::Skipped => None,
                 };
-                fit(&variables, &table(&number))
+                tables.formula(key, &variables, &table(&number))
             };
             let formulas: Vec<_> =
                 (hole..hole + value.holes()).map(formula).collect::<Option<_>>()?;
@@ -161,7 +155,8 @@ impl Generaliser<'_> {
             }
             let may_span = |dimension| match *key {
                 "count" => is_at_origin.get(dimension) == Some(&true),
-                key => !["start", "stride"].contains(&key) && !form.verb.ends_with("attribute"),
+                "shape" | "max_shape" | "chunk" => !form.verb.ends_with("attribute"),
+                _ => false,
             };
             settings.push((*key, self.value(value, formulas, &may_span)));
         }
@@ -194,15 +189,20 @@ impl Generaliser<'_> {
                     |(at, word): (_, &Option<&str>)| word.map(String::from).or_else(|| number(at));
                 text::list(items.iter().enumerate().filter_map(item))
             }
+            Value::Nested(texts) => {
+                texts.iter().cloned().interleave(formulas.map(|it| it.to_string())).collect()
+            }
             Value::Name(parts, tail) => {
                 let part = |(text, width): &(String, usize), formula| match (formula, width) {
                     (Formula::Number(number), _) => format!("{text}{number:0width$}"),
                     (formula, 0) => format!("{text}{{{formula}}}"),
                     (formula, _) => format!("{text}{{{formula}:0{width}}}"),
                 };
-                quoted(
-                    zip(parts, formulas).map(|(it, formula)| part(it, formula)).collect::<String>()
-                        + tail,
+                text::yaml_string(
+                    &(zip(parts, formulas)
+                        .map(|(it, formula)| part(it, formula))
+                        .collect::<String>()
+                        + tail),
                 )
             }
         }
@@ -217,12 +217,4 @@ impl Generaliser<'_> {
             .filter(|&share| share * ranks == size && self.shares.contains(&(dimension, share)))?;
         Some(if share == 1 { "ranks".into() } else { format!("{share} * ranks") })
     }
-}
-
-/// A name as YAML, with quotes unless it is plain.
-fn quoted(name: String) -> String {
-    let is_plain = name.starts_with(|letter: char| letter.is_ascii_alphabetic() || letter == '/')
-        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_./-".contains(letter))
-        && !name.eq_ignore_ascii_case("null");
-    if is_plain { name } else { serde_json::Value::from(name).to_string() }
 }

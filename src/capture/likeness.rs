@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::communicators::mpi_verb;
+use super::translate::CLOSING_CALLS;
 use crate::diagnose::{Assessment, Group};
 use crate::evidence::Evidence;
 use crate::evidence::call_log::family;
@@ -31,17 +32,7 @@ impl Likeness {
         let place = |Group { hdf5_call, mpi_call, .. }: &Group| match hdf5_call {
             Some(call) => Some((Some(step_of(call).into()), mpi_call.clone())),
             None if is_in_hdf5 => None,
-            None => Some((
-                None,
-                Some(
-                    mpi_call
-                        .as_deref()
-                        .map(|call| {
-                            mpi_verb(call).filter(|&verb| verb != "barrier").unwrap_or(call)
-                        })?
-                        .into(),
-                ),
-            )),
+            None => Some((None, Some(mpi_step_of(mpi_call.as_deref()?).into()))),
         };
         let mistakes = evidence.iter().flat_map(|evidence| &evidence.check.mistakes);
         Self {
@@ -72,8 +63,16 @@ impl Likeness {
 /// What is the same for the calls that one step can stand for.
 fn step_of(call: &str) -> &str {
     match family(call) {
-        "H5Idec_ref" | "H5Oclose" | "H5Fclose" | "H5Gclose" | "H5Dclose" | "H5Aclose" => "close",
+        call if CLOSING_CALLS.contains(&call) => "close",
         "H5Oopen" | "H5Gopen" | "H5Dopen" => "open",
         call => call,
     }
+}
+
+fn mpi_step_of(call: &str) -> &str {
+    let name = call.to_lowercase();
+    if ["send", "recv", "probe", "wait"].iter().any(|part| name.contains(part)) {
+        return "message";
+    }
+    mpi_verb(call).filter(|&verb| verb != "barrier").unwrap_or(call)
 }

@@ -33,7 +33,9 @@ pub fn merge<'a>(lists: &'a [List], forms: &Forms, goes_on: bool) -> Vec<Row<'a>
     let mut rows: Vec<Row> = Vec::new();
     while let Some(first) = next(&rests, forms) {
         let is_next = |rest: &[Step]| rest.first().is_some_and(|step| step.form == first.1.form);
-        let is_for_all = goes_on && rests.iter().all(|rest| rest.is_empty() || is_next(rest));
+        let is_for_all = goes_on
+            && !forms[first.1].is_message()
+            && rests.iter().all(|rest| rest.is_empty() || is_next(rest));
         let part = |(rest, list): (&mut &'a [Step], &List)| match is_next(rest) {
             true => rest.split_off_first().map_or(Part::Skipped, Part::Taken),
             false if is_for_all && list.is_stuck => Part::Assumed,
@@ -59,6 +61,7 @@ impl Row<'_> {
     fn is_global(&self, forms: &Forms) -> bool {
         let form = &forms[self.first.1];
         form.is_mpi()
+            && !form.is_message()
             && form.settings.iter().all(|(key, _)| *key != "communicator")
             && self.parts.iter().all(
                 |part| matches!(part, Part::Taken(step) if step.numbers == self.first.1.numbers),

@@ -5,20 +5,23 @@
 
 mod calls;
 mod communicators;
+mod datatypes;
 mod fit;
 mod fold;
 mod generalise;
 mod likeness;
 mod merge;
-mod objects;
+mod places;
 mod print;
+mod selections;
 mod settings;
 mod step;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod translate;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
 
@@ -30,10 +33,12 @@ use crate::util::text;
 use generalise::Item;
 pub use likeness::Likeness;
 use print::{Style, Verifies};
+use tables::Tables;
 use translate::Translator;
 
-/// The most lines of steps, which is what a scenario has room for.
+/// The most lines of steps, and the most keys and values, which is what a scenario has room for.
 const MAX_LINES: usize = 12_000;
+const MAX_VALUES: usize = 230_000;
 
 #[derive(Clone, Debug)]
 pub struct Capture {
@@ -72,15 +77,16 @@ fn capture(
     let translate = |translator: &mut Translator| {
         (0..ranks).map(|rank| translator.rank(rank, calls::of(log(rank)))).collect_vec()
     };
-    // What a rank opens, another may have created. So a first pass finds out what there is.
     let mut survey = Translator::new(ranks, keeps_failures);
     translate(&mut survey);
     let mut translator = survey.informed();
-    let lists = translate(&mut translator);
-    let Translator { forms, communicators, mut left_out, has_kept_failures, .. } = translator;
-    if evidence.records().iter().flatten().any(|record| !record.messages.is_empty()) {
-        left_out.insert("messages from one rank to another".into());
-    }
+    let mut lists = translate(&mut translator);
+    let answers = match outcome {
+        Outcome::Hang => translator.add_stuck_messages(&evidence.records(), &mut lists),
+        _ => Vec::new(),
+    };
+    let Translator { forms, communicators, datatypes, mut left_out, has_kept_failures, .. } =
+        translator;
     let silent = (0..ranks).filter(|&rank| log(rank).next().is_none()).collect_vec();
     left_out.extend(
         (!silent.is_empty())
@@ -89,35 +95,63 @@ fn capture(
     if lists.iter().flat_map(|list| &list.steps).all(|step| forms[step].is_mpi()) {
         let problem = match evidence.has_static_hdf5 {
             true => "it links HDF5 statically, which hides its calls; link it with -shlib".into(),
-            false => "it made no call of a parallel HDF5 on a file that it had created".into(),
+            false => "it made no call of a parallel HDF5 on a file".into(),
         };
         return (Capture { text: Err(problem), left_out: left_out.into_iter().collect() }, false);
     }
 
-    let text = match communicators.definitions() {
-        Some(communicators) => {
-            let head = format!("ranks: {ranks}\n{communicators}steps:\n");
-            let items = |goes_on| {
-                generalise::generalise(
-                    &merge::merge(&lists, &forms, goes_on),
-                    &forms,
-                    ranks,
-                    locate,
-                )
-            };
-            let may_go_on = lists.iter().any(|list| list.is_stuck);
-            let mut write = |goes_on| first_valid(&head, &items(goes_on), outcome, &mut left_out);
-            write(may_go_on).or_else(|problem| if may_go_on { write(false) } else { Err(problem) })
-        }
-        None => Err("its communicators are too irregular for an expression".into()),
+    let mut write = |goes_on| {
+        let mut rows = merge::merge(&lists, &forms, goes_on);
+        rows.extend(merge::merge(&answers, &forms, false));
+        let mut tables = Tables::default();
+        let communicators = section("communicators", communicators.definitions(&mut tables));
+        let items = generalise::generalise(&rows, &forms, ranks, locate, &mut tables);
+        let whole = |steps: String| {
+            let rest = format!("{communicators}steps:\n{steps}");
+            let [datatypes, tables] =
+                [used(datatypes.definitions(), &rest), used(tables.definitions(), &rest)];
+            format!(
+                "ranks: {ranks}\n{}{}{rest}",
+                section("datatypes", datatypes),
+                section("tables", tables)
+            )
+        };
+        first_valid(&items, &whole, outcome, &mut left_out)
     };
+    let may_go_on = lists.iter().any(|list| list.is_stuck);
+    let text =
+        write(may_go_on).or_else(|problem| if may_go_on { write(false) } else { Err(problem) });
     (Capture { text, left_out: left_out.into_iter().collect() }, has_kept_failures)
 }
 
-/// The shortest text that is a valid scenario, of those that verify the most.
+/// A key with these names and values under it, or nothing.
+fn section(key: &str, entries: Vec<(String, String)>) -> String {
+    let lines: String =
+        entries.iter().map(|(name, value)| format!("  {name}: {value}\n")).collect();
+    if lines.is_empty() { lines } else { format!("{key}:\n{lines}") }
+}
+
+/// The definitions that the text names, and those that these name. Each names only ones before it.
+fn used(
+    definitions: impl DoubleEndedIterator<Item = (String, String)>,
+    text: &str,
+) -> Vec<(String, String)> {
+    let words = |text: &str| {
+        text.split(|it: char| !it.is_alphanumeric() && it != '_').map(String::from).collect_vec()
+    };
+    let mut named: HashSet<_> = words(text).into_iter().collect();
+    let is_used = |(name, value): &(String, String)| {
+        named.contains(name).then(|| named.extend(words(value))).is_some()
+    };
+    let mut used = definitions.rev().filter(is_used).collect_vec();
+    used.reverse();
+    used
+}
+
+/// The shortest text that is a valid scenario, of those that verify the most. `whole` makes a text of its steps.
 fn first_valid(
-    head: &str,
     items: &[Item],
+    whole: &dyn Fn(String) -> String,
     outcome: Outcome,
     left_out: &mut BTreeSet<String>,
 ) -> Result<String, String> {
@@ -132,12 +166,20 @@ fn first_valid(
     for (verifies, repeats_types) in
         [most, Verifies::Nothing].into_iter().dedup().cartesian_product([false, true])
     {
-        let (steps, is_whole) = print::steps(items, Style { verifies, repeats_types }, MAX_LINES);
-        let source = Source { name: "the capture".into(), text: format!("{head}{steps}") };
+        let mut lines = MAX_LINES;
+        let (text, is_whole) = loop {
+            let (steps, is_whole) = print::steps(items, Style { verifies, repeats_types }, lines);
+            let text = whole(steps);
+            if lines < 100 || text.matches([',', ':', '[', '{', '\n']).count() <= MAX_VALUES {
+                break (text, is_whole);
+            }
+            lines /= 2;
+        };
+        let source = Source { name: "the capture".into(), text };
         match Scenario::load(&source, &Overrides::default()) {
             Ok(_) => {
                 left_out.extend(
-                    (!is_whole).then(|| format!("all that follows the first {MAX_LINES} lines")),
+                    (!is_whole).then(|| format!("all that follows the first {lines} lines")),
                 );
                 left_out.extend((verifies != most).then(|| {
                     "the verification of the data, which can't follow these calls".into()

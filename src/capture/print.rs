@@ -93,14 +93,21 @@ impl Printer {
     fn step(&mut self, line: &Line, depth: usize) {
         let (verb, mut settings) = (line.verb, line.settings.clone());
         self.drop_names(verb, &mut settings);
-        settings.retain(|(key, value)| {
-            *key != "start" || value.contains(|letter| !"[0, ]".contains(letter))
+        let count =
+            settings.iter().find(|(key, _)| *key == "count").map(|(_, value)| value.clone());
+        let has_type =
+            self.style.repeats_types || !(verb.starts_with("write") || verb.starts_with("read"));
+        settings.retain(|(key, value)| match *key {
+            "start" | "memory_start" | "dimension" => {
+                value.contains(|letter| !"[0, ]".contains(letter))
+            }
+            "memory_count" => Some(value) != count.as_ref(),
+            "type" | "shape" => has_type,
+            "count" => has_type || value != "[]",
+            _ => true,
         });
-        if !self.style.repeats_types && (verb.starts_with("write") || verb.starts_with("read")) {
-            settings.retain(|(key, _)| !["type", "shape"].contains(key));
-        }
         let is_exempt = match verb {
-            "read" => self.style.verifies != Verifies::All,
+            "read" | "read_attribute" => self.style.verifies != Verifies::All,
             "create_file" | "open_file" => self.style.verifies == Verifies::Nothing,
             _ => false,
         };
@@ -109,7 +116,7 @@ impl Printer {
         }
         let step = match &settings[..] {
             [] => format!("- {verb}"),
-            [("name" | "path", value)] => format!("- {verb}: {value}"),
+            [("name" | "path" | "to" | "from", value)] => format!("- {verb}: {value}"),
             all => format!(
                 "- {verb}: {{ {} }}",
                 text::join(all.iter().map(|(key, value)| format!("{key}: {value}")), ", ")
@@ -131,6 +138,20 @@ impl Printer {
         let kind = match verb.split_once('_') {
             _ if verb == "flush" => "file",
             None | Some((_, "extent")) => "dataset",
+            // These name all their objects, and leave the last of each kind as it is.
+            Some(("delete" | "rename", _) | (_, "link" | "type" | "scale" | "multi")) => {
+                let file = self.last.get("file").cloned();
+                settings.retain(|(key, value)| *key != "file" || Some(value) != file.as_ref());
+                self.last
+                    .retain(|kind, _| !matches!((verb, *kind), ("rename_attribute", "attribute")));
+                self.last.extend(
+                    settings
+                        .iter()
+                        .filter(|it| it.0 == "file" && verb.ends_with("multi"))
+                        .map(|it| ("file", it.1.clone())),
+                );
+                return;
+            }
             Some((_, kind)) => kind,
         };
         let is_name = |key: &str| ["name", "path", "dataset", "group", "file"].contains(&key);
@@ -144,8 +165,8 @@ impl Printer {
         );
         let (is_same, is_same_file) =
             (self.last.get(kind) == Some(&name), self.last.get("file") == Some(&file));
-        let may_go_unnamed = !["create", "open", "delete"].iter().any(|it| verb.starts_with(it));
-        if !verb.starts_with("close") {
+        let may_go_unnamed = !["create", "open"].iter().any(|it| verb.starts_with(it));
+        if !verb.starts_with("close") || settings.iter().any(|(key, _)| *key == "again") {
             self.last.insert(kind, name);
         }
         settings.retain(|(key, value)| match *key {

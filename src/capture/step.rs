@@ -27,6 +27,8 @@ pub enum Value {
     Number,
     /// For each item: the word that stands there, or `None` for a number.
     List(Vec<Option<&'static str>>),
+    /// YAML with a number after each of these texts but the last.
+    Nested(Vec<String>),
     /// Each of its numbers' widths, after the text that leads up to it; and the text that ends it.
     Name(Vec<(String, usize)>, String),
 }
@@ -34,6 +36,10 @@ pub enum Value {
 impl Form {
     pub fn is_mpi(&self) -> bool {
         !self.verb.contains('_') && !["write", "read", "flush"].contains(&self.verb)
+    }
+
+    pub fn is_message(&self) -> bool {
+        ["send", "recv"].contains(&self.verb)
     }
 }
 
@@ -44,6 +50,7 @@ impl Value {
             Self::Word(_) => 0,
             Self::Number => 1,
             Self::List(items) => items.iter().filter(|item| item.is_none()).count(),
+            Self::Nested(texts) => texts.len() - 1,
             Self::Name(parts, _) => parts.len(),
         }
     }
@@ -96,6 +103,17 @@ impl Draft<'_> {
         };
         let words = items.into_iter().map(word).collect();
         self.form.settings.push((key, Value::List(words)));
+    }
+
+    /// Takes YAML in which `#` stands for each of the numbers.
+    pub fn nested(
+        &mut self,
+        key: &'static str,
+        yaml: &str,
+        numbers: impl IntoIterator<Item = u64>,
+    ) {
+        self.numbers.extend(numbers.into_iter().map(|number| Some(number as i64)));
+        self.form.settings.push((key, Value::Nested(yaml.split('#').map(String::from).collect())));
     }
 
     pub fn name(&mut self, key: &'static str, name: &str) {

@@ -9,7 +9,9 @@ use super::merge::Part;
 use super::step::Forms;
 use super::translate::List;
 use super::*;
-use crate::evidence::call_log::{Argument, Axis, Class, Element, Event, Kind, Made, Member};
+use crate::evidence::call_log::{
+    Argument, Axis, Class, Datatype, Event, Kind, Made, Member, Selection, Transfer,
+};
 use crate::evidence::{Ending, Rank};
 use crate::protocol::wrapped_calls::Call::{self as Function, *};
 use crate::scenario::plan::{Expr, Scope};
@@ -111,20 +113,27 @@ fn checkpoints(
             Made { file: name.clone(), ..Made::default() },
             Some((1, Kind::File)),
         );
-        let (arguments, element) = (
+        let (arguments, datatype) = (
             vec![(Argument::Shape, vec![rows * u64::from(ranks)])],
-            Element { class: Class::Float, size: 8 },
+            Datatype { class: Class::Float, size: 8, ..Datatype::default() },
         );
-        let dataset = Made { path: b"./u: #1".into(), arguments, element, ..Made::default() };
-        let selection =
+        let dataset = Made {
+            path: b"./u: #1".into(),
+            arguments,
+            datatype: datatype.clone(),
+            ..Made::default()
+        };
+        let parts =
             vec![vec![Axis { start: rows * u64::from(rank), stride: 1, count: 1, block: rows }]];
+        let file = Selection { shape: vec![0], parts, ..Selection::default() };
+        let transfers = vec![Transfer { id: 2, memory_type: datatype, file, memory: None }];
         let rest = [
             call(H5Dcreate2, 1, dataset, Some((2, Kind::Dataset))),
-            call(H5Dwrite, 2, Made { selection, is_collective: true, ..Made::default() }, None),
+            call(H5Dwrite, 2, Made { transfers, is_collective: true, ..Made::default() }, None),
             call(H5Idec_ref, 2, Made::default(), None),
             call(H5Fclose, 1, Made::default(), None),
         ];
-        [create, Event::Shared(Member { channel: turn, ranks, name }), created]
+        [create, Event::Shared(Member { channel: turn, ranks, name, grid: Vec::new() }), created]
             .into_iter()
             .chain(rest.into_iter().flatten())
     };
@@ -155,8 +164,10 @@ fn a_loop_becomes_a_loop_for_any_number_of_ranks() {
 }
 
 #[test]
-fn irregular_turns_are_written_out_as_far_as_there_is_room() {
-    let Capture { text, left_out } = converted(2, 2500, |turn| 1 + turn * turn % 997);
+fn irregular_turns_become_tables_or_are_written_out_as_far_as_there_is_room() {
+    let rows = |turn| 1 + turn * turn * turn % 997;
+    insta::assert_snapshot!(converted(2, 9, rows).text.unwrap(), @"");
+    let Capture { text, left_out } = converted(2, 60_000, |turn| 1 + turn * turn % 99_991);
     assert_eq!(left_out, ["all that follows the first 12000 lines"]);
     assert!(
         text.unwrap()
@@ -179,13 +190,19 @@ fn benchmark() {
 /// The scenario of one rank's calls, each with its identifier, its name, and the identifier that it returns.
 fn of_calls(calls: &[(Function, u64, &str, u64)]) -> Capture {
     let events = |&(function, id, name, opened): &(Function, u64, &str, u64)| {
-        let mut made =
-            Made { call: function as u16, id, has_default_driver: true, ..Made::default() };
+        let mut made = Made { call: function as u16, id, ..Made::default() };
+        made.access.has_default_driver = true;
         *(if id == 0 { &mut made.file } else { &mut made.path }) = name.into();
-        made.element =
-            Element { class: Class::Signed, size: if name.ends_with('1') { 2 } else { 4 } };
+        let size = if name.ends_with('1') { 2 } else { 4 };
+        made.datatype = Datatype { class: Class::Signed, size, ..Datatype::default() };
         made.arguments.extend((function == H5Dcreate2).then(|| (Argument::Shape, vec![1])));
-        made.selection = vec![Vec::new()];
+        let file = Selection {
+            shape: vec![1],
+            parts: vec![vec![Axis { start: 0, stride: 1, count: 1, block: 1 }]],
+            ..Selection::default()
+        };
+        made.transfers =
+            vec![Transfer { id, memory_type: made.datatype.clone(), file, memory: None }];
         [Event::Made(made), Event::Returned { id: opened, kind: Kind::Other, is_ok: true }]
             .map(|event| (0, event))
     };

@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use crate::mpi::capture::Traffic;
 use crate::protocol::call_log::{Buffer, CAPTURE_VARIABLE, Call, Event, Site, VARIABLE};
 use crate::protocol::history::{CollectiveEntry, argument};
 use crate::protocol::wire::Wire;
@@ -41,14 +42,25 @@ pub struct CallLog {
     pub uncreated: Vec<u32>,
     /// By a shared file's channel: the hash of HDF5's name for it.
     pub file_names: BTreeMap<u64, u64>,
+    pub traffic: Traffic,
 }
 
 impl CallLog {
     pub fn new() -> Self {
-        let (event, writes, opening, uncreated, file_names) = Default::default();
+        let (event, writes, opening, uncreated, file_names, traffic) = Default::default();
         let path = std::env::var_os(VARIABLE).map(Into::into);
         IS_CAPTURING.store(std::env::var_os(CAPTURE_VARIABLE).is_some(), Relaxed);
-        Self { path, limit: RANK_LIMIT, event, epoch: 1, writes, opening, uncreated, file_names }
+        Self {
+            path,
+            limit: RANK_LIMIT,
+            event,
+            epoch: 1,
+            writes,
+            opening,
+            uncreated,
+            file_names,
+            traffic,
+        }
     }
 
     pub fn is_on(&self) -> bool {
@@ -89,8 +101,10 @@ impl CallLog {
         self.event.clear();
         sys::microseconds().put(&mut self.event);
         event.put(&mut self.event);
-        if self.path.is_none() || self.event.len() > buffer.bytes.len() {
+        if self.path.is_none() {
             return false;
+        } else if self.event.len() > buffer.bytes.len() {
+            return matches!(event, Event::Made(_)) && self.append(buffer, &Event::TooLarge);
         }
         let is_full = buffer.used as usize + self.event.len() > buffer.bytes.len();
         if is_full && self.spill(buffer).is_none() {

@@ -98,7 +98,7 @@ wire_types! {
         bytes: u32,
     }
 
-    /// An HDF5 call that a program which is being captured is about to make.
+    /// An HDF5 call that a program which is being captured is about to make. One for a dimension scale stands for those within it.
     struct Made {
         call: u16,
         caller: u64,
@@ -107,25 +107,80 @@ wire_types! {
         file: Vec<u8>,
         path: Vec<u8>,
         attribute: Vec<u8>,
+        /// A link's target or a new name, and the file that it is in.
         target: Vec<u8>,
+        target_file: Vec<u8>,
+        /// A second identifier: where the target is followed from, a scale, or the datatype of what it creates.
+        other: u64,
+        /// The dimension that a scale is for.
+        dimension: u64,
         arguments: Vec<(Argument, Vec<u64>)>,
-        /// For a file. The format is the one that this HDF5 takes `H5F_LIBVER_LATEST` for.
+        access: Access,
+        /// For what it creates. Each filter has its first value.
+        datatype: Datatype,
+        has_null_space: bool,
+        filters: Vec<(u32, u32)>,
+        /// For a transfer: one for each dataset, or one for its attribute.
+        transfers: Vec<Transfer>,
+        is_collective: bool,
+    }
+
+    /// What only a capture needs to know of how a file is opened.
+    struct Access {
         has_default_driver: bool,
+        /// The format that this HDF5 takes `H5F_LIBVER_LATEST` for.
         latest_format: u8,
         sieve_buffer: Option<u64>,
-        /// For what it creates. Each filter has its first value.
-        element: Element,
-        filters: Vec<(u32, u32)>,
-        /// For a transfer.
-        is_collective: bool,
-        dimensions: u8,
-        selection: Vec<Vec<Axis>>,
+        has_cache_image: bool,
+    }
+
+    struct Transfer {
+        id: u64,
+        memory_type: Datatype,
+        file: Selection,
+        /// `None` if all the memory is selected.
+        memory: Option<Selection>,
+    }
+
+    struct Selection {
+        shape: Vec<u64>,
+        /// Hyperslabs, or each point as one; and whether those are only the first.
+        parts: Vec<Vec<Axis>>,
+        is_points: bool,
+        is_cut: bool,
     }
 
     /// A datatype, as far as a scenario can follow it.
-    struct Element {
+    struct Datatype {
         class: Class,
         size: u64,
+        is_big_endian: bool,
+        /// For a string. The padding is an `H5T_str_t`.
+        is_utf8: bool,
+        padding: u8,
+        /// An array's.
+        shape: Vec<u64>,
+        /// An opaque type's.
+        tag: Vec<u8>,
+        /// What an array or an enum is of; and a compound's members, or an enum's names.
+        base: Vec<Datatype>,
+        parts: Vec<Part>,
+    }
+
+    /// A member with its offset and its type, or a name with the bits of its value.
+    struct Part {
+        name: Vec<u8>,
+        number: u64,
+        datatype: Datatype,
+    }
+
+    /// Messages that one member of a communicator has sent another, by their numbers among those, from 1.
+    struct Messages {
+        channel: u64,
+        from: u32,
+        to: u32,
+        first: u64,
+        last: u64,
     }
 
     /// An MPI file that so many ranks have opened for an HDF5 file.
@@ -133,6 +188,8 @@ wire_types! {
         channel: u64,
         ranks: u32,
         name: Vec<u8>,
+        /// If they are a Cartesian communicator: each dimension's size, and whether that is periodic.
+        grid: Vec<(u32, bool)>,
     }
     ;
     enum Event {
@@ -185,12 +242,20 @@ wire_types! {
         42 = Returned { id: u64, kind: Kind, is_ok: bool },
         /// Each of the program's own collective calls.
         43 = Joined(Collective),
+        /// The dataset or the attribute that the last call has opened, as the call that would create it.
+        44 = Found(Made),
+        /// The first message to a rank since the last call that was `Made`.
+        45 = Sent(Messages),
+        /// The messages from a rank since then, just before the next such call.
+        46 = Received(Messages),
+        /// A call that was made has no room in the buffer.
+        47 = TooLarge,
     }
 }
 
 wire_words! {
-    enum Kind { Other, File, Group, Dataset }
-    enum Class { Other, Signed, Unsigned, Float, Text, VariableText }
+    enum Kind { Other, File, Group, Dataset, Datatype }
+    enum Class { Other, Signed, Unsigned, Float, Text, VariableText, Opaque, Compound, Enum, Array }
 }
 
 macro_rules! arguments {

@@ -88,7 +88,14 @@ impl Checker<'_> {
         let tally = &mut self.tally;
         match event {
             Event::Started | Event::Cut | Event::CallStack { .. } | Event::Code { .. } => {}
-            Event::Made(_) | Event::Shared(_) | Event::Returned { .. } | Event::Joined(_) => {}
+            Event::Made(_)
+            | Event::Shared(_)
+            | Event::Returned { .. }
+            | Event::Joined(_)
+            | Event::Found(_)
+            | Event::Sent(_)
+            | Event::Received(_)
+            | Event::TooLarge => {}
             Event::Finished => {
                 self.unfinished = self.unfinished.saturating_sub(1);
                 self.writers.release(rank, 0);

@@ -70,7 +70,8 @@ impl ActiveCall<'_> {
             sys::keeping_errno(|| unsafe { self.log_success(library, logged, result) });
         }
         if let Some(library) = captured {
-            self.capture_end(library, result);
+            // SAFETY: by this function's contract.
+            sys::keeping_errno(|| unsafe { self.capture_end(library, result) });
         }
         leave();
         word

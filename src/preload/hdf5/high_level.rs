@@ -1,6 +1,8 @@
 //! Notes a call of HDF5's high-level library. The calls that it makes are recorded as part of it.
 
+use super::capture;
 pub use super::make;
+use crate::call_log;
 use crate::protocol::hash;
 use crate::protocol::wrapped_calls::Call;
 use crate::role::hdf5::Argument;
@@ -15,7 +17,7 @@ pub type PerCaller = ();
 /// `real` makes the call, with these arguments.
 pub unsafe fn intercept(
     call: Call,
-    _: Word,
+    caller: Word,
     _: &Binding,
     arguments: &[Argument],
     real: &dyn Fn() -> Word,
@@ -27,7 +29,12 @@ pub unsafe fn intercept(
         // SAFETY: by this function's contract.
         let hash = local.lock(|recorder| unsafe { digest(recorder, arguments) }).flatten();
         local.high_level.set(Some((call, hash.unwrap_or(0))));
-        let word = or_unwind(real, || local.high_level.set(None));
+        let make = || or_unwind(real, || local.high_level.set(None));
+        let word = match call_log::is_capturing() && capture::changes_a_scale(call) {
+            // SAFETY: by this function's contract.
+            true => unsafe { capture::capture_scale(local, call, caller, arguments, &make) },
+            false => make(),
+        };
         local.high_level.set(None);
         word
     })

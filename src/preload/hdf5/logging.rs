@@ -6,9 +6,8 @@ use std::os::unix::fs::MetadataExt;
 
 use super::active_call::ActiveCall;
 use super::{locate, opens_a_file};
-use crate::call_log;
 use crate::libhdf5::{Arguments, Library};
-use crate::protocol::call_log::{Argument, Call, Event, Member, Name, Site, Write, Writer};
+use crate::protocol::call_log::{Argument, Call, Event, Name, Site, Write, Writer};
 use crate::protocol::hash;
 use crate::protocol::history::{CollectiveEntry, argument};
 use crate::protocol::shared_state::Hdf5Frame;
@@ -312,9 +311,6 @@ impl Recorder {
     /// Logs an MPI file of this name that so many ranks have opened for the thread's HDF5 call. The first is the HDF5 file's
     /// channel.
     pub fn log_member(&mut self, thread: usize, channel: u64, name: &[u8], ranks: u32) {
-        if call_log::is_capturing() {
-            self.log(&Event::Shared(Member { channel, ranks, name: name.into() }));
-        }
         let frame = &mut self.shared.threads[thread].hdf5;
         frame.traits |= traits::THROUGH_MPI;
         let (site, is_writable) = (frame.entry.site(), frame.traits & traits::WRITABLE != 0);

@@ -11,11 +11,11 @@ pub const INTEGER: i32 = 0;
 pub const FLOAT: i32 = 1;
 pub const STRING: i32 = 3;
 const BITFIELD: i32 = 4;
-const OPAQUE: i32 = 5;
-const COMPOUND: i32 = 6;
-const ENUM: i32 = 8;
+pub const OPAQUE: i32 = 5;
+pub const COMPOUND: i32 = 6;
+pub const ENUM: i32 = 8;
 const SEQUENCE: i32 = 9;
-const ARRAY: i32 = 10;
+pub const ARRAY: i32 = 10;
 const COMPLEX: i32 = 11;
 
 /// The most elements of one array that are hashed.

@@ -10,6 +10,7 @@
 mod arguments;
 mod capture;
 mod datatype;
+mod description;
 mod transfer;
 
 use std::ffi::{CStr, CString, c_int, c_uint};
@@ -42,6 +43,8 @@ pub struct Library {
     /// What only a parallel HDF5 has.
     transfer_mode: Option<Word>,
     fallback_causes: Option<Word>,
+    /// From HDF5 1.10.1 on.
+    cache_image: Option<Word>,
 }
 
 macro_rules! functions {
@@ -59,15 +62,16 @@ macro_rules! functions {
 
 functions! {
     H5free_memory H5Eget_num H5Ewalk2 H5Iis_valid H5Iget_type
-    H5Aget_space H5Aget_type H5Fget_name H5Dget_create_plist H5Dget_space H5Dget_type H5Dread
+    H5Aget_name H5Aget_space H5Aget_type H5Fget_name H5Dget_create_plist H5Dget_space H5Dget_type H5Dread
     H5Pclose H5Pclose_class H5Pcreate H5Pfill_value_defined H5Pget_chunk H5Pget_class H5Pget_driver H5Pget_fill_value
-    H5Pget_external H5Pget_external_count H5Pget_filter2 H5Pget_layout H5Pget_mdc_config H5Pget_nfilters H5Pget_sieve_buf_size
+    H5Pget_external H5Pget_external_count H5Pget_filter2 H5Pget_layout H5Pget_mdc_config H5Pget_nfilters
+    H5Pget_sieve_buf_size
     H5Sclose H5Scopy H5Soffset_simple H5Sget_regular_hyperslab H5Sget_select_bounds H5Sget_select_elem_pointlist H5Sget_select_hyper_blocklist
     H5Sget_select_hyper_nblocks H5Sget_select_npoints H5Sget_select_type H5Sget_simple_extent_dims
-    H5Sget_simple_extent_ndims H5Sget_simple_extent_npoints H5Sis_regular_hyperslab
+    H5Sget_simple_extent_ndims H5Sget_simple_extent_npoints H5Sget_simple_extent_type H5Sis_regular_hyperslab
     H5Tclose H5Tget_array_dims2 H5Tget_class H5Tget_cset H5Tget_member_name H5Tget_member_offset H5Tget_member_type
     H5Tget_nmembers H5Tget_offset H5Tget_order H5Tget_precision H5Tget_sign H5Tget_size H5Tget_strpad H5Tget_super
-    H5Tget_member_value H5Tis_variable_str
+    H5Tget_member_value H5Tget_tag H5Tis_variable_str
 }
 
 /// The parts of `H5E_error2_t`.
@@ -122,6 +126,7 @@ impl Library {
             getters: arguments::PROPERTIES.iter().map(|it| function(it.getter)).collect(),
             transfer_mode: function(c"H5Pget_dxpl_mpio"),
             fallback_causes: function(c"H5Pget_mpio_no_collective_cause"),
+            cache_image: function(c"H5Pget_mdc_image_config"),
             addresses: library.addresses,
         })
     }

@@ -12,6 +12,8 @@ use crate::sys::{self, Word, invoke, invoke_wide, out};
 
 /// How many blocks or points are told of an irregular selection.
 const MAX_PARTS: usize = 32;
+/// `H5S_SEL_POINTS`.
+pub const POINTS: i32 = 1;
 
 impl Library {
     /// How many elements of a dataset a transfer selects; 0 if that can't be told.
@@ -72,7 +74,7 @@ impl Library {
         let (hyperslabs, elements) = self.with_space(role.id, role.space, |space| {
             let elements = Some(invoke_wide(self.h5.H5Sget_select_npoints, [space]))
                 .filter(|&n| n as isize > 0)?;
-            Some((self.hyperslabs(space, elements), elements))
+            Some((self.hyperslabs(space, elements, MAX_PARTS), elements))
         })??;
         let run = match if role.memory == 0 { role.space } else { role.memory } {
             memory if self.is(memory, Some(DATASPACE)) => self.first_run(memory, elements),
@@ -87,7 +89,7 @@ impl Library {
         if invoke_wide(self.h5.H5Sget_simple_extent_npoints, [space]) == elements {
             return Some(0..elements);
         }
-        let (mut sizes, parts) = ([0u64; MAX_DIMENSIONS], self.hyperslabs(space, elements));
+        let (mut sizes, parts) = ([0u64; MAX_DIMENSIONS], self.hyperslabs(space, elements, 1));
         invoke(self.h5.H5Sget_simple_extent_dims, [space, out(&mut sizes), 0]);
         let axes = parts.first()?;
         let start = axes.iter().zip(sizes).fold(0, |start, (axis, size)| start * size + axis.start);
@@ -116,8 +118,13 @@ impl Library {
         Some(hash::short(hash))
     }
 
-    pub(super) unsafe fn hyperslabs(&self, space: Word, elements: usize) -> Vec<Vec<Axis>> {
-        const POINTS: i32 = 1;
+    /// A selection of so many elements: as one hyperslab, or else as its first blocks or points.
+    pub(super) unsafe fn hyperslabs(
+        &self,
+        space: Word,
+        elements: usize,
+        most: usize,
+    ) -> Vec<Vec<Axis>> {
         let h5 = &self.h5;
         let dimensions = invoke(h5.H5Sget_simple_extent_ndims, [space]).max(0) as usize;
         let [mut low, mut high] = [[0u64; MAX_DIMENSIONS]; 2];
@@ -156,7 +163,7 @@ impl Library {
                 2,
             ),
         };
-        let parts = parts.min(MAX_PARTS);
+        let parts = parts.min(most);
         let mut numbers = vec![0u64; parts * corners * dimensions];
         invoke(list, [space, 0, parts, numbers.as_mut_ptr() as Word]);
         // The list is without the selection's offset.

@@ -3,13 +3,14 @@
 use super::channels::Origin;
 use super::library::{Library, Membership};
 use super::{fatal_errors, lifecycle};
+use crate::protocol::call_log::{Event, Member};
 use crate::protocol::hash::{self, mix};
 use crate::protocol::shared_state::Operation;
 use crate::protocol::wrapped_calls::Call;
 use crate::role::mpi::{Collective, Kind};
 use crate::state::Local;
 use crate::sys::{self, Word};
-use crate::{call_stack, hdf5};
+use crate::{call_log, call_stack, hdf5};
 
 /// A call that has just made something.
 pub struct Creation<'a> {
@@ -57,6 +58,10 @@ impl Creation<'_> {
             }
             _ => inherited,
         };
+        let is_captured = kind == Kind::File && call_log::is_capturing();
+        // SAFETY: the communicator that the call has just accepted.
+        let grid = is_captured
+            .then(|| unsafe { mpi.grid(mpi.handle(Kind::Communicator, collective.handle)) });
         let by = Operation { call: self.call.counted_as() as u16, ..by };
         local.lock(|recorder| {
             let frame = &recorder.shared.threads[thread].hdf5;
@@ -69,6 +74,14 @@ impl Creation<'_> {
             if opening && kind == Kind::File {
                 if member.size > 1 {
                     recorder.adopt_file(thread, id, slot);
+                }
+                if let Some(grid) = grid {
+                    recorder.log(&Event::Shared(Member {
+                        channel: id,
+                        ranks: member.size as u32,
+                        name: name.into(),
+                        grid: grid.unwrap_or_default(),
+                    }));
                 }
                 recorder.log_member(thread, id, name, member.size as u32);
             }

@@ -126,6 +126,33 @@ impl Library {
         self.operators.iter().position(|&known| known == handle).map_or(u8::MAX, |at| at as u8 + 1)
     }
 
+    /// The sizes of a Cartesian communicator's dimensions, each with whether it is periodic.
+    ///
+    /// # Safety
+    ///
+    /// The communicator is valid.
+    pub unsafe fn grid(&self, communicator: Word) -> Option<Vec<(u32, bool)>> {
+        let [test, count, get] = [c"PMPI_Topo_test", c"PMPI_Cartdim_get", c"PMPI_Cart_get"]
+            .map(|name| self.function(name));
+        let (mut topology, mut dimensions): (c_int, c_int) = (0, 0);
+        // SAFETY: by the contract, and each array has room for all dimensions.
+        unsafe {
+            invoke(test?, [communicator, out(&mut topology)]);
+            (topology == self.abi.cartesian).then_some(())?;
+            invoke(count?, [communicator, out(&mut dimensions)]);
+            let mut arrays = [(); 3].map(|()| vec![0u32; dimensions as usize]);
+            let [sizes, periods, place] = arrays.each_mut().map(|array| array.as_mut_ptr() as Word);
+            invoke(get?, [communicator, dimensions as Word, sizes, periods, place]);
+            Some(
+                arrays[0]
+                    .iter()
+                    .zip(&arrays[1])
+                    .map(|(&size, &period)| (size, period != 0))
+                    .collect(),
+            )
+        }
+    }
+
     /// A peer and a tag in the shared state's terms; `None` for `MPI_PROC_NULL`.
     pub fn envelope(&self, peer: i32, tag: i32) -> Option<(i32, i32)> {
         let wild = |value, wildcard| if value == wildcard { ANY } else { value };

@@ -1,12 +1,12 @@
 //! Logs the program's own collective calls, and what it leaves unfinished.
 
+use crate::call_stack;
 use crate::protocol::call_log::{Collective, Event, MPI_SAMPLE, Name, Site, UNKNOWN_CALLER};
 use crate::protocol::hash::mix;
 use crate::protocol::shared_state::{Holder, Operation, doubt, operation};
 use crate::protocol::wrapped_calls::{self, Call};
 use crate::state::{Local, Recorder};
 use crate::sys::Word;
-use crate::{call_stack, hdf5};
 
 /// After so many requests, only a request that the program makes without a library in between has a line.
 const LOCATED_POSTS: u64 = 4096;
@@ -17,7 +17,7 @@ pub fn is_sampled(nth: u32) -> bool {
 }
 
 /// As a [`Collective`] has it.
-fn root(operation: Operation) -> u32 {
+pub fn root(operation: Operation) -> u32 {
     u32::try_from(operation.peer).map_or(0, |root| root + 1)
 }
 
@@ -47,7 +47,7 @@ pub fn locate_request(local: &Local, request: Word, caller: Word) {
 }
 
 impl Recorder {
-    fn collective(
+    pub fn collective(
         &mut self,
         Operation { channel, slot, call, nth, .. }: Operation,
         caller: u64,
@@ -61,18 +61,6 @@ impl Recorder {
             nth,
             ..Collective::default()
         })
-    }
-
-    #[cold]
-    pub fn capture_collective(&mut self, operation: Operation, caller: Word) -> Option<()> {
-        let is_programs = operation.call != Call::MPI_Finalize as u16 && !hdf5::is_its_code(caller);
-        let collective = self.collective(operation, caller as u64).filter(|_| is_programs)?;
-        self.log(&Event::Joined(Collective {
-            root: root(operation),
-            bytes: operation.size,
-            ..collective
-        }));
-        Some(())
     }
 
     #[inline(always)]

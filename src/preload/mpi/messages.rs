@@ -4,6 +4,7 @@
 //! posts are counted before the call, and receipts after it and only when they are certain.
 
 use super::library::Library;
+use crate::call_log;
 use crate::protocol::shared_state::{ANY, Operation, doubt, operation};
 use crate::role::mpi::{Completion, Done, Kind, Statuses};
 use crate::state::Recorder;
@@ -13,6 +14,9 @@ impl Recorder {
     #[inline(always)]
     pub fn begin_send(&mut self, send: Operation) {
         self.count(send, |messages| messages.sent = messages.sent.wrapping_add(1));
+        if call_log::is_capturing() {
+            self.capture_send(send);
+        }
     }
 
     #[inline(always)]
@@ -32,6 +36,10 @@ impl Recorder {
         if let (true, false, Some((peer, tag))) = (took, is_exact, status) {
             let resolved = Operation { peer, tag, ..receive };
             self.count(resolved, |messages| messages.received = messages.received.wrapping_add(1));
+        }
+        if took && call_log::is_capturing() {
+            let peer = status.filter(|_| !is_exact).map_or(receive.peer, |(peer, _)| peer);
+            self.capture_receipt(Operation { peer, ..receive });
         }
     }
 

@@ -96,9 +96,11 @@ pub struct Role {
     pub creation: Word,
     pub creates: List,
     pub access: Word,
-    /// The data that it writes, and their datatype.
+    /// The data that it writes, and the datatype in memory of what it writes or reads.
     pub buffer: Word,
     pub memory_type: Word,
+    /// For a transfer of several datasets: their number, and the arrays of their `id`, `memory_type`, `memory` and `space`.
+    pub several: Option<(Word, [Word; 4])>,
     pub extent: Word,
     /// A link's target or a new name; the location from which that is followed, and the file that it is in.
     pub target: Word,
@@ -159,6 +161,8 @@ builders! {
     created(kind: List, list: Id) => creates: kind, creation: list.0;
     accessed(list: Id) => access: list.0;
     giving(datatype: Id, buffer: Ptr) => memory_type: datatype.0, buffer: buffer.0;
+    taking(datatype: Id) => memory_type: datatype.0;
+    several(count: Size, arrays: [Ptr; 4]) => several: Some((count.0, arrays.map(|array| array.0)));
     with_extent(dimensions: Ptr) => extent: dimensions.0;
     toward(name: Name) => target: name.0;
     from(location: Id) => source: location.0;

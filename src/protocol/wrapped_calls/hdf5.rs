@@ -26,7 +26,7 @@ macro_rules! with_hdf5_calls {
         H5Aopen_by_name + H5Aopen_by_name_async(id: Id, path: Name, attr: Name, aapl: Id, lapl: Id) -> Id => at(id, path).attribute(attr).opening();
         H5Aopen_idx(id: Id, idx: Int) -> Id => on(id).attribute(UNNAMED).opening();
         H5Aopen_name(id: Id, name: Name) -> Id => on(id).attribute(name).opening();
-        H5Aread + H5Aread_async(id: Id, ty: Id, buf: Ptr) -> Status => on(id);
+        H5Aread + H5Aread_async(id: Id, ty: Id, buf: Ptr) -> Status => on(id).taking(ty);
         H5Arename + H5Arename_async(id: Id, old_name: Name, new_name: Name) -> Status => on(id).attribute(old_name).collective().toward(new_name);
         H5Arename_by_name + H5Arename_by_name_async(id: Id, path: Name, old_attr_name: Name, new_attr_name: Name, lapl: Id) -> Status => at(id, path).attribute(old_attr_name).collective().toward(new_attr_name);
         H5Awrite + H5Awrite_async(id: Id, ty: Id, buf: Ptr) -> Status => on(id).collective().giving(ty, buf);
@@ -174,14 +174,14 @@ macro_rules! with_hdf5_calls {
         H5Trefresh(id: Id) -> Status => on(id);
     }
     Transfer {
-        H5Dread + H5Dread_async(id: Id, ty: Id, memory: Id, space: Id, dxpl: Id, buf: Ptr) -> Status => on(id).transferring(memory, space, dxpl);
+        H5Dread + H5Dread_async(id: Id, ty: Id, memory: Id, space: Id, dxpl: Id, buf: Ptr) -> Status => on(id).transferring(memory, space, dxpl).taking(ty);
         H5Dread_chunk(id: Id, dxpl: Id, offset: Ptr, filters: Ptr, buf: Ptr) -> Status => on(id);
         H5Dread_chunk1(id: Id, dxpl: Id, offset: Ptr, filters: Ptr, buf: Ptr) -> Status => on(id);
         H5Dread_chunk2(id: Id, dxpl: Id, offset: Ptr, filters: Ptr, buf: Ptr, buf_size: Ptr) -> Status => on(id);
-        H5Dread_multi + H5Dread_multi_async(count: Size, dset: Ptr, ty: Ptr, memory: Ptr, space: Ptr, dxpl: Id, buf: Ptr) -> Status => on(dset.first(count)).transferring(memory.first(count), space.first(count), dxpl);
+        H5Dread_multi + H5Dread_multi_async(count: Size, dset: Ptr, ty: Ptr, memory: Ptr, space: Ptr, dxpl: Id, buf: Ptr) -> Status => on(dset.first(count)).transferring(memory.first(count), space.first(count), dxpl).several(count, [dset, ty, memory, space]);
         H5Dwrite + H5Dwrite_async(id: Id, ty: Id, memory: Id, space: Id, dxpl: Id, buf: Ptr) -> Status => on(id).transferring(memory, space, dxpl).writing().giving(ty, buf);
         H5Dwrite_chunk(id: Id, dxpl: Id, filters: Int, offset: Ptr, data_size: Size, buf: Ptr) -> Status => on(id);
-        H5Dwrite_multi + H5Dwrite_multi_async(count: Size, dset: Ptr, ty: Ptr, memory: Ptr, space: Ptr, dxpl: Id, buf: Ptr) -> Status => on(dset.first(count)).transferring(memory.first(count), space.first(count), dxpl).writing().giving(ty.first(count), Ptr(buf.first(count).0));
+        H5Dwrite_multi + H5Dwrite_multi_async(count: Size, dset: Ptr, ty: Ptr, memory: Ptr, space: Ptr, dxpl: Id, buf: Ptr) -> Status => on(dset.first(count)).transferring(memory.first(count), space.first(count), dxpl).writing().giving(ty.first(count), Ptr(buf.first(count).0)).several(count, [dset, ty, memory, space]);
     }
     Close {
         H5Aclose + H5Aclose_async(id: Id) -> Status => on(id).closing();

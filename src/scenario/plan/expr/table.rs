@@ -8,7 +8,7 @@ use super::EvalError;
 
 pub type Tables = BTreeMap<String, Table>;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Table {
     pub shape: Vec<usize>,
     /// With the last index changing fastest.

@@ -20,11 +20,17 @@ pub struct Object {
     pub place: Place,
     /// For an attribute, this is the kind of its owner.
     pub kind: Kind,
+    /// The path by which the program has come to it, if that has a link on it.
+    pub route: Option<Place>,
 }
 
 impl Place {
     pub fn root(file: Rc<str>) -> Self {
         Self { file, path: String::new(), attribute: None }
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.path.is_empty() && self.attribute.is_none()
     }
 
     /// Follows a path from here, or from this attribute's owner.
@@ -41,17 +47,27 @@ impl Place {
         rest.is_some_and(|rest| other.path.is_empty() || rest.is_empty() || rest.starts_with('/'))
     }
 
-    /// It and the groups that it is in.
-    pub fn with_parents(&self) -> impl Iterator<Item = Self> {
+    /// The groups that it is in, the outermost first.
+    pub fn parents(&self) -> impl Iterator<Item = Self> {
         let parent =
             |(end, _)| Self { path: self.path[..end].into(), ..Self::root(self.file.clone()) };
-        self.path.match_indices('/').map(parent).chain([self.clone()])
+        self.path.match_indices('/').map(parent)
     }
 }
 
 impl Object {
-    pub fn is_root_group(&self) -> bool {
-        self.kind == Kind::Group && self.place.path.is_empty() && self.place.attribute.is_none()
+    pub fn new(place: Place, kind: Kind) -> Self {
+        Self { place, kind, route: None }
+    }
+
+    /// Whether a scenario opens and closes it. It never does so with the root group, or with a committed datatype.
+    pub fn has_steps(&self) -> bool {
+        self.kind == Kind::File || (self.kind != Kind::Datatype && !self.place.is_root())
+    }
+
+    /// What an attribute is on.
+    pub fn owner(&self) -> Self {
+        Self::new(Place { attribute: None, ..self.place.clone() }, self.kind)
     }
 
     /// Its verbs, in this order: to create, to open and to close it.
@@ -62,7 +78,9 @@ impl Object {
             }
             Kind::File => ["create_file", "open_file", "close_file"],
             Kind::Dataset => ["create_dataset", "open_dataset", "close_dataset"],
-            Kind::Group | Kind::Other => ["create_group", "open_group", "close_group"],
+            Kind::Group | Kind::Datatype | Kind::Other => {
+                ["create_group", "open_group", "close_group"]
+            }
         }
     }
 
@@ -90,6 +108,11 @@ pub fn plain(name: &[u8], others: &str) -> String {
     String::from_utf8_lossy(name).replace(is_barred, "_")
 }
 
+/// A file's name without its directory.
+pub fn last_part(path: &[u8]) -> String {
+    plain(path.rsplit(|&byte| byte == b'/').next().unwrap_or_default(), ":")
+}
+
 /// Gives each file a name without a directory.
 #[derive(Default)]
 pub struct FileNames {
@@ -101,7 +124,7 @@ pub struct FileNames {
 impl FileNames {
     pub fn of(&mut self, path: &[u8]) -> Rc<str> {
         let name = || {
-            let last = plain(path.rsplit(|&byte| byte == b'/').next().unwrap_or_default(), ":");
+            let last = last_part(path);
             let uses = self.uses.entry(last.clone()).or_default();
             *uses += 1;
             if *uses == 1 { last.into() } else { format!("dir{uses}-{last}").into() }
