@@ -16,6 +16,8 @@ pub struct Likeness {
     pub outcome: Outcome,
     /// The HDF5 and the MPI call that ranks are stuck or have failed in. Of a hang, it has those in HDF5 if there are any.
     places: BTreeSet<(Option<String>, Option<String>)>,
+    /// See [`Assessment::diverged_in`]. Where the ranks then end up is a matter of chance.
+    diverged_in: Option<String>,
     /// The rules that it has broken, the gravest first.
     rules: Vec<Rule>,
 }
@@ -38,12 +40,18 @@ impl Likeness {
         Self {
             outcome: assessment.outcome(),
             places: groups.filter_map(place).collect(),
+            diverged_in: assessment.diverged_in.clone(),
             rules: mistakes.map(|it| it.rule).collect(),
         }
     }
 
     pub fn unusable() -> Self {
-        Self { outcome: Outcome::Unusable, places: BTreeSet::new(), rules: Vec::new() }
+        Self {
+            outcome: Outcome::Unusable,
+            places: BTreeSet::new(),
+            diverged_in: None,
+            rules: Vec::new(),
+        }
     }
 
     pub fn is_shown_by(&self, scenario: &Self) -> bool {
@@ -53,6 +61,7 @@ impl Likeness {
             Outcome::Misuse => self.rules.first().is_some_and(|rule| scenario.rules.contains(rule)),
             outcome if outcome != scenario.outcome => false,
             Outcome::Pass | Outcome::Corrupt => true,
+            _ if self.diverged_in.is_some() => self.diverged_in == scenario.diverged_in,
             Outcome::Hang => !self.places.is_empty() && self.places == scenario.places,
             // One rank's failure brings on others' by chance.
             _ => !self.places.is_disjoint(&scenario.places),

@@ -25,6 +25,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
 
+use crate::diagnose::Assessment;
 use crate::evidence::call_log::Timed;
 use crate::evidence::outcome::Outcome;
 use crate::evidence::{Evidence, Origin};
@@ -34,7 +35,7 @@ use generalise::Item;
 pub use likeness::Likeness;
 use print::{Style, Verifies};
 use tables::Tables;
-use translate::Translator;
+use translate::{Failures, Translator};
 
 /// The most lines of steps, and the most keys and values, which is what a scenario has room for.
 const MAX_LINES: usize = 12_000;
@@ -51,7 +52,7 @@ pub struct Capture {
 /// What a program has left to be captured.
 pub struct Recording<'a, I> {
     pub evidence: &'a Evidence,
-    pub outcome: Outcome,
+    pub assessment: &'a Assessment,
     /// Reads a rank's log from its start.
     pub log: &'a dyn Fn(u32) -> I,
     /// Finds where in the program a rank's `caller` is.
@@ -60,24 +61,30 @@ pub struct Recording<'a, I> {
 
 /// The scenarios that may end as the program did, the likeliest first.
 pub fn convert(recording: &Recording<impl Iterator<Item = Timed>>) -> Vec<Capture> {
-    let (whole, has_failures) = capture(recording, recording.outcome != Outcome::Pass);
+    let outcome = recording.assessment.outcome();
+    let failures = match outcome {
+        Outcome::Pass => Failures::LeftOut,
+        _ if recording.assessment.diverged_in.is_some() => Failures::EndTheRank,
+        _ => Failures::Kept,
+    };
+    let (whole, has_failures) = capture(recording, failures);
     // A call may fail for a reason that no step has, such as a null buffer. To the other ranks it is then as if it was skipped.
-    let without = (has_failures && (recording.outcome == Outcome::Hang || whole.text.is_err()))
-        .then(|| capture(recording, false).0);
+    let without = (has_failures && (outcome == Outcome::Hang || whole.text.is_err()))
+        .then(|| capture(recording, Failures::LeftOut).0);
     [whole].into_iter().chain(without).collect()
 }
 
 /// Returns whether any step stands for a call that failed, too.
 fn capture(
     recording: &Recording<impl Iterator<Item = Timed>>,
-    keeps_failures: bool,
+    failures: Failures,
 ) -> (Capture, bool) {
-    let Recording { evidence, outcome, log, locate } = *recording;
-    let ranks = evidence.ranks.len() as u32;
+    let Recording { evidence, assessment, log, locate } = *recording;
+    let (ranks, outcome) = (evidence.ranks.len() as u32, assessment.outcome());
     let translate = |translator: &mut Translator| {
         (0..ranks).map(|rank| translator.rank(rank, calls::of(log(rank)))).collect_vec()
     };
-    let mut survey = Translator::new(ranks, keeps_failures);
+    let mut survey = Translator::new(ranks, failures);
     translate(&mut survey);
     let mut translator = survey.informed();
     let mut lists = translate(&mut translator);

@@ -144,7 +144,7 @@ fn converted(ranks: u32, turns: u64, rows: fn(u64) -> u64) -> Capture {
     let evidence =
         &Evidence::new(Ending::Ended(Exit::Code(0)), vec![Rank::default(); ranks as usize]);
     let (log, locate) = (&|rank| checkpoints(rank, ranks, turns, rows), &|_, _| Origin::default());
-    convert(&Recording { evidence, outcome: Outcome::Pass, log, locate }).remove(0)
+    convert(&Recording { evidence, assessment: &Assessment::default(), log, locate }).remove(0)
 }
 
 #[test]
@@ -208,7 +208,7 @@ fn of_calls(calls: &[(Function, u64, &str, u64)]) -> Capture {
     };
     let evidence = &Evidence::new(Ending::Ended(Exit::Code(0)), vec![Rank::default()]);
     let (log, locate) = (&|_| calls.iter().flat_map(events), &|_, _| Origin::default());
-    convert(&Recording { evidence, outcome: Outcome::Pass, log, locate }).remove(0)
+    convert(&Recording { evidence, assessment: &Assessment::default(), log, locate }).remove(0)
 }
 
 #[test]

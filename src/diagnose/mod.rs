@@ -42,6 +42,8 @@ pub struct Assessment {
     /// `None` for a pass.
     pub diagnosis: Option<Diagnosis>,
     pub clues: BTreeSet<Clue>,
+    /// The call of HDF5's high-level library in which the ranks have diverged, though all gave it the same arguments.
+    pub diverged_in: Option<String>,
     /// The gravest first.
     pub mistakes: Vec<Mistake>,
     /// What limits the verdict, in sentences.
@@ -57,10 +59,15 @@ impl Assessment {
         };
         if let Some(verdict) = verdict {
             assessment.clues = clues::clues(evidence, &verdict.diagnosis, verdict.cause.as_ref());
+            if let Some(Cause::DivergedInLibrary { same_call, .. }) = &verdict.cause {
+                assessment.diverged_in = same_call.clone();
+            }
             assessment.diagnosis = Some(verdict.into_diagnosis());
         }
         if assessment.outcome() != Outcome::Unusable {
             assessment.notes.extend(notes::blind_spot(evidence).map(String::from));
+        } else {
+            assessment.notes.extend(notes::own_hdf5(evidence));
         }
         assessment
             .notes

@@ -1,7 +1,7 @@
 //! What a trial's reader should know, whether it passed or not.
 
 use crate::evidence::record::doubt;
-use crate::evidence::{Evidence, Rank};
+use crate::evidence::{Evidence, Libraries, Rank};
 
 /// What the recorder couldn't see in this trial, if that limits the verdict or the explanation.
 pub fn blind_spot(evidence: &Evidence) -> Option<&'static str> {
@@ -27,6 +27,19 @@ pub fn blind_spot(evidence: &Evidence) -> Option<&'static str> {
     } else {
         None
     }
+}
+
+/// What to do about a program that has brought another HDF5 than the stack's.
+pub fn own_hdf5(evidence: &Evidence) -> Option<String> {
+    let wanted =
+        Libraries { hdf5_library: evidence.wanted.hdf5_library.clone(), ..Libraries::default() };
+    let has_own =
+        evidence.ranks.iter().filter_map(Rank::record).any(|record| !record.libraries.are(&wanted));
+    (has_own && evidence.intent.is_none()).then(|| {
+        "The program loads an HDF5 of its own, as Python does. Build it again with --build, or use `h5repro capture` on its own stack: \
+         that writes its calls as a scenario, which runs on any HDF5."
+            .into()
+    })
 }
 
 /// Why a Python program has no lines.

@@ -12,7 +12,7 @@ use crate::scenario::edit::Edit;
 use crate::search::fix::work_done::Measure;
 use crate::search::fix::{Evasion, Standard, Verdict};
 use crate::search::remedy::Change;
-use crate::search::trials::{Pace, Tally};
+use crate::search::trials::{Pace, Quota, Tally};
 use crate::util::text;
 
 /// The rejected candidates that the summary lists; `report.md` has all.
@@ -24,8 +24,10 @@ pub struct Fixes {
     #[serde(flatten)]
     pub search_summary: SearchSummary,
     pub original: Original,
-    /// The cause, if a program fails by its own mistake. No change is tried then.
+    /// The cause, if a program fails by its own mistake. No variable is tried then.
     pub mistake: Option<String>,
+    /// Why no change to a program's code could be tried.
+    pub capture_problem: Option<String>,
     /// The failure rate that a fix has been shown to stay under, and how surely.
     max_rate: Option<f64>,
     confidence: f64,
@@ -39,6 +41,9 @@ pub struct Fixes {
     pub unproved: Vec<Trialled>,
     #[serde(skip)]
     standard: Option<Standard>,
+    /// Whether the candidates that are added are changes to a program's capture.
+    #[serde(skip)]
+    is_of_capture: bool,
 }
 
 /// A candidate that has been launched.
@@ -63,7 +68,13 @@ pub struct Fix {
     /// `None` for a program.
     pub scenario: Option<String>,
     pub diff: Option<String>,
+    /// Whether it was tested on a program's capture, and not on the program.
+    #[serde(default)]
+    pub on_capture: bool,
     pub in_a_program: Vec<String>,
+    /// The program's lines that it changes, if the scenario is a capture.
+    #[serde(default)]
+    pub lines: Vec<String>,
     pub unsupported: Vec<String>,
     caveats: Vec<String>,
 }
@@ -104,19 +115,44 @@ impl Fixes {
         standard: Option<Standard>,
         confidence: f64,
     ) -> Self {
-        Self {
+        let mut fixes = Self {
             summary: String::new(),
             search_summary,
             original: Original::of(original),
             mistake: None,
-            max_rate: standard.as_ref().map(|standard| standard.bound),
+            capture_problem: None,
+            max_rate: None,
             confidence,
-            rate_is_perturbed: standard.as_ref().is_none_or(|s| s.quota.perturbed > s.quota.plain),
-            needed: standard.as_ref().map(|s| s.quota.plain + s.quota.perturbed),
+            rate_is_perturbed: true,
+            needed: None,
             fixes: Vec::new(),
             rejected: Vec::new(),
             unproved: Vec::new(),
-            standard,
+            standard: None,
+            is_of_capture: false,
+        };
+        standard.into_iter().for_each(|standard| fixes.hold_to(standard));
+        fixes
+    }
+
+    /// Sets what the next candidates must show. With fixes of two standards, the report claims the lower.
+    fn hold_to(&mut self, standard: Standard) {
+        let (Quota { plain, perturbed }, has_fixes) = (standard.quota, !self.fixes.is_empty());
+        self.max_rate = Some(
+            self.max_rate
+                .filter(|_| has_fixes)
+                .map_or(standard.bound, |own| own.max(standard.bound)),
+        );
+        self.rate_is_perturbed = perturbed > plain && (self.rate_is_perturbed || !has_fixes);
+        (self.needed, self.standard) = (Some(plain + perturbed), Some(standard));
+    }
+
+    /// Takes the standard of a program's capture; `None` if that hasn't failed.
+    pub fn go_on_with_capture(&mut self, standard: Option<Standard>) {
+        self.is_of_capture = true;
+        match standard {
+            Some(standard) => self.hold_to(standard),
+            None => self.capture_problem = Some("Its capture didn't fail again.".into()),
         }
     }
 
@@ -135,6 +171,8 @@ impl Fixes {
             data_checked: false,
             scenario: None,
             diff: None,
+            on_capture: self.is_of_capture,
+            lines: Vec::new(),
             in_a_program: changes.iter().flat_map(|change| change.advice.clone()).collect(),
             unsupported: has_mismatch.then(|| mismatch.into()).into_iter().collect(),
             caveats: caveats.chain(failed_calls(tally)).collect(),
@@ -212,6 +250,10 @@ impl Fixes {
                 format!("No fix was found for {name}: nothing is left to change.")
             }
             [] => format!("No fix was found for {name}, in {}.", text::count(tried, "candidate")),
+            [first, ..] if first.on_capture => format!(
+                "{name} needs a change to its code. Its capture is fixed by: {}.",
+                first.headline()
+            ),
             [only] => format!("{name} is fixed by: {}.", only.headline()),
             all => format!("{name} has {} fixes. The first: {}.", all.len(), all[0].headline()),
         });
@@ -226,6 +268,9 @@ impl Fixes {
             .filter(|_| self.needed.is_some() || self.mistake.is_some());
         prose
             .paragraphs(failure.map(|what| format!("As it is: {}; {what}.", self.original.counts)));
+        if let Some(problem) = &self.capture_problem {
+            prose.paragraph("No change to its code could be tried.").listing(problem);
+        }
         if !self.fixes.is_empty() {
             self.fixes.iter().for_each(|fix| fix.describe(&mut prose));
             self.weigh(&mut prose);
@@ -349,13 +394,21 @@ impl Fix {
     pub fn describe(&self, prose: &mut Prose) {
         prose.heading(format!("Fix {}: {}", self.number, self.headline()));
         match &self.diff {
-            Some(diff) => prose.code("diff", diff).paragraph("In a program:"),
+            Some(diff) if self.lines.is_empty() => {
+                prose.code("diff", diff).paragraph("In a program:")
+            }
+            Some(diff) => prose
+                .code("diff", diff)
+                .paragraph(format!("In the program, at {}:", self.lines.join(", "))),
             None => prose.paragraph("In the job script:"),
         };
         let unsupported =
             |what| format!("It relies on something that HDF5 doesn't support: {what}.");
         prose.listing(&self.in_a_program.join("\n"));
         prose.paragraphs(self.unsupported.iter().map(unsupported)).paragraphs(&self.caveats);
+        if self.on_capture {
+            prose.paragraph("This was tested on the calls that the program made before it failed. Run the program again once you have changed it.");
+        }
     }
 
     pub fn headline(&self) -> String {

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use super::launch::{Mailbox, Status};
 use crate::capture::{self, Capture, Recording};
+use crate::diagnose::Assessment;
 use crate::diagnose::mistakes::{self, Log};
-use crate::evidence::outcome::Outcome;
 use crate::evidence::{Check, Evidence, Origin};
 use crate::inspect::backtrace::parse_maps;
 use crate::inspect::backtrace::quick::Namer;
@@ -32,11 +32,11 @@ pub fn capture(
     mailbox: &Mailbox,
     namer: &Namer,
     evidence: &Evidence,
-    outcome: Outcome,
+    assessment: &Assessment,
 ) -> Vec<Capture> {
     let (log, locate) =
         (|rank| Events::new(mailbox.call_log(rank), 1), locator(statuses, mailbox, Some(namer)));
-    capture::convert(&Recording { evidence, outcome, log: &log, locate: &locate })
+    capture::convert(&Recording { evidence, assessment, log: &log, locate: &locate })
 }
 
 /// Finds where in the program a rank's `caller` is.

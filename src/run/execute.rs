@@ -62,10 +62,9 @@ impl Runner<'_> {
         let to_capture = options.captures.then(|| statuses.clone());
         let mut evidence = Evidence { check, ..launch.evidence(statuses, ending) };
         let mut assessment = Assessment::of(&evidence);
-        let captures =
-            to_capture.filter(|_| assessment.outcome() != Outcome::Unusable).map(|statuses| {
-                call_logs::capture(&statuses, mailbox, namer, &evidence, assessment.outcome())
-            });
+        let captures = to_capture
+            .filter(|_| assessment.outcome() != Outcome::Unusable)
+            .map(|statuses| call_logs::capture(&statuses, mailbox, namer, &evidence, &assessment));
         if let Some(found) = &assessment.diagnosis {
             is_short_of_room |=
                 save::backtraces_and_calls(&evidence, &found.groups, mailbox).is_err();

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::budget::{Batch, BudgetedRuns, ORIGINAL};
 use super::spec::CheckedRun;
-use super::{Frontend, RunSpec, SearchRequest, Stopped, output};
+use super::{Frontend, RunSetRequest, RunSpec, SearchRequest, Stopped, output};
 use crate::capture::{Capture, Likeness};
 use crate::evidence::outcome::Outcome;
 use crate::report::capture::Captured;
@@ -44,11 +44,11 @@ pub(super) struct Attempt {
     program: Option<Seen>,
     /// Which of its captures was last tried; the run of that, and its last trial.
     chosen: usize,
-    pub spec: Option<RunSpec>,
+    spec: Option<RunSpec>,
     scenario: Option<Seen>,
-    /// How many trials the program and the scenario have had.
-    trials: [u32; 2],
-    /// The program's.
+    /// How many trials the scenario has had.
+    trials: u32,
+    /// The program's trials.
     pub tally: Tally,
 }
 
@@ -131,29 +131,32 @@ impl Attempt {
         runs: &mut BudgetedRuns,
     ) -> Result<(), Error> {
         runs.original_options().captures = true;
-        while self.trials[0] < repeat
+        while self.tally.0.len() < repeat as usize
             && self.program.as_ref().is_none_or(|it| it.likeness.outcome == Outcome::Pass)
         {
             // Delays bring a race out sooner.
-            let pace = if self.trials[0].is_multiple_of(2) { Pace::Plain } else { Pace::Perturbed };
+            let pace =
+                if self.tally.0.len().is_multiple_of(2) { Pace::Plain } else { Pace::Perturbed };
             let seen = self.program.insert(Self::trial(ORIGINAL, program, pace, runs)?);
             self.tally.0.push(TrialSummary::new(pace, seen.failure.clone()));
-            self.trials[0] += 1;
         }
         let captures = self.program.iter().flat_map(|seen| &seen.captures).enumerate();
         let scenario = |(number, it): (_, &Capture)| {
             Some((number, spec_of(it.text.as_ref().ok()?, program, runs)))
         };
         let scenarios = captures.filter_map(scenario).collect_vec();
-        let tries =
-            TRIES.saturating_mul(if self.outcome() == Outcome::Pass { 1 } else { self.trials[0] });
+        let tries = TRIES.saturating_mul(if self.outcome() == Outcome::Pass {
+            1
+        } else {
+            self.tally.0.len() as u32
+        });
         let mut likeliest = None;
         for (round, (number, spec)) in (0..tries).cartesian_product(&scenarios) {
             (self.chosen, self.spec, self.scenario) = (*number, Some(spec.clone()), None);
             let pace = if round < tries.div_ceil(2) { Pace::Plain } else { Pace::Perturbed };
             let seen = Self::trial(&self.label(), spec, pace, runs)?;
             let is_unusable = seen.likeness.outcome == Outcome::Unusable;
-            (self.scenario, self.trials[1]) = (Some(seen), round + 1);
+            (self.scenario, self.trials) = (Some(seen), round + 1);
             if is_unusable || self.is_faithful() {
                 return Ok(());
             }
@@ -201,9 +204,11 @@ impl Attempt {
             .is_some_and(|(it, other)| it.likeness.is_shown_by(&other.likeness))
     }
 
-    /// Whether the scenario is faithful, and itself fails.
-    pub fn shows_a_failure(&self) -> bool {
-        self.is_faithful() && self.scenario.as_ref().is_some_and(|seen| seen.failure.is_some())
+    /// The same search with the scenario as its subject, if that is faithful and itself fails.
+    pub fn search(&self, asked: &SearchRequest) -> Option<SearchRequest> {
+        let fails = self.scenario.as_ref().is_some_and(|seen| seen.failure.is_some());
+        let spec = self.spec.clone().filter(|_| fails && self.is_faithful())?;
+        Some(SearchRequest { spec, runs: RunSetRequest::default(), ..*asked })
     }
 
     /// Why a program that fails has no scenario that does.
@@ -224,7 +229,7 @@ impl Attempt {
             (_, None) => format!("{name} is captured, but the scenario has not been tried."),
             _ if !self.is_faithful() => format!(
                 "The capture is not faithful: in {}, the scenario didn't end as {name} did.\nprogram   {}\nscenario  {}",
-                text::count(self.trials[1], "trial"),
+                text::count(self.trials, "trial"),
                 program.words(),
                 text::join(self.scenario.iter().map(Seen::words), ""),
             ),
@@ -256,9 +261,8 @@ impl Attempt {
         }
         text += &spec.source.as_ref()?.text;
         if let Some(seen) = self.scenario.as_ref().filter(|_| self.is_faithful()) {
-            if self.trials[1] > 1 {
-                text +=
-                    &format!("repeat: {}\n", enough(1.0 / f64::from(self.trials[1]), CONFIDENCE));
+            if self.trials > 1 {
+                text += &format!("repeat: {}\n", enough(1.0 / f64::from(self.trials), CONFIDENCE));
             }
             text += &format!("expect: {}\n", seen.likeness.outcome);
         }

@@ -3,14 +3,18 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::budget::{BudgetedRuns, ORIGINAL, Surroundings};
-use super::spec::CheckedRun;
+use super::capture;
+use super::spec::{CheckedRun, LoadedSubject};
 use super::{Frontend, RunSpec, SearchRequest, Stopped};
 use crate::report::fixes::{Fixes, Trialled};
-use crate::scenario::edit::{Edit, Editable};
+use crate::scenario::edit::{Edit, Editable, ProgramLines};
 use crate::search::fix::{Attempt, Candidate, CandidateFilter, Search, Standard, Verdict};
 use crate::search::remedy::{self, Change, Changeable, Keep, Variant};
 use crate::search::trials::{Pace, RunsTrials, Tally, TrialSummary};
 use crate::util::{Error, os, text};
+
+/// The label of the run of a program's capture, unchanged.
+const CAPTURE: &str = "capture";
 
 pub struct Request {
     pub search: SearchRequest,
@@ -43,25 +47,57 @@ fn search(
     runs: &mut BudgetedRuns,
 ) -> Result<Stopped<Fixes>, Error> {
     let changes = changes(runs, checked, editable.as_ref())?;
-    let spec = request.search.spec_for(editable.as_ref());
-    let variant = Variant { editable, edits: Vec::new() };
-    let mut runner = FixRunner {
-        request,
-        runs,
-        changes: &changes,
-        keep,
-        identities: HashSet::from([identity(&variant)]),
-        admitted: [(Candidate::new(), Admitted { variant, label: ORIGINAL.into(), spec })].into(),
+    let lines = match &checked.subject {
+        LoadedSubject::Scenario(source, _) => ProgramLines::of(source),
+        _ => ProgramLines::default(),
     };
+    let mut runner = FixRunner::new(request, runs, &changes, keep, (editable, ORIGINAL));
     let (mut tally, mut attempts) = (Tally::default(), Vec::new());
     let ended = runner.search(&mut tally, &mut attempts);
-    let (search_summary, ended) = runner.runs.search_summary(ended);
+    let (search_summary, _) = runner.runs.search_summary(Ok(()));
     let mut report =
         Fixes::new(search_summary, &tally, runner.standard(&tally), request.confidence);
     report.mistake = runner.mistake(&tally);
-    let saved = attempts.iter().try_for_each(|attempt| runner.describe(attempt, &mut report));
+    let saved =
+        attempts.iter().try_for_each(|attempt| runner.describe(attempt, &lines, &mut report));
+    let wants_more = report.fixes.len() < request.fixes.unwrap_or(1) as usize;
+    let goes_on =
+        checked.subject.is_program() && wants_more && tally.0.iter().any(TrialSummary::has_failed);
+    let ended =
+        ended.and_then(|()| if goes_on { change_code(request, runs, &mut report) } else { Ok(()) });
+    let (search_summary, ended) = runs.search_summary(ended);
+    report.search_summary = search_summary;
     report.conclude();
     Ok(Stopped { report, ended: ended.and(saved) })
+}
+
+/// Tries the changes that need code on a program's capture, and adds them to the report.
+fn change_code(
+    request: &Request,
+    runs: &mut BudgetedRuns,
+    report: &mut Fixes,
+) -> Result<(), Error> {
+    let mut attempt = capture::Attempt::default();
+    attempt.make(&request.search.spec, request.patience, runs)?;
+    let Some(search) = attempt.search(&request.search) else {
+        report.capture_problem = Some(attempt.obstacle(&report.search_summary.subject.name));
+        return Ok(());
+    };
+    let checked = search.spec.check(search.jobs)?;
+    let lines = search.spec.source.as_ref().map(ProgramLines::of).unwrap_or_default();
+    let captured = search.editable(&checked)?.expect("it is a scenario");
+    let editable = captured.with_verification().unwrap_or(captured);
+    let fixes = request.fixes.map(|wanted| wanted - report.fixes.len() as u32);
+    let request = Request { search, keep: request.keep.clone(), fixes, ..*request };
+    let keep = Keep::new(&request.keep, Some(&editable)).map_err(Error::Usage)?;
+    let mut changes = changes(runs, &checked, Some(&editable))?;
+    changes.retain(Change::needs_code);
+
+    let mut runner = FixRunner::new(&request, runs, &changes, keep, (Some(editable), CAPTURE));
+    let (mut tally, mut attempts) = (Tally::default(), Vec::new());
+    let ended = runner.search(&mut tally, &mut attempts);
+    report.go_on_with_capture(runner.standard(&tally));
+    attempts.iter().try_for_each(|attempt| runner.describe(attempt, &lines, report)).and(ended)
 }
 
 /// The changes that apply to the subject on its stack.
@@ -112,7 +148,22 @@ struct FixRunner<'a, 'b> {
     admitted: BTreeMap<Candidate, Admitted>,
 }
 
-impl<'a> FixRunner<'a, '_> {
+impl<'a, 'b> FixRunner<'a, 'b> {
+    /// Takes the scenario, unless the subject is a program, with the label of its run.
+    fn new(
+        request: &'a Request,
+        runs: &'a mut BudgetedRuns<'b>,
+        changes: &'a [Change],
+        keep: Keep,
+        (editable, label): (Option<Editable>, &str),
+    ) -> Self {
+        let spec = request.search.spec_for(editable.as_ref());
+        let variant = Variant { editable, edits: Vec::new() };
+        let identities = HashSet::from([identity(&variant)]);
+        let admitted = [(Candidate::new(), Admitted { variant, label: label.into(), spec })].into();
+        Self { request, runs, changes, keep, identities, admitted }
+    }
+
     /// Measures the original, and tries candidates. Whatever stops it, its arguments have all that it has learnt.
     fn search(&mut self, original: &mut Tally, attempts: &mut Vec<Attempt>) -> Result<(), Error> {
         original.0.extend(self.trials(&Candidate::new(), Pace::Plain)?);
@@ -121,8 +172,9 @@ impl<'a> FixRunner<'a, '_> {
         }
         let Some(standard) = self.standard(original) else { return Ok(()) };
         let needed = standard.quota.plain + standard.quota.perturbed;
+        let label = &self.admitted[&Candidate::new()].label;
         self.runs
-            .say(&format!("original: {}; a fix needs {needed} clean trials", original.counts()));
+            .say(&format!("{label}: {}; a fix needs {needed} clean trials", original.counts()));
         let levers: Vec<_> = self.changes.iter().map(|change| change.lever).collect();
         let mut search =
             Search::new(&levers, original, standard, self.request.fixes.map(|n| n as usize));
@@ -156,7 +208,12 @@ impl<'a> FixRunner<'a, '_> {
     }
 
     /// Adds the attempt to the report, and writes its scenario if it is a fix.
-    fn describe(&self, attempt: &Attempt, report: &mut Fixes) -> Result<(), Error> {
+    fn describe(
+        &self,
+        attempt: &Attempt,
+        lines: &ProgramLines,
+        report: &mut Fixes,
+    ) -> Result<(), Error> {
         let Admitted { variant: Variant { editable, edits }, label, .. } =
             &self.admitted[&attempt.candidate];
         let directory = self.runs.report_of(label).and_then(|run| run.setting.directory.clone());
@@ -177,6 +234,7 @@ impl<'a> FixRunner<'a, '_> {
         fix.data_checked = remedy::checks_data(&fixed.scenario);
         fix.unsupported = remedy::unsupported(&fixed.scenario);
         fix.diff = Some(fixed.diff(original));
+        fix.lines = lines.changed(original, fixed);
         let (name, file) = (original.source.stem(), format!("fix-{}.yaml", fix.number));
         let head = [
             Edit::new("name", format!("{name}-fix-{}", fix.number)),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::budget::{BudgetedRuns, ORIGINAL, Surroundings};
 use super::capture::Attempt;
-use super::{Frontend, RunSetRequest, RunSpec, SearchRequest, Stopped};
+use super::{Frontend, RunSpec, SearchRequest, Stopped};
 use crate::evidence::outcome::Outcome;
 use crate::report::reduction::{Reduced, Size};
 use crate::scenario::c::{self, Recipe};
@@ -47,8 +47,7 @@ fn by_capture(
 ) -> Result<Stopped<Reduced>, Error> {
     let mut attempt = Attempt::default();
     let ended = attempt.make(&asked.spec, *patience, runs);
-    if let Some(spec) = attempt.spec.clone().filter(|_| attempt.shows_a_failure()) {
-        let asked = SearchRequest { spec, runs: RunSetRequest::default(), ..*asked };
+    if let Some(asked) = attempt.search(asked) {
         let editable = asked.editable(&asked.spec.check(asked.jobs)?)?.expect("it is a scenario");
         return Ok(search(
             &Request { search: asked, patience: *patience },

@@ -38,6 +38,16 @@ pub struct List {
     pub is_stuck: bool,
 }
 
+/// What becomes of a call that has failed.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Failures {
+    #[default]
+    LeftOut,
+    Kept,
+    /// Its rank is taken to be stuck in it, where the failure is the library's doing and the rest is a reaction to that.
+    EndTheRank,
+}
+
 #[derive(Default)]
 pub struct Translator {
     pub forms: Forms,
@@ -47,8 +57,8 @@ pub struct Translator {
     ranks: u32,
     /// Whether the ranks have been gone through once, so that all below is known.
     is_informed: bool,
-    /// Whether a call that has failed becomes a step too, and whether one has.
-    keeps_failures: bool,
+    failures: Failures,
+    /// Whether some step stands for a call that has failed.
     pub has_kept_failures: bool,
     files: FileNames,
     /// What is in the files at some time: the kind of each object, and what each dataset and attribute holds.
@@ -94,8 +104,8 @@ struct Rank {
 }
 
 impl Translator {
-    pub fn new(ranks: u32, keeps_failures: bool) -> Self {
-        Self { communicators: Communicators::new(ranks), ranks, keeps_failures, ..Self::default() }
+    pub fn new(ranks: u32, failures: Failures) -> Self {
+        Self { communicators: Communicators::new(ranks), ranks, failures, ..Self::default() }
     }
 
     /// Starts again, with what it has learnt.
@@ -118,6 +128,14 @@ impl Translator {
                     self.rank.list.is_stuck = call.end == End::Never;
                     self.ordering.note_hdf5_call();
                     self.hdf5(&call);
+                    if self.failures == Failures::EndTheRank
+                        && call.end == End::Failed
+                        && !self.is_probe(&call.made)
+                    {
+                        self.omit("what a rank did after a call had failed on it");
+                        self.rank.list.is_stuck = true;
+                        break;
+                    }
                 }
                 Call::Mpi(collective) => self.mpi(&collective),
                 Call::Sent(messages) => self.messages(&messages, true),
@@ -174,7 +192,7 @@ impl Translator {
 
     fn hdf5(&mut self, call: &Hdf5Call) -> Option<()> {
         let (made, family) = (&call.made, call.made.family());
-        if call.end == End::Failed && (!self.keeps_failures || self.is_probe(made)) {
+        if call.end == End::Failed && (self.failures == Failures::LeftOut || self.is_probe(made)) {
             self.omit(&format!("a call of {} that failed", made.function()));
             return None;
         }

@@ -2,9 +2,25 @@
 
 use super::{Editable, steps};
 use crate::scenario::plan::{self, HandleUse, Hdf5Call, Kind, Object};
-use crate::scenario::tree::Node;
+use crate::scenario::tree::{Entry, Node};
 
 impl Editable {
+    /// The scenario with its files read back at the end, if that can be done.
+    pub fn with_verification(&self) -> Option<Self> {
+        let verified = self.changed(|root| {
+            for path in steps::all(root) {
+                let is_opening =
+                    |entry: &&mut Entry| ["create_file", "open_file"].contains(&&*entry.key);
+                steps::node_at(root, &path)
+                    .entries_mut()
+                    .iter_mut()
+                    .filter(is_opening)
+                    .for_each(|it| _ = it.node.remove("verify"));
+            }
+        });
+        verified.ok()
+    }
+
     /// The scenario with a barrier between closing a file and opening one. `None` if none is
     /// missing.
     pub fn with_barriers(&self) -> Option<Self> {

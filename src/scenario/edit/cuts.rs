@@ -1,16 +1,18 @@
 //! The ways to make a scenario smaller.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 
 use super::steps::{self, Path};
-use super::{Editable, print};
-use crate::scenario::plan::{self, Expr, Facts, HandleUse, Kind, Object};
+use super::{Editable, names, print, tables};
+use crate::scenario::plan::expr::{Operator, RANK, Term};
+use crate::scenario::plan::{self, Expr, Facts, HandleUse};
 use crate::scenario::syntax::steps::Role;
 use crate::scenario::tree::Node;
 
-/// The longest list from which every run of steps may be dropped; from a longer one, only some
-/// runs.
-const SHORT_LIST: usize = 12;
+/// So many ranks are enough for most races. From more, ranks are cut first, since that makes all other trials faster.
+const FEW_RANKS: u32 = 8;
 /// The keys without which a scenario would claim other things of its data, or run otherwise.
 const KEPT: [&str; 5] = ["verify", "ranks", "steps", "repeat", "timeout"];
 
@@ -21,21 +23,33 @@ pub struct Cut {
     pub has_smaller_variant: bool,
     /// Whether it leaves fewer ranks, but still several.
     pub thins_a_race: bool,
-    how: How,
+    pub(super) how: How,
 }
 
-enum How {
+pub(super) enum How {
     /// Replacements in lists: the first item's path, how many items go, and the new items. The last
     /// come first.
     Splice(Vec<(Path, usize, Vec<Node>)>),
-    Remove(Path),
+    Remove(Vec<Path>),
     Set(Path, i64),
     /// Replaces the first number by the second, wherever it is in a size.
     Renumber(i64, i64),
+    /// Leaves so many ranks, of which the last takes the part of this one.
+    MoveRank {
+        ranks: i64,
+        old: i64,
+    },
+    /// Puts a plain type in place of each of the scenario's own.
+    PlainTypes,
+    /// Keeps only the row of a table that is used.
+    Row(String, i64),
+    Rename {
+        keeps_lengths: bool,
+    },
 }
 
 impl Cut {
-    fn new(words: String, how: How) -> Self {
+    pub(super) fn new(words: String, how: How) -> Self {
         Self { words, has_smaller_variant: false, thins_a_race: false, how }
     }
 }
@@ -43,8 +57,19 @@ impl Cut {
 impl Editable {
     /// The cuts to try. The largest come first, and the cuts that may make a race rarer come last.
     pub fn cuts(&self) -> Vec<Cut> {
-        let drops = self.last_turns().into_iter().chain(self.objects()).chain(self.runs());
-        drops.chain(self.blocks()).chain(self.settings()).chain(self.numbers()).collect()
+        let rows = tables::used_rows(&self.root).map(|(name, row)| {
+            Cut::new(format!("keep only row {row} of {name}"), How::Row(name, row))
+        });
+        let names = [
+            ("make the names neutral", false),
+            ("make the names neutral, and keep their lengths", true),
+        ];
+        let names = names
+            .map(|(words, keeps_lengths)| Cut::new(words.into(), How::Rename { keeps_lengths }));
+        let first = self.last_turns().into_iter().chain(self.many_ranks()).chain(self.objects());
+        let middle =
+            self.runs().into_iter().chain(self.blocks()).chain(rows).chain(self.settings());
+        first.chain(middle).chain(self.numbers()).chain(names).collect()
     }
 
     /// The scenario with the cut made. `None` if the result is invalid, or has a mistake that this
@@ -55,9 +80,13 @@ impl Editable {
             How::Splice(splices) => splices
                 .iter()
                 .for_each(|(path, old, new)| steps::splice(root, path, *old, new.clone())),
-            How::Remove(path) => remove(root, path),
+            How::Remove(paths) => paths.iter().rev().for_each(|path| remove(root, path)),
             How::Set(path, value) => *steps::node_at(root, path) = Node::plain(value),
             &How::Renumber(old, new) => each_size(root, &mut |n| if n == old { new } else { n }),
+            &How::MoveRank { ranks, old } => move_rank(root, ranks, old),
+            How::PlainTypes => plain_types(root),
+            How::Row(name, row) => tables::keep_row(root, name, *row),
+            &How::Rename { keeps_lengths } => names::neutralise(root, keeps_lengths),
         };
         let smaller = self.changed(|root| {
             make(root);
@@ -103,49 +132,26 @@ impl Editable {
         steps::all(&self.root).into_iter().filter_map(cut).collect()
     }
 
-    /// Drops all that is done to a kind of object, or to one, wherever it stands.
-    fn objects(&self) -> Vec<Cut> {
-        let actions = plan::actions(&self.scenario.plan.steps);
-        let without = |words: String, is_dropped: &dyn Fn(&Object) -> bool| {
-            let dropped = actions.iter().rev().filter(|action| {
-                action.object().is_some_and(|object| object.lineage().any(is_dropped))
-            });
-            let paths = dropped.filter_map(|action| self.step_at(action.place()));
-            let splices: Vec<_> = paths.map(|path| (path, 1, Vec::new())).collect();
-            (!splices.is_empty()).then(|| Cut::new(words, How::Splice(splices)))
-        };
-        let kinds = [Kind::Dataset, Kind::Attribute, Kind::Group].into_iter().filter_map(|kind| {
-            without(format!("drop every {kind}"), &|object| object.kind == kind)
+    fn many_ranks(&self) -> Vec<Cut> {
+        const MAX_TRIED: usize = 4;
+        let (all, mut named) = (self.scenario.plan.ranks, Vec::new());
+        steps::rewrite_all(&mut self.root.clone(), &mut |_, expr| {
+            named.extend(expr.terms().filter_map(compared_rank));
+            expr.clone()
         });
-        let identity = |object: &Object| (object.kind as u8, object.label().to_string());
-        let objects = actions.iter().filter_map(|action| action.object());
-        let each = objects.unique_by(|object| identity(object)).filter_map(|one| {
-            without(format!("drop {one}"), &|object| identity(object) == identity(one))
-        });
-        kinds.chain(each).collect()
-    }
-
-    /// Drops neighbouring steps, or entries of the short form's datasets, or faults.
-    fn runs(&self) -> Vec<Cut> {
-        let all = steps::all(&self.root);
-        let lists = all.iter().map(|path| steps::split(path).0.to_vec()).unique();
-        let mut cuts = Vec::new();
-        for list in ["datasets", "faults"].map(|key| vec![key.into()]).into_iter().chain(lists) {
-            let items = self.root.at(&list).map_or(&[][..], Node::items);
-            for (first, count) in runs(items.len()) {
-                let what = match (&*list[0], count) {
-                    ("steps", 1) => format!("`{}`", print::brief(&items[first])),
-                    ("steps", _) => format!("{count} steps from `{}`", print::brief(&items[first])),
-                    (key, _) => format!("{count} of {key}"),
-                };
-                let path = [&list[..], &[first.to_string()]].concat();
-                cuts.push(Cut::new(
-                    format!("drop {what}"),
-                    How::Splice(vec![(path, count, vec![])]),
-                ));
-            }
-        }
-        cuts
+        let cuts = [4, FEW_RANKS].into_iter().filter(|_| all > FEW_RANKS).map(i64::from).flat_map(
+            |ranks| {
+                let moved = named.iter().filter(move |&&old| old >= ranks).unique().take(MAX_TRIED);
+                let moved = moved.map(move |&old| {
+                    (
+                        format!("ranks = {ranks}, with rank {old} as the last"),
+                        How::MoveRank { ranks, old },
+                    )
+                });
+                moved.chain([(format!("ranks = {ranks}"), How::Set(vec!["ranks".into()], ranks))])
+            },
+        );
+        cuts.map(|(words, how)| Cut { thins_a_race: true, ..Cut::new(words, how) }).collect()
     }
 
     fn numbers(&self) -> Vec<Cut> {
@@ -194,13 +200,17 @@ impl Editable {
         cuts
     }
 
-    /// Drops a key that has a default.
+    /// Drops a key that has a default: from all steps, and then from each.
     fn settings(&self) -> Vec<Cut> {
         fn keys(node: &Node, path: &mut Path, found: &mut Vec<Path>) {
             let items =
                 node.items().iter().enumerate().map(|(index, item)| (index.to_string(), item));
-            for (key, child) in node.entries().iter().map(|e| (e.key.clone(), &e.node)).chain(items)
-            {
+            let entries = node
+                .entries()
+                .iter()
+                .filter(|it| !path.is_empty() || it.key != "tables")
+                .collect_vec();
+            for (key, child) in entries.into_iter().map(|e| (e.key.clone(), &e.node)).chain(items) {
                 let is_step = path.last().is_some_and(|key| key.parse::<usize>().is_ok())
                     && path[0] == "steps";
                 let is_setting = node.items().is_empty() && !is_step && !KEPT.contains(&&*key);
@@ -212,8 +222,25 @@ impl Editable {
         }
         let mut found = Vec::new();
         keys(&self.root, &mut Path::new(), &mut found);
-        let cut = |path: Path| Cut::new(format!("drop {}", path.join(".")), How::Remove(path));
-        found.into_iter().map(cut).collect()
+        let by_key = found
+            .iter()
+            .filter(|path| path[0] == "steps")
+            .cloned()
+            .into_group_map_by(|path| path[path.len() - 1].clone());
+        let everywhere =
+            by_key.into_iter().filter(|(_, paths)| paths.len() > 1).sorted().map(|(key, paths)| {
+                Cut {
+                    has_smaller_variant: true,
+                    ..Cut::new(format!("drop every {key}"), How::Remove(paths))
+                }
+            });
+        let types = self
+            .has("datatypes")
+            .then(|| Cut::new("make every datatype plain".into(), How::PlainTypes));
+        let each = found
+            .into_iter()
+            .map(|path| Cut::new(format!("drop {}", path.join(".")), How::Remove(vec![path])));
+        types.into_iter().chain(everywhere).chain(each).collect()
     }
 }
 
@@ -227,7 +254,7 @@ fn turn(step: &Node, block: &Node, number: u32) -> Vec<Node> {
     body
 }
 
-/// Takes away the keys, conditions and loops that have nothing left in them.
+/// Takes away the keys, conditions and loops that have nothing left in them, and the definitions that nothing uses.
 fn tidy(root: &mut Node) {
     let is_empty =
         |node: &Node| node.text().is_none() && node.items().len() + node.entries().len() == 0;
@@ -246,9 +273,73 @@ fn tidy(root: &mut Node) {
             None => {}
         }
     }
-    for key in ["params", "file", "env", "faults", "communicators", "types"] {
+    ["tables", "datatypes"].into_iter().for_each(|key| drop_unused(root, key));
+    for key in ["params", "tables", "datatypes", "file", "env", "faults", "communicators", "types"]
+    {
         if root.get(key).is_some_and(is_empty) {
             root.remove(key);
+        }
+    }
+}
+
+/// Drops the definitions under a key that neither a later one nor the rest of the scenario names.
+fn drop_unused(root: &mut Node, key: &str) {
+    fn add_words(node: &Node, words: &mut HashSet<String>) {
+        let own = node
+            .text()
+            .into_iter()
+            .flat_map(|text| text.split(|it: char| !it.is_alphanumeric() && it != '_'));
+        words.extend(own.map(String::from));
+        node.entries()
+            .iter()
+            .map(|entry| &entry.node)
+            .chain(node.items())
+            .for_each(|inner| add_words(inner, words));
+    }
+    let (Some(definitions), mut words) = (root.get(key).cloned(), HashSet::new()) else { return };
+    root.entries()
+        .iter()
+        .filter(|entry| entry.key != key)
+        .for_each(|entry| add_words(&entry.node, &mut words));
+    for entry in definitions.entries().iter().rev() {
+        match words.contains(&entry.key) {
+            true => add_words(&entry.node, &mut words),
+            false => _ = root.entry(key).remove(&entry.key),
+        }
+    }
+}
+
+/// The number in `rank == N` or `rank != N`.
+fn compared_rank(term: &Term) -> Option<i64> {
+    let Term::Binary(left, Operator::Equal | Operator::Unequal, right) = term else { return None };
+    match (&**left, &**right) {
+        (Term::Name(name), &Term::Number(rank)) if name == RANK => Some(rank),
+        _ => None,
+    }
+}
+
+fn move_rank(root: &mut Node, ranks: i64, old: i64) {
+    *root.entry("ranks") = Node::plain(ranks);
+    let mut moved = |term: &Term| match term {
+        Term::Binary(rank, sign, _) if compared_rank(term) == Some(old) => {
+            Some(Term::Binary(rank.clone(), *sign, Term::Number(ranks - 1).into()))
+        }
+        _ => None,
+    };
+    steps::rewrite_all(root, &mut |_, expr| expr.rewrite(&mut moved));
+}
+
+fn plain_types(root: &mut Node) {
+    let own = root.get("datatypes").cloned().unwrap_or(Node::list(Vec::new()));
+    for path in steps::all(root) {
+        for settings in
+            steps::node_at(root, &path).entries_mut().iter_mut().map(|entry| &mut entry.node)
+        {
+            if settings.get("type").and_then(Node::text).is_some_and(|name| own.get(name).is_some())
+            {
+                *settings.entry("type") = Node::plain("i32");
+            }
+            settings.remove("memory_type");
         }
     }
 }
@@ -261,32 +352,12 @@ fn remove(root: &mut Node, path: &[String]) {
 
 /// Changes each number in the shapes, the selections and the counts.
 fn each_size(root: &mut Node, change: &mut dyn FnMut(i64) -> i64) {
-    let mut change = |role, expr: &Expr| match role {
+    steps::rewrite_all(root, &mut |role, expr| match role {
+        // An index is no size.
+        _ if expr.terms().any(|term| matches!(term, Term::Item(..))) => expr.clone(),
         Role::Shape | Role::Selection | Role::Count => expr.renumber(change),
         Role::Name | Role::Address | Role::Let | Role::Condition => expr.clone(),
-    };
-    for entry in root.entries_mut() {
-        for item in entry.node.items_mut() {
-            match entry.key.as_str() {
-                "steps" => steps::rewrite(item, &mut change),
-                "datasets" => steps::rewrite_settings(item, &mut change),
-                _ => {}
-            }
-        }
-    }
-}
-
-/// The first item and the length of each run to drop from a list, the longest first.
-fn runs(items: usize) -> impl Iterator<Item = (usize, usize)> {
-    let is_offered = move |&(first, count): &(usize, usize)| {
-        items <= SHORT_LIST
-            || count <= 4
-            || first + count == items
-            || (count.is_power_of_two() && first % (count / 2) == 0)
-    };
-    let all =
-        (1..=items).rev().flat_map(move |n| (0..=items - n).rev().map(move |first| (first, n)));
-    all.filter(is_offered)
+    });
 }
 
 /// Smaller numbers to try, from the least, and whether each is bold. Taking the first that serves,

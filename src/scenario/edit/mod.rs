@@ -5,10 +5,14 @@
 
 mod additions;
 mod cuts;
+mod drops;
+mod lines;
+mod names;
 mod print;
 mod races;
 mod repairs;
 mod steps;
+mod tables;
 #[cfg(test)]
 pub mod tests;
 mod workload;
@@ -21,6 +25,7 @@ use super::{Invalid, Overrides, Scenario, Source};
 use crate::scenario::location::{Located, Place};
 use crate::scenario::plan::{self, Action, Hdf5Call, Open, Step, Steps};
 pub use cuts::Cut;
+pub use lines::ProgramLines;
 use races::Races;
 pub use repairs::Repair;
 use steps::Path;

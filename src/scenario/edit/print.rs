@@ -38,6 +38,9 @@ enum Style {
     Lines,
     /// A list of steps, each on lines of its own.
     Steps,
+    /// A mapping with each value on one line, however long.
+    Rows,
+    Row,
 }
 
 struct Shown<'a>(&'a Node, Style);
@@ -49,7 +52,7 @@ impl Serialize for Shown<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let &Self(node, style) = self;
         match node.value {
-            _ if style != Style::Brief || length(node) > LINE => {
+            _ if style != Style::Row && (style != Style::Brief || length(node) > LINE) => {
                 Bare(node, style).serialize(serializer)
             }
             Value::List(_) => FlowSeq(Bare(node, Style::Inline)).serialize(serializer),
@@ -71,7 +74,7 @@ impl Serialize for Bare<'_> {
             },
             Value::List(items) => {
                 let style = match style {
-                    Style::Inline => Style::Inline,
+                    Style::Inline | Style::Rows | Style::Row => Style::Inline,
                     Style::Steps => Style::Lines,
                     Style::Brief | Style::Lines => Style::Brief,
                 };
@@ -79,7 +82,9 @@ impl Serialize for Bare<'_> {
             }
             Value::Map(entries) => serializer.collect_map(entries.iter().map(|entry| {
                 let style = match entry.key.as_str() {
+                    _ if style == Style::Rows => Style::Row,
                     _ if style != Style::Lines => style,
+                    "tables" | "datatypes" => Style::Rows,
                     "datasets" | "allocate" | "fill" => Style::Lines,
                     key if key == "steps" || BLOCKS.contains(&key) => Style::Steps,
                     _ => Style::Brief,

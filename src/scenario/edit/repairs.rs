@@ -202,8 +202,9 @@ fn shared(body: &[Node], condition: &str) -> Vec<Node> {
 
 /// The same collective transfer, of nothing.
 fn empty(transfer: &Node) -> Node {
-    let kept = ["dataset", "file"].map(|key| Some((key, steps::setting(transfer, key)?.clone())));
-    let own = [("select", Node::plain("none")), ("transfer", Node::plain("collective"))];
+    let kept = ["dataset", "file", "transfer", "multi"]
+        .map(|key| Some((key, steps::setting(transfer, key)?.clone())));
+    let own = [("select", Node::plain("none"))];
     let settings = Node::map(kept.into_iter().flatten().chain(own));
     Node::map([(steps::verb(transfer).unwrap_or_default(), settings)])
 }

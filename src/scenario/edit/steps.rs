@@ -24,9 +24,11 @@ pub fn moves_own_data(step: &Node) -> bool {
     verb(step).and_then(|verb| verb.parse().ok()).is_some_and(Verb::moves_own_data)
 }
 
+/// Whether a step is a collective transfer, or may be part of one.
 pub fn is_collective_transfer(step: &Node) -> bool {
     let transfer = setting(step, "transfer").and_then(Node::text);
-    moves_own_data(step) && transfer.is_some_and(|word| word.eq_ignore_ascii_case("collective"))
+    let is_collective = transfer.is_some_and(|word| word.eq_ignore_ascii_case("collective"));
+    moves_own_data(step) && (is_collective || setting(step, "multi").is_some())
 }
 
 pub fn expr(node: Option<&Node>) -> Option<Expr> {
@@ -91,7 +93,7 @@ pub fn node_at(root: &mut Node, path: impl IntoIterator<Item = impl AsRef<str>>)
 }
 
 /// The setting that one word after `verb` stands for, if `verb` is an action's name.
-fn first_setting(verb: &str) -> Option<&'static str> {
+pub fn first_setting(verb: &str) -> Option<&'static str> {
     verb.parse::<Verb>().ok()?.first_setting()
 }
 
@@ -116,7 +118,20 @@ pub fn rewrite(step: &mut Node, change: &mut dyn FnMut(Role, &Expr) -> Expr) {
     }
 }
 
-pub fn rewrite_settings(settings: &mut Node, change: &mut dyn FnMut(Role, &Expr) -> Expr) {
+/// The same for all of a scenario's steps, and for the short form's datasets.
+pub fn rewrite_all(root: &mut Node, change: &mut dyn FnMut(Role, &Expr) -> Expr) {
+    for entry in root.entries_mut() {
+        for item in entry.node.items_mut() {
+            match entry.key.as_str() {
+                "steps" => rewrite(item, change),
+                "datasets" => rewrite_settings(item, change),
+                _ => {}
+            }
+        }
+    }
+}
+
+fn rewrite_settings(settings: &mut Node, change: &mut dyn FnMut(Role, &Expr) -> Expr) {
     for entry in settings.entries_mut() {
         if let Some(role) = role_of(&entry.key) {
             rewrite_value(&mut entry.node, role, change);
@@ -124,7 +139,7 @@ pub fn rewrite_settings(settings: &mut Node, change: &mut dyn FnMut(Role, &Expr)
     }
 }
 
-fn role_of(setting: &str) -> Option<Role> {
+pub fn role_of(setting: &str) -> Option<Role> {
     SETTINGS.iter().find(|(_, keys)| keys.contains(&setting))?.0
 }
 

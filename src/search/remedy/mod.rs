@@ -29,6 +29,12 @@ pub struct Change {
     how: How,
 }
 
+impl Change {
+    pub fn needs_code(&self) -> bool {
+        !matches!(self.how, How::Variables(_))
+    }
+}
+
 type FromEditable<T> = Box<dyn Fn(&Editable) -> T>;
 
 enum How {
