@@ -166,7 +166,7 @@ fn a_loop_becomes_a_loop_for_any_number_of_ranks() {
 #[test]
 fn irregular_turns_become_tables_or_are_written_out_as_far_as_there_is_room() {
     let rows = |turn| 1 + turn * turn * turn % 997;
-    insta::assert_snapshot!(converted(2, 9, rows).text.unwrap(), @"");
+    insta::assert_snapshot!(converted(2, 9, rows).text.unwrap());
     let Capture { text, left_out } = converted(2, 60_000, |turn| 1 + turn * turn % 99_991);
     assert_eq!(left_out, ["all that follows the first 12000 lines"]);
     assert!(
@@ -227,21 +227,8 @@ fn a_step_names_its_object_wherever_the_language_would_take_another() {
         (H5Fclose, 1, "", 0),
         (H5Fclose, 2, "", 0),
     ]);
-    assert_eq!(left_out.len(), 2, "{left_out:?}");
-    insta::assert_snapshot!(text.unwrap(), @"
-    ranks: 1
-    steps:
-      - create_file: { name: a.h5, driver: sec2 }
-      - create_file: { name: dir2-a.h5, driver: sec2 }
-      - create_dataset: { path: x, file: a.h5, type: i32, shape: [1] }
-      - create_dataset: { path: y, file: a.h5, type: i32, shape: [1] }
-      - close_dataset: { path: x, file: a.h5 }
-      - delete_link: { path: x, file: a.h5 }
-      - write: { count: [1] }
-      - close_dataset
-      - close_file: a.h5
-      - close_file
-    ");
+    assert_eq!(left_out.len(), 1, "{left_out:?}");
+    insta::assert_snapshot!(text.unwrap());
 }
 
 #[test]

@@ -15,6 +15,8 @@ pub const CAPTURE_VARIABLE: &str = "H5REPRO_CAPTURE";
 pub const MPI_SAMPLE: u32 = 1000;
 
 pub const UNKNOWN_CALLER: u64 = u64::MAX;
+/// For a message from any rank, whose status the program ignores.
+pub const UNKNOWN_SENDER: u32 = u32::MAX;
 
 #[repr(C)]
 pub struct Buffer {

@@ -268,6 +268,10 @@ impl Fixes {
             .filter(|_| self.needed.is_some() || self.mistake.is_some());
         prose
             .paragraphs(failure.map(|what| format!("As it is: {}; {what}.", self.original.counts)));
+        let mistake = self.mistake.iter().filter(|_| !self.fixes.is_empty());
+        prose.paragraphs(mistake.map(|cause| {
+            format!("The mistake is in the program: {}.", cause.trim_end_matches('.'))
+        }));
         if let Some(problem) = &self.capture_problem {
             prose.paragraph("No change to its code could be tried.").listing(problem);
         }

@@ -24,6 +24,10 @@ pub trait Reducible: Sized {
     /// The ways to make it smaller. Unless `is_careful`, these include cuts that can't succeed where a smaller one
     /// has failed.
     fn cuts(&self, is_careful: bool) -> Vec<Self::Cut>;
+    /// Changes to make once it is as small as it gets. The first that keeps the failure is taken.
+    fn last_cuts(&self) -> Vec<Self::Cut> {
+        Vec::new()
+    }
     fn cut(&self, cut: &Self::Cut, failure: &Failure) -> Option<Self>;
     /// Whether the cut is worth having though it makes a race rarer, as fewer ranks do.
     fn thins_a_race(_: &Self::Cut) -> bool {
@@ -82,6 +86,13 @@ impl<S: Reducible> Reduction<S> {
     /// Cuts for as long as the failure stays. If it is stopped, the best so far still shows the failure.
     pub fn run<B: RunsTrials<S>>(&mut self, runner: &mut B) -> Result<(), B::Stop> {
         while self.round(runner, false)? || self.round(runner, true)? {}
+        for cut in self.best().last_cuts() {
+            let Some(changed) = self.best().cut(&cut, &self.failure) else { break };
+            if self.still_fails(runner, &changed, self.patience(true))? {
+                self.kept.push(changed);
+                break;
+            }
+        }
         loop {
             let limit = FRESH_TRIALS.max(3 * self.patience(true));
             while self.fresh.0.len()

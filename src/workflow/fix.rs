@@ -77,6 +77,10 @@ fn change_code(
     runs: &mut BudgetedRuns,
     report: &mut Fixes,
 ) -> Result<(), Error> {
+    report
+        .mistake
+        .iter()
+        .for_each(|cause| runs.say(&format!("The mistake is in the program: {cause}")));
     let mut attempt = capture::Attempt::default();
     attempt.make(&request.search.spec, request.patience, runs)?;
     let Some(search) = attempt.search(&request.search) else {
@@ -87,11 +91,19 @@ fn change_code(
     let lines = search.spec.source.as_ref().map(ProgramLines::of).unwrap_or_default();
     let captured = search.editable(&checked)?.expect("it is a scenario");
     let editable = captured.with_verification().unwrap_or(captured);
-    let fixes = request.fixes.map(|wanted| wanted - report.fixes.len() as u32);
+    let fixes = request
+        .fixes
+        .or(report.mistake.as_ref().map(|_| 1))
+        .map(|wanted| wanted - report.fixes.len() as u32);
     let request = Request { search, keep: request.keep.clone(), fixes, ..*request };
     let keep = Keep::new(&request.keep, Some(&editable)).map_err(Error::Usage)?;
     let mut changes = changes(runs, &checked, Some(&editable))?;
-    changes.retain(Change::needs_code);
+    // A setting could only hide the program's mistake.
+    changes.retain(if report.mistake.is_some() {
+        Change::repairs_steps
+    } else {
+        Change::needs_code
+    });
 
     let mut runner = FixRunner::new(&request, runs, &changes, keep, (Some(editable), CAPTURE));
     let (mut tally, mut attempts) = (Tally::default(), Vec::new());

@@ -105,6 +105,10 @@ impl Reducible for Smaller {
             .collect()
     }
 
+    fn last_cuts(&self) -> Vec<Cut> {
+        Cut::renamings().into()
+    }
+
     fn thins_a_race(cut: &Cut) -> bool {
         cut.thins_a_race
     }

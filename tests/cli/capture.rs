@@ -28,6 +28,18 @@ fn structure(sandbox: &Sandbox, file: &str) -> String {
     dump.split_once('\n').unwrap().1.into()
 }
 
+/// Captures a program that passes and writes this file, and compares that with the scenario's. Returns the report.
+#[track_caller]
+pub fn assert_same_structure(sandbox: &Sandbox, program: &str, file: &str) -> Value {
+    let (report, _) = faithfully(sandbox, "pass", program);
+    sandbox.run("run own.yaml --stack system:openmpi --keep-data always --out again").exits(0);
+    assert_eq!(
+        structure(sandbox, &format!("again/trials/1/data/{file}")),
+        structure(sandbox, file)
+    );
+    report
+}
+
 #[test]
 fn a_hang_is_captured_with_its_lines_on_the_programs_own_mpi() {
     require!("h5pcc.openmpi", "h5pcc.mpich");
@@ -69,6 +81,7 @@ fn a_program_is_reduced_by_way_of_its_capture() {
         report["after"]["datasets"] == 1 && report["after"]["steps"].as_u64() < Some(7),
         "{report:#}"
     );
+    assert!(!sandbox.read(text(&report["scenario"])).contains("step0"));
     let passing = run.replace("--json", "--repeat 2");
     sandbox.run(&format!("{passing} 2")).exits(1).says("did not fail in 2 trials");
 }
@@ -83,26 +96,75 @@ fn h5py_is_captured_with_its_hang_and_with_the_structure_of_its_file() {
     );
     let (_, scenario) = faithfully(&sandbox, "hang", &format!("{program} empty"));
     assert!(scenario.contains(&line_of(PARTICLES, "WRITE")), "{scenario}");
-    faithfully(&sandbox, "pass", &program);
-    sandbox.run("run own.yaml --stack system:openmpi --keep-data always --out again").exits(0);
+    assert_same_structure(&sandbox, &program, "particles.h5");
+}
+
+#[test]
+fn netcdf_is_captured_with_the_structure_of_its_file() {
+    let Some(flags) = netcdf_flags() else { return };
+    require!("h5dump");
+    let sandbox = Sandbox::new();
+    sandbox.build("mpicc.openmpi", "climate.c", &format!("{flags} -o app"));
+    assert_same_structure(&sandbox, "-- ./app", "climate.nc");
+}
+
+#[test]
+#[ignore = "a race that takes many trials"]
+fn ranks_that_diverge_inside_a_call_are_captured_as_making_that_alike() {
+    let Some(flags) = netcdf_flags() else { return };
+    let sandbox = Sandbox::new().needing_cpu();
+    sandbox.build("mpicc.openmpi", "netcdf_failures.c", &format!("{flags} -o app"));
+    let (_, scenario) =
+        faithfully(&sandbox, "hang", "-n 4 --repeat 10 --stall 10 -- ./app many-scales");
+    assert!(scenario.contains("attach_scale"), "{scenario}");
+}
+
+#[test]
+fn an_input_file_and_the_messages_that_order_io_or_are_waited_for_are_captured() {
+    require!("h5pcc.mpich");
+    let sandbox = Sandbox::new();
+    sandbox.write("mesh.yaml", "ranks: 1\nsteps: [create_file: mesh.h5, create_dataset: { path: grid/cells, type: u16, shape: [2, 3] }, write]");
+    sandbox.run("run mesh.yaml --stack system:mpich --keep-data always --out mesh").exits(0);
+    std::fs::rename(sandbox.path("mesh/trials/1/data/mesh.h5"), sandbox.path("mesh.h5")).unwrap();
+    sandbox.build("h5pcc.mpich", "baton.c", "-shlib -o app");
+    let (report, scenario) = faithfully(&sandbox, "pass", "-n 3 -- ./app");
+    assert_has(&report["left_out"].to_string().into(), "the data of mesh.h5");
+    assert!(scenario.contains("path: grid/cells, type: u16, shape: [2, 3]"), "{scenario}");
+    assert!(scenario.contains("- send: rank + 1") && scenario.lines().count() < 45, "{scenario}");
+    sandbox.run("run own.yaml --stack system:mpich --perturb --repeat 3").exits(0);
+    let (_, scenario) = faithfully(&sandbox, "hang", "-n 3 -- ./app waits");
+    assert!(scenario.contains("- recv: { from: 0, tag: 1 }"), "{scenario}");
+}
+
+#[test]
+fn a_program_is_fixed_by_way_of_its_capture_and_told_its_line() {
+    require!("h5pcc.mpich");
+    let sandbox = Sandbox::new();
+    let report = sandbox
+        .run(&format!(
+            "fix {} --stack system:mpich --max-rate 0.5 --json -- 3 2",
+            fixture(CHECKPOINTS)
+        ))
+        .exits(0)
+        .json();
+    let fix = &report["fixes"][0];
+    assert_has(&report["mistake"], "H5Dwrite");
+    assert_has(&fix["label"], "empty selection");
     assert_eq!(
-        structure(&sandbox, "again/trials/1/data/particles.h5"),
-        structure(&sandbox, "particles.h5")
+        [&fix["lines"], &fix["on_capture"], &fix["data_checked"], &report["rejected"]],
+        [&json!([line_of(CHECKPOINTS, "WRITE")]), &json!(true), &json!(true), &json!([])]
     );
 }
 
 #[test]
-fn what_a_scenario_lacks_is_listed_and_another_ending_is_not_faithful() {
+fn another_ending_is_not_faithful() {
     require!("h5pcc.mpich");
     let sandbox = Sandbox::new();
     let capture = |source, words| {
         format!("capture {} --stack system:mpich -o own.yaml --force -- {words}", fixture(source))
     };
     let finished = sandbox.run(&capture("misuse.c", "fill")).exits(1).says("is not faithful");
-    finished
-        .says("a setting: the fill value")
-        .says("H5Lcreate_soft")
-        .says("a datatype that scenarios lack");
+    finished.says("program misuse").says("scenario pass");
     assert!(!sandbox.read("own.yaml").contains("expect:"));
     // Its ranks differ in a shape.
     sandbox.run(&capture("misuse.c", "limit")).exits(0).says("the same misuse");

@@ -37,9 +37,10 @@ fn a_call_that_the_recorder_has_missed_is_a_gap_and_blames_no_rank() {
 }
 
 #[test]
-fn fix_gives_a_programs_own_mistake_at_once() {
+fn fix_gives_a_programs_own_mistake_and_tries_no_setting() {
     require!("h5pcc");
-    let finished = with_mistakes().run("fix --json -- ./mistakes skipped-write").exits(1);
+    let finished =
+        with_mistakes().run("fix --json --keep repairs -- ./mistakes skipped-write").exits(1);
     let report = finished.json();
     assert_has(&report["mistake"], "rank 1 skipped the collective H5Dwrite");
     assert_eq!(items(&report["fixes"]).len() + items(&report["rejected"]).len(), 0);

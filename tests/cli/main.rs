@@ -19,6 +19,7 @@ mod failures;
 mod faults;
 mod harm;
 mod healthy;
+mod language;
 mod layers;
 mod links;
 mod manual;

@@ -32,7 +32,7 @@ impl Translator {
             let together = member.filter(|it| it.ranks > 1).map(|it| it.channel);
             self.inputs.note_creation(&file.place, together.ok_or(self.rank.number));
             self.forget_links(&file.place);
-        } else if call.end != End::Failed {
+        } else if call.end != End::Failed && !self.is_informed {
             self.inputs.note_opening(&file.place);
         }
         let mut communicator = member.and_then(|it| self.communicator(it.channel, it.ranks));

@@ -6,7 +6,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::{List, Translator};
-use crate::evidence::call_log::{Messages, UNKNOWN_CALLER};
+use crate::evidence::call_log::{Messages, UNKNOWN_CALLER, UNKNOWN_SENDER};
 use crate::evidence::record::{Kind, Operation, Record};
 
 /// The tags of the messages that a rank is stuck in. Those that order I/O have 0.
@@ -83,6 +83,8 @@ impl Translator {
             return all.entry(route).or_default().push(Seen { rank, barriers, first, last });
         } else if let Some(&peer) = ordering.kept.get(&(route, first, is_send)) {
             self.message(is_send, Some(peer), 0);
+        } else if from == UNKNOWN_SENDER {
+            self.omit("the order that a message from any rank gives, where the program ignores its status");
         }
         self.omit("the sizes of the messages between ranks, and those messages that order no I/O");
     }

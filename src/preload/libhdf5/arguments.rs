@@ -119,6 +119,7 @@ impl Library {
             }
             self.add_properties(role.creation, |it| it.lists.contains(&role.creates), &mut all);
         }
+        all.add(Writable, &[(role.opens_a_file() && role.asks_to_write()).into()], &[0]);
         if role.opens_a_file() && self.is(role.access, None) {
             self.add_access(role, &mut all);
         }
@@ -187,7 +188,6 @@ impl Library {
 
     unsafe fn add_access(&self, role: &Role, all: &mut Arguments) {
         let writes = role.asks_to_write();
-        all.add(Writable, &[writes.into()], &[0]);
         // The others only change how the file is written.
         let is_wanted =
             |it: &Property| it.lists.is_empty() && (writes || it.argument == CollectiveReads);

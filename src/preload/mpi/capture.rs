@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::logging::root;
 use crate::hdf5;
-use crate::protocol::call_log::{Collective, Event, Made, Messages};
+use crate::protocol::call_log::{Collective, Event, Made, Messages, UNKNOWN_SENDER};
 use crate::protocol::shared_state::Operation;
 use crate::protocol::wrapped_calls::Call;
 use crate::state::Recorder;
@@ -50,7 +50,7 @@ impl Recorder {
     fn ends(&mut self, Operation { channel, slot, peer, .. }: Operation) -> Option<(u32, u32)> {
         let own =
             self.channel(channel, slot).filter(|it| it.for_hdf5 == 0 && it.rank != peer)?.rank;
-        Some((own as u32, peer.try_into().ok()?))
+        Some((own as u32, peer.try_into().unwrap_or(UNKNOWN_SENDER)))
     }
 
     #[cold]

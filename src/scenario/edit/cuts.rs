@@ -49,6 +49,15 @@ pub(super) enum How {
 }
 
 impl Cut {
+    /// The ways to make the names neutral: short ones, or failing that ones of the same lengths.
+    pub fn renamings() -> [Self; 2] {
+        let ways = [
+            ("make the names neutral", false),
+            ("make the names neutral, and keep their lengths", true),
+        ];
+        ways.map(|(words, keeps_lengths)| Self::new(words.into(), How::Rename { keeps_lengths }))
+    }
+
     pub(super) fn new(words: String, how: How) -> Self {
         Self { words, has_smaller_variant: false, thins_a_race: false, how }
     }
@@ -60,16 +69,10 @@ impl Editable {
         let rows = tables::used_rows(&self.root).map(|(name, row)| {
             Cut::new(format!("keep only row {row} of {name}"), How::Row(name, row))
         });
-        let names = [
-            ("make the names neutral", false),
-            ("make the names neutral, and keep their lengths", true),
-        ];
-        let names = names
-            .map(|(words, keeps_lengths)| Cut::new(words.into(), How::Rename { keeps_lengths }));
         let first = self.last_turns().into_iter().chain(self.many_ranks()).chain(self.objects());
         let middle =
             self.runs().into_iter().chain(self.blocks()).chain(rows).chain(self.settings());
-        first.chain(middle).chain(self.numbers()).chain(names).collect()
+        first.chain(middle).chain(self.numbers()).collect()
     }
 
     /// The scenario with the cut made. `None` if the result is invalid, or has a mistake that this

@@ -56,19 +56,18 @@ impl ProgramLines {
         let diff = TextDiff::from_lines(&before.source.text, &after.source.text);
         let changed = diff.ops().iter().flat_map(|change| match *change {
             DiffOp::Equal { .. } => 0..0,
-            // A new step stands before an old one; anything else that is new belongs to the step above.
-            DiffOp::Insert { old_index, new_index, .. }
-                if diff.new_slices()[new_index].trim_start().starts_with("- ") =>
-            {
-                old_index..old_index + 1
-            }
-            DiffOp::Insert { old_index, .. } => old_index.saturating_sub(1)..old_index,
+            DiffOp::Insert { old_index, new_index, .. } => match diff.new_slices()[new_index] {
+                key if !key.starts_with(' ') => 0..1,
+                // A new step stands before an old one; anything else that is new belongs to the step above.
+                step if step.trim_start().starts_with("- ") => old_index..old_index + 1,
+                _ => old_index.saturating_sub(1)..old_index,
+            },
             DiffOp::Delete { .. } | DiffOp::Replace { .. } => change.old_range(),
         });
         let all = starts(&before.root, &before.source.text);
         let steps =
             changed.flat_map(|line| match all.partition_point(|(start, _)| *start <= line) {
-                // What stands above the steps is the default settings of files.
+                // What stands outside the steps is the default settings of files.
                 0 => all
                     .iter()
                     .filter(|(_, path)| {

@@ -202,10 +202,13 @@ fn shared(body: &[Node], condition: &str) -> Vec<Node> {
 
 /// The same collective transfer, of nothing.
 fn empty(transfer: &Node) -> Node {
-    let kept = ["dataset", "file", "transfer", "multi"]
-        .map(|key| Some((key, steps::setting(transfer, key)?.clone())));
-    let own = [("select", Node::plain("none"))];
-    let settings = Node::map(kept.into_iter().flatten().chain(own));
+    let kept = |key| Some((key, steps::setting(transfer, key)?.clone()));
+    let nothing = Some(("select", Node::plain("none")));
+    let settings = Node::map(
+        [kept("dataset"), kept("file"), nothing, kept("transfer"), kept("multi")]
+            .into_iter()
+            .flatten(),
+    );
     Node::map([(steps::verb(transfer).unwrap_or_default(), settings)])
 }
 

@@ -181,3 +181,84 @@ proptest! {
         prop_assert_eq!(scenario.env, [("A".to_owned(), text)]);
     }
 }
+
+fn opened(text: &str) -> Editable {
+    Editable::open(&Source { name: "s.yaml".into(), text: text.into() }, &Overrides::default())
+        .unwrap()
+}
+
+/// Makes every cut after which the text still has `needle`. Returns the result, and how many cuts had to be tried.
+fn cut_down(mut editable: Editable, needle: impl Fn(&str) -> bool) -> (Editable, usize) {
+    let (mut tried, mut has_changed) = (0, true);
+    while std::mem::take(&mut has_changed) {
+        let (mut cuts, mut at) = (editable.cuts(), 0);
+        while let Some(cut) = cuts.get(at) {
+            match editable
+                .cut(cut, false)
+                .inspect(|_| tried += 1)
+                .filter(|it| needle(&it.source.text))
+            {
+                Some(smaller) => (cuts, editable, has_changed) = (smaller.cuts(), smaller, true),
+                None => at += 1,
+            }
+        }
+    }
+    (editable, tried)
+}
+
+#[test]
+fn hundreds_of_unlike_objects_on_many_ranks_are_cut_in_few_tries() {
+    let dataset = |number| {
+        format!("create_dataset: {{ path: v{number}, type: u8, shape: [{number}] }}, close_dataset")
+    };
+    let file = |number: u32| {
+        format!(
+            "create_file: f{number}, {}, close_file",
+            crate::util::text::join((10 * number..10 * number + 10).map(dataset), ", ")
+        )
+    };
+    let steps = crate::util::text::join((1..=20).map(file), ", ")
+        .replace("[137] }", "[137] }, { if: rank != 37, then: [write: { transfer: collective }] }");
+    let has_culprit = |text: &str| {
+        let scenario = &opened(text).scenario;
+        text.contains("v137") && scenario.dry_run.mismatch.is_some()
+    };
+    let (small, tried) = cut_down(opened(&format!("ranks: 64\nsteps: [{steps}]")), has_culprit);
+    assert!(
+        small.scenario.plan.ranks <= 4 && small.scenario.dry_run.datasets == 1 && tried < 70,
+        "{tried}: {}",
+        small.source.text
+    );
+}
+
+#[test]
+fn tables_and_datatypes_go_once_they_are_not_needed() {
+    let text = "tables: { t: [[1, 2], [3, 4], [5, 6]] }\ndatatypes: { a: { opaque: 2 }, b: { array: [2], of: a } }
+steps: [create_file, { for: i, count: 3, do: [create_dataset: { path: 'd{i}', type: b, shape: [9] }, write: { count: [t(i)(rank)] }, close_dataset] }, close_file]";
+    insta::assert_snapshot!(cut_down(opened(text), |text| text.contains("(rank)")).0.source.text);
+}
+
+#[test]
+fn names_become_neutral_and_may_keep_their_lengths() {
+    let editable = opened(
+        "datatypes: { t: { compound: { secret: u8, émission: u8 } } }
+steps: [create_file: 'tokamak{rank}.h5', create_dataset: { path: plasma/ion7, type: t, shape: [2] },
+  create_link: { path: latest, soft: '/plasma/ion{3 + 4}' }, close_dataset: plasma/ion7]",
+    );
+    let texts = Cut::renamings().map(|cut| editable.cut(&cut, false).unwrap().source.text);
+    insta::assert_snapshot!(texts.join("\n"));
+}
+
+#[test]
+fn a_change_is_traced_to_the_programs_lines() {
+    let text = "steps:\n  - create_file    # a.c:1\n  - create_dataset: { path: d, type: u8, shape: [2] }    # a.c:2
+  - if: rank == 0\n    then:\n      - write: { transfer: collective }\n  - close_dataset    # a.c:3\n  - close_file\n  - open_file    # a.c:4\n";
+    let (before, lines) =
+        (opened(text), ProgramLines::of(&Source { name: "s".into(), text: text.into() }));
+    assert_eq!(lines.changed(&before, &before.repairs(&|| false)[0].1), ["a.c:2"]);
+    assert_eq!(lines.changed(&before, &before.with_barriers().unwrap()), ["a.c:4"]);
+    assert_eq!(
+        lines.changed(&before, &before.edited(&[Edit::new("file.libver", "v18")]).unwrap()),
+        ["a.c:1", "a.c:4"]
+    );
+}

@@ -180,7 +180,7 @@ fn it_runs_as_c() {
     assert_eq!(Engine::for_plan(&without, None).unwrap(), None);
     assert_eq!(Engine::for_plan(&with, None).unwrap(), Some(Engine::C));
     let refusal = Engine::for_plan(&with, Some(Engine::Native)).unwrap_err();
-    assert!(refusal.problem.contains("`delete_link`"), "{refusal}");
+    assert!(refusal.problem.contains("`delete link d`"), "{refusal}");
 }
 
 #[test]

@@ -4,6 +4,7 @@ use super::*;
 use crate::scenario::plan::{Action, Evaluated};
 
 mod links;
+mod objects;
 mod steps;
 
 const PLAIN: &str = "\

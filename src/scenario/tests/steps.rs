@@ -44,7 +44,7 @@ fn each_mistake_is_shown_in_its_place_with_its_rank() {
         "{ for: i, count: 2, do: [create_group: \"g{i}\"] }; close_group",
         "create_attribute: { name: a, group: g, type: u8 }",
         "create_attribute: { name: a@b, type: u8 }",
-        "create_dataset: { path: e, type: str3, shape: [1] }",
+        "create_dataset: { path: e, type: str0, shape: [1] }",
         "create_dataset: { path: e, type: u8, shape: [4], deflate: 1 }",
         "create_dataset: { path: e, type: u8, shape: [4], max_shape: [3], chunk: [1] }",
         "set_extent: { shape: [8 + rank] }",

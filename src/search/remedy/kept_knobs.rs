@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::environment::HINTS_VARIABLE;
-use super::{Change, How, Variant, environment, settings};
+use super::{Change, Variant, environment, settings};
 use crate::scenario::edit::Editable;
 use crate::util::text;
 
@@ -54,7 +54,7 @@ impl Keep {
     }
 
     pub fn allows(&self, changes: &[&Change], variant: &Variant) -> bool {
-        let repairs = changes.iter().any(|change| matches!(change.how, How::Steps(_)));
+        let repairs = changes.iter().any(|change| change.repairs_steps());
         let knobs =
             changes.iter().map(|change| change.lever.knob).chain(repairs.then_some(REPAIRS));
         // A program gets every hint through one variable, whose value is the hint's own file.

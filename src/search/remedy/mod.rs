@@ -30,6 +30,10 @@ pub struct Change {
 }
 
 impl Change {
+    pub fn repairs_steps(&self) -> bool {
+        matches!(self.how, How::Steps(_))
+    }
+
     pub fn needs_code(&self) -> bool {
         !matches!(self.how, How::Variables(_))
     }

@@ -76,7 +76,8 @@ pub fn changes(editable: &Editable) -> Vec<Change> {
     }
     changes.push(change("alloc_time", "early", &[Transfer, WrongData], early, |editable| {
         each(editable, "alloc_time", |entry| {
-            (entry.call.creation?.alloc_time != Some(AllocTime::Early)).then_some(AllocTime::Early)
+            (entry.call.shape.and(entry.call.creation)?.alloc_time != Some(AllocTime::Early))
+                .then_some(AllocTime::Early)
         })
     }));
     changes.extend(HINTS.map(|(name, value, answers)| {
