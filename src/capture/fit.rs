@@ -162,6 +162,8 @@ impl Fitter {
             let last = piece.last()?.0;
             let test = if piece.len() == 1 {
                 variable.is(last)
+            } else if last + 2 == variable.count {
+                variable.test(["!=", "=="], last + 1)
             } else {
                 variable.test(["<", ">="], last + 1)
             };
