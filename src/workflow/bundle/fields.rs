@@ -98,11 +98,11 @@ fn field(parent: &str, name: &str, value: &Value) -> Option<Field> {
         (
             _,
             "summary" | "notes" | "warnings" | "problem" | "label" | "trigger" | "cuts" | "caveats"
-            | "unsupported" | "mistake" | "consequence" | "correction",
+            | "unsupported" | "capture_problem" | "mistake" | "consequence" | "correction",
         ) => Sentence,
         (
             _,
-            "subject" | "file" | "source" | "line" | "module" | "hdf5_library" | "mpi_library"
+            "subject" | "file" | "source" | "line" | "lines" | "module" | "hdf5_library" | "mpi_library"
             | "path" | "scenario" | "c",
         ) => Path,
         (_, "object") => Object,
