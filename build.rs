@@ -1,6 +1,8 @@
 //! Compiles the recorder, and checks that the worker gets a parallel HDF5 with its own MPI.
 
 use std::env;
+use std::hash::{DefaultHasher, Hasher};
+use std::path::Path;
 use std::process::Command;
 
 fn main() {
@@ -21,6 +23,11 @@ fn main() {
 fn compile_recorder() {
     let variable = |name| env::var_os(name).expect("cargo sets this");
     let mut rustc = Command::new(variable("RUSTC"));
+    let mut protocol = DefaultHasher::new();
+    hash_files("src/protocol".as_ref(), &mut protocol);
+    let protocol = format!("{:016x}", protocol.finish());
+    println!("cargo::rustc-env=H5REPRO_PROTOCOL={protocol}");
+    rustc.env("H5REPRO_PROTOCOL", protocol);
     rustc.args(["src/preload/lib.rs", "--crate-name=h5repro_recorder", "--edition=2024"]);
     rustc.args(["--crate-type=cdylib", "--target"]).arg(variable("TARGET"));
     rustc.args(["-Copt-level=3", "-Clto", "-Ccodegen-units=1", "-Cstrip=symbols"]);
@@ -31,6 +38,15 @@ fn compile_recorder() {
     }
     let status = rustc.arg("--out-dir").arg(variable("OUT_DIR")).status();
     assert!(status.is_ok_and(|status| status.success()), "the recorder didn't compile");
+}
+
+fn hash_files(path: &Path, hasher: &mut impl Hasher) {
+    let Ok(entries) = path.read_dir() else {
+        return hasher.write(&std::fs::read(path).expect("the source can be read"));
+    };
+    let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths.iter().for_each(|path| hash_files(path, hasher));
 }
 
 /// `hdf5-sys` and `mpi` each look for their own library, and would link a mismatched pair.

@@ -20,6 +20,7 @@ mod report;
 mod run;
 mod stacks;
 mod test;
+mod watch;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -42,6 +43,8 @@ use print::{complain, print};
 enum Verb {
     /// Run a scenario, a C file, a trace, a bundle or any command, and report how it fails
     Run(Box<run::Args>),
+    /// Run a job under its own launcher, and report if it hangs, crashes or breaks HDF5's rules
+    Watch(Box<watch::Args>),
     /// Without launching it, validate a scenario and show its steps, or match a trace's operations
     Check(check::Args),
     /// Run scenarios against their `expect:`
@@ -82,6 +85,9 @@ enum Verb {
         after_help = "Examples:\n  h5repro man | man -l -\n  h5repro man > ~/.local/share/man/man1/h5repro.1"
     )]
     Man,
+    /// What the recorder starts beside a rank of a watched job.
+    #[command(hide = true)]
+    Observe,
     #[command(flatten)]
     Internal(Internal),
 }
@@ -135,6 +141,11 @@ fn code(status: ExitStatus) -> u8 {
 fn dispatch(verb: Verb) -> Result<ExitStatus, Error> {
     match verb {
         Verb::Run(args) => run::run(*args),
+        Verb::Watch(args) => watch::run(*args),
+        Verb::Observe => {
+            workflow::watch::observe();
+            Ok(ExitStatus::Success)
+        }
         Verb::Check(args) => check::run(args),
         Verb::Test(args) => test::run(*args),
         Verb::Matrix(args) => matrix::run(*args),

@@ -152,6 +152,11 @@ impl HistoryRequest {
 }
 
 impl Past {
+    /// Whether a call, MPI or Python has failed.
+    pub fn has_failure(&self) -> bool {
+        !self.failures.is_empty() || self.fatal_error.is_some() || self.uncaught.is_some()
+    }
+
     /// How many failed calls it has room for.
     pub const MAX_FAILURES: usize = crate::protocol::shared_state::MAX_FAILURES;
     /// How many collective HDF5 calls a rank tells of at once. Its recorder keeps far more.

@@ -30,14 +30,17 @@ impl Usage {
         usage
     }
 
-    pub fn has_done_io_since(&self, earlier: &Self) -> bool {
-        self.bytes != earlier.bytes
-    }
-
     /// Whether there have been as many page faults as a large message makes when it arrives.
     pub fn has_filled_memory_since(&self, earlier: &Self) -> bool {
         self.faults > earlier.faults + 1024
     }
+}
+
+/// Whether a thread that has spent and moved this much in this time has only woken briefly, as a heartbeat or a progress bar does.
+pub fn is_little(cpu: Duration, bytes: u64, wall: Duration) -> bool {
+    const BRIEF: Duration = Duration::from_millis(20);
+    const BYTES_PER_SECOND: u64 = 4096;
+    cpu <= BRIEF + wall / 100 && bytes <= BYTES_PER_SECOND * (wall.as_secs() + 1)
 }
 
 /// The effort of one thread.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::mpi::capture::Traffic;
@@ -15,6 +15,8 @@ use crate::sys;
 /// The most bytes that a job logs, and that one rank does.
 const JOB_LIMIT: u64 = 1 << 30;
 const RANK_LIMIT: u64 = 128 << 20;
+/// A production job gets this many times less.
+const WATCHED_SHARE: u64 = 8;
 /// The room that is kept for the last events.
 const RESERVE: u64 = 128 << 10;
 
@@ -29,6 +31,8 @@ pub fn is_capturing() -> bool {
 pub struct CallLog {
     /// `None` if nothing more is logged.
     path: Option<PathBuf>,
+    /// Under an observer, the path is a descriptor's, which the program may close and use again. So this is the file's device and inode.
+    identity: Option<(u64, u64)>,
     /// The size at which the file is cut.
     limit: u64,
     event: Vec<u8>,
@@ -46,12 +50,17 @@ pub struct CallLog {
 }
 
 impl CallLog {
-    pub fn new() -> Self {
+    /// Logs to the file that a supervisor has named; or else to the one with this descriptor, unless that is 0.
+    pub fn new(descriptor: i32) -> Self {
         let (event, writes, opening, uncreated, file_names, traffic) = Default::default();
-        let path = std::env::var_os(VARIABLE).map(Into::into);
+        let own = (descriptor != 0).then(|| PathBuf::from(format!("/proc/self/fd/{descriptor}")));
+        let identity = own.as_deref().and_then(identify);
+        let path =
+            own.filter(|_| identity.is_some()).or(std::env::var_os(VARIABLE).map(Into::into));
         IS_CAPTURING.store(std::env::var_os(CAPTURE_VARIABLE).is_some(), Relaxed);
         Self {
             path,
+            identity,
             limit: RANK_LIMIT,
             event,
             epoch: 1,
@@ -68,7 +77,8 @@ impl CallLog {
     }
 
     pub fn share_room_among(&mut self, ranks: u64) {
-        self.limit = (JOB_LIMIT / ranks.max(1)).min(RANK_LIMIT);
+        let share = if self.identity.is_some() { WATCHED_SHARE } else { 1 };
+        self.limit = (JOB_LIMIT / ranks.max(1)).min(RANK_LIMIT) / share;
     }
 
     #[inline(never)]
@@ -121,16 +131,17 @@ impl CallLog {
     pub fn spill(&self, buffer: &mut Buffer) -> Option<()> {
         // Going past that limit would raise a signal, here or in the supervisor.
         (buffer.offset + 2 * buffer.bytes.len() as u64 <= sys::file_size_limit()).then_some(())?;
-        let file = File::options()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(self.path.as_ref()?)
-            .ok()?;
+        let path = self.path.as_ref()?;
+        (self.identity.is_none() || identify(path) == self.identity).then_some(())?;
+        let file = File::options().write(true).create(true).truncate(false).open(path).ok()?;
         file.write_all_at(&buffer.bytes[..buffer.used as usize], buffer.offset).ok()?;
         buffer.offset += std::mem::take(&mut buffer.used);
         Some(())
     }
+}
+
+fn identify(path: &Path) -> Option<(u64, u64)> {
+    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
 }
 
 impl CollectiveEntry {

@@ -20,6 +20,7 @@ mod known_stacks;
 mod libhdf5;
 mod mpi;
 mod netcdf;
+mod observer;
 #[path = "../protocol/mod.rs"]
 mod protocol;
 mod python;

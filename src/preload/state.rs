@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, fence};
@@ -10,10 +11,11 @@ use crate::call_log::CallLog;
 use crate::handle_table::Table;
 use crate::known_stacks::Known;
 use crate::libhdf5::Library;
+use crate::observer;
 use crate::protocol::call_log::Event;
 use crate::protocol::containers::Text;
 use crate::protocol::shared_state::{
-    self, Channel, Completed, ControlBlock, Operation, SharedState, doubt,
+    self, Channel, Completed, ControlBlock, HEADER, Operation, SharedState, doubt,
 };
 use crate::protocol::wrapped_calls::{self, Call, Kind};
 use crate::sys::{self, Word};
@@ -79,12 +81,17 @@ pub fn claim() -> Option<&'static ControlBlock> {
     extern "C" fn disown() {
         CONTROL.store(null_mut(), Release);
     }
-    let path = std::env::var_os(shared_state::VARIABLE)?;
-    let file = std::fs::File::options().read(true).write(true).open(path).ok()?;
-    file.metadata().ok().filter(|file| file.len() == shared_state::SIZE as u64)?;
+    let given = std::env::var_os(shared_state::VARIABLE);
+    let file = match &given {
+        Some(path) => std::fs::File::options().read(true).write(true).open(path).ok()?,
+        None if observer::is_used() => return None,
+        None => observer::new_memory()?,
+    };
+    let mut header = [0; HEADER.len()];
+    file.read_exact_at(&mut header, 0).ok().filter(|()| header == HEADER.as_bytes())?;
     // SAFETY: a fresh mapping of the whole file, which has this layout. Only the process that wins
     // the claim refers to the shared state, and only under the lock.
-    let (memory, shared) = unsafe {
+    let (log, memory, shared) = unsafe {
         let memory = sys::mmap(
             0,
             shared_state::SIZE,
@@ -95,9 +102,17 @@ pub fn claim() -> Option<&'static ControlBlock> {
         );
         let control = memory.cast::<ControlBlock>().as_ref().filter(|_| memory as isize != -1)?;
         control.owner.compare_exchange(0, std::process::id() as i32, Relaxed, Relaxed).ok()?;
-        (memory, &mut *memory.add(shared_state::STATE_OFFSET).cast())
+        if given.is_none() {
+            observer::start(file, control);
+        }
+        (
+            control.call_log.load(Relaxed),
+            memory,
+            &mut *memory.add(shared_state::STATE_OFFSET).cast(),
+        )
     };
-    RECORDER.store(Box::into_raw(Box::new(Recorder::new(shared))), Release);
+    let recorder = Recorder::new(shared, CallLog::new(log));
+    RECORDER.store(Box::into_raw(Box::new(recorder)), Release);
     CONTROL.store(memory.cast(), Release);
     sys::pthread_atfork(0, 0, disown);
     control()
@@ -188,7 +203,7 @@ impl Local {
 }
 
 impl Recorder {
-    fn new(shared: &'static mut SharedState) -> Self {
+    fn new(shared: &'static mut SharedState, call_log: CallLog) -> Self {
         Self {
             shared,
             channels: Table::new(),
@@ -197,7 +212,7 @@ impl Recorder {
             held: Table::new(),
             subgroups: Table::new(),
             call_stacks: Known::new(),
-            call_log: CallLog::new(),
+            call_log,
             posters: [(0, 0); _],
             posts: 0,
         }
@@ -207,7 +222,7 @@ impl Recorder {
     #[cfg(test)]
     pub fn alone() -> Self {
         // SAFETY: all zeros is the empty state.
-        Self::new(Box::leak(unsafe { Box::new_zeroed().assume_init() }))
+        Self::new(Box::leak(unsafe { Box::new_zeroed().assume_init() }), CallLog::new(0))
     }
 
     #[cold]

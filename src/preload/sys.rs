@@ -17,6 +17,11 @@ pub const PR_SET_PTRACER: c_int = 0x5961_6d61;
 pub const SIG_DFL: Word = 0;
 pub const SA_ONSTACK_RESTART: c_int = 0x0800_0000 | 0x1000_0000;
 pub const SA_NODEFER: c_int = 0x4000_0000;
+pub const SA_SIGINFO: c_int = 4;
+pub const F_SETFD: c_int = 2;
+pub const F_DUPFD_CLOEXEC: c_int = 1030;
+pub const EINTR: c_int = 4;
+pub const WCLONE: c_int = c_int::MIN;
 pub const SS_DISABLE: c_int = 2;
 /// SIGILL, SIGABRT, SIGBUS, SIGFPE and SIGSEGV.
 pub const FATAL_SIGNALS: [c_int; 5] = [4, 6, 7, 8, 11];
@@ -25,6 +30,8 @@ const X86: bool = cfg!(target_arch = "x86_64");
 pub const SYS_GETTID: c_long = if X86 { 186 } else { 178 };
 pub const SYS_TGKILL: c_long = if X86 { 234 } else { 131 };
 pub const SYS_PROCESS_VM_READV: c_long = if X86 { 310 } else { 270 };
+pub const SYS_CLONE: c_long = if X86 { 56 } else { 220 };
+pub const SYS_MEMFD_CREATE: c_long = if X86 { 319 } else { 279 };
 pub const SYS_EXIT_GROUP: c_long = if X86 { 231 } else { 94 };
 
 #[repr(C)]
@@ -48,12 +55,21 @@ pub struct ProgramHeader {
 }
 
 #[repr(C)]
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct SignalAction {
     pub handler: Word,
     pub mask: [u64; 16],
     pub flags: c_int,
     pub restorer: Word,
+}
+
+/// How a `siginfo_t` starts.
+#[repr(C)]
+pub struct SignalInfo {
+    signal: c_int,
+    errno: c_int,
+    /// Above 0 if an instruction has raised it.
+    pub code: c_int,
 }
 
 #[repr(C)]
@@ -102,8 +118,27 @@ unsafe extern "C" {
     pub safe fn pthread_atfork(before: Word, parent: Word, child: extern "C" fn()) -> c_int;
     safe fn clock_gettime(clock: c_int, time: &mut [u64; 2]) -> c_int;
     safe fn getrlimit(resource: c_int, limits: &mut [u64; 2]) -> c_int;
+    pub fn fcntl(descriptor: c_int, command: c_int, ...) -> c_int;
+    pub fn dup2(from: c_int, to: c_int) -> c_int;
+    pub fn write(descriptor: c_int, bytes: *const u8, count: usize) -> isize;
+    pub fn access(path: *const c_char, mode: c_int) -> c_int;
+    pub fn execve(path: *const c_char, arguments: *const Word, variables: *const Word) -> c_int;
+    pub fn waitpid(process: c_int, status: Word, options: c_int) -> c_int;
+    pub safe fn setsid() -> c_int;
+    pub safe fn kill(process: c_int, signal: c_int) -> c_int;
     pub safe fn raise(signal: c_int) -> c_int;
     pub safe fn __errno_location() -> *mut c_int;
+}
+
+/// Forks without running the program's fork handlers. The child's end raises no signal, and is awaited with [`WCLONE`].
+///
+/// # Safety
+///
+/// The child makes only system calls.
+pub unsafe fn fork_unnoticed() -> c_int {
+    const NONE: c_long = 0;
+    // SAFETY: by the contract.
+    unsafe { syscall(SYS_CLONE, NONE, NONE, NONE, NONE, NONE) as c_int }
 }
 
 pub fn thread_id() -> i32 {

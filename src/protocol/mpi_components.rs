@@ -10,6 +10,7 @@ const COMPONENTS: &[&str] = &[
     "libmpich.so",
     "libmpi_abi.so",
     "libmpi_amd",
+    "libmpi_aocc",
     "libmpi_cray",
     "libmpi_gnu",
     "libmpi_intel",

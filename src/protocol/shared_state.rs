@@ -13,6 +13,17 @@ use super::wrapped_calls::{COLLECTIVES, NAMES};
 
 /// The variable that tells a rank where its memory is: a [`ControlBlock`], then a [`SharedState`].
 pub const VARIABLE: &str = "H5REPRO_SHARED_STATE";
+/// Without that, the variable that names h5repro's program. The rank then makes the memory itself, under
+/// [`MEMORY_NAME`], and starts that program as its observer.
+pub const OBSERVER_VARIABLE: &str = "H5REPRO_OBSERVER";
+pub const MEMORY_NAME: &str = "h5repro-state";
+/// An observer's descriptor of the memory.
+pub const OBSERVERS_MEMORY: i32 = 3;
+/// Wakes an observer. It is `SIGURG`, which no process dies of.
+pub const WAKE_SIGNAL: i32 = 23;
+/// What the memory starts with: the release, and a hash of this folder.
+pub const HEADER: &str =
+    concat!("h5repro ", env!("CARGO_PKG_VERSION"), " (", env!("H5REPRO_PROTOCOL"), ")\0");
 /// The variable that names the file to which a rank appends its events, one JSON line each.
 pub const EVENTS_VARIABLE: &str = "H5REPRO_EVENTS";
 /// Names the file for the rank's lines of a trace, if one is wanted.
@@ -27,11 +38,15 @@ pub const BACKTRACE_SIGNAL: i32 = 61;
 /// What signal handlers and the supervisor write, and so has no lock.
 #[repr(C)]
 pub struct ControlBlock {
+    /// The [`HEADER`]. Every release keeps it here.
+    pub header: [AtomicU64; 8],
+    /// The descriptor, in an observed rank and in its observer, of the nameless file that has its log of calls.
+    pub call_log: AtomicI32,
     /// The shared state's lock: odd while it is being written.
     pub sequence: AtomicU64,
     /// The process that called `MPI_Init`.
     pub owner: AtomicI32,
-    /// The process that may attach a debugger, or -1 for any.
+    /// The supervisor or the observer, which may attach a debugger; or -1 for any process.
     pub tracer: AtomicI32,
     /// While set, keeps a thread in the backtrace signal's handler, since returning would cut a sleep short.
     pub park: AtomicU32,
@@ -39,7 +54,7 @@ pub struct ControlBlock {
     pub termination: AtomicU32,
     /// The signal, exit status or abort code.
     pub status: AtomicI32,
-    /// Lets a rank that is ending go on.
+    /// One of [`release`]: lets a rank that is ending go on.
     pub released: AtomicU32,
     pub depth: AtomicU32,
     /// Bits of [`injections`]; for delays, the trial's seed and the rank.
@@ -94,6 +109,12 @@ pub mod termination {
     pub const CRASH: u32 = 1;
     pub const EXIT: u32 = 2;
     pub const ABORT: u32 = 3;
+}
+
+pub mod release {
+    pub const AS_IT_WAS: u32 = 1;
+    /// The rank is to exit with status 1, in place of 0.
+    pub const AS_FAILED: u32 = 2;
 }
 
 pub mod phase {

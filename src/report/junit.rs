@@ -16,6 +16,11 @@ pub fn xml(suite: TestSuite) -> String {
     report.to_string().expect("writing to a string succeeds")
 }
 
+/// A suite with no case.
+pub fn empty(name: &str) -> String {
+    xml(suite(name, State::Finished, None, []))
+}
+
 /// What can't be tested is an error, and all else a failure.
 fn failure(outcome: Outcome, message: &str, details: &str) -> TestCaseStatus {
     let is_error = outcome == Outcome::Unusable;
@@ -75,10 +80,10 @@ pub fn run(run: &Run) -> TestSuite {
             }
             None => failure(trial.outcome, &trial.outcome.to_string(), ""),
         };
-        case(&format!("trial {}", trial.number), status, trial.seconds)
+        case(&trial.job.clone().unwrap_or(format!("trial {}", trial.number)), status, trial.seconds)
     });
     let is_told = run.counts.seen().any(|seen| !expect.tolerates(seen));
-    let unmet = expect.shortfall(&run.counts).filter(|_| !is_told);
+    let unmet = expect.shortfall(&run.counts).filter(|_| !is_told && !run.is_of_watch());
     let whole = unmet
         .map(|unmet| case("outcome", failure(run.outcome, &unmet, &run.notes.join("\n")), 0.0));
     let mut suite = suite(

@@ -31,6 +31,7 @@ mod time;
 pub use files::{C_FILE, FileSource, Files, SCENARIO_FILE, TRACE_FILE, is_inside};
 pub use finding::{BacktraceFile, Finding};
 pub use format::Format;
+pub use junit::empty as empty_junit;
 pub use render::{Report, json};
 pub use run::{BundleComparison, Held, HeldRank, Recorded, Run, State, Trial};
 pub use setting::{Attachment, Setting, Stack, Subject};

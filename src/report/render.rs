@@ -14,8 +14,9 @@ use super::{FileSource, Format, Run, html, junit, run_text, terminal};
 
 /// The version of every JSON document's layout. Fields may be added without changing it.
 pub const SCHEMA: u32 = 1;
-/// The other command whose report is a run's.
+/// The other commands whose report is a run's.
 pub const ATTACH: &str = "attach";
+pub const WATCH: &str = "watch";
 
 /// The result of a command that has a run directory.
 pub trait Report: Serialize {
@@ -71,7 +72,11 @@ impl Report for Run {
     const COMMAND: &str = "run";
 
     fn command(&self) -> &'static str {
-        if self.setting.attached.is_some() { ATTACH } else { Self::COMMAND }
+        match self.setting.attached {
+            Some(_) => ATTACH,
+            None if self.is_of_watch() => WATCH,
+            None => Self::COMMAND,
+        }
     }
 
     fn prose(&self) -> Prose {

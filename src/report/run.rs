@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::time::Hdf5Time;
@@ -14,7 +15,7 @@ use crate::search::Rate;
 use crate::trace::Tallies;
 use crate::util::text;
 
-/// The report of `run` or `attach`.
+/// The report of `run`, `watch` or `attach`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
     /// The version that made it, which heads the document.
@@ -113,6 +114,9 @@ pub enum State {
 pub struct Trial {
     /// Counted from 1, in the order of starting.
     pub number: u32,
+    /// Under `watch`, where a trial is a job: the test that it belongs to, or else its program.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
     pub outcome: Outcome,
     pub seconds: f64,
     pub signature: Option<String>,
@@ -169,6 +173,23 @@ impl Run {
         }
         self.findings.sort_by_key(|f| (f.diagnosis.outcome, std::cmp::Reverse(f.count), f.trial));
         self.tally();
+    }
+
+    /// Adds the report of another job of one `watch`. The setting is that of the worst.
+    pub fn absorb(&mut self, other: Self) {
+        let Self { outcome, setting, notes, mistakes, findings, trials, .. } = other;
+        if outcome < self.outcome {
+            self.setting = setting;
+        }
+        notes.into_iter().for_each(|note| self.note(note));
+        self.add_mistakes(&mistakes);
+        let mut findings = findings.into_iter();
+        trials.into_iter().for_each(|trial| self.add(trial, findings.next()));
+        self.setting.repeat = self.trials.len() as u32;
+    }
+
+    pub fn is_of_watch(&self) -> bool {
+        self.trials.iter().any(|trial| trial.job.is_some())
     }
 
     pub fn add_mistakes(&mut self, mistakes: &[Mistake]) {
@@ -309,8 +330,14 @@ impl Run {
         self.counts = self.trials.iter().map(|trial| trial.outcome).collect();
         self.outcome = self.counts.outcome();
         let name = &self.setting.subject.name;
+        let deadlocks =
+            self.findings.iter().filter(|it| it.diagnosis.kind == Some(HangKind::Deadlock));
+        let proved: u64 = deadlocks.map(|finding| finding.count).sum();
         if let Some(Attachment { samples, seconds, moved, .. }) = &self.setting.attached {
             let state = match self.outcome {
+                Outcome::Hang if proved > 0 => {
+                    return self.summary = format!("{name} is deadlocked.");
+                }
                 Outcome::Hang => "looks stalled",
                 _ if moved.is_empty() => "may or may not be hung",
                 _ => "is not shown to be hung",
@@ -320,11 +347,8 @@ impl Run {
                 format!("{name} {state}: {who} moved in {samples} samples over {seconds:.1} s.");
             return;
         }
-        self.failure_rate = Rate::of(&self.counts);
-        let deadlocks =
-            self.findings.iter().filter(|it| it.diagnosis.kind == Some(HangKind::Deadlock));
-        let proved: u64 = deadlocks.map(|finding| finding.count).sum();
-        let verb = match self.outcome {
+        self.failure_rate = Rate::of(&self.counts).filter(|_| !self.is_of_watch());
+        let verb = |outcome| match outcome {
             Outcome::Hang if proved == 0 => "stalled",
             Outcome::Hang if proved < self.counts.of(Outcome::Hang) => "hung or stalled",
             Outcome::Hang => "hung",
@@ -333,13 +357,31 @@ impl Run {
             Outcome::Error => "failed with an error",
             Outcome::Misuse => "broke the rules",
             Outcome::Timeout if self.state == State::Interrupted => "was cut short",
+            Outcome::Timeout if self.is_of_watch() => "may or may not be hung",
             Outcome::Timeout => "ran out of time",
             Outcome::Unusable => "could not be tested",
             Outcome::Pass => "passed",
         };
         self.summary = match (self.counts.of(self.outcome), self.counts.total()) {
             (_, 0) => format!("No trial of {name} finished."),
-            (n, all) => format!("{name} {verb} in {n} of {}.", text::count(all, "trial")),
+            _ if self.is_of_watch() => {
+                let jobs = |outcome| {
+                    let trials = self.trials.iter().filter(|trial| trial.outcome == outcome);
+                    format!(
+                        "{} {}.",
+                        text::few(trials.flat_map(|trial| &trial.job).unique()),
+                        verb(outcome)
+                    )
+                };
+                let told = self
+                    .counts
+                    .seen()
+                    .filter(|&seen| seen != Outcome::Pass || seen == self.outcome);
+                text::join(told.map(jobs), " ")
+            }
+            (n, all) => {
+                format!("{name} {} in {n} of {}.", verb(self.outcome), text::count(all, "trial"))
+            }
         };
         if self.outcome == Outcome::Hang && proved == 0 {
             self.summary += " No deadlock was proved.";

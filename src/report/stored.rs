@@ -9,7 +9,7 @@ use super::fixes::Fixes;
 use super::matrix::Matrix;
 use super::prose::Prose;
 use super::reduction::Reduced;
-use super::render::{ATTACH, SCHEMA};
+use super::render::{ATTACH, SCHEMA, WATCH};
 use super::suite::Suite;
 use super::{FileSource, Format, Report, Run};
 
@@ -73,7 +73,7 @@ impl Stored {
             ));
         }
         let stored = match command.as_str() {
-            Run::COMMAND | ATTACH => serde_json::from_str(json).map(Self::Run),
+            Run::COMMAND | ATTACH | WATCH => serde_json::from_str(json).map(Self::Run),
             Suite::COMMAND => serde_json::from_str(json).map(Self::Test),
             Matrix::COMMAND => serde_json::from_str(json).map(Self::Matrix),
             Bisection::COMMAND => serde_json::from_str(json).map(Self::Bisect),

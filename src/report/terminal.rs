@@ -217,7 +217,7 @@ fn files(run: &Run) -> Vec<String> {
         (Outcome::Timeout, _) if run.setting.attached.is_some() => {
             again("--interval", "40s".into())
         }
-        _ if run.state == State::Interrupted => less(),
+        _ if run.state == State::Interrupted || run.is_of_watch() => less(),
         _ if let Some(bisect) = finding.and_then(|finding| run.bisect_command(finding)) => bisect,
         (Outcome::Unusable, _) if !run.trials.is_empty() => "h5repro doctor".into(),
         (Outcome::Timeout, _) => again(

@@ -32,6 +32,7 @@ pub fn run(name: &str, trials: impl IntoIterator<Item = Option<Diagnosis>>) -> R
     for (number, diagnosis) in (1..).zip(trials) {
         let trial = Trial {
             number,
+            job: None,
             outcome: diagnosis.as_ref().map_or(Outcome::Pass, |diagnosis| diagnosis.outcome),
             seconds: 0.5,
             signature: diagnosis.as_ref().map(|diagnosis| diagnosis.signature.clone()),

@@ -11,6 +11,7 @@ use crate::evidence::record::Record;
 use crate::evidence::{Ending, Evidence, LauncherReport, Liveness, Origin, Rank, Termination};
 use crate::inspect::backtrace::gdb;
 use crate::inspect::backtrace::quick::Namer;
+use crate::inspect::recorder::Wrappers;
 use crate::protocol::shared_state::INJECTED;
 use crate::run::launch::{Action, Halt, Job, Mailbox, Status, unshared_directory};
 use crate::scenario::Engine;
@@ -67,6 +68,15 @@ pub fn rank(
         }
     }
     Rank { state: status.map(|status| status.state), ..rank }
+}
+
+/// A function through which the ranks can communicate unrecorded, if there is one.
+pub fn gap(statuses: &[Option<Status>], wrappers: &Wrappers) -> Option<String> {
+    let statuses = statuses.iter().flatten();
+    let libraries = statuses.clone().flat_map(|status| &status.state.record);
+    let files = statuses.flat_map(|status| &status.maps).map(|map| &*map.file).unique();
+    let mut libraries = libraries.map(|record| &record.libraries.mpi_library).unique();
+    libraries.find_map(|library| wrappers.gap(library, files.clone()))
 }
 
 /// The end of what the launcher printed, after the first lines that tell of a host; a launcher follows

@@ -31,6 +31,11 @@ impl RunDirectory {
         Self::make(out, name, TRIALS)
     }
 
+    /// The directory that a subject would get now, which is not made.
+    pub fn default_for(name: &str) -> PathBuf {
+        Path::new(DEFAULT_PARENT).join(dated(name))
+    }
+
     /// Makes the directory of a command that has several runs, as [`Self::create`] does for one.
     pub fn create_for_runs(out: Option<&Path>, name: &str) -> Result<Self, Error> {
         Self::make(out, name, RUNS)
@@ -75,14 +80,10 @@ impl RunDirectory {
                 path.display()
             ))
         };
-        let now = humantime::format_rfc3339_seconds(SystemTime::now())
-            .to_string()
-            .replace(['-', ':'], "");
         let parent = Path::new(DEFAULT_PARENT);
         let shown = match out {
             Some(out) => out.into(),
-            None => fresh(parent, &format!("{}-{now}", plain(name)))
-                .map_err(|error| refuse(parent, error))?,
+            None => fresh(parent, &dated(name)).map_err(|error| refuse(parent, error))?,
         };
         let root = claim(&shown, part).and_then(|()| shown.canonicalize());
         Ok(Self { root: root.map_err(|error| refuse(&shown, error))?, shown })
@@ -92,6 +93,17 @@ impl RunDirectory {
         let digits = of.to_string().len();
         let trial = self.root.join(format!("{TRIALS}/{number:0digits$}"));
         fs::create_dir(&trial).map(|()| trial)
+    }
+
+    /// Makes the first trial that isn't there, and returns its number too.
+    pub fn create_next_trial(&self) -> io::Result<(u32, PathBuf)> {
+        fs::create_dir_all(self.root.join(TRIALS))?;
+        let mut made =
+            (1..).map(|number| self.create_trial(number, 1).map(|trial| (number, trial)));
+        let is_taken = |made: &io::Result<_>| {
+            made.as_ref().is_err_and(|it| it.kind() == ErrorKind::AlreadyExists)
+        };
+        made.find(|made| !is_taken(made)).expect("some number is free")
     }
 
     /// Leaves a directory with no result empty, so that it can be named again.
@@ -180,6 +192,11 @@ fn claim(directory: &Path, part: &str) -> io::Result<()> {
         return Err(io::Error::new(ErrorKind::AlreadyExists, "it is not empty"));
     }
     fs::create_dir(directory.join(part))
+}
+
+fn dated(name: &str) -> String {
+    let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+    format!("{}-{}", plain(name), now.replace(['-', ':'], ""))
 }
 
 fn plain(name: &str) -> String {

@@ -22,8 +22,9 @@ use crate::inspect::backtrace::quick::Namer;
 use crate::inspect::recorder::Injections;
 use crate::report::{Held, HeldRank};
 use crate::scenario::Engine;
-use crate::system::cluster::slurm;
+use crate::system::cluster::{self, slurm};
 use crate::trace;
+use crate::util::{os, text};
 
 impl Runner<'_> {
     pub(super) fn launch(
@@ -100,6 +101,7 @@ impl Runner<'_> {
                 "The recorder saw no call to delay, so no trial was really perturbed.".into(),
             );
         }
+        notes.extend(self.container_advice().filter(|_| is_unrecorded));
         let held = match assessment.outcome() {
             Outcome::Hang if options.hold && !was_cut_short => {
                 Some(Held { guard: job.abandon()?, ranks: living(&evidence) })
@@ -117,6 +119,17 @@ impl Runner<'_> {
             held,
             ..TrialResult::default()
         })
+    }
+
+    /// What to type instead, for a command whose container keeps the supervisor's recorder out.
+    pub(super) fn container_advice(&self) -> Option<String> {
+        let Subject::Program(Program { words, .. }) = &self.prepared.subject else { return None };
+        let launcher =
+            [os::lossy(&self.prepared.launcher.path)].into_iter().chain(self.launcher_arguments());
+        let watch = ["h5repro", "watch", "--kill", "--"].map(String::from);
+        let line = text::shell_line(launcher.chain(watch).chain(words.iter().map(os::lossy)));
+        cluster::enters_container(words)
+            .then(|| format!("In a container, a deadlock is proved by: {line}"))
     }
 
     fn is_users_program(&self) -> bool {
@@ -284,11 +297,7 @@ impl Owner for Launch<'_> {
     }
 
     fn gap(&self, statuses: &Statuses) -> Option<String> {
-        let statuses = statuses.iter().flatten();
-        let libraries = statuses.clone().flat_map(|status| &status.state.record);
-        let files = statuses.flat_map(|status| &status.maps).map(|map| &*map.file).unique();
-        let mut libraries = libraries.map(|record| &record.libraries.mpi_library).unique();
-        libraries.find_map(|library| self.runner.prepared.wrappers.gap(library, files.clone()))
+        collect::gap(statuses, &self.runner.prepared.wrappers)
     }
 
     fn signature(&self, statuses: Statuses, stuck: &WaitsFor) -> String {

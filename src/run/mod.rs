@@ -8,8 +8,9 @@ mod directory;
 mod echo;
 mod execute;
 pub mod launch;
-mod linkage;
+pub mod linkage;
 mod message_sizes;
+pub mod observed;
 mod options;
 mod prepared;
 mod reachability;
@@ -129,6 +130,7 @@ impl<'a> Runner<'a> {
         }
         self.directory.save(report)?;
         self.sweep();
+        self.container_advice().iter().for_each(|advice| self.listener.notice(advice));
 
         let shared = Mutex::new(&mut *report);
         let record = |finished: FinishedTrial| {

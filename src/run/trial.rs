@@ -105,6 +105,7 @@ impl Runner<'_> {
             .and_then(|evidence| evidence.ranks.iter().find_map(|rank| rank.record()?.world));
         let trial = Trial {
             number,
+            job: None,
             outcome: result.assessment.outcome(),
             seconds: result.took.as_millis() as f64 / 1000.0,
             signature,

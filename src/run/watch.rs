@@ -44,20 +44,24 @@ pub struct Limits {
 pub type States = Vec<Option<RankState>>;
 pub type Statuses = Vec<Option<Status>>;
 
-/// What a watch needs of whoever has started the job.
+/// What a watch needs of whoever has started or joined the job.
 pub trait Owner {
     /// Hears of a job that has been still for this long.
-    fn on_silence(&self, statuses: Statuses, silence: Duration);
+    fn on_silence(&self, _: Statuses, _silence: Duration) {}
     /// Hears that the job is to be judged now, before its time.
-    fn on_cue(&self);
+    fn on_cue(&self) {}
     /// A function through which the ranks can communicate unrecorded, if there is one.
     fn gap(&self, statuses: &Statuses) -> Option<String>;
     /// The signature that this deadlock would get.
     fn signature(&self, statuses: Statuses, stuck: &WaitsFor) -> String;
     /// Whether the job replays a trace.
-    fn is_replay(&self) -> bool;
+    fn is_replay(&self) -> bool {
+        false
+    }
     /// Tries the hosts of the ranks that haven't started, and tells of those that can't be reached.
-    fn check_reachability(&self, states: &States) -> Result<Vec<UnreachableHost>, Halt>;
+    fn check_reachability(&self, _: &States) -> Result<Vec<UnreachableHost>, Halt> {
+        Ok(Vec::new())
+    }
 }
 
 /// Watches a job to its ending, and returns that with notes for the report. Unless the job ended, each rank that is still there has been asked
@@ -219,7 +223,7 @@ impl Watch {
         Ok((!absent.is_empty()).then_some(Ending::Unreachable(absent)))
     }
 
-    /// A rank that exits or aborts isn't: the job may outlive it, and hang.
+    /// A rank that exits or aborts isn't: the job may outlive it, and hang. But observers may not outlive it.
     fn is_fatal(&mut self, job: &mut Job) -> Result<bool, Halt> {
         let states = job.states();
         let is_fatal = |(rank, state): (u32, &Option<RankState>)| {
@@ -228,7 +232,7 @@ impl Watch {
                 state.as_ref().is_some_and(|state| matches!(state.exit, Some(Exit::Signal(_))));
             has_crashed || world.is_some_and(|world| world != (rank, states.len() as u32))
         };
-        if (0..).zip(&states).any(is_fatal) {
+        if job.is_joined() || (0..).zip(&states).any(is_fatal) {
             return Ok(true);
         }
         if !std::mem::replace(&mut self.has_seen_failure, true) {

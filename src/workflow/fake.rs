@@ -104,6 +104,7 @@ impl TrialRunner for FakeRunner {
             let number = report.trials.len() as u32 + 1;
             let trial = Trial {
                 number,
+                job: None,
                 outcome: assessment.outcome(),
                 seconds: 1.0,
                 signature: assessment.signature(),

@@ -41,3 +41,4 @@ mod simgrid;
 mod stacks;
 mod support;
 mod traces;
+mod watch;

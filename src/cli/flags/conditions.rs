@@ -49,6 +49,16 @@ pub struct Conditions {
     #[arg(long, value_name = "SEED")]
     seed: Option<u32>,
 
+    #[command(flatten)]
+    rules: Rules,
+
+    #[command(flatten)]
+    cluster: Cluster,
+}
+
+/// Which mistakes count.
+#[derive(Clone, clap::Args)]
+pub struct Rules {
     /// Count a mistake that is only a warning as `misuse` too
     #[arg(long)]
     strict: bool,
@@ -62,9 +72,12 @@ pub struct Conditions {
         hide_possible_values = true
     )]
     ignore: Vec<Rule>,
+}
 
-    #[command(flatten)]
-    cluster: Cluster,
+impl Rules {
+    pub fn strictness(self) -> Strictness {
+        Strictness { is_strict: self.strict, ignored: self.ignore }
+    }
 }
 
 fn parse_variable(assignment: &str) -> Result<(String, Option<String>), &'static str> {
@@ -78,19 +91,8 @@ fn parse_variable(assignment: &str) -> Result<(String, Option<String>), &'static
 impl Conditions {
     /// The request, under these conditions.
     pub fn apply(&self, spec: RunSpec) -> RunSpec {
-        let Self {
-            engine,
-            env,
-            timeout,
-            stall,
-            grace,
-            workdir,
-            perturb,
-            seed,
-            strict,
-            ignore,
-            cluster,
-        } = self.clone();
+        let Self { engine, env, timeout, stall, grace, workdir, perturb, seed, rules, cluster } =
+            self.clone();
         RunSpec {
             engine,
             env,
@@ -100,7 +102,7 @@ impl Conditions {
             workdir,
             perturb,
             seed,
-            strictness: Strictness { is_strict: strict, ignored: ignore },
+            strictness: rules.strictness(),
             cluster: cluster.spec(),
             ..spec
         }

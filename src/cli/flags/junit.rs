@@ -12,7 +12,7 @@ use crate::workflow::output::{is_spare, save};
 pub struct Junit {
     /// Write JUnit XML to this file too
     #[arg(long = "junit", id = "junit", value_name = "FILE")]
-    path: Option<PathBuf>,
+    pub path: Option<PathBuf>,
 }
 
 impl Junit {

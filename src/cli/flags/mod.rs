@@ -8,7 +8,7 @@ mod search;
 mod subject;
 mod values;
 
-pub use conditions::{Conditions, RunFlags};
+pub use conditions::{Conditions, Rules, RunFlags};
 pub use gdb::{Debugger, Details};
 pub use junit::Junit;
 pub use placement::HostList;

@@ -7,12 +7,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
 use super::parse::Output;
 use super::quick::Namer;
 use super::{Backtrace, Frame, Mapping, Source, listing};
+use crate::evidence::ThreadState;
+use crate::inspect::usage;
 use crate::util::MissingRequirement;
 use crate::util::os::{self, CommandExt};
 
@@ -72,10 +75,34 @@ pub fn attach(
     run(command(process, extras, scripts).die_with_parent(), output, limit).map(drop)
 }
 
-/// The same for a process that must go on, with the lines of `sample.gdb`. This gdb outlives h5repro,
-/// so that it always detaches. Returns whether it got that far, and wasn't killed.
-pub fn sample(process: Pid, extras: &Extras, scripts: &Path, output: &Path) -> io::Result<bool> {
-    run(command(process, extras, scripts).args(["-x", SAMPLE.0]), output, extras.limit(32))
+/// The same for a process that must go on. This gdb outlives h5repro, so that it always detaches.
+pub fn visit(
+    process: Pid,
+    extras: &Extras,
+    scripts: &Path,
+    output: &Path,
+    limit: Duration,
+) -> io::Result<()> {
+    harmlessly(process, &mut command(process, extras, scripts), output, limit)
+}
+
+/// A [`visit`] that adds the lines of `sample.gdb`.
+pub fn sample(process: Pid, extras: &Extras, scripts: &Path, output: &Path) -> io::Result<()> {
+    harmlessly(
+        process,
+        command(process, extras, scripts).args(["-x", SAMPLE.0]),
+        output,
+        extras.limit(32),
+    )
+}
+
+fn harmlessly(process: Pid, gdb: &mut Command, output: &Path, limit: Duration) -> io::Result<()> {
+    let was_stopped = usage::efforts(process).any(|(_, it)| it.state == ThreadState::Stopped);
+    // A gdb that is killed as it attaches leaves its own SIGSTOP behind, which may not have struck yet.
+    if !run(gdb, output, limit)? && !was_stopped {
+        let _ = kill(process, Signal::SIGCONT);
+    }
+    Ok(())
 }
 
 fn command(process: Pid, extras: &Extras, scripts: &Path) -> Command {

@@ -4,6 +4,7 @@ pub mod gdb;
 pub mod listing;
 mod modules;
 mod parse;
+pub mod python;
 pub mod quick;
 pub mod witness;
 

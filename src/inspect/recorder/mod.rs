@@ -4,6 +4,7 @@
 pub mod call_log;
 mod decode;
 mod decode_past;
+pub mod library;
 mod reader;
 mod symbols;
 #[cfg(test)]
@@ -14,7 +15,7 @@ pub use symbols::{Hidden, Wrappers};
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libh5repro_recorder.so"));
 
-/// The name of the memory from which the library is loaded.
+/// The name of the memory or the file from which the library is loaded.
 const LIBRARY_NAME: &str = "h5repro-recorder";
 
 /// Whether a backtrace's library is the recorder, by the kernel's name for it or the loader's.

@@ -1,36 +1,34 @@
-//! A supervisor's side of the recorder. The library and the shared state are both nameless memory, so they
-//! need no writable or executable directory, outlive a killed rank, and can't be left behind.
+//! Reads a rank's recorder. The shared state is nameless memory, so it needs no directory, outlives a killed rank, and
+//! can't be left behind.
 #![allow(unsafe_code)]
 
-use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom};
 use std::mem::offset_of;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
-use std::process::Command;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
 use memmap2::{MmapMut, MmapOptions, MmapRaw};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::unistd::{Pid, Whence, lseek};
 use serde::{Deserialize, Serialize};
 
+use super::decode;
 use super::decode_past::{self, Clock};
-use super::{Hidden, LIBRARY_NAME, decode};
 use crate::evidence::Termination;
 use crate::evidence::fault::{Effect, Fault};
 use crate::evidence::python::PythonState;
 use crate::evidence::record::{HistoryRequest, Past, Record, TransferSizes};
 use crate::protocol::call_log::Buffer;
 use crate::protocol::shared_state::{
-    self, ControlBlock, SharedState, doubt, effect, injections, phase, termination,
+    self, ControlBlock, HEADER, MEMORY_NAME, SharedState, doubt, effect, injections, phase,
+    release, termination,
 };
 use crate::protocol::wrapped_calls::NAMES;
 use crate::util::os::{self, Sleep};
+use crate::util::text;
 
 /// What the recorder is to do to a job's calls, besides recording them.
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,6 +49,7 @@ pub struct Counters {
     pub polls: u64,
     pub doubts: u32,
     pub is_running: bool,
+    pub is_finalized: bool,
     /// Whether some thread is in an MPI call that can wait.
     pub is_waiting: bool,
     /// The rank and the size of the world.
@@ -63,8 +62,9 @@ pub struct Counters {
 }
 
 pub struct Reader {
-    library: File,
     memory: File,
+    /// For an observed rank: its nameless log of calls, read as far as it has been saved.
+    call_log: Option<File>,
     control: MmapRaw,
     /// The shared state is read through a copy, since the rank may write it at any moment.
     copy: MmapMut,
@@ -72,27 +72,57 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// Makes the library and the shared memory for one rank. With `any_tracer`, a debugger needn't descend from
-    /// this process.
-    pub fn new(hidden: &Hidden, any_tracer: bool) -> io::Result<Self> {
-        let nameless = |name| memfd_create(name, MFdFlags::MFD_CLOEXEC).map(File::from);
-        let (mut library, memory) = (nameless(LIBRARY_NAME)?, nameless("h5repro-state")?);
-        library.write_all(&hidden.apply())?;
+    /// Makes the shared memory for one rank. With `any_tracer`, a debugger needn't descend from this process.
+    pub fn new(any_tracer: bool) -> io::Result<Self> {
+        let memory = os::nameless(MEMORY_NAME)?;
         memory.set_len(shared_state::SIZE as u64)?;
-        let control = MmapOptions::new().len(shared_state::STATE_OFFSET).map_raw(&memory)?;
-        let copy = MmapMut::map_anon(size_of::<SharedState>())?;
-        let reader = Self {
-            library,
-            memory,
-            control,
-            copy,
-            created: (Instant::now(), shared_state::ticks()),
-        };
-        reader
-            .control()
-            .tracer
-            .store(if any_tracer { -1 } else { std::process::id() as i32 }, Relaxed);
+        memory.write_all_at(HEADER.as_bytes(), 0)?;
+        let reader = Self::of(memory)?;
+        let tracer = if any_tracer { -1 } else { std::process::id() as i32 };
+        reader.control().tracer.store(tracer, Relaxed);
         Ok(reader)
+    }
+
+    fn of(memory: File) -> io::Result<Self> {
+        let mut header = [0; 64];
+        memory.read_exact_at(&mut header, 0)?;
+        if !header.starts_with(HEADER.as_bytes()) {
+            let [theirs, own] = [&header, HEADER.as_bytes()]
+                .map(|text| text::printable(String::from_utf8_lossy(text).trim_end_matches('\0')));
+            return Err(io::Error::other(format!(
+                "its recorder is of {theirs}, and this is {own}"
+            )));
+        }
+        Ok(Self {
+            control: MmapOptions::new().len(shared_state::STATE_OFFSET).map_raw(&memory)?,
+            memory,
+            call_log: None,
+            copy: MmapMut::map_anon(size_of::<SharedState>())?,
+            created: (Instant::now(), shared_state::ticks()),
+        })
+    }
+
+    /// Opens the memory that an observed rank has made, through a process that has it open; `None` if that has none.
+    pub fn open(holder: Pid) -> io::Result<Option<Self>> {
+        let descriptors = PathBuf::from(format!("/proc/{holder}/fd"));
+        let is_memory = |path: &PathBuf| {
+            path.read_link()
+                .is_ok_and(|it| os::lossy(it).starts_with(&format!("/memfd:{MEMORY_NAME}")))
+        };
+        let Some(path) = descriptors
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|it| it.path())
+            .find(is_memory)
+        else {
+            return Ok(None);
+        };
+        let reader = Self::of(File::options().read(true).write(true).open(path)?)?;
+        let log = Some(reader.control().call_log.load(Relaxed)).filter(|&log| log != 0);
+        let call_log = log.and_then(|log| File::open(descriptors.join(log.to_string())).ok());
+        Ok(Some(Self { call_log, ..reader }))
     }
 
     /// Sets up this rank's share of the job's injections.
@@ -126,22 +156,9 @@ impl Reader {
         self.control().injections.store(bits.sum(), Release);
     }
 
-    /// Has `command` load the recorder, ahead of what the user preloads.
-    pub fn equip(&self, command: &mut Command) {
-        let path = |file: &File| format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
-        let mut put_first = |name: &str, ours: String| {
-            let chosen =
-                command.get_envs().find(|(set, _)| *set == name).and_then(|(_, value)| value);
-            let mut value = OsString::from(ours);
-            if let Some(users) = chosen.map(Into::into).or_else(|| std::env::var_os(name)) {
-                value.extend([":".into(), users]);
-            }
-            command.env(name, value);
-        };
-        put_first("LD_PRELOAD", path(&self.library));
-        // AddressSanitizer otherwise refuses to start behind any other library.
-        put_first("ASAN_OPTIONS", "verify_asan_link_order=0".into());
-        command.env(shared_state::VARIABLE, path(&self.memory));
+    /// The variable that gives this memory to a rank.
+    pub fn variable(&self) -> (&'static str, PathBuf) {
+        (shared_state::VARIABLE, os::path_of(&self.memory))
     }
 
     fn control(&self) -> &ControlBlock {
@@ -166,7 +183,12 @@ impl Reader {
 
     /// Lets the rank go on with a failing exit or an abort.
     pub fn release(&self) {
-        self.control().released.store(1, Release);
+        self.control().released.store(release::AS_IT_WAS, Release);
+    }
+
+    /// Lets an observed rank go on with its exit, but with a status of 1 in place of 0.
+    pub fn release_as_failed(&self) {
+        self.control().released.store(release::AS_FAILED, Release);
     }
 
     /// The addresses of the last backtrace that the rank unwound, innermost first.
@@ -263,6 +285,7 @@ impl Reader {
             polls: counters.polls,
             doubts: counters.doubts,
             is_running: counters.phase == phase::RUNNING,
+            is_finalized: counters.phase == phase::FINISHED,
             is_waiting: threads[..used]
                 .iter()
                 .any(|thread| thread.depth > 0 && thread.mpi[0].is_poll == 0),
@@ -314,8 +337,13 @@ impl Reader {
             return Ok(());
         }
         let Buffer { offset, used, bytes } = &as_shared_state(&self.copy).call_log;
-        let file = File::options().write(true).create(true).truncate(false).open(path)?;
-        file.write_all_at(bytes.get(..*used as usize).unwrap_or_default(), *offset)
+        let mut file = File::options().write(true).create(true).truncate(false).open(path)?;
+        file.write_all_at(bytes.get(..*used as usize).unwrap_or_default(), *offset)?;
+        if let Some(log) = &mut self.call_log {
+            file.seek(SeekFrom::Start(log.stream_position()?))?;
+            io::copy(log, &mut file)?;
+        }
+        Ok(())
     }
 
     /// Adds the part of the history that is asked for to a record's past.

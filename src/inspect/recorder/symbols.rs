@@ -70,6 +70,17 @@ impl Wrappers {
         Self { offered, hidden: Hidden(hidden), files: Mutex::default() }
     }
 
+    /// The wrappers in a recorder's file. If that can't be read, they are taken to be the fewest.
+    pub fn of_file(file: &Path) -> Self {
+        let Some(Symbols { functions, .. }) = read(file) else {
+            return Self::for_libraries(None, &[]);
+        };
+        let names =
+            recorder().dynamic_symbols().flat_map(|symbol| symbol.name()).collect::<Vec<_>>();
+        let offered = names.into_iter().filter(|&name| functions.contains(name)).collect();
+        Self { offered, hidden: Hidden::default(), files: Mutex::default() }
+    }
+
     /// Whether this symbol is a function of MPI's that may communicate, and isn't wrapped.
     pub(super) fn misses(&self, symbol: &str) -> bool {
         static IS_LOCAL: LazyLock<Regex> =

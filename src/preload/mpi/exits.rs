@@ -31,6 +31,10 @@ static ON_LOAD: extern "C" fn() = {
 #[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C-unwind" fn exit(status: c_int) -> ! {
     note_exit(sys::return_address(), status);
+    real_exit(status)
+}
+
+pub fn real_exit(status: c_int) -> ! {
     // SAFETY: the C library's function of this name.
     let real: extern "C-unwind" fn(c_int) -> ! =
         unsafe { std::mem::transmute(REAL_EXIT.for_caller(0).function) };
@@ -51,7 +55,7 @@ extern "C" fn _Exit(status: c_int) -> ! {
 
 fn exit_at_once(caller: Word, status: c_int) -> ! {
     note_exit(caller, status);
-    announce(EXIT, status & 0xff);
+    let status = announce(EXIT, status & 0xff);
     loop {
         // SAFETY: ends the process.
         unsafe { sys::syscall(sys::SYS_EXIT_GROUP, status as isize) };

@@ -5,7 +5,7 @@ mod bytes_written;
 pub mod capture;
 mod channels;
 mod creation;
-mod exits;
+pub mod exits;
 mod fatal_errors;
 mod library;
 mod lifecycle;
@@ -64,7 +64,9 @@ pub unsafe fn intercept(
             Role::EndSession { session } if depth == 0 => unsafe {
                 lifecycle::end_session(session)
             },
-            Role::Abort { code } => crate::termination::announce(termination::ABORT, code as i32),
+            Role::Abort { code } => {
+                _ = crate::termination::announce(termination::ABORT, code as i32)
+            }
             // At any depth, and before the call, after which another thread may be given the handle.
             Role::Free { handle } if let Some(mpi) = LIBRARY.get() => {
                 // SAFETY: the call reads this handle.

@@ -43,10 +43,12 @@ pub struct Cues<'a> {
     pub warned: &'a AtomicBool,
 }
 
-/// A running job. Dropping it ends the job and clears up.
+/// A running job. Dropping one that was started ends it, and clears up.
 pub struct Job<'a> {
     mailbox: &'a Mailbox,
-    launcher: Guarded<'a>,
+    /// `None` for a job that h5repro didn't launch, and doesn't end.
+    launcher: Option<Guarded<'a>>,
+    started: Instant,
     cues: Cues<'a>,
     /// When the job is ended, its ranks get SIGTERM and this long. With `None`, they are just killed.
     pub grace: Option<Duration>,
@@ -90,10 +92,18 @@ impl<'a> Job<'a> {
             &mailbox.files().launcher_output(),
             cues.cancelled,
         )?;
-        Ok(Self {
+        let mut job = Self::join(mailbox, ranks, is_spread, cues);
+        (job.started, job.launcher) = (launcher.started, Some(launcher));
+        Ok(job)
+    }
+
+    /// A job whose ranks have observers. Nothing shows its end, for which it must be cancelled.
+    pub fn join(mailbox: &'a Mailbox, ranks: u32, is_spread: bool, cues: Cues<'a>) -> Self {
+        Self {
             mailbox,
-            listened: launcher.started,
-            launcher,
+            launcher: None,
+            started: Instant::now(),
+            listened: Instant::now(),
             cues,
             grace: None,
             inbox: Inbox::new(),
@@ -103,11 +113,45 @@ impl<'a> Job<'a> {
             known: vec![None; ranks as usize],
             patience: Duration::from_secs(if is_spread { 10 } else { 5 }) + spacing(ranks),
             silent: Vec::new(),
-        })
+        }
+    }
+
+    pub fn is_joined(&self) -> bool {
+        self.launcher.is_none()
+    }
+
+    /// Lets orders be given after a cancellation.
+    pub fn disregard_cancellation(&mut self) {
+        self.cues.cancelled = &|| false;
+        self.launcher.iter_mut().for_each(Guarded::disregard_cancellation);
+    }
+
+    pub fn rest(&mut self, duration: Duration) -> Result<(), Halt> {
+        self.sleep(duration).map(drop)
+    }
+
+    /// Leaves an alarm that has been heard for the next listener.
+    pub fn repeat_alarm(&self) {
+        let _ = self.mailbox.raise(Flag::Alarm);
+    }
+
+    /// Returns early, with its exit, if the launcher ends.
+    fn sleep(&mut self, duration: Duration) -> Result<Option<Exit>, Halt> {
+        let Some(launcher) = &mut self.launcher else {
+            let start = Instant::now();
+            while !(self.cues.cancelled)() {
+                match duration.checked_sub(start.elapsed()) {
+                    Some(left) => std::thread::park_timeout(left),
+                    None => return Ok(None),
+                }
+            }
+            return Err(Halt::Cancelled);
+        };
+        launcher.sleep(duration)
     }
 
     pub fn age(&self) -> Duration {
-        self.launcher.started.elapsed()
+        self.started.elapsed()
     }
 
     pub fn ranks(&self) -> u32 {
@@ -143,15 +187,16 @@ impl<'a> Job<'a> {
         while let Some(signal) = self.inbox.take() {
             self.forward(signal)?;
         }
-        let pause = pause(self.launcher.started);
-        if let Some(exit) = self.launcher.sleep(pause.min(limit).min(SNAPPY))? {
+        let pause = pause(self.started);
+        if let Some(exit) = self.sleep(pause.min(limit).min(SNAPPY))? {
             return Ok(News::Ended(exit));
         } else if pause > SNAPPY && self.listened.elapsed() < pause {
             return Ok(News::None);
         }
         self.listened = Instant::now();
         self.mailbox.refresh();
-        self.cues.warned.fetch_or(self.is_spread && self.mailbox.lower(Flag::Warning), Relaxed);
+        let may_warn = self.is_spread || self.is_joined();
+        self.cues.warned.fetch_or(may_warn && self.mailbox.lower(Flag::Warning), Relaxed);
         Ok(match self.mailbox.lower(Flag::Alarm) {
             true => News::Alarm,
             false if wanted && self.mailbox.lower(Flag::Bell) => News::Bell,
@@ -177,7 +222,7 @@ impl<'a> Job<'a> {
         *known = self.mailbox.status(rank).or(known.take());
         let status = known.as_mut()?;
         // Without a rank wrapper, a supervisor that the launcher ends can't say so itself.
-        if !self.is_spread
+        if (!self.is_spread || self.launcher.is_none())
             && !status.state.is_final()
             && status.supervisor.as_ref().is_some_and(Identity::has_ended)
             && let Some(last) = self.mailbox.status(rank)
@@ -206,18 +251,15 @@ impl<'a> Job<'a> {
             Action::Recall(_) => (self.patience * 4, still_silent),
             _ => (self.patience, still_silent),
         };
-        log::debug!("order {}: {action:?}", self.orders + 1);
-        self.orders += 1;
+        self.announce(action);
         let (serial, asked) = (self.orders, Instant::now());
         // Not the time since: a file system that holds this process up has held the others up too.
         let mut waited = Duration::ZERO;
-        // An order that can't be posted goes unanswered, and the job runs on.
-        let _ = self.mailbox.post_order(&Order { serial, action });
         let mut owing =
             (0..self.ranks()).filter(|rank| unawaited.binary_search(rank).is_err()).peekable();
         loop {
             let nap = ALERT.max(asked.elapsed() / 10).min(pause(asked));
-            let ended = self.launcher.sleep(nap)?.is_some();
+            let ended = self.sleep(nap)?.is_some();
             waited += nap;
             self.mailbox.refresh();
             // One look at each turn finds no answer, however many are to come.
@@ -231,6 +273,14 @@ impl<'a> Job<'a> {
                 return Ok(owing);
             }
         }
+    }
+
+    /// Gives an order, and waits for no answer.
+    pub fn announce(&mut self, action: Action) {
+        log::debug!("order {}: {action:?}", self.orders + 1);
+        self.orders += 1;
+        // An order that can't be posted goes unanswered, and the job runs on.
+        let _ = self.mailbox.post_order(&Order { serial: self.orders, action });
     }
 
     fn owes(&mut self, rank: u32, serial: u64) -> bool {
@@ -297,15 +347,16 @@ impl<'a> Job<'a> {
     /// Leaves the job running, and returns the process whose end will end it.
     pub fn abandon(mut self) -> Result<u32, Halt> {
         self.order(Action::Abandon)?;
-        Ok(self.launcher.dismiss()?)
+        Ok(self.launcher.as_mut().map_or(Ok(0), Guarded::dismiss)?)
     }
 }
 
 impl Drop for Job<'_> {
     fn drop(&mut self) {
-        self.launcher.disregard_cancellation();
+        self.disregard_cancellation();
+        let is_running = self.launcher.as_mut().is_some_and(Guarded::is_running);
         match self.grace {
-            _ if !self.launcher.is_running() => {}
+            _ if !is_running => {}
             Some(grace) => {
                 let _ = self.order(Action::Terminate(grace));
                 self.settle(None);

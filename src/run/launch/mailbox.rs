@@ -1,5 +1,6 @@
 //! A trial's directory, and the files in it through which its processes talk.
 
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io};
@@ -53,6 +54,32 @@ impl Mailbox {
         mailbox.raise(Flag::Writable)?;
         disk_reserve::set_aside(&mailbox.reserve("order"), 16 << 10);
         Ok(mailbox)
+    }
+
+    /// Opens the mailbox of a job that h5repro didn't launch, for one rank. The first to come makes it.
+    pub fn join(trial: &Path, rank: u32) -> io::Result<Self> {
+        let mailbox = Self::open(trial);
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(mailbox.control())?;
+        if fs::symlink_metadata(trial)?.uid() != nix::unistd::geteuid().as_raw() {
+            return Err(io::Error::other("it is another user's"));
+        }
+        // Two jobs of one name must not be taken for one.
+        fs::File::create_new(mailbox.control().join(format!("rank-{rank}.seat")))?;
+        if rank == 0 {
+            gdb::write_scripts(&mailbox.control())?;
+        }
+        Ok(mailbox)
+    }
+
+    pub fn is_there(&self) -> bool {
+        fs::File::open(self.control()).is_ok()
+    }
+
+    /// Removes it, in one step as far as others can see.
+    pub fn remove(&self) {
+        let doomed = self.trial.with_added_extension(format!("{:08x}", fastrand::u32(..)));
+        let _ = fs::rename(&self.trial, &doomed)
+            .and_then(|()| fs::remove_dir_all(&doomed).or_else(|_| fs::remove_dir_all(&doomed)));
     }
 
     pub fn trial(&self) -> &Path {

@@ -1,6 +1,7 @@
 //! Where and how the user wants ranks started, and what the scheduler says.
 
 mod hosts;
+pub mod job_name;
 pub mod scheduler;
 pub mod slurm;
 
@@ -30,6 +31,36 @@ pub const RANK_VARIABLES: [&str; 9] = [
     "FLUX_TASK_RANK",
     slurm::RANK_VARIABLE,
 ];
+
+/// Launchers and their daemons can have a rank's variables from the step that they are in.
+const LAUNCHERS: [&str; 9] =
+    ["mpiexec", "mpirun", "orterun", "prterun", "orted", "prted", "hydra_", "pmi_proxy", "srun"];
+
+pub fn is_launcher(program: &str) -> bool {
+    let name = program.rsplit('/').next().unwrap_or_default();
+    LAUNCHERS.iter().any(|start| name.starts_with(start))
+}
+
+/// Whether a command enters an Apptainer container.
+pub fn enters_container(words: &[std::ffi::OsString]) -> bool {
+    words
+        .iter()
+        .any(|word| ["apptainer", "singularity"].iter().any(|name| Path::new(word).ends_with(name)))
+}
+
+/// The rank that a launcher has given a process with these variables. A batch script has a rank's variable too, and so has
+/// all that it starts.
+pub fn rank_among(variable: impl Fn(&str) -> Option<String>) -> Option<u32> {
+    let is_in_step = variable(slurm::STEP_VARIABLE)
+        .and_then(|step| step.parse::<i32>().ok())
+        .is_some_and(|step| step >= 0);
+    let names = RANK_VARIABLES.iter().filter(|&&name| is_in_step || name != slurm::RANK_VARIABLE);
+    names.flat_map(|name| variable(name)?.parse().ok()).next()
+}
+
+pub fn own_rank() -> Option<u32> {
+    rank_among(|name| std::env::var(name).ok())
+}
 
 /// The default is the usual launcher, left to itself.
 #[derive(Clone, Debug, Default)]

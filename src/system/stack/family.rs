@@ -44,6 +44,9 @@ const UNNUMBERED: &str = "libmpi.so.0";
 /// Either family can be built with the standard ABI of MPI 5.
 const STANDARD_ABI: &str = "libmpi_abi.so";
 
+/// How the banner of the `mpiexec` of Cray's PALS starts.
+pub(super) const PALS: &str = "mpiexec version ";
+
 const OPEN_MPI: Family = Family {
     name: "Open MPI",
     keyword: "openmpi",
@@ -76,6 +79,8 @@ const MPICH: Family = Family {
     sonames: &[
         "libmpi.so.12",
         "libmpich.so",
+        "libmpi_amd",
+        "libmpi_aocc",
         "libmpi_cray",
         "libmpi_gnu",
         "libmpi_intel",
@@ -83,7 +88,7 @@ const MPICH: Family = Family {
     ],
     libraries: &["MPICH", "MVAPICH", "Intel(R) MPI"],
     launchers: &["mpiexec.hydra", "mpiexec.mpich", "mpiexec", "mpirun"],
-    launcher_banners: &["HYDRA", "Intel(R) MPI"],
+    launcher_banners: &["HYDRA", "Intel(R) MPI", PALS],
     launcher_package: "mpich",
     development_package: "libhdf5-mpich-dev",
     rank_variable: "PMI_RANK",

@@ -202,6 +202,10 @@ impl Stack {
         })
     }
 
+    pub fn linked_mpi_library(&self, program: &Path) -> Option<PathBuf> {
+        self.linked_mpi(program)?.library
+    }
+
     /// The parts of HDF5 that a command's program links or, as with `env` and scripts, a program among its arguments.
     pub fn linked_hdf5(&self, words: &[OsString], directory: Option<&Path>) -> Vec<PathBuf> {
         let directory = directory.unwrap_or(".".as_ref());

@@ -3,6 +3,7 @@
 
 mod elf;
 mod identity;
+pub mod inheritance;
 mod process;
 mod scratch;
 pub mod signals;
@@ -16,8 +17,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use elf::Module;
 pub use identity::Identity;
 pub use process::{
-    CommandExt, Exit, descendants, descendants_quickly, end_as, handles, ignores, is_alive,
-    is_ignored, stop_descendants,
+    CommandExt, Exit, ancestors, descendants, descendants_quickly, end_as, handles, ignores,
+    is_alive, is_ignored, stop_descendants,
 };
 pub use process::{
     Sleep, output_within, run_logged, send_if_handled, sleep_of, threads, wait_or_kill,
@@ -105,6 +106,17 @@ pub fn restore_default_fault_handling() {
 pub fn remove_segment(id: i32) {
     // SAFETY: IPC_RMID reads nothing through the buffer, which may be null.
     unsafe { libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut()) };
+}
+
+/// A file that is only in memory.
+pub fn nameless(name: &str) -> io::Result<File> {
+    use nix::sys::memfd::{MFdFlags, memfd_create};
+    Ok(memfd_create(name, MFdFlags::MFD_CLOEXEC)?.into())
+}
+
+/// The path by which another process opens a file that this one has open.
+pub fn path_of(file: &File) -> std::path::PathBuf {
+    format!("/proc/{}/fd/{}", std::process::id(), std::os::fd::AsRawFd::as_raw_fd(file)).into()
 }
 
 pub fn hostname() -> String {

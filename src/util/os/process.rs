@@ -8,7 +8,6 @@ use std::os::unix::process::{CommandExt as _, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getpid, getppid, setsid};
@@ -199,7 +198,7 @@ pub fn wait_or_kill(mut child: Child, limit: Duration) -> io::Result<Exit> {
 pub fn output_within(command: &mut Command, limit: Duration) -> Result<String, String> {
     log::debug!("asking {:?} {:?}", command.get_program(), command.get_args().collect::<Vec<_>>());
     let mut run = || -> io::Result<_> {
-        let buffer = || memfd_create("output", MFdFlags::MFD_CLOEXEC).map(File::from);
+        let buffer = || super::nameless("output");
         let (stdout, stderr) = (buffer()?, buffer()?);
         command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
         let exit = wait_or_kill(command.process_group(0).die_with_parent().spawn()?, limit)?;
@@ -278,6 +277,12 @@ pub fn stop_descendants() -> HashSet<Pid> {
         }
         fresh.into_iter().for_each(|process| _ = kill(process, Signal::SIGSTOP));
     }
+}
+
+/// The processes above this one, its parent first.
+pub fn ancestors(process: Pid) -> impl Iterator<Item = Process> {
+    let parent = |process: &Process| Process::new(process.stat().ok()?.ppid).ok();
+    std::iter::successors(Process::new(process.as_raw()).ok(), parent).skip(1)
 }
 
 /// Every living process below `ancestor`, parents first.

@@ -9,12 +9,9 @@ use procfs::net::TcpState;
 use procfs::process::{FDTarget, MMapPath, Process, all_processes};
 use serde::{Deserialize, Serialize};
 
-use crate::system::cluster::{RANK_VARIABLES, slurm};
+use crate::system::cluster::{self, RANK_VARIABLES, slurm};
 use crate::util::os;
 
-/// Launchers and their daemons can have a rank's variables from the step that they are in.
-const LAUNCHERS: [&str; 9] =
-    ["mpiexec", "mpirun", "orterun", "prterun", "orted", "prted", "hydra_", "pmi_proxy", "srun"];
 const SIZE_VARIABLES: [&str; 5] = [
     "OMPI_COMM_WORLD_SIZE",
     "PMI_SIZE",
@@ -94,6 +91,9 @@ impl Candidate {
         self.library(&[
             "libmpi",
             "libmpich",
+            "libmpi_abi",
+            "libmpi_amd",
+            "libmpi_aocc",
             "libmpi_cray",
             "libmpi_gnu",
             "libmpi_intel",
@@ -114,20 +114,14 @@ impl Candidate {
             .find_map(|name| self.variable(name)?.parse().ok())
     }
 
-    /// Whether a launcher has started the process as a rank. A batch script has a rank's variable too, and so has
-    /// all that it starts.
+    /// Whether a launcher has started the process as a rank.
     fn is_launched(&self) -> bool {
-        let (by_slurm, others) = RANK_VARIABLES.split_last().expect("there are some");
-        let is_set = |name: &&str| self.variable(name).is_some();
-        let is_in_step = self
-            .variable(slurm::STEP_VARIABLE)
-            .and_then(|step| step.parse::<i32>().ok())
-            .is_some_and(|step| step >= 0);
-        (others.iter().any(is_set) || is_set(by_slurm) && is_in_step) && !self.is_launcher()
+        cluster::rank_among(|name| self.variables.get(name).cloned()).is_some()
+            && !self.is_launcher()
     }
 
     fn is_launcher(&self) -> bool {
-        LAUNCHERS.iter().any(|start| self.name().starts_with(start))
+        cluster::is_launcher(self.name())
     }
 
     /// The ports on which a launcher waits for its daemons.

@@ -1,10 +1,11 @@
-//! Looks at a job that was started without h5repro, and leaves it as it was.
+//! Looks at a job that was not launched by h5repro, and leaves it as it was.
 //!
 //! A sampler on each host finds the ranks there and samples them; on other hosts it is `h5repro` again,
-//! under a hidden verb. With no recorder there is no proof, only whether anything moved.
+//! under a hidden verb. Unless the job is watched there is no proof, only whether anything moved.
 
 mod find;
 mod hosts;
+mod proof;
 mod sample;
 pub mod sampler;
 mod verdict;
@@ -15,12 +16,13 @@ use std::sync::atomic::AtomicBool;
 use anyhow::Context;
 use itertools::Itertools;
 
-use crate::evidence::Evidence;
 use crate::report::{self, Attachment, Run, Setting, State, Trial};
 use crate::run::RunDirectory;
 use crate::run::launch::Mailbox;
+use crate::run::observed::Judgement;
+use crate::system::cluster::Placement;
 use crate::system::platform::{Platform, Scene};
-use crate::system::stack::Family;
+use crate::system::stack::{Family, Stack};
 use crate::util::{Error, MissingRequirement, logging, os, text};
 pub use hosts::Target;
 pub use sampler::Request;
@@ -36,21 +38,34 @@ pub fn attach(
     let mailbox = trial.with_context(|| format!("can't write in {}", directory.shown.display()))?;
     let found = target.sample(request, &mailbox, interrupted);
     logging::pass_on(&mailbox.files().own_log());
+    let proof: Option<Judgement> = mailbox.read(proof::PROOF).ok();
     let _ = std::fs::remove_dir_all(mailbox.control());
     let (mut sampled_ranks, notes) = found?;
     sampled_ranks.sort_by_key(|sampled| sampled.rank);
     check(target, &sampled_ranks, &notes)?;
 
-    let (evidence, attachment) = verdict::weigh(&sampled_ranks, request.samples);
-    let mut run = describe(&sampled_ranks, &evidence, attachment, &mailbox, directory);
+    let mut run = match proof {
+        Some(judgement) => {
+            let (samples, seconds, moved, unseen) = (0, judgement.seconds, Vec::new(), Vec::new());
+            let setting =
+                setting(&sampled_ranks[0], Attachment { samples, seconds, moved, unseen });
+            judgement.report(setting, directory, (1, mailbox.trial()), None)
+        }
+        None => describe(&sampled_ranks, request.samples, &mailbox, directory),
+    };
+    let unread = sampled_ranks.iter().find_map(|rank| rank.unread_recorder.as_ref());
+    unread.into_iter().for_each(|reason| run.note(format!("The job is watched, but {reason}.")));
     notes.into_iter().for_each(|note| run.note(note));
     let failures =
         sampled_ranks.iter().filter_map(|sampled| Some((sampled.rank, sampled.failure.as_ref()?)));
     for (reason, ranks) in crate::diagnose::groups::by_key(failures) {
         run.note(format!("gdb gave no backtrace of {} ({reason}).", text::ranks(&ranks)));
     }
-    let family = sampled_ranks.iter().find_map(|seen| Family::of(&seen.libraries.mpi));
-    note_surroundings(&mut run, &sampled_ranks[0], family.unwrap_or(Family::MPICH), directory)?;
+    note_surroundings(&mut run, &sampled_ranks[0].directory, directory)?;
+    run.setting
+        .platform
+        .iter_mut()
+        .for_each(|it| it.variables = sampled_ranks[0].variables.clone());
     directory.note_private(&run, &[], target.private())?;
     Ok(run)
 }
@@ -98,32 +113,39 @@ fn check(target: &Target, sampled_ranks: &[SampledRank], notes: &[String]) -> Re
     }
 }
 
+fn setting(first: &SampledRank, attachment: Attachment) -> Setting {
+    let program = Path::new(first.command.first().map_or("the job", String::as_str));
+    let name = os::lossy(program.file_name().unwrap_or_default());
+    Setting {
+        subject: report::Subject { name, arguments: first.command.clone(), ..Default::default() },
+        command_line: os::command_line(),
+        attached: Some(attachment),
+        ..Setting::default()
+    }
+}
+
 fn describe(
     sampled_ranks: &[SampledRank],
-    evidence: &Evidence,
-    attachment: Attachment,
+    samples: u32,
     mailbox: &Mailbox,
     directory: &RunDirectory,
 ) -> Run {
-    let first = &sampled_ranks[0];
-    let program = Path::new(first.command.first().map_or("the job", String::as_str));
+    let (first, (evidence, attachment)) =
+        (&sampled_ranks[0], verdict::weigh(sampled_ranks, samples));
     let mut stack = report::Stack::new("attached".into(), Vec::new());
     sampled_ranks.iter().for_each(|sampled| stack.learn(&sampled.libraries));
-    let name = os::lossy(program.file_name().unwrap_or_default());
-    let (diagnosis, seconds) = (verdict::diagnose(evidence), attachment.seconds);
+    let (diagnosis, seconds) = (verdict::diagnose(&evidence), attachment.seconds);
     let setting = Setting {
-        subject: report::Subject { name, arguments: first.command.clone(), ..Default::default() },
-        command_line: os::command_line(),
         ranks: evidence.ranks.len() as u32,
         hosts: sampled_ranks.iter().map(|sampled| sampled.host.clone()).collect(),
         repeat: 1,
         stack: Some(stack),
         directory: Some(os::lossy(&directory.shown)),
-        attached: Some(attachment),
-        ..Setting::default()
+        ..setting(first, attachment)
     };
     let trial = Trial {
         number: 1,
+        job: None,
         outcome: diagnosis.outcome,
         seconds,
         signature: Some(diagnosis.signature.clone()),
@@ -133,33 +155,30 @@ fn describe(
         directory: directory.relative(mailbox.trial()),
         data: None,
     };
-    let finding = directory.finding(diagnosis, &trial, Some(evidence));
+    let finding = directory.finding(diagnosis, &trial, Some(&evidence));
     let mut run = Run::new(setting, &[]);
     run.state = State::Finished;
     run.add(trial, Some(finding));
-    run.note("With no recorder, nothing shows who waits for whom, the calls and errors that came before, or where the ranks first differed; nor is a deadlock proved. `h5repro run` tells those.".into());
+    run.note(match sampled_ranks.iter().all(|rank| rank.is_recorded) {
+        true => "The ranks' recorders prove no deadlock.".into(),
+        false => "With no recorder, nothing shows who waits for whom, the calls and errors that came before, or where the ranks first differed; nor is a deadlock proved. `h5repro watch` and `h5repro run` tell those.".into(),
+    });
     run
 }
 
-/// What a bundle will need.
-fn note_surroundings(
+/// Notes what a bundle will need, for a job that runs in `data`.
+pub(super) fn note_surroundings(
     run: &mut Run,
-    first: &SampledRank,
-    family: &Family,
+    data: &Path,
     directory: &RunDirectory,
 ) -> anyhow::Result<()> {
-    let mpiexec = crate::system::stack::Stack::default()
-        .launcher_for_libraries(&first.libraries, &crate::system::cluster::Placement::own());
-    let mpiexec = mpiexec.ok().and_then(|launcher| launcher.mpiexec);
-    let scene = Scene {
-        libraries: &first.libraries,
-        family,
-        mpiexec: mpiexec.as_deref(),
-        compiler: None,
-        env: &[],
-        data: &first.directory,
-    };
-    let mut platform = Platform { variables: first.variables.clone(), ..Platform::glance(&scene) };
+    let Some(report::Stack { libraries, .. }) = &run.setting.stack else { return Ok(()) };
+    let launcher = Stack::default().launcher_for_libraries(libraries, &Placement::own());
+    let mpiexec = launcher.ok().and_then(|launcher| launcher.mpiexec);
+    let family = Family::of(&libraries.mpi).unwrap_or(Family::MPICH);
+    let scene =
+        Scene { libraries, family, mpiexec: mpiexec.as_deref(), compiler: None, env: &[], data };
+    let mut platform = Platform::glance(&scene);
     platform.query(&scene).iter().try_for_each(|(name, text)| directory.write(name, text))?;
     run.setting.platform = Some(platform);
     Ok(())

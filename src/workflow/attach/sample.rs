@@ -1,18 +1,19 @@
 //! One look at a rank, and whether it has moved between two.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use procfs::process::{MMPermissions, MMapPath, Process};
 
-use crate::evidence::ThreadState;
-use crate::evidence::backtrace::Backtrace;
+use crate::evidence::backtrace::{Backtrace, Frame};
+use crate::evidence::{Effort, ThreadState};
 use crate::inspect::backtrace::quick::Namer;
-use crate::inspect::backtrace::{self, Mapping, gdb};
+use crate::inspect::backtrace::{self, Mapping, gdb, python};
 use crate::inspect::usage::{self, Usage};
 use crate::util::{os, text};
 
@@ -27,12 +28,16 @@ pub struct Sample {
     pub state: ThreadState,
     /// Whether the main thread was asleep, whatever the others did.
     pub is_asleep: bool,
-    /// Stands for the variables of the callers of MPI, where the rank is in a call.
-    variables: Option<String>,
-    /// Of the rank and all below it.
+    /// Where the rank is in a call: stands for the registers and the stack of the callers of MPI; and for the program's globals.
+    locals: Option<String>,
+    globals: Option<String>,
+    /// Whether Python has other threads than the main one.
+    has_python_threads: bool,
+    /// Of the rank and all below it; and of each of its own threads.
     usage: Usage,
-    /// The main thread's part of the CPU time.
-    main_cpu: Duration,
+    efforts: HashMap<i32, Effort>,
+    process: Pid,
+    taken: Instant,
 }
 
 /// Leaves gdb's text in `file`. The error is why there is no backtrace.
@@ -49,22 +54,32 @@ pub fn take(
     }
     let is_asleep =
         usage::effort(process, process.as_raw()).is_some_and(|it| it.state == ThreadState::Asleep);
-    let has_detached =
-        gdb::sample(process, extras, scripts, file).map_err(|error| error.to_string())?;
-    // A gdb that is killed as it attaches leaves its own SIGSTOP behind, which may not have struck yet.
-    if !has_detached && state != ThreadState::Stopped {
-        let _ = kill(process, Signal::SIGCONT);
-    }
+    gdb::sample(process, extras, scripts, file).map_err(|error| error.to_string())?;
     let printed = String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned();
     let (kept, rest): (Vec<_>, Vec<_>) = printed.lines().partition(|line| line.starts_with(KEPT));
     fs::write(file, rest.join("\n")).map_err(|error| error.to_string())?;
     let maps = backtrace::maps(process);
-    let backtrace = gdb::read(file, None, &[], namer, &maps)?;
+    let python = python::threads(process, &maps);
+    let backtrace = gdb::read(file, None, python.first().map_or(&[], Vec::as_slice), namer, &maps)?;
 
-    let main_cpu = usage::effort(process, process.as_raw()).unwrap_or_default().cpu;
-    let variables = variables(process, &backtrace, &kept, &maps, namer);
-    let usage = Usage::of(&[vec![process], os::descendants_quickly(process)].concat());
-    Ok(Sample { backtrace, state, is_asleep, variables, usage, main_cpu })
+    let locals = locals(process, &backtrace, &kept, &maps, namer);
+    // An MPI that is linked into the program counts its polls among the globals.
+    let program = fs::read_link(format!("/proc/{process}/exe")).ok();
+    let is_of_program =
+        |frame: &Frame| frame.module.as_deref().map(Path::new) == program.as_deref();
+    let has_own_mpi = backtrace.steady_frames().first().is_some_and(is_of_program);
+    Ok(Sample {
+        globals: locals.as_ref().filter(|_| !has_own_mpi).and_then(|_| globals(process)),
+        locals,
+        has_python_threads: python.len() > 1,
+        usage: Usage::of(&[vec![process], os::descendants_quickly(process)].concat()),
+        efforts: usage::efforts(process).collect(),
+        taken: Instant::now(),
+        backtrace,
+        state,
+        is_asleep,
+        process,
+    })
 }
 
 /// The most telling state of its threads, once any brief wait for a disk is over.
@@ -76,9 +91,9 @@ fn settled_state(process: Pid) -> Option<ThreadState> {
     state()
 }
 
-/// A digest of the variables of MPI's callers. A loop of MPI calls has the same backtrace at every look. But its
+/// A digest of the registers and the stack of MPI's callers. A loop of MPI calls has the same backtrace at every look. But its
 /// counter is in a register that a call keeps, on the stack, or among the program's globals.
-fn variables(
+fn locals(
     process: Pid,
     backtrace: &Backtrace,
     kept: &[&str],
@@ -92,32 +107,52 @@ fn variables(
     let outer = &kept[kept.iter().position(is_callers)?..];
     let top = word(outer[0], 2)?;
 
-    let process = Process::new(process.as_raw()).ok()?;
-    let (program, memory) =
-        (process.exe().ok()?, File::open(format!("/proc/{}/mem", process.pid)).ok()?);
-    // An MPI that is linked into the program counts its polls among the globals.
-    let has_own_mpi = backtrace.steady_frames()[0]
-        .module
-        .as_ref()
-        .is_some_and(|module| program == Path::new(module));
-    let (mut content, mut program_end) = (outer.concat().into_bytes(), 0);
-    for map in
-        process.maps().ok()?.into_iter().filter(|map| map.perms.contains(MMPermissions::WRITE))
-    {
+    let maps = Process::new(process.as_raw()).ok()?.maps().ok()?;
+    let (_, end) = maps
+        .into_iter()
+        .map(|map| map.address)
+        .find(|&(start, end)| (start..end).contains(&top))?;
+    Some(text::digest([outer.concat().into_bytes(), read(process, top..end)?].concat()))
+}
+
+/// A digest of the program's globals.
+fn globals(process: Pid) -> Option<String> {
+    let own = Process::new(process.as_raw()).ok()?;
+    let (program, mut content, mut program_end) = (MMapPath::Path(own.exe().ok()?), Vec::new(), 0);
+    for map in own.maps().ok()?.into_iter().filter(|map| map.perms.contains(MMPermissions::WRITE)) {
         let (start, end) = map.address;
-        let is_global = map.pathname == MMapPath::Path(program.clone())
-            || (map.pathname == MMapPath::Anonymous && start == program_end);
-        let start = match is_global {
-            _ if (start..end).contains(&top) => top,
-            true if !has_own_mpi => start,
-            _ => continue,
-        };
-        let mut part = vec![0; (end - start).min(MAX_MEMORY) as usize];
-        memory.read_exact_at(&mut part, start).ok()?;
-        content.extend(part);
-        program_end = if matches!(map.pathname, MMapPath::Path(_)) { end } else { 0 };
+        if map.pathname == program || (map.pathname == MMapPath::Anonymous && start == program_end)
+        {
+            content.extend(read(process, start..end)?);
+            program_end = if map.pathname == program { end } else { 0 };
+        }
     }
     Some(text::digest(content))
+}
+
+fn read(process: Pid, Range { start, end }: Range<u64>) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; (end - start).min(MAX_MEMORY) as usize];
+    File::open(format!("/proc/{process}/mem")).ok()?.read_exact_at(&mut bytes, start).ok()?;
+    Some(bytes)
+}
+
+/// Whether it may be the main thread that changes the globals. It isn't, if they change only when others wake.
+fn does_main_thread_change_globals(process: Pid) -> bool {
+    const SPELLS: usize = 20;
+    const SPELL: Duration = Duration::from_millis(100);
+    let wakes = || {
+        let others = usage::efforts(process).filter(|&(id, _)| id != process.as_raw());
+        others.map(|(_, it)| (it.state, it.sleeps, it.turns)).collect::<Vec<_>>()
+    };
+    let quiet_spell = |_| {
+        let (woken, before) = (wakes(), globals(process));
+        std::thread::sleep(SPELL);
+        let has_changed = globals(process) != before;
+        (wakes() == woken && woken.iter().all(|it| it.0 == ThreadState::Asleep))
+            .then_some(has_changed)
+    };
+    let changes: Vec<bool> = (0..SPELLS).filter_map(quiet_spell).collect();
+    changes.len() < SPELLS / 4 || changes.contains(&true)
 }
 
 impl Sample {
@@ -127,20 +162,31 @@ impl Sample {
             let frames = sample.backtrace.steady_frames().iter().enumerate();
             frames
                 .map(|(depth, frame)| {
-                    (&frame.function, frame.offset.as_ref().filter(|_| depth > 0))
+                    (
+                        &frame.function,
+                        frame.offset.as_ref().or(frame.line.as_ref()).filter(|_| depth > 0),
+                    )
                 })
                 .collect()
         }
+        let spent = |id: &i32| {
+            let [now, before] =
+                [self, earlier].map(|it| it.efforts.get(id).copied().unwrap_or_default());
+            (now.cpu.saturating_sub(before.cpu), now.bytes.saturating_sub(before.bytes))
+        };
+        let (main, wall) = (self.process.as_raw(), self.taken - earlier.taken);
+        let others = self.efforts.keys().filter(|&&id| id != main).map(spent);
+        let chatter: u64 =
+            others.filter(|&(cpu, bytes)| usage::is_little(cpu, bytes, wall)).map(|it| it.1).sum();
         // A thread that waits in MPI spins, but any other may be at work meanwhile.
-        let spun = self
-            .backtrace
-            .mpi_call()
-            .map_or(Duration::ZERO, |_| self.main_cpu.saturating_sub(earlier.main_cpu));
-        let has_worked = self.usage.cpu > earlier.usage.cpu + spun + WORK;
+        let spun = self.backtrace.mpi_call().map_or(Duration::ZERO, |_| spent(&main).0);
+        let has_bystander = self.has_python_threads || chatter > 0;
         places(self) != places(earlier)
-            || self.variables != earlier.variables
-            || self.usage.has_done_io_since(&earlier.usage)
+            || self.locals != earlier.locals
+            || self.usage.bytes.abs_diff(earlier.usage.bytes) > chatter
             || self.usage.has_filled_memory_since(&earlier.usage)
-            || has_worked
+            || self.usage.cpu > earlier.usage.cpu + spun + WORK
+            || (self.globals != earlier.globals
+                && (!has_bystander || does_main_thread_change_globals(self.process)))
     }
 }

@@ -10,6 +10,7 @@ use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::find::{Candidate, Selection};
+use super::proof;
 use super::sample::{self, Sample};
 use crate::evidence::backtrace::{Frame, Source};
 use crate::evidence::{Libraries, ThreadState};
@@ -48,6 +49,9 @@ pub struct SampledRank {
     /// Those that may be shown.
     pub variables: Vec<(String, String)>,
     pub libraries: Libraries,
+    /// Whether it has a recorder that has been read; or why that couldn't be.
+    pub is_recorded: bool,
+    pub unread_recorder: Option<String>,
     /// The last sample's; and why one couldn't be taken.
     pub frames: Vec<Frame>,
     pub failure: Option<String>,
@@ -83,8 +87,12 @@ pub fn sample_host(
 ) -> Vec<SampledRank> {
     let mut versions = BTreeMap::new();
     let ranks = selection.ranks();
-    let mut watches =
-        ranks.iter().map(|(number, rank)| Watch::new(*number, rank, &mut versions)).collect_vec();
+    let mut ranks =
+        ranks.iter().map(|(number, rank)| describe(*number, rank, &mut versions)).collect_vec();
+    if proof::seek(&mut ranks, request, mailbox, is_stopped) {
+        return ranks;
+    }
+    let mut watches = ranks.into_iter().map(|sampled| Watch { sampled, last: None }).collect_vec();
     let cores = std::thread::available_parallelism().map_or(1, usize::from).clamp(2, MAX_GDBS);
     let share = watches.len().div_ceil(cores).max(1);
     std::thread::scope(|scope| {
@@ -119,45 +127,47 @@ struct Watch {
     last: Option<(Sample, Instant)>,
 }
 
-impl Watch {
-    fn new(rank: u32, process: &Candidate, versions: &mut BTreeMap<PathBuf, String>) -> Self {
-        let mut describe = |library: Option<&PathBuf>, version: fn(&Path) -> Option<String>| {
-            let Some(path) = library else { return Default::default() };
-            let known =
-                versions.entry(path.clone()).or_insert_with(|| version(path).unwrap_or_default());
-            (known.clone(), os::lossy(path))
-        };
-        let hdf5 =
-            process.library(&["libhdf5", "libhdf5_openmpi", "libhdf5_mpich", "libhdf5_parallel"]);
-        let ((hdf5, hdf5_library), (mpi, mpi_library)) =
-            (describe(hdf5, hdf5_version), describe(process.mpi(), mpi_version));
-        // A launcher adds dozens of its own, which say nothing of the user's choices.
-        let is_launchers = |name: &str| {
-            ["_orte_", "_ess", "_pmix", "_initial_wdir", "_shmem_RUNTIME"]
-                .iter()
-                .any(|part| name.contains(part))
-        };
-        let variables = process
-            .variables
+fn describe(
+    rank: u32,
+    process: &Candidate,
+    versions: &mut BTreeMap<PathBuf, String>,
+) -> SampledRank {
+    let mut describe = |library: Option<&PathBuf>, version: fn(&Path) -> Option<String>| {
+        let Some(path) = library else { return Default::default() };
+        let known =
+            versions.entry(path.clone()).or_insert_with(|| version(path).unwrap_or_default());
+        (known.clone(), os::lossy(path))
+    };
+    let hdf5 =
+        process.library(&["libhdf5", "libhdf5_openmpi", "libhdf5_mpich", "libhdf5_parallel"]);
+    let ((hdf5, hdf5_library), (mpi, mpi_library)) =
+        (describe(hdf5, hdf5_version), describe(process.mpi(), mpi_version));
+    // A launcher adds dozens of its own, which say nothing of the user's choices.
+    let is_launchers = |name: &str| {
+        ["_orte_", "_ess", "_pmix", "_initial_wdir", "_shmem_RUNTIME"]
             .iter()
-            .filter(|(name, value)| privacy::is_reported(name, value) && !is_launchers(name));
-        let step =
-            process.variable(slurm::JOB_VARIABLE).zip(process.variable(slurm::STEP_VARIABLE));
-        let sampled = SampledRank {
-            rank,
-            world_size: process.world_size(),
-            host: os::hostname(),
-            pid: process.pid.as_raw(),
-            step: step.map(|(job, step)| format!("{job}.{step}")),
-            command: process.command.clone(),
-            directory: std::fs::read_link(format!("/proc/{}/cwd", process.pid)).unwrap_or_default(),
-            variables: variables.map(|(name, value)| (name.clone(), value.clone())).collect(),
-            libraries: Libraries { hdf5, hdf5_library, mpi, mpi_library },
-            ..SampledRank::default()
-        };
-        Self { sampled, last: None }
+            .any(|part| name.contains(part))
+    };
+    let variables = process
+        .variables
+        .iter()
+        .filter(|(name, value)| privacy::is_reported(name, value) && !is_launchers(name));
+    let step = process.variable(slurm::JOB_VARIABLE).zip(process.variable(slurm::STEP_VARIABLE));
+    SampledRank {
+        rank,
+        world_size: process.world_size(),
+        host: os::hostname(),
+        pid: process.pid.as_raw(),
+        step: step.map(|(job, step)| format!("{job}.{step}")),
+        command: process.command.clone(),
+        directory: std::fs::read_link(format!("/proc/{}/cwd", process.pid)).unwrap_or_default(),
+        variables: variables.map(|(name, value)| (name.clone(), value.clone())).collect(),
+        libraries: Libraries { hdf5, hdf5_library, mpi, mpi_library },
+        ..SampledRank::default()
     }
+}
 
+impl Watch {
     fn look(&mut self, request: &Request, mailbox: &Mailbox, namer: &Namer) {
         let Self { sampled, last } = self;
         let process = nix::unistd::Pid::from_raw(sampled.pid);

@@ -22,7 +22,9 @@ enum Takes {
 fn takes(flag: &str) -> Takes {
     match flag {
         "--perturb" | "--hold" | "--fail-fast" | "--git-bisect" | "--debuginfod" | "--locals"
-        | "--json" | "--all" | "--force" | "--strict" => Takes::Nothing,
+        | "--json" | "--all" | "--force" | "--strict" | "--kill" | "--fail-on-misuse" => {
+            Takes::Nothing
+        }
         "-n" | "--ranks" | "-j" | "--jobs" | "--repeat" | "--timeout" | "--stall" | "--grace"
         | "--seed" | "--engine" | "--fault" | "--expect" | "--allow" | "--gdb" | "--gdb-ranks"
         | "--keep-data" | "--trust" | "--ranks-per-host" | "--pid" | "--samples" | "--interval"
@@ -32,7 +34,7 @@ fn takes(flag: &str) -> Takes {
         "--env" => Takes::Variable,
         "--set" => Takes::Assignment,
         "--setup" | "--verify" | "--build" | "--launcher" | "--launcher-arg" | "--remote-shell"
-        | "--workdir" | "--hosts" | "--slurm-job" | "--git" | "--repo" => Takes::Text,
+        | "--workdir" | "--hosts" | "--slurm-job" | "--git" | "--repo" | "--on-hang" => Takes::Text,
         _ => Takes::Unknown,
     }
 }

@@ -75,6 +75,7 @@ fn field(parent: &str, name: &str, value: &Value) -> Option<Field> {
             Fields
         }
         ("subject", "description" | "source") => Text,
+        ("trials", "job") => Path,
         ("subject", "arguments") => Arguments,
         ("subject", "set") => Assignment,
         ("stack", "name") | (_, "stacks") => Stack,
@@ -102,8 +103,8 @@ fn field(parent: &str, name: &str, value: &Value) -> Option<Field> {
         ) => Sentence,
         (
             _,
-            "subject" | "file" | "source" | "line" | "lines" | "module" | "hdf5_library" | "mpi_library"
-            | "path" | "scenario" | "c",
+            "subject" | "file" | "source" | "line" | "lines" | "module" | "hdf5_library"
+            | "mpi_library" | "path" | "scenario" | "c",
         ) => Path,
         (_, "object") => Object,
         (_, "command_line") => CommandLine,

@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use nix::unistd::getpid;
+use nix::unistd::{Pid, getpid};
 
 use crate::evidence::{Activity, Effort, ThreadState};
 use crate::inspect::recorder::Counters;
@@ -19,9 +19,6 @@ const WORK: Duration = Duration::from_millis(50);
 /// What a poll loop may spend between two polls, and on each sleep.
 const PER_POLL: Duration = Duration::from_micros(2);
 const PER_SLEEP: Duration = Duration::from_micros(100);
-/// What a thread may spend and move, and still only be waking briefly.
-const BRIEF: Duration = Duration::from_millis(20);
-const BYTES_PER_SECOND: u64 = 4096;
 /// Work is looked for in spells of this much CPU time, so that old polls don't hide new work.
 const SPELL: Duration = Duration::from_millis(500);
 
@@ -37,8 +34,9 @@ struct Reading {
 }
 
 impl Reading {
-    fn take(counters: &Counters) -> Self {
-        let (at, processes) = (Instant::now(), os::descendants_quickly(getpid()));
+    fn take(counters: &Counters, root: Pid) -> Self {
+        let (at, mut processes) = (Instant::now(), os::descendants_quickly(root));
+        processes.extend(Some(root).filter(|&root| root != getpid()));
         let usage = Usage::of(&processes);
         let threads = processes.into_iter().flat_map(usage::efforts).collect();
         let rank = counters.process.into_iter();
@@ -77,11 +75,8 @@ impl Reading {
                 (self.threads.get(id)?, earlier.threads.get(id).copied().unwrap_or_default());
             Some((now.cpu.saturating_sub(before.cpu), now.bytes.saturating_sub(before.bytes)))
         });
-        let is_little = |&(cpu, bytes): &(Duration, u64)| {
-            cpu <= BRIEF + wall / 100 && bytes <= BYTES_PER_SECOND * (wall.as_secs() + 1)
-        };
         spent
-            .filter(is_little)
+            .filter(|&(cpu, bytes)| usage::is_little(cpu, bytes, wall))
             .fold((Duration::ZERO, 0), |sum, spent| (sum.0 + spent.0, sum.1 + spent.1))
     }
 
@@ -113,6 +108,8 @@ impl Reading {
 
 /// Turns a supervisor's readings of its rank into the rank's [`Activity`].
 pub struct Monitor {
+    /// The supervisor, or else the rank's own process.
+    root: Pid,
     activity: Activity,
     completed_calls: u64,
     /// When the rank was last seen to make a call, or was last read.
@@ -122,8 +119,9 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn new() -> Self {
+    pub fn new(root: Pid) -> Self {
         Self {
+            root,
             activity: Activity::default(),
             completed_calls: 0,
             latest: Instant::now(),
@@ -141,7 +139,7 @@ impl Monitor {
             self.activity =
                 Activity { progress: self.activity.progress + 1, ..Activity::default() };
         } else if urgently || self.latest.elapsed() > INTERVAL {
-            self.compare(Reading::take(counters));
+            self.compare(Reading::take(counters, self.root));
         }
         self.activity
     }

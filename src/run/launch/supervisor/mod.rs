@@ -5,6 +5,7 @@
 //! report came from elsewhere. Under a rank wrapper it is asked to end instead, and first says what it knows.
 
 mod activity;
+mod observer;
 mod rank;
 mod status;
 mod teardown;
@@ -15,25 +16,24 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, getppid};
+use nix::unistd::{Pid, getpid, getppid};
 
 use super::mailbox::Flag;
 use super::rank_wrapper::RankWrapper;
-use super::relay::Relay;
 use super::shared_memory::Segments;
-use super::{ALERT, Action, Mailbox, pause, resources};
+use super::{ALERT, Action, Mailbox, RankSpec, pause, resources};
 use crate::evidence::backtrace::Source;
 use crate::evidence::{RankState, Termination};
 use crate::inspect::backtrace::{self, gdb};
-use crate::inspect::recorder::{Counters, Reader};
+use crate::inspect::recorder::Reader;
 use crate::util::os::{self, Exit};
-use activity::Monitor;
+pub use observer::{Observer, Tidings};
 use rank::{RankProcess, signal_behind};
 use status::Reporter;
+pub use status::Seat;
 
-/// h5repro is asked to look after a rank has been in one MPI call, or just quiet, for this long.
+/// h5repro is asked to look after a rank has been in one MPI call for this long.
 const LONG_WAIT: Duration = Duration::from_millis(25);
-const LONG_QUIET: Duration = Duration::from_secs(1);
 /// The longest nap of a supervisor that may be asked to end.
 const SNAPPY: Duration = Duration::from_millis(100);
 
@@ -49,34 +49,35 @@ pub fn supervise(mailbox: Mailbox) -> Result<Exit> {
             format!("the launcher didn't set {}: it belongs to another MPI", variables.join(" or "))
         })?;
     let wrapper = spec.is_spread.then(RankWrapper::new).transpose()?;
-    let reader = Reader::new(&spec.hidden, spec.any_tracer)?;
+    let reader = Reader::new(spec.any_tracer)?;
     reader.arm(&spec.injections, number);
-    let (reporter, segments) = (Reporter::new(&mailbox, &spec, number), Segments::watch());
+    mailbox.reserve_for_status(number);
+    let RankSpec { ranks, is_spread, .. } = spec;
+    let directory = spec.rank.directory.clone().into();
+    let seat = Seat { job: spec.job.clone(), number, ranks, is_spread, directory };
+    let (mut reporter, segments) =
+        (Reporter::new(&mailbox, seat, reader, getpid()), Segments::watch());
     let started =
         resources::check_memory(spec.memory_need, resources::ranks_here()).and_then(|()| {
-            RankProcess::start(&spec, &mailbox, number, reader)
+            RankProcess::start(&spec, &mailbox, number, &reporter.reader)
                 .map_err(|error| format!("{}: {error}", spec.rank.program.display()))
         });
-    let rank = match started {
-        Ok(rank) => rank,
+    let (rank, console) = match started {
+        Ok(started) => started,
         Err(reason) => return Ok(reporter.post_unstartable(reason).map(|()| Exit::Code(127))?),
     };
-    log::debug!("started rank {number} of {}", spec.ranks);
-    let now = Instant::now();
+    reporter.follow(rank.child(), console);
+    log::debug!("started rank {number} of {ranks}");
     Supervisor {
-        relay: Relay::new(mailbox.clone(), &spec.job, spec.ranks),
         wrapper,
         segments,
         mailbox,
         launcher,
-        world: (number, spec.ranks),
+        world: (number, ranks),
         grace: spec.grace,
         extras: spec.gdb,
         rank,
         reporter,
-        monitor: Monitor::new(),
-        last_progress: (0, now),
-        rang: now,
         abandoned: false,
     }
     .watch()
@@ -84,7 +85,6 @@ pub fn supervise(mailbox: Mailbox) -> Result<Exit> {
 
 /// Watches one rank, and carries out h5repro's orders.
 struct Supervisor {
-    relay: Relay,
     wrapper: Option<RankWrapper>,
     segments: Segments,
     mailbox: Mailbox,
@@ -95,10 +95,6 @@ struct Supervisor {
     extras: gdb::Extras,
     rank: RankProcess,
     reporter: Reporter,
-    monitor: Monitor,
-    /// The last count of completed calls, and when it was first seen.
-    last_progress: (u64, Instant),
-    rang: Instant,
     /// Whether h5repro has left the job to the user.
     abandoned: bool,
 }
@@ -120,15 +116,17 @@ impl Supervisor {
                 None => self.pass_on_warning(),
             }
             self.look(false)?;
-            if let Some(order) =
-                self.relay.serve(pause).filter(|order| order.serial > self.reporter.status.obeyed)
+            if let Some(order) = self
+                .reporter
+                .relay
+                .serve(pause)
+                .filter(|order| order.serial > self.reporter.status.obeyed)
             {
                 log::debug!("order {}: {:?}", order.serial, order.action);
                 self.look(true)?;
                 self.obey(order.action);
-                (self.reporter.status.obeyed, obeyed, self.rang) =
-                    (order.serial, Instant::now(), Instant::now());
-                self.reporter.post();
+                self.reporter.acknowledge(order.serial);
+                obeyed = Instant::now();
             } else if self.reporter.is_unposted {
                 self.reporter.post();
             }
@@ -139,7 +137,7 @@ impl Supervisor {
         }
         if self.wrapper.is_some() && !self.abandoned && !self.state().dismissed {
             self.state().dismissed = true;
-            self.reporter.post_all(&mut self.rank);
+            self.reporter.post_all();
             if !self.grace.is_zero() && getppid() == self.launcher {
                 self.terminate(self.grace);
             }
@@ -156,7 +154,7 @@ impl Supervisor {
     /// A program that handles the signal, as to write a checkpoint, is left to do so.
     fn pass_on_warning(&self) {
         let warning = self.wrapper.as_ref().and_then(RankWrapper::take_warning);
-        if warning.is_some_and(|signal| !os::handles(self.rank.pid(), signal)) {
+        if warning.is_some_and(|signal| !os::handles(self.reporter.pid(), signal)) {
             let _ = self.mailbox.raise(Flag::Warning);
         }
     }
@@ -176,26 +174,25 @@ impl Supervisor {
     }
 
     fn look(&mut self, urgently: bool) -> io::Result<()> {
-        let counters = self.rank.reader.counters();
-        self.state().activity = self.monitor.observe(&counters, urgently);
-        if self.rank.reader.rank().is_none() {
+        let counters = self.reporter.observe(urgently);
+        if self.reporter.reader.rank().is_none() {
             self.reporter.note_programs();
         }
         let is_astray = counters.world.is_some_and(|world| world != self.world)
             && self.state().record.is_none();
         let termination =
-            self.rank.reader.termination().filter(|&new| Some(new) != self.state().termination);
+            self.reporter.reader.termination().filter(|&new| Some(new) != self.state().termination);
         if let Some(termination) = termination {
             self.on_termination(termination, counters.is_running);
-        } else if self.state().exit.is_none() && self.rank.has_vanished() {
+        } else if self.state().exit.is_none() && self.reporter.has_vanished() {
             // A shell gives the signal away in its own status, if it ends now.
             let script = self.rank.wait(Duration::from_millis(200))?;
             self.state().exit = Some(signal_behind(script));
-            self.reporter.sound_alarm(&mut self.rank);
+            self.reporter.sound_alarm();
         } else if is_astray {
-            self.reporter.sound_alarm(&mut self.rank);
+            self.reporter.sound_alarm();
         } else {
-            self.ring_if_idle(&counters);
+            self.reporter.ring_if_idle(&counters, LONG_WAIT);
         }
         Ok(())
     }
@@ -205,65 +202,27 @@ impl Supervisor {
         if termination == Termination::Exit(0) {
             return;
         }
-        self.state().waits_in_mpi = false;
-        self.reporter.status.return_addresses = self.rank.reader.return_addresses();
-        self.reporter.status.python = self.rank.reader.python();
-        self.reporter.status.maps = backtrace::maps(self.rank.pid());
+        self.reporter.note_last_backtrace();
         if let Termination::Crash(signal) = termination {
             self.state().exit = Some(Exit::Signal(signal));
         } else if !others_may_wait {
-            self.rank.reader.release();
-            return self.reporter.post_all(&mut self.rank);
+            self.reporter.reader.release();
+            return self.reporter.post_all();
         }
         // A rank that nobody will come for is not held.
-        if !self.reporter.sound_alarm(&mut self.rank)
-            && matches!(termination, Termination::Crash(_))
-        {
-            let _ = kill(self.rank.pid(), Signal::SIGKILL);
-        }
-    }
-
-    /// Rings less and less often, so that a long wait costs the file system next to nothing.
-    fn ring_if_idle(&mut self, counters: &Counters) {
-        if counters.completed_calls != self.last_progress.0 {
-            self.last_progress = (counters.completed_calls, Instant::now());
-        }
-        let idle = match (self.last_progress.1.elapsed(), self.state().activity.quiet) {
-            (wait, _) if counters.is_running && counters.is_waiting && wait >= LONG_WAIT => wait,
-            (_, quiet) if quiet >= LONG_QUIET => quiet,
-            _ => return,
-        };
-        if self.rang.elapsed() >= (idle / 4).min(Duration::from_secs(60)) {
-            self.rang = Instant::now();
-            self.relay.ring();
+        if !self.reporter.sound_alarm() && matches!(termination, Termination::Crash(_)) {
+            let _ = kill(self.reporter.pid(), Signal::SIGKILL);
         }
     }
 
     fn obey(&mut self, action: Action) {
         match action {
-            Action::Report => self.reporter.update(&mut self.rank, false),
-            Action::Unwind { last } => {
-                self.reporter.update(&mut self.rank, true);
-                if self.state().termination.is_none() || (last && self.state().exit.is_none()) {
-                    unwind::unwind(&self.rank.reader, &mut self.reporter.status, last);
-                }
-            }
-            Action::Witness(ranks) => {
-                self.reporter.update(&mut self.rank, true);
-                if ranks.contains(self.world.0) && self.state().termination.is_none() {
-                    unwind::witness(&mut self.rank.reader, &mut self.reporter.status);
-                }
-            }
-            Action::Recall(request) => {
-                if let Some(record) = &mut self.reporter.status.state.record
-                    && request.ranks.contains(self.world.0)
-                {
-                    self.rank.reader.recall(&request, &mut record.past);
-                }
+            Action::Report | Action::Unwind { .. } | Action::Witness(_) | Action::Recall(_) => {
+                self.reporter.answer(&action)
             }
             Action::Gdb(ranks, limit) => {
                 // A waiting rank spins, and would take the CPU from gdb.
-                let process = self.rank.pid();
+                let process = self.reporter.pid();
                 let _ = kill(process, Signal::SIGSTOP);
                 if ranks.contains(self.world.0) {
                     let output = self.mailbox.files().backtrace(self.world.0, Source::Gdb);
@@ -274,12 +233,12 @@ impl Supervisor {
                     self.reporter.flush([output]);
                 }
             }
-            Action::Release => self.rank.reader.release(),
+            Action::Release => self.reporter.reader.release(),
             Action::Signal(signal) => signal.try_into().into_iter().for_each(teardown::signal_all),
             Action::Terminate(grace) => self.terminate(grace),
             Action::Sweep => teardown::sweep(&mut self.segments),
             Action::Abandon => {
-                let _ = kill(self.rank.pid(), Signal::SIGCONT);
+                let _ = kill(self.reporter.pid(), Signal::SIGCONT);
                 self.abandoned = true;
             }
         }
@@ -288,31 +247,31 @@ impl Supervisor {
     fn terminate(&mut self, grace: Duration) {
         let has_crashed = matches!(self.state().termination, Some(Termination::Crash(_)));
         let grace = if has_crashed { Duration::ZERO } else { grace };
-        self.rank.reader.release();
-        teardown::terminate(&mut self.segments, grace, || self.rank.reader.unpark());
-        self.rank.console.drain();
-        self.reporter.flush_output(&self.rank);
+        self.reporter.reader.release();
+        teardown::terminate(&mut self.segments, grace, || self.reporter.reader.unpark());
+        self.reporter.drain_output();
+        self.reporter.flush_output();
         self.state().dismissed = true;
     }
 
     fn finish(mut self, exit: Exit) -> Exit {
         if self.abandoned {
-            self.rank.console.drain();
+            self.reporter.drain_output();
             return exit;
         }
-        self.relay.resign();
-        self.rank.console.drain();
-        let truth = if self.rank.has_vanished() { signal_behind(Some(exit)) } else { exit };
+        self.reporter.relay.resign();
+        self.reporter.drain_output();
+        let truth = if self.reporter.has_vanished() { signal_behind(Some(exit)) } else { exit };
         self.state().gone = true;
-        self.state().termination = self.rank.reader.termination();
+        self.state().termination = self.reporter.reader.termination();
         log::debug!("the rank {truth}");
         if let Exit::Code(_) = self.state().exit.get_or_insert(truth) {
-            self.reporter.post_all(&mut self.rank);
+            self.reporter.post_all();
             // Others may have waited for this rank for so long that they hardly ring any more.
             if self.reporter.status.obeyed > 0 {
                 let _ = self.mailbox.raise(Flag::Bell);
             }
-        } else if self.reporter.sound_alarm(&mut self.rank) {
+        } else if self.reporter.sound_alarm() {
             // Once the launcher hears of this death, it kills the others.
             self.linger();
         }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use nix::unistd::Pid;
 use wait_timeout::ChildExt;
 
-use crate::inspect::recorder::Reader;
+use crate::inspect::recorder::{Reader, library};
 use crate::protocol::call_log;
 use crate::protocol::shared_state::{EVENTS_VARIABLE, TRACE_VARIABLE};
 use crate::run::launch::console::Console;
@@ -19,11 +19,11 @@ use crate::scenario::c::transcript;
 use crate::system::cluster::scheduler;
 use crate::util::os::{self, CommandExt, Exit};
 
-/// A running rank, with its output and its recorder.
+/// A running rank.
 pub struct RankProcess {
     child: Child,
-    pub console: Console,
-    pub reader: Reader,
+    /// The recorder's library, which each of the rank's processes loads from here.
+    _library: File,
 }
 
 impl RankProcess {
@@ -31,8 +31,8 @@ impl RankProcess {
         spec: &RankSpec,
         mailbox: &Mailbox,
         number: u32,
-        reader: Reader,
-    ) -> io::Result<Self> {
+        reader: &Reader,
+    ) -> io::Result<(Self, Console)> {
         let vital = spec.is_export.then(|| transcript::lead(number));
         let mut console = Console::new(File::create(mailbox.files().output(number))?, vital);
         let open =
@@ -45,8 +45,10 @@ impl RankProcess {
         };
         // Other descriptors are inherited as they are: MPICH's ranks talk to their launcher on one.
         let mut command = spec.rank.command();
-        reader.equip(&mut command);
+        let library = library::in_memory(&spec.hidden)?;
+        library::preload(&os::path_of(&library), &mut command);
         command
+            .envs([reader.variable()])
             .env(EVENTS_VARIABLE, mailbox.events_file(number))
             .env(call_log::VARIABLE, mailbox.call_log(number))
             .envs(spec.is_traced.then(|| (TRACE_VARIABLE, mailbox.trace(number))))
@@ -58,7 +60,7 @@ impl RankProcess {
             command.ignoring(&scheduler::WARNINGS);
         }
         let child = command.die_with_parent().traceable(spec.any_tracer).spawn()?;
-        Ok(Self { child, console, reader })
+        Ok((Self { child, _library: library }, console))
     }
 
     /// How the supervisor's child has ended, if it does so within this time.
@@ -66,22 +68,8 @@ impl RankProcess {
         Ok(self.child.wait_timeout(limit)?.map(Exit::from))
     }
 
-    fn child(&self) -> Pid {
+    pub fn child(&self) -> Pid {
         Pid::from_raw(self.child.id() as i32)
-    }
-
-    /// The rank proper while it lives; otherwise the likeliest process.
-    pub fn pid(&self) -> Pid {
-        let rank = self.reader.rank().filter(|&rank| os::is_alive(rank));
-        rank.or_else(|| os::descendants_quickly(self.child()).pop()).unwrap_or(self.child())
-    }
-
-    /// Whether a rank under a script has ended in mid-job without notice, as a signal makes it do.
-    pub fn has_vanished(&mut self) -> bool {
-        let rank = self.reader.rank().filter(|&rank| rank != self.child());
-        rank.is_some_and(|rank| !os::is_alive(rank))
-            && self.reader.termination().is_none()
-            && self.reader.record(false).is_some_and(|record| !record.finalized)
     }
 }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::{Dialect, Launcher};
 use crate::evidence::Libraries;
 use crate::system::cluster::{Placement, Via, slurm};
+use crate::system::stack::family::PALS;
 use crate::system::stack::{Family, Link, QUERY_LIMIT, Stack, prefix, smpi};
 use crate::util::{MissingRequirement, os, text};
 
@@ -175,8 +176,10 @@ impl Stack {
         let links = |name| linked.as_ref().is_some_and(|listing| listing.contains(name));
         let is_given =
             placement.arguments.iter().any(|word| word.split('=').next() == Some("--mpi"));
-        // Cray's MPICH has a process manager of its own, which is the default there.
+        // Cray's MPICH has a process manager of its own, which is the default there. Python doesn't show which MPI it loads.
+        let may_be_crays = library.is_none() && self.variable("CRAY_MPICH_DIR").is_some();
         if is_given
+            || may_be_crays
             || self.variable("SLURM_MPI_TYPE").is_some()
             || links("libpals")
             || links("libpmi.so")
@@ -221,7 +224,11 @@ impl Stack {
                         library: (wanted.library.map(Into::into))
                             .or_else(|| prefix::mpi_library(&path, family)),
                         path,
-                        dialect: Dialect::Mpiexec,
+                        dialect: if banner.starts_with(PALS) {
+                            Dialect::Pals
+                        } else {
+                            Dialect::Mpiexec
+                        },
                         placement: Placement::default(),
                         family,
                         env: self.env.clone(),

@@ -27,7 +27,11 @@ pub struct Launcher {
 #[derive(Clone, Debug)]
 enum Dialect {
     Mpiexec,
-    Srun { mpi: Option<&'static str> },
+    /// The `mpiexec` of Cray's PALS.
+    Pals,
+    Srun {
+        mpi: Option<&'static str>,
+    },
     Template(Vec<String>),
 }
 
@@ -61,6 +65,7 @@ impl Launcher {
         let (shares, users) = (self.placement.shares(ranks), &self.placement.arguments[..]);
         let mut words = match &self.dialect {
             Dialect::Mpiexec => self.for_mpiexec(&shares, shares_cores),
+            Dialect::Pals => self.for_pals(!shares.is_empty(), shares_cores),
             Dialect::Srun { mpi } => self.for_srun(*mpi, ranks, &shares, shares_cores),
             Dialect::Template(words) => words.clone(),
         };
@@ -78,6 +83,23 @@ impl Launcher {
             .position(|word| word == cluster::COMMAND || word == "--")
             .unwrap_or(words.len());
         [&words[..end], users, &words[end..]].concat()
+    }
+
+    fn for_pals(&self, has_hosts: bool, shares_cores: bool) -> Vec<String> {
+        let flags = [
+            (true, ["-n", cluster::RANKS]),
+            (has_hosts, ["--hosts", cluster::HOSTS]),
+            (
+                has_hosts || self.placement.ranks_per_host.is_some(),
+                ["--ppn", cluster::RANKS_PER_HOST],
+            ),
+            (shares_cores, ["--cpu-bind", "none"]),
+        ];
+        flags
+            .into_iter()
+            .filter(|(is_wanted, _)| *is_wanted)
+            .flat_map(|(_, words)| words.map(Into::into))
+            .collect()
     }
 
     fn for_mpiexec(&self, shares: &[(&str, u32)], shares_cores: bool) -> Vec<String> {
@@ -145,6 +167,7 @@ impl Launcher {
     pub fn rank_variables(&self) -> &[&'static str] {
         match self.dialect {
             Dialect::Mpiexec => std::slice::from_ref(&self.family.rank_variable),
+            Dialect::Pals => &["PALS_RANKID"],
             Dialect::Srun { .. } => &[slurm::RANK_VARIABLE],
             Dialect::Template(_) => &cluster::RANK_VARIABLES,
         }
