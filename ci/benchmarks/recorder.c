@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { DATASETS = 10000 };
 static int rank;
@@ -95,6 +96,14 @@ static void checkpoints(void) {
         printf("figure checkpoint %.0f\n", times[STEPS / 2] * 1e9);
 }
 
+/* Writes checkpoints until there is a file called `stop`. */
+static void endurance(void) {
+    for (int is_over = 0; !is_over; MPI_Bcast(&is_over, 1, MPI_INT, 0, MPI_COMM_WORLD)) {
+        checkpoints();
+        is_over = access("stop", F_OK) == 0;
+    }
+}
+
 static void calls(void) {
     int in, flag;
     hsize_t size;
@@ -166,6 +175,8 @@ int main(int argc, char **argv) {
         opens();
     if (!strcmp(argv[1], "checkpoints"))
         checkpoints();
+    if (!strcmp(argv[1], "endurance"))
+        endurance();
     if (!strcmp(argv[1], "memory"))
         memory();
     return MPI_Finalize();

@@ -66,15 +66,14 @@ impl Communicators {
         Some(format!("part{}", *split + 1))
     }
 
-    /// The name of a Cartesian communicator, which has the ranks of one with this name.
-    pub fn name_grid(&mut self, parent: Option<String>, grid: &[(u32, bool)]) -> String {
+    /// The name of a Cartesian communicator of all ranks.
+    pub fn name_grid(&mut self, grid: &[(u32, bool)]) -> String {
         let mut settings = vec![format!("cartesian: {}", text::list(grid.iter().map(|it| it.0)))];
         settings.extend(
             grid.iter()
                 .any(|it| it.1)
                 .then(|| format!("periodic: {}", text::list(grid.iter().map(|it| it.1)))),
         );
-        settings.extend(parent.map(|name| format!("of: {name}")));
         format!("grid{}", self.grids.insert_full(format!("{{ {} }}", settings.join(", "))).0 + 1)
     }
 

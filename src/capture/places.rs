@@ -100,12 +100,22 @@ impl Object {
     }
 }
 
-/// A name in which an underscore stands for each character that a scenario can't have there, and for these.
+/// A name with `%` and a code for each byte that a scenario can't have there, and for these characters.
 pub fn plain(name: &[u8], others: &str) -> String {
-    let is_barred = |letter: char| {
-        "{}@\u{fffd}".contains(letter) || others.contains(letter) || letter.is_control()
-    };
-    String::from_utf8_lossy(name).replace(is_barred, "_")
+    let is_barred =
+        |letter: char| "{}@".contains(letter) || others.contains(letter) || letter.is_control();
+    let coded = |bytes: &[u8]| bytes.iter().map(|byte| format!("%{byte:02X}")).collect::<String>();
+    let mut text = String::with_capacity(name.len());
+    for chunk in name.utf8_chunks() {
+        for letter in chunk.valid().chars() {
+            match is_barred(letter) {
+                true => text += &coded(letter.to_string().as_bytes()),
+                false => text.push(letter),
+            }
+        }
+        text += &coded(chunk.invalid());
+    }
+    text
 }
 
 /// A file's name without its directory.

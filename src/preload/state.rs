@@ -151,6 +151,8 @@ pub struct Local {
     pub transfer: Cell<Option<[Word; 3]>>,
     /// The outermost call of the high-level library that it is in, with the hash of that call's arguments.
     pub high_level: Cell<Option<(Call, u32)>>,
+    /// While a program is captured: the object that the thread iterates over, as a known identifier and a path from that.
+    pub iterated: Cell<Option<(Word, Text<256>)>>,
 }
 
 thread_local! {
@@ -164,6 +166,7 @@ thread_local! {
             hdf5: Cell::new(None),
             transfer: Cell::new(None),
             high_level: Cell::new(None),
+            iterated: Cell::new(None),
         }
     };
 }

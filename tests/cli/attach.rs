@@ -225,3 +225,24 @@ mod offline {
         sandbox.output(&mut foreign).exits(2).says("process 1 belongs to another user, root");
     }
 }
+
+#[test]
+fn a_python_job_gets_its_lines_and_a_thread_that_chatters_is_no_movement() {
+    require!("mpiexec.openmpi", "gdb", "/usr/lib/python3/dist-packages/mpi4py");
+    let sandbox = Sandbox::new().needing_cpu();
+    for (way, outcome) in [("hang", "hang"), ("loop", "timeout")] {
+        let line = format!("{MPIEXEC} -n 2 /usr/bin/python3 {} {way}", fixture("chatter.py"));
+        let job = Job::start(&mut sandbox.program("mpiexec.openmpi".as_ref(), &line));
+        eventually("the ranks start", || {
+            (0..2).all(|it| sandbox.path(&format!("{way}{it}")).exists())
+        });
+        let mut attach =
+            sandbox.command(&format!("attach --json --interval 1 --pid {}", job.0.id()));
+        let report = sandbox.wait(attach.spawn().unwrap()).json();
+        assert_eq!(report["outcome"], outcome, "{report:#}");
+        assert!(
+            way == "loop" || report.to_string().contains(&line_of("chatter.py", "WAIT")),
+            "{report:#}"
+        );
+    }
+}

@@ -245,3 +245,33 @@ fn the_c_of_the_catalogues_failures_is_captured_back() {
         );
     }
 }
+
+#[test]
+fn what_is_opened_from_within_an_iteration_is_followed() {
+    require!("h5pcc.openmpi");
+    let sandbox = Sandbox::new();
+    sandbox.build("h5pcc.openmpi", "iteration.c", "-shlib -o app");
+    let (report, scenario) = faithfully(&sandbox, "pass", "-n 1 -- ./app");
+    assert!(scenario.contains("open_dataset: g/d") && scenario.contains("- write"), "{scenario}");
+    assert_eq!(report["left_out"], json!([]));
+}
+
+#[test]
+fn deletions_from_an_old_file_moves_odd_names_and_partial_grids_give_a_scenario_that_passes() {
+    require!("h5pcc.openmpi", "/usr/lib/python3/dist-packages/mpi4py");
+    let sandbox = Sandbox::new();
+    let program = format!("/usr/bin/python3 {}", fixture("restart.py"));
+    for (way, step) in [
+        ("delete", "delete_attribute"),
+        ("rotate", "/more"),
+        ("names", "a%7B1%7D"),
+        ("grid", "part1"),
+    ] {
+        let (_, scenario) = faithfully(
+            &sandbox,
+            "pass",
+            &format!("-n 3 --setup '{program} make' -- {program} {way}"),
+        );
+        assert!(scenario.contains(step), "{scenario}");
+    }
+}

@@ -259,3 +259,21 @@ fn beyond_its_limit_gdb_attaches_to_a_few_of_each_group() {
 fn sixty_four_ranks_get_the_right_verdict() {
     MPIS.into_iter().for_each(|mpi| many_ranks(64, mpi));
 }
+
+#[test]
+fn the_mpiexec_of_crays_pals_is_accepted() {
+    require!("h5pcc.mpich");
+    let sandbox = Sandbox::new();
+    sandbox.build("h5pcc.mpich", "watched.c", "-shlib -o app");
+    let launch =
+        r#"exec mpiexec.mpich "$1" "$2" sh -c 'PALS_RANKID=$PMI_RANK exec "$@"' sh "$5" "$6" "$7""#;
+    sandbox.script(
+        "mpiexec",
+        &format!("[ $1 != --version ] || exec echo mpiexec version 1.8.0\n{launch}"),
+    );
+    let report = sandbox
+        .run("run --json -n 2 --ranks-per-host 2 --launcher ./mpiexec -- ./app echo")
+        .exits(0)
+        .json();
+    assert_eq!(items(&report["stack"]["launcher"])[1..], ["-n", "2", "--ppn", "2"]);
+}

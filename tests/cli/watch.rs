@@ -60,6 +60,14 @@ fn observers(sandbox: &Sandbox) -> Vec<Pid> {
     own.map(|process| Pid::from_raw(process.pid)).collect()
 }
 
+/// Waits until both ranks of a job are observed.
+fn await_observers(sandbox: &Sandbox) {
+    let has_all = |mailbox: &std::path::PathBuf| {
+        (0..2).all(|it| mailbox.join(format!("control/rank-{it}.json")).exists())
+    };
+    eventually("the ranks are observed", || entries(&sandbox.path("tmp")).iter().any(has_all));
+}
+
 /// Takes the report, and makes room for another.
 fn take_report(sandbox: &Sandbox) -> Value {
     let report = sandbox.report("out");
@@ -149,6 +157,16 @@ fn the_hang_of_two_programs_in_one_job_is_explained_and_left_alone() {
     for field in ["kind", "signature", "cause"] {
         assert_eq!(attached["findings"][0][field].as_str().unwrap(), watched["findings"][0][field]);
     }
+
+    // The same where gdb may not attach.
+    sandbox.build("cc", "deny_ptrace.c", "-o deny-ptrace");
+    let mut denied = shell(&sandbox, &format!("./deny-ptrace {H5REPRO} attach --pid {}", job.id()));
+    sandbox
+        .wait(denied.spawn().unwrap())
+        .exits(1)
+        .says("is deadlocked")
+        .says("gdb gave no backtrace")
+        .says(&line_of("watched.c", "HANG"));
 
     // Another release's recorder is refused.
     let ranks = sandbox
@@ -266,10 +284,7 @@ fn a_job_outlives_any_of_h5repros_processes_and_its_disk() {
     let [around, under] = forms(&launcher("mpich", 2), "", "./app steps");
     for (line, victim) in [(&around, 0), (&under, 1)] {
         let job = start(&sandbox, line);
-        let mailbox = || entries(&sandbox.path("tmp")).pop().unwrap_or_default();
-        eventually("both are observed", || {
-            (0..2).all(|it| mailbox().join(format!("control/rank-{it}.json")).exists())
-        });
+        await_observers(&sandbox);
         let observers = observers(&sandbox);
         assert_eq!(observers.len(), 2);
         kill(observers[victim], Signal::SIGKILL).unwrap();
@@ -307,6 +322,24 @@ fn a_long_silence_is_reported_and_the_job_goes_on() {
         launcher("mpich", 2)
     );
     run(&sandbox, &line).exits(0).says("The job is left as it is.").says("done after");
+    assert_eq!(sandbox.report("out")["outcome"], "timeout");
+}
+
+#[test]
+fn a_schedulers_warning_is_reported_and_the_job_goes_on() {
+    require!("h5pcc.mpich");
+    let sandbox = Sandbox::new();
+    build(&sandbox, "mpich");
+    let job = start(
+        &sandbox,
+        &format!(
+            "h5repro watch --kill --out out --on-hang 'touch stop' -- {} ./app steps",
+            launcher("mpich", 2)
+        ),
+    );
+    await_observers(&sandbox);
+    observers(&sandbox).into_iter().for_each(|observer| kill(observer, Signal::SIGUSR2).unwrap());
+    finish(&sandbox, job).exits(0).says("The job is left as it is.").says("done after 0 signals");
     assert_eq!(sandbox.report("out")["outcome"], "timeout");
 }
 
@@ -392,9 +425,10 @@ fn a_deadlock_in_a_container_is_proved() {
         std::os::unix::fs::symlink(format!("usr/{link}"), sandbox.path("image").join(link))
             .unwrap();
     }
+    // UCX can't otherwise share memory between user namespaces.
     let apptainer = conda("apptainer", "apptainer") + "/bin/apptainer";
     let command = format!(
-        "{apptainer} -q exec --userns --no-home --bind /usr,/etc/alternatives image ./app hang"
+        "{apptainer} -q exec --userns --no-home --env UCX_POSIX_USE_PROC_LINK=n --bind /usr,/etc/alternatives image ./app hang"
     );
     let advised =
         sandbox.run(&format!("run -n 2 --stack system:mpich --timeout 3 --gdb never -- {command}"));

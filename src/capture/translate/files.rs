@@ -32,12 +32,16 @@ impl Translator {
             let together = member.filter(|it| it.ranks > 1).map(|it| it.channel);
             self.inputs.note_creation(&file.place, together.ok_or(self.rank.number));
             self.forget_links(&file.place);
+            self.rank.moved.retain(|name, _| name.file != file.place.file);
         } else if call.end != End::Failed && !self.is_informed {
             self.inputs.note_opening(&file.place);
         }
         let mut communicator = member.and_then(|it| self.communicator(it.channel, it.ranks));
         if let Some(member) = member.filter(|it| self.is_informed && !it.grid.is_empty()) {
-            communicator = Some(self.communicators.name_grid(communicator, &member.grid));
+            match member.ranks == self.ranks {
+                true => communicator = Some(self.communicators.name_grid(&member.grid)),
+                false => self.omit("the grid of a Cartesian communicator that has only some ranks"),
+            }
         }
         let was_open = self.rank.handles.is_open(&file);
         self.rank.handles.hold(call.end, file.clone());

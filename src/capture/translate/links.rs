@@ -10,16 +10,28 @@ const MAX_LINKS: usize = 16;
 impl Translator {
     /// What a path leads to, from an object. Its kind is left to be found out.
     pub(super) fn follow(&self, from: &Object, path: &[u8]) -> Object {
-        let named = from.place.join(path);
+        let named = self.descend(&from.place, path);
         // An absolute path starts in the file that the object is really in.
         let route =
             from.route.as_ref().filter(|it| !path.starts_with(b"/") || it.file == named.file);
-        let route = route.map_or_else(|| named.clone(), |route| route.join(path));
+        let route = route.map_or_else(|| named.clone(), |route| self.descend(route, path));
         let place = self.resolve(named);
         let is_sound = |route: &Place| {
             *route != place && self.is_open(route) && self.resolve(route.clone()) == place
         };
         Object { route: Some(route).filter(is_sound), place, kind: Kind::Other }
+    }
+
+    /// Follows a path, but none of its links.
+    fn descend(&self, from: &Place, path: &[u8]) -> Place {
+        if self.rank.moved.is_empty() {
+            return from.join(path);
+        }
+        let start = from.join(if path.starts_with(b"/") { b"/" } else { b"" });
+        path.split(|&byte| byte == b'/').fold(start, |at, name| {
+            let next = at.join(name);
+            self.rank.moved.get(&next).filter(|_| next != at).cloned().unwrap_or(next)
+        })
     }
 
     fn is_open(&self, place: &Place) -> bool {
@@ -42,11 +54,16 @@ impl Translator {
 
     /// The link that a path names, which is not followed.
     fn locate(&self, from: &Object, path: &[u8]) -> Object {
+        let name = self.name_of_link(from, path);
+        Object::new(self.rank.moved.get(&name).cloned().unwrap_or(name), Kind::Other)
+    }
+
+    fn name_of_link(&self, from: &Object, path: &[u8]) -> Place {
         let name =
             path.rsplit(|&byte| byte == b'/').find(|name| !name.is_empty()).unwrap_or_default();
         let above = &path
             [..path.iter().rposition(|&byte| byte != b'/').map_or(0, |last| last + 1 - name.len())];
-        Object::new(self.follow(from, above).place.join(name), Kind::Other)
+        self.follow(from, above).place.join(name)
     }
 
     /// Makes ready for something new at an object's place; `None` if a scenario can't put it there.
@@ -120,13 +137,21 @@ impl Translator {
     }
 
     pub(super) fn move_link(&mut self, made: &Made, to: &Object) -> Option<()> {
-        self.omit("the moving of a link, for which a hard link and a deletion stand");
-        self.link(made, to)?;
-        self.delete(&made.target, made.caller, &self.rank.handles.get(made.other)?.clone())
+        self.omit("the moving of a link: an object keeps its first name");
+        let from = self.rank.handles.get(made.other)?;
+        let (old, new) = (self.name_of_link(from, &made.target), self.name_of_link(to, &made.path));
+        let place = self.locate(from, &made.target).place;
+        let spare = Place { path: format!("{}.{}", old.path, self.rank.moves), ..old.clone() };
+        self.rank.moves += 1;
+        self.rank.moved.extend([(old, spare), (new, place)]);
+        Some(())
     }
 
     pub(super) fn delete(&mut self, path: &[u8], caller: u64, from: &Object) -> Option<()> {
         let link = self.locate(from, path);
+        if !self.is_informed && !link.place.is_root() {
+            self.inputs.note_found(&Object::new(link.place.clone(), Kind::Group), None);
+        }
         if link.place.is_root()
             || !self.kinds.contains_key(&link.place)
             || !self.is_open(&link.place)

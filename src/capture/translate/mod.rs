@@ -93,6 +93,12 @@ struct Rank {
     /// How many calls it has made.
     calls: usize,
     handles: Handles,
+    /// The identifiers that those have returned.
+    returned: HashSet<u64>,
+    /// A scenario's objects keep their first names. So this has the place that each name stands for, once a link has been moved
+    /// to or from it.
+    moved: HashMap<Place, Place>,
+    moves: usize,
     /// The objects without a name that it has open, each with the call that has created it.
     anonymous: HashMap<u64, usize>,
     /// The links that it has made, or with `None` deleted.
@@ -202,6 +208,22 @@ impl Translator {
         } else if family == "H5Pset_fapl_mpio" && call.end == End::Never {
             // That is how a file's step starts.
             self.add("create_file", made.caller, |draft, _| draft.name("name", "unopened.h5"));
+        }
+        if let End::Succeeded(id, _) = call.end {
+            self.rank.returned.insert(id);
+        }
+        let only_holds = CLOSING_CALLS.contains(&family)
+            || family.starts_with("H5P")
+            || family.starts_with("H5I");
+        if made.id != 0
+            && !only_holds
+            && self.rank.handles.get(made.id).is_none()
+            && !self.rank.returned.contains(&made.id)
+        {
+            self.omit(&format!(
+                "{} on an object that the recorder didn't see opened",
+                made.function()
+            ));
         }
         // What is done to an object that is left out goes with it.
         let object = self.rank.handles.get(made.id)?.clone();

@@ -196,6 +196,9 @@ impl Translator {
     /// Deletes or renames an attribute.
     pub(super) fn change_attribute(&mut self, call: &Hdf5Call, from: &Object) -> Option<()> {
         let (made, old) = (&call.made, self.target(call, from)?);
+        if !self.is_informed {
+            self.inputs.note_found(&old, None);
+        }
         let Some(content) = self.contents.get(&old.place).cloned() else {
             self.omit("the renaming or deleting of an attribute that is left out");
             return None;

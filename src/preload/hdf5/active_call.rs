@@ -56,11 +56,21 @@ impl ActiveCall<'_> {
                 // SAFETY: as above.
                 sys::keeping_errno(|| unsafe { self.capture_beginning(library) }).is_some()
             });
-        let word = match fate {
-            Fate::Made => or_unwind(real, || {
+        let make = || {
+            or_unwind(real, || {
                 local.lock(|recorder| recorder.shared.threads[thread].hdf5.active = 0);
                 leave();
-            }),
+            })
+        };
+        let word = match fate {
+            Fate::Made
+                if call_log::is_capturing()
+                    && wrapped_calls::kind(call as u16) == Some(Kind::Iteration) =>
+            {
+                // SAFETY: as above.
+                unsafe { self.capture_iteration(&make) }
+            }
+            Fate::Made => make(),
             _ => self.refuse(),
         };
         let result = role.returns.value(word);

@@ -7,12 +7,48 @@ use super::active_call::ActiveCall;
 use super::locate;
 use crate::libhdf5::Library;
 use crate::protocol::call_log::{Event, Kind, Made};
+use crate::protocol::containers::Text;
 use crate::protocol::wrapped_calls::Call;
 use crate::role::hdf5::{Argument, Effect, Path};
 use crate::state::{Local, traits};
 use crate::sys::{self, Word};
 
 impl ActiveCall<'_> {
+    /// The identifier and the path by which the call reaches its object. An iteration gives its callback an identifier that no
+    /// call has returned, for which that of the iteration stands.
+    ///
+    /// # Safety
+    ///
+    /// The call is about to be made.
+    unsafe fn start(&self) -> (Word, Vec<u8>) {
+        let Self { local, role, .. } = *self;
+        // SAFETY: by this function's contract.
+        let path = role.path.map_or(&[][..], |path| unsafe { path.bytes() });
+        let is_unknown = || local.lock(|it| it.objects.get(role.id).is_none()) == Some(true);
+        match local.iterated.get().filter(|_| role.id != 0 && is_unknown()) {
+            Some((id, _)) if path.starts_with(b"/") => (id, path.into()),
+            Some((id, above)) => (id, [above.as_bytes(), b"/", path].concat()),
+            None => (role.id, path.into()),
+        }
+    }
+
+    /// Makes a call that iterates over its object.
+    ///
+    /// # Safety
+    ///
+    /// The call is about to be made.
+    #[cold]
+    pub unsafe fn capture_iteration(&self, call: &dyn Fn() -> Word) -> Word {
+        // SAFETY: by this function's contract.
+        let (id, path) = unsafe { self.start() };
+        let path = Text::head(if path.is_empty() { b"." } else { &path });
+        let outer = self.local.iterated.replace(Some((id, path)));
+        let resume = || self.local.iterated.set(outer);
+        let word = sys::or_unwind(call, resume);
+        resume();
+        word
+    }
+
     /// Logs the call, unless it only looks at something; and returns whether it has.
     ///
     /// # Safety
@@ -34,12 +70,13 @@ impl ActiveCall<'_> {
             let name = |path: Option<Path>| path.map_or(Vec::new(), |it| it.bytes().into());
             let file =
                 std::path::absolute(OsStr::from_bytes(sys::bytes(role.file))).unwrap_or_default();
+            let (id, path) = self.start();
             Made {
                 call: call as u16,
                 caller,
-                id: role.id as u64,
+                id: id as u64,
                 file: file.into_os_string().into_vec(),
-                path: name(role.path),
+                path,
                 attribute: name(role.attribute),
                 target: sys::bytes(role.target).into(),
                 target_file: sys::bytes(role.target_file).into(),

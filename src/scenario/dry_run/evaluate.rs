@@ -92,9 +92,17 @@ fn check_memory_space(
     data: &Data,
     scope: &Scope,
 ) -> Checked {
+    const MAX_COUNTED: u64 = 4096;
     let explained = |error| explain(error, scope);
     let regions = data.selection.regions(scope).map_err(explained)?;
-    let in_file = regions.iter().map(Region::elements).fold(0, u64::saturating_add);
+    let mut in_file = regions.iter().map(Region::elements).fold(0, u64::saturating_add);
+    // HDF5 counts an element once, however many hyperslabs have it.
+    if matches!(data.selection, Selection::Union(_)) && regions.len() > 1 && in_file <= MAX_COUNTED
+    {
+        let positions =
+            regions.iter().flat_map(|it| (0..it.elements()).map(|index| it.position(index)));
+        in_file = positions.collect::<foldhash::HashSet<_>>().len() as u64;
+    }
     if in_file == 0 {
         return Ok(());
     }
@@ -102,9 +110,14 @@ fn check_memory_space(
         (sizes(shape, scope).map_err(explained)?, part.corners(scope).map_err(explained)?);
     check_size(data.in_memory(), &extent, shape)?;
     match part.elements() {
-        elements if elements != in_file => Err(shape.problem(format!(
-            "this selects {elements} elements in memory, and {in_file} in the file"
-        ))),
+        elements
+            if elements > in_file
+                || (elements < in_file && (in_file <= MAX_COUNTED || regions.len() == 1)) =>
+        {
+            Err(shape.problem(format!(
+                "this selects {elements} elements in memory, and {in_file} in the file"
+            )))
+        }
         _ if !part.fits(&extent) => Err(shape.problem(format!(
             "the selection {part} is outside the memory, whose shape is {}",
             text::list(extent)

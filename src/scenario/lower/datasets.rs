@@ -328,7 +328,9 @@ impl Lowering<'_> {
                 None => Ok(None),
             };
         };
-        let count = memory_count.as_ref().or(count.as_ref().filter(|it| it.len() == shape.len()));
+        let count = memory_count
+            .as_ref()
+            .or(count.as_ref().filter(|it| it.len() == shape.len() && step.block.is_none()));
         let count = count.ok_or_else(|| shape.problem("this needs a `memory_count` beside it"))?;
         let shape = self.shape(shape, 1)?;
         Ok(Some(MemorySpace {
