@@ -1,8 +1,8 @@
 name: split-earliest
 description: |
   split-meta with the oldest format and no sieve buffer passes.
-  That superblock has neither an open-for-writing mark nor a checksum. HDF5 doesn't support MPI-IO
-  members in a split file, so prefer one file, as in mpio-collective.
+  That superblock has neither an open-for-writing mark nor a checksum. But each rank still acts as
+  the file's only writer, so prefer one file, as in mpio-collective.
 source: https://github.com/1uc/hdf5_split_file
 ranks: 4
 params: { groups: 32 }

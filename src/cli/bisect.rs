@@ -50,13 +50,8 @@ struct AxisArgs {
     #[arg(help = format!("Repeated, the stacks to search along; each is {FORMS}"))]
     stacks: Vec<Choice>,
 
-    /// A range of conda-forge's HDF5 releases, or one to hold fixed
-    #[arg(long, value_name = "V[..V]", value_parser = |text: &str| Versions::try_from(text.to_owned()))]
-    hdf5: Option<Versions>,
-
-    /// conda-forge's openmpi, mpich, mvapich or impi; a range of its releases, or one to hold fixed
-    #[arg(long, value_name = "NAME[=V[..V]]", value_parser = parse_mpi)]
-    mpi: Option<(Mpi, Versions)>,
+    #[command(flatten)]
+    releases: Releases,
 
     /// A scenario's param, or {NAME} among a program's arguments
     #[arg(long, value_name = "NAME=LO..HI", value_parser = parse_param)]
@@ -73,6 +68,17 @@ struct AxisArgs {
     /// The repository for --git
     #[arg(long, value_name = "DIR", default_value = ".", requires = "git")]
     repo: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub struct Releases {
+    /// A range of conda-forge's HDF5 releases, or one to hold fixed
+    #[arg(long, value_name = "V[..V]", value_parser = |text: &str| Versions::try_from(text.to_owned()))]
+    pub hdf5: Option<Versions>,
+
+    /// conda-forge's openmpi, mpich, mvapich or impi; a range of its releases, or one to hold fixed
+    #[arg(long, value_name = "NAME[=V[..V]]", value_parser = parse_mpi)]
+    pub mpi: Option<(Mpi, Versions)>,
 }
 
 fn parse_mpi(text: &str) -> Result<(Mpi, Versions), String> {
@@ -108,7 +114,7 @@ fn parse_ranks(text: &str) -> Result<RangeInclusive<i64>, String> {
 }
 
 pub fn run(args: Args) -> Result<ExitStatus, Error> {
-    let (terminal, AxisArgs { stacks, hdf5, mpi, param, ranks, git, repo }) =
+    let (terminal, AxisArgs { stacks, releases: Releases { hdf5, mpi }, param, ranks, git, repo }) =
         (Terminal::new(), args.axis);
     args.run.subject.announce(&terminal);
     let request = Request {

@@ -38,6 +38,10 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     add: Vec<PathBuf>,
 
+    /// Put in this patch for HDF5; --add must name a matrix that has tried it
+    #[arg(long, value_name = "FILE", requires = "add")]
+    patch: Option<PathBuf>,
+
     /// Put in what is left out by default; may be repeated
     #[arg(long, value_name = "WHAT", ignore_case = true)]
     include: Vec<Extra>,
@@ -61,6 +65,7 @@ pub fn run(args: Args) -> Result<ExitStatus, Error> {
         upstream: args.upstream,
         extras: &args.include,
         added: &args.add,
+        patch: args.patch.as_ref(),
         variables: &args.variable,
         hidden: &args.hide,
     })?;

@@ -20,6 +20,7 @@ mod report;
 mod run;
 mod stacks;
 mod test;
+mod triage;
 mod watch;
 
 use std::path::PathBuf;
@@ -43,6 +44,8 @@ use print::{complain, print};
 enum Verb {
     /// Run a scenario, a C file, a trace, a bundle or any command, and report how it fails
     Run(Box<run::Args>),
+    /// Find out why a job fails, whose fault that is, and what to do; and pack a bundle
+    Triage(Box<triage::Args>),
     /// Run a job under its own launcher, and report if it hangs, crashes or breaks HDF5's rules
     Watch(Box<watch::Args>),
     /// Without launching it, validate a scenario and show its steps, or match a trace's operations
@@ -141,6 +144,7 @@ fn code(status: ExitStatus) -> u8 {
 fn dispatch(verb: Verb) -> Result<ExitStatus, Error> {
     match verb {
         Verb::Run(args) => run::run(*args),
+        Verb::Triage(args) => triage::run(*args),
         Verb::Watch(args) => watch::run(*args),
         Verb::Observe => {
             workflow::watch::observe();

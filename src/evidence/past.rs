@@ -15,6 +15,9 @@ pub struct Past {
     /// From the end of `MPI_Init` until the rank finished, or until now.
     pub seconds: f64,
     pub hdf5_time: BTreeMap<String, Timing>,
+    /// How many reads it has made through MPI-IO, for HDF5 or by itself.
+    #[serde(default)]
+    pub mpi_reads: u64,
     /// How much was given to `H5Dwrite`, and to the program's own MPI-IO writes, if that was asked.
     pub dataset_elements: u64,
     pub mpi_bytes: u64,

@@ -23,7 +23,7 @@ pub struct Bisection {
     pub directory: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Boundary {
     pub before: Point,
     pub after: Point,

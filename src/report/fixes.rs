@@ -406,8 +406,7 @@ impl Fix {
                 .paragraph(format!("In the program, at {}:", self.lines.join(", "))),
             None => prose.paragraph("In the job script:"),
         };
-        let unsupported =
-            |what| format!("It relies on something that HDF5 doesn't support: {what}.");
+        let unsupported = |what| format!("It is unsafe: {what}.");
         prose.listing(&self.in_a_program.join("\n"));
         prose.paragraphs(self.unsupported.iter().map(unsupported)).paragraphs(&self.caveats);
         if self.on_capture {
@@ -417,7 +416,7 @@ impl Fix {
 
     pub fn headline(&self) -> String {
         let unchecked = if self.data_checked { "" } else { " (data not checked)" };
-        let unsupported = if self.unsupported.is_empty() { "" } else { " (unsupported by HDF5)" };
+        let unsupported = if self.unsupported.is_empty() { "" } else { " (unsafe)" };
         format!("{}{unchecked}{unsupported}", self.candidate.label)
     }
 }

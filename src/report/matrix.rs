@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +15,7 @@ use crate::util::{os, text};
 pub const STACK: &str = "stack";
 
 /// Each axis's name, with a cell's value on it.
-pub type Axes = indexmap::IndexMap<String, String>;
+pub type Axes = IndexMap<String, String>;
 
 #[derive(Serialize, Deserialize)]
 pub struct Matrix {
@@ -24,7 +25,7 @@ pub struct Matrix {
     pub cells: Vec<Cell>,
     /// If there are two stacks: one for each setting of the other axes.
     comparisons: Vec<Comparison>,
-    directory: String,
+    pub directory: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -34,6 +35,11 @@ pub struct Cell {
     pub counts: Counts,
     pub seconds: f64,
     failure_rate: Option<Rate>,
+    /// For one trial: a rank's mean time in each HDF5 call, the costliest first; and the MPI-IO reads of all ranks.
+    #[serde(default)]
+    hdf5_seconds: IndexMap<String, f64>,
+    #[serde(default)]
+    mpi_reads: u64,
     pub stack: Option<Stack>,
     /// What went wrong, unless all passed.
     pub summary: Option<String>,
@@ -51,7 +57,16 @@ struct Comparison {
 
 impl Cell {
     pub fn of(axes: Axes, run: Run) -> Self {
+        let trials = run.counts.total().max(1);
+        let each = |seconds: f64| seconds / trials as f64 / f64::from(run.setting.ranks);
         Self {
+            hdf5_seconds: run
+                .hdf5_time
+                .shares
+                .iter()
+                .map(|it| (it.call.clone(), each(it.seconds)))
+                .collect(),
+            mpi_reads: run.mpi_reads / trials,
             axes,
             outcome: run.outcome,
             failure_rate: run.failure_rate,
@@ -74,6 +89,8 @@ impl Cell {
             stack,
             summary: Some(obstacle),
             seconds: 0.0,
+            hdf5_seconds: IndexMap::new(),
+            mpi_reads: 0,
             notes,
             directory,
         }
@@ -126,6 +143,34 @@ pub fn assignments(axes: &Axes) -> String {
 }
 
 impl Matrix {
+    /// Sets the cells that pass side by side, by their costliest calls.
+    fn list_costs(&self, prose: &mut Prose) {
+        const MAX_CALLS: usize = 5;
+        let cells = self
+            .cells
+            .iter()
+            .filter(|cell| cell.outcome == Outcome::Pass && !cell.hdf5_seconds.is_empty())
+            .collect_vec();
+        let times =
+            cells.iter().flat_map(|cell| &cell.hdf5_seconds).sorted_by(|a, b| b.1.total_cmp(a.1));
+        let calls = times.map(|(call, _)| call.as_str()).unique().take(MAX_CALLS).collect_vec();
+        let row = |cell: &&Cell| {
+            let time = |&call| format!("{:.1}", cell.hdf5_seconds.get(call).unwrap_or(&0.0) * 1e3);
+            [assignments(&cell.axes)]
+                .into_iter()
+                .chain(calls.iter().map(time))
+                .chain([cell.mpi_reads.to_string()])
+                .collect()
+        };
+        if cells.len() > 1 {
+            prose.paragraph("In a trial that passes: the milliseconds that a rank spends in the costliest calls, and the reads of all ranks.");
+            prose.table(
+                ["cell"].into_iter().chain(calls.iter().copied()).chain(["MPI-IO reads"]),
+                cells.iter().map(row),
+            );
+        }
+    }
+
     pub(super) fn in_words(&self) -> Prose {
         let outcomes: Counts = self.cells.iter().map(|cell| cell.outcome).collect();
         let cells = text::count(self.cells.len(), "cell");
@@ -146,6 +191,7 @@ impl Matrix {
         });
         prose.table(names.chain(["HDF5", "MPI", "outcomes", "failure rate (95% interval)"]), rows);
 
+        self.list_costs(&mut prose);
         for Comparison { axes, stacks, difference } in &self.comparisons {
             let lead = (!axes.is_empty()).then(|| format!("With {}: ", assignments(axes)));
             prose.paragraph(lead.unwrap_or_default() + &difference.in_words(stacks));

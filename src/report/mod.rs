@@ -27,6 +27,7 @@ mod terminal;
 #[cfg(test)]
 pub mod tests;
 mod time;
+pub mod triage;
 
 pub use files::{C_FILE, FileSource, Files, SCENARIO_FILE, TRACE_FILE, is_inside};
 pub use finding::{BacktraceFile, Finding};

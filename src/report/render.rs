@@ -10,6 +10,7 @@ use super::matrix::Matrix;
 use super::prose::Prose;
 use super::reduction::Reduced;
 use super::suite::Suite;
+use super::triage::Triage;
 use super::{FileSource, Format, Run, html, junit, run_text, terminal};
 
 /// The version of every JSON document's layout. Fields may be added without changing it.
@@ -157,6 +158,18 @@ impl Report for Fixes {
 
     fn picture(&self, _: &dyn FileSource) -> html::Picture {
         html::candidates(self)
+    }
+}
+
+impl Report for Triage {
+    const COMMAND: &str = "triage";
+
+    fn prose(&self) -> Prose {
+        self.in_words()
+    }
+
+    fn picture(&self, _: &dyn FileSource) -> html::Picture {
+        html::claims(self)
     }
 }
 

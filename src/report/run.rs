@@ -45,6 +45,12 @@ pub struct Run {
     #[serde(default)]
     pub trace: Option<Recorded>,
     pub trials: Vec<Trial>,
+    /// The command that triages the subject.
+    #[serde(skip)]
+    pub triage: Option<String>,
+    /// The MPI-IO reads of all ranks and trials.
+    #[serde(skip)]
+    pub mpi_reads: u64,
 }
 
 /// What `--trace` has written.
@@ -152,6 +158,8 @@ impl Run {
             bundle: None,
             trace: None,
             trials: Vec::new(),
+            triage: None,
+            mpi_reads: 0,
         };
         run.tally();
         run

@@ -11,6 +11,7 @@ use super::prose::Prose;
 use super::reduction::Reduced;
 use super::render::{ATTACH, SCHEMA, WATCH};
 use super::suite::Suite;
+use super::triage::Triage;
 use super::{FileSource, Format, Report, Run};
 
 pub enum Stored {
@@ -22,6 +23,7 @@ pub enum Stored {
     Capture(Box<Captured>),
     Reduce(Box<Reduced>),
     Explore(Box<Exploration>),
+    Triage(Box<Triage>),
 }
 
 /// Does the same with whichever report it is.
@@ -44,6 +46,10 @@ macro_rules! with {
                 $body
             }
             Stored::Reduce(boxed) => {
+                let $report = &**boxed;
+                $body
+            }
+            Stored::Triage(boxed) => {
                 let $report = &**boxed;
                 $body
             }
@@ -74,6 +80,7 @@ impl Stored {
         }
         let stored = match command.as_str() {
             Run::COMMAND | ATTACH | WATCH => serde_json::from_str(json).map(Self::Run),
+            Triage::COMMAND => serde_json::from_str(json).map(Self::Triage),
             Suite::COMMAND => serde_json::from_str(json).map(Self::Test),
             Matrix::COMMAND => serde_json::from_str(json).map(Self::Matrix),
             Bisection::COMMAND => serde_json::from_str(json).map(Self::Bisect),

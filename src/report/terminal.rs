@@ -234,6 +234,11 @@ fn files(run: &Run) -> Vec<String> {
         }
         _ => less(),
     };
-    lines.push(format!("Next:  {next}"));
+    let has_failed = ![Outcome::Pass, Outcome::Timeout, Outcome::Unusable].contains(&run.outcome);
+    match run.triage.as_ref().filter(|_| has_failed) {
+        Some(triage) if next == less() => lines.push(format!("Next:  {triage}")),
+        Some(triage) => lines.extend([format!("Next:  {triage}"), format!("Or:    {next}")]),
+        None => lines.push(format!("Next:  {next}")),
+    }
     lines
 }

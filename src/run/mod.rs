@@ -247,6 +247,7 @@ impl<'a> Runner<'a> {
         });
         for record in evidence.iter().flat_map(|evidence| evidence.records()).flatten() {
             report.hdf5_time.add(&record.past);
+            report.mpi_reads = report.mpi_reads.saturating_add(record.past.mpi_reads);
             report.setting.stack.iter_mut().for_each(|stack| stack.learn(&record.libraries));
         }
         let states =

@@ -17,7 +17,7 @@ pub struct Difference {
     trials: [u64; 2],
     /// By Fisher's exact test, on both sides.
     p_value: f64,
-    significant: bool,
+    pub significant: bool,
 }
 
 impl Difference {

@@ -23,6 +23,7 @@ mod spec;
 pub mod stacks;
 pub mod subject;
 pub mod test;
+pub mod triage;
 pub mod watch;
 
 pub use budget::SearchRequest;

@@ -57,6 +57,7 @@ pub fn run(
     request.adjust(&mut checked.options, is_program);
     let mut report = checked.blank_report();
     report.setting.expect = request.expect;
+    report.triage = bundle.is_none().then(|| request.spec.command("triage", &[]));
     report.notes.extend(bundle.as_ref().and_then(|bundle| bundle.note.clone()));
     let (interrupted, warned) = Default::default();
     signals::catch(&interrupted, &warned, is_program)?;

@@ -1,18 +1,39 @@
 //! What each signal to h5repro does.
 
 use std::io;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use signal_hook::flag::register;
 
 use crate::system::cluster::scheduler;
 use crate::util::ExitStatus;
-use crate::util::os::{self, signals};
+use crate::util::os::{self, lock, signals};
 
 /// Those that launchers pass on to their ranks.
 const FORWARDED: [Signal; 3] = [Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM];
+
+/// The flag of each command that has started.
+static INTERRUPTS: Mutex<Vec<Arc<AtomicBool>>> = Mutex::new(Vec::new());
+
+/// Interrupts the commands that `work` starts, once its time is up.
+pub fn within<T>(limit: Duration, work: impl FnOnce() -> T) -> T {
+    const AGAIN: Duration = Duration::from_millis(100);
+    let earlier = lock(&INTERRUPTS).len();
+    std::thread::scope(|scope| {
+        let (_working, ended) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            let mut wait = limit;
+            while ended.recv_timeout(wait) == Err(mpsc::RecvTimeoutError::Timeout) {
+                lock(&INTERRUPTS)[earlier..].iter().for_each(|flag| flag.store(true, Relaxed));
+                wait = AGAIN;
+            }
+        });
+        work()
+    })
+}
 
 /// The first Ctrl-C sets the flag, and the second ends the program; guards clear up in any case. A
 /// scheduler's warning is taken for the first.
@@ -29,6 +50,7 @@ pub fn catch(
     warned: &Arc<AtomicBool>,
     forwards: bool,
 ) -> anyhow::Result<()> {
+    lock(&INTERRUPTS).push(Arc::clone(interrupted));
     signals::end_at_second(Signal::SIGINT, ExitStatus::Interrupted as i32)?;
     let hangup = (!os::is_ignored(Signal::SIGHUP)).then_some(Signal::SIGHUP);
     for signal in [Signal::SIGINT].into_iter().chain(hangup) {

@@ -425,10 +425,10 @@ fn a_deadlock_in_a_container_is_proved() {
         std::os::unix::fs::symlink(format!("usr/{link}"), sandbox.path("image").join(link))
             .unwrap();
     }
-    // UCX can't otherwise share memory between user namespaces.
+    // UCX can't share memory between user namespaces.
     let apptainer = conda("apptainer", "apptainer") + "/bin/apptainer";
     let command = format!(
-        "{apptainer} -q exec --userns --no-home --env UCX_POSIX_USE_PROC_LINK=n --bind /usr,/etc/alternatives image ./app hang"
+        "{apptainer} -q exec --userns --no-home --env UCX_TLS=tcp --bind /usr,/etc/alternatives image ./app hang"
     );
     let advised =
         sandbox.run(&format!("run -n 2 --stack system:mpich --timeout 3 --gdb never -- {command}"));

@@ -31,6 +31,10 @@ pub fn past(shared: &SharedState, clock: Clock, is_steady: bool) -> Past {
         |ticks: u64| if started == 0 { 0.0 } else { clock.seconds(ticks.saturating_sub(started)) };
     let timings =
         NAMES.iter().zip(&shared.timings).filter(|(name, t)| name.starts_with("H5") && t.calls > 0);
+    let is_read = |name: &str| {
+        name.starts_with("MPI_File_") && name.contains("read") && !name.ends_with("_end")
+    };
+    let reads = NAMES.iter().zip(&shared.timings).filter(|(name, _)| is_read(name));
     let timing = |(&name, t): (&&str, &shared_state::Timing)| {
         (name.into(), Timing { calls: t.calls, seconds: clock.seconds(t.ticks) })
     };
@@ -52,6 +56,7 @@ pub fn past(shared: &SharedState, clock: Clock, is_steady: bool) -> Past {
     Past {
         seconds: since_start(if finished == 0 { clock.now } else { finished }),
         hdf5_time: timings.map(timing).collect(),
+        mpi_reads: reads.map(|(_, timing)| timing.calls).fold(0, u64::saturating_add),
         dataset_elements: shared.written.dataset_elements,
         mpi_bytes: shared.written.mpi_bytes,
         failures: shared.failures.iter().map(failure).collect(),

@@ -16,7 +16,7 @@ use super::prose::{Prose, escape_html};
 use crate::evidence::outcome::{Counts, Outcome};
 use crate::util::text;
 pub use run::run;
-pub use searches::{candidates, discoveries, grid, likeness, line, scenarios, sizes};
+pub use searches::{candidates, claims, discoveries, grid, likeness, line, scenarios, sizes};
 
 /// No page is larger, however many ranks there are and whatever they print.
 const MAX_BYTES: usize = 2_000_000;

@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 
 use super::{Picture, bar, run};
 use crate::evidence::outcome::{Blame, Counts, Outcome};
-use crate::report::FileSource;
 use crate::report::bisection::Bisection;
 use crate::report::capture::Captured;
 use crate::report::exploration::Exploration;
@@ -13,6 +12,8 @@ use crate::report::fixes::Fixes;
 use crate::report::matrix::{Axes, Cell, Matrix, assignments};
 use crate::report::reduction::Reduced;
 use crate::report::suite::Suite;
+use crate::report::triage::{Claim, Triage};
+use crate::report::{FileSource, is_inside};
 use crate::util::text;
 
 /// The axis with the most values that fit goes across, and all others go down.
@@ -136,6 +137,16 @@ pub fn likeness(report: &Captured) -> Picture {
         row(counts.outcome(), &counts.outcome().to_string(), label, "", counts)
     });
     rows(Some(report.outcome), forms)
+}
+
+pub fn claims(report: &Triage) -> Picture {
+    let claims = report.claims.iter().map(|Claim { question, answer, details, basis, evidence }| {
+        // A stored report may have come from anyone.
+        let link = evidence.as_ref().filter(|file| is_inside(file.as_ref())).map(|file| format!("./{file}"));
+        json!({ "question": question.to_string(), "answer": answer, "details": details, "basis": basis, "link": link })
+    });
+    let data = json!({ "claims": claims.collect_vec(), "afterword": report.afterword() });
+    Picture { template: "claims.html", outcome: Some(report.outcome), data }
 }
 
 /// The library's own deadlocks, which are those to report upstream.

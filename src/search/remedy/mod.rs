@@ -111,11 +111,11 @@ impl Variant {
     }
 }
 
-/// What a scenario does that HDF5 doesn't support, however well it runs.
+/// What is unsafe in a scenario, however well it runs.
 pub fn unsupported(scenario: &Scenario) -> Vec<String> {
     let mut drivers = scenario.plan.hdf5_calls().filter_map(|call| Some(call.opening?.open.driver));
     let hides_mpi = drivers.any(|driver| driver.is_split() && driver.uses_mpi());
-    let split = "MPI-IO members in a split file: each rank acts as the file's only writer";
+    let split = "nothing in HDF5's documentation forbids MPI-IO members in a split file, but its split driver hides MPI, so each rank acts as the file's only writer";
     let warnings = scenario.warnings.iter().map(|warning| warning.message.clone());
     hides_mpi.then(|| split.to_owned()).into_iter().chain(warnings).collect()
 }

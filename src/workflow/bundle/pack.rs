@@ -14,6 +14,7 @@ use super::filter::{Filter, Program};
 use super::issue::{self, Issue};
 use super::request::{self, Extra, Request};
 use super::{FORMAT, ISSUE, MANIFEST, Manifest, archive, fields, read_report, reproducer, whole};
+use crate::report::matrix::{Cell, STACK};
 use crate::report::prose::Prose;
 use crate::report::{
     C_FILE, FileSource, Files, Format, Run, SCENARIO_FILE, Stored, TRACE_FILE, is_inside,
@@ -21,8 +22,11 @@ use crate::report::{
 use crate::scenario::{Overrides, Scenario, Source, c};
 use crate::search::remedy;
 use crate::system::privacy::{self, MAX_LOG};
+use crate::system::stack::Choice;
 use crate::trace::REPLAYER;
 use crate::util::{Error, os, text};
+
+const PATCH: &str = "hdf5.patch";
 
 pub struct Packed {
     pub bytes: Vec<u8>,
@@ -59,6 +63,7 @@ pub fn pack(request: &Request) -> Result<Packed, Error> {
     for name in run.setting.platform.iter().flat_map(|platform| &platform.files) {
         packer.copy(request.directory, name, name);
     }
+    request.patch.iter().try_for_each(|patch| packer.add_patch(patch))?;
     let collector = Collector { directory: request.directory, run: &run, filter: &packer.filter };
     for ration in Ration::all(&run, request.has(Extra::Data)) {
         if let Some(found) = collector.collect(ration)
@@ -171,7 +176,7 @@ impl<'a> Packer<'a> {
                 remedy::unsupported(&scenario)
                     .iter()
                     .take(3)
-                    .map(|what| format!("The scenario is outside what HDF5 supports ({what}).")),
+                    .map(|what| format!("About the scenario: {what}.")),
             );
             self.files.extend([
                 (C_FILE.into(), reproducer::c(&scenario).into()),
@@ -216,6 +221,45 @@ impl<'a> Packer<'a> {
                 "{TRACE_FILE} is missing, or too large for a bundle; share it by itself."
             ));
         }
+        Ok(())
+    }
+
+    fn add_patch(&mut self, path: &Path) -> Result<(), Error> {
+        const MAX_MEBIBYTES: u64 = 4;
+        let refuse = |problem: String| {
+            Error::Usage(format!("can't use --patch {}: {problem}", path.display()))
+        };
+        let own = os::read_text(path, MAX_MEBIBYTES).map_err(|error| refuse(error.to_string()))?;
+        let is_patched = |cell: &&Cell| match cell.axes.get(STACK).map(|stack| stack.parse()) {
+            Some(Ok(Choice::Source(recipe))) => {
+                recipe.patches.iter().any(|it| it.file_name() == path.file_name())
+            }
+            _ => false,
+        };
+        let tried =
+            self.request.added.iter().find_map(|directory| match read_report(directory).ok()?.0 {
+                Stored::Matrix(matrix) => {
+                    Some(matrix).filter(|it| it.cells.iter().any(|cell| is_patched(&cell)))
+                }
+                _ => None,
+            });
+        let matrix =
+            tried.ok_or_else(|| refuse("no matrix of --add has a source stack with it".into()))?;
+        let (with, without): (Vec<_>, Vec<_>) = matrix.cells.iter().partition(is_patched);
+        let outcomes = |cells: Vec<&Cell>| text::join(cells.into_iter().map(Cell::outcomes), "; ");
+        let scrubbed = self.filter.scrubber.code(&own);
+        self.warnings.extend((scrubbed != own).then(|| {
+            format!("Names, paths or secrets were replaced in {PATCH}, so it may not apply.")
+        }));
+        self.files.insert(PATCH.into(), scrubbed.into());
+        self.context.remark(
+            "A patch",
+            &format!(
+                "{PATCH} is in the bundle. With it: {}. Without: {}.",
+                outcomes(with),
+                outcomes(without)
+            ),
+        );
         Ok(())
     }
 

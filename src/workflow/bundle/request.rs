@@ -57,6 +57,8 @@ pub struct Request<'a> {
     pub extras: &'a [Extra],
     /// The directories of searches.
     pub added: &'a [PathBuf],
+    /// A patch for HDF5, which a matrix among those has tried.
+    pub patch: Option<&'a PathBuf>,
     /// The names of variables to show besides those on the list, and more words to replace.
     pub variables: &'a [String],
     pub hidden: &'a [String],

@@ -15,6 +15,7 @@ fn with_filter<T>(report: &Value, extras: &[Extra], test: impl FnOnce(&Filter) -
         upstream: Upstream::Hdf5,
         extras,
         added: &[],
+        patch: None,
         variables: &[],
         hidden: &[],
     };

@@ -16,6 +16,7 @@ use crate::run::launch::Mailbox;
 use crate::run::observed::Judgement;
 use crate::system::privacy::Private;
 use crate::util::os;
+use crate::workflow::RunSpec;
 use crate::workflow::attach::note_surroundings;
 use crate::workflow::output::is_spare;
 
@@ -76,7 +77,14 @@ impl<'a> Publisher<'a> {
             expect: Expectation { outcome: None, allow: tolerated.collect() },
             ..Setting::default()
         };
-        judgement.report(setting, directory, trial, Some(job))
+        let (ranks, words) = (
+            Some(judgement.evidence.ranks.len() as u32),
+            self.command.iter().map(Into::into).collect(),
+        );
+        let triage = RunSpec { ranks, words, ..RunSpec::default() }.command("triage", &[]);
+        let mut report = judgement.report(setting, directory, trial, Some(job));
+        report.triage = Some(triage);
+        report
     }
 
     fn save(&self, judgement: &Judgement) -> anyhow::Result<Run> {
