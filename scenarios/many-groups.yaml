@@ -18,7 +18,7 @@ steps:
         count: groups
         do:
           - create_dataset: { path: "g{i}/d", type: i32, shape: [1024] }
-          - write: { select: all }
+          - write: { select: all, verify: false }
           - close_dataset
       - close_file
   - barrier

@@ -124,6 +124,7 @@ unsafe extern "C" {
     pub fn access(path: *const c_char, mode: c_int) -> c_int;
     pub fn execve(path: *const c_char, arguments: *const Word, variables: *const Word) -> c_int;
     pub fn waitpid(process: c_int, status: Word, options: c_int) -> c_int;
+    pub safe fn exit(status: c_int) -> !;
     pub safe fn setsid() -> c_int;
     pub safe fn kill(process: c_int, signal: c_int) -> c_int;
     pub safe fn raise(signal: c_int) -> c_int;

@@ -170,6 +170,6 @@ extern "C" fn on_exit(status: c_int, _: Word) {
     let announced = announce(termination::EXIT, status & 0xff);
     if announced != status & 0xff {
         // The C library then goes on with the other handlers.
-        crate::mpi::exits::real_exit(announced);
+        sys::exit(announced);
     }
 }

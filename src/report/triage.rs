@@ -221,7 +221,10 @@ impl Triage {
         if let Some(Boundary { after, .. }) =
             self.boundaries.last().filter(|it| it.after.outcome == Outcome::Pass)
         {
-            let details = format!("There it had {}.", after.counts);
+            let details = format!(
+                "It passed {} there.",
+                text::count(after.counts.of(Outcome::Pass), "trial")
+            );
             self.claim(
                 Question::Remedy,
                 [format!("Upgrade to {}.", after.label), details],
@@ -238,10 +241,13 @@ impl Triage {
                 .filter(|it| !it.is_empty())
                 .map(|it| format!(" Change {it}."))
                 .unwrap_or_default();
-            let details = format!("With that, {tested} had {}.{lines}", fix.candidate.counts);
+            let details = format!(
+                "With that, {tested} passed {}.{lines}",
+                text::count(fix.candidate.counts.total(), "trial")
+            );
             self.claim(
                 Question::Remedy,
-                [fix.headline(), details],
+                [format!("{}.", fix.headline()), details],
                 Some(Basis::Observed),
                 page.clone(),
             );
@@ -298,6 +304,7 @@ impl Triage {
                 .filter(|it| !answer.contains(*it))
                 .map(|file| format!(" See {file}."))
                 .unwrap_or_default();
+            let answer = format!("{}.", answer.trim_end_matches('.'));
             prose.remark(
                 format!("{question}{basis}"),
                 &text::join(format!("{answer} {details}{see}").split_whitespace(), " "),

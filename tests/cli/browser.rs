@@ -122,7 +122,12 @@ impl Browser {
                     == "rgb(255, 255, 255)"
             });
         assert_eq!(looks, [false, true, true], "whether {page:?} is white");
-        assert_eq!(self.evaluate("document.querySelectorAll('script, img, a, iframe').length"), 0);
+        assert_eq!(
+            self.evaluate(
+                "document.querySelectorAll('script, img, a:not([href^=\"./\"]), iframe').length"
+            ),
+            0
+        );
         text(&self.evaluate("document.body.innerText")).into()
     }
 

@@ -41,4 +41,5 @@ mod simgrid;
 mod stacks;
 mod support;
 mod traces;
+mod triage;
 mod watch;

@@ -23,8 +23,15 @@ fn commands(page: &str) -> Vec<(&str, Vec<&str>)> {
 /// A run that shows a failure exits with 1. Figures and ranks differ from run to run, so of what is
 /// shown, only the words must be there.
 fn assert_went_as_shown(command: &str, shown: &[&str], finished: Finished) {
-    let may_fail =
-        ["h5repro run ", "h5repro attach ", "h5repro matrix ", "h5repro test ", "reproduce.sh"];
+    let may_fail = [
+        "h5repro run ",
+        "h5repro attach ",
+        "h5repro triage ",
+        "h5repro watch ",
+        "h5repro matrix ",
+        "h5repro test ",
+        "reproduce.sh",
+    ];
     let is_verdict = finished.code == Some(1) && may_fail.iter().any(|verb| command.contains(verb));
     assert!(finished.code == Some(0) || is_verdict, "{command}: {finished:#?}");
     let printed = finished.stdout + &finished.stderr;

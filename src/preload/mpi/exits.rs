@@ -31,10 +31,6 @@ static ON_LOAD: extern "C" fn() = {
 #[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C-unwind" fn exit(status: c_int) -> ! {
     note_exit(sys::return_address(), status);
-    real_exit(status)
-}
-
-pub fn real_exit(status: c_int) -> ! {
     // SAFETY: the C library's function of this name.
     let real: extern "C-unwind" fn(c_int) -> ! =
         unsafe { std::mem::transmute(REAL_EXIT.for_caller(0).function) };

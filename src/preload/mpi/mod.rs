@@ -5,7 +5,7 @@ mod bytes_written;
 pub mod capture;
 mod channels;
 mod creation;
-pub mod exits;
+mod exits;
 mod fatal_errors;
 mod library;
 mod lifecycle;

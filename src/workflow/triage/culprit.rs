@@ -86,11 +86,8 @@ pub fn of(first: &Run, comparison: Option<&Matrix>, bisection: Option<&Bisection
     };
     let fails_too = others().find(|cell| is_other_mpi(cell) && cell.counts.of(first.outcome) > 0);
     match (fails_too, others().find(passes)) {
-        (Some(cell), _) if is_of_library || first.outcome == Outcome::Corrupt => hdf5(
-            format!(
-                "It also fails {}, and the program broke no rule that h5repro checks.",
-                described(cell)
-            ),
+        (Some(cell), _) if is_of_library => hdf5(
+            format!("The cause points to a library, and it also fails {}.", described(cell)),
             directory,
         ),
         _ if is_of_library && is_deadlock => hdf5(

@@ -1,6 +1,6 @@
 //! Each step of a triage, as a request to another command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use strum::VariantArray;
@@ -13,7 +13,7 @@ use crate::report::matrix::Matrix;
 use crate::report::{Run, State};
 use crate::run::{Echo, When};
 use crate::system::stack::{Choice, Family, Versions};
-use crate::util::{Error, os};
+use crate::util::{Error, os, text};
 use crate::workflow::bisect::AxisSpec;
 use crate::workflow::bundle::Upstream;
 use crate::workflow::{
@@ -138,7 +138,10 @@ impl Case<'_> {
         };
         match captured.scenario.filter(|_| captured.faithful && captured.outcome != Outcome::Pass) {
             Some(file) => {
-                self.scenario = Some(self.spec_of(&file, stack));
+                let stem =
+                    Path::new(&self.report.subject).file_stem().map(os::lossy).unwrap_or_default();
+                let set = vec![format!("name={}", text::yaml_string(&stem))];
+                self.scenario = Some(RunSpec { set, ..self.spec_of(&file, stack) });
                 self.report.scenario = Some(file);
             }
             None => self.skip(
@@ -170,12 +173,10 @@ impl Case<'_> {
 
     /// A run of the scenario that fails, which is what a bundle is made of.
     pub(super) fn run_reproducer(&mut self) -> Option<Run> {
-        let (scenario, outcome) = (self.scenario.clone()?, self.report.outcome);
+        let scenario = self.scenario.clone()?;
         let run =
             self.step("reproducer", 0.15, |it, out, _| it.until_failure(&scenario, PATIENCE, out))?;
-        Some(run).filter(|run| {
-            ![Outcome::Pass, Outcome::Unusable].contains(&run.outcome) || run.outcome == outcome
-        })
+        Some(run).filter(|run| ![Outcome::Pass, Outcome::Unusable].contains(&run.outcome))
     }
 
     /// Tries this machine's other MPI; and under Open MPI, its other I/O component.
