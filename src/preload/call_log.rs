@@ -6,8 +6,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::mpi::capture::Traffic;
-use crate::protocol::call_log::{Buffer, CAPTURE_VARIABLE, Call, Event, Site, VARIABLE};
+use crate::protocol::call_log::{Buffer, CAPTURE_VARIABLE, Call, Event, Messages, Site, VARIABLE};
 use crate::protocol::history::{CollectiveEntry, argument};
 use crate::protocol::wire::Wire;
 use crate::sys;
@@ -47,6 +46,18 @@ pub struct CallLog {
     /// By a shared file's channel: the hash of HDF5's name for it.
     pub file_names: BTreeMap<u64, u64>,
     pub traffic: Traffic,
+}
+
+/// The rank's messages, by their channel and their peer, while it is being captured.
+#[derive(Default)]
+pub struct Traffic {
+    /// How many HDF5 calls have been logged.
+    pub calls: u64,
+    /// How many have been sent, and how many calls had been logged by then.
+    pub sent: BTreeMap<(u64, u32), (u64, u64)>,
+    pub received: BTreeMap<(u64, u32), u64>,
+    /// Those that have been received since the last call.
+    pub unlogged: BTreeMap<(u64, u32), Messages>,
 }
 
 impl CallLog {

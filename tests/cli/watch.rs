@@ -117,7 +117,7 @@ fn both_forms_find_split_meta_on_two_hosts() {
     let sandbox = Sandbox::new().needing_cpu();
     let Some(cluster) = Cluster::start(&sandbox) else { return };
     let launchers = [
-        ("openmpi", launcher("openmpi", 4) + " --host n1:2,n2:2 -x HOME"),
+        ("openmpi", launcher("openmpi", 4) + " --host n1:2,n2:2 --mca mca_base_env_list HOME"),
         ("mpich", launcher("mpich", 4) + " -hosts n1:2,n2:2"),
         ("mpich", "srun --mpi=pmi2 -N 2 -n 4".into()),
     ];
@@ -352,10 +352,13 @@ fn mistakes_are_told_at_the_end_and_fail_a_job_only_on_request() {
     let [around, _] = forms(&launcher("openmpi", 2), "--out out", "./app misuse");
     run(&sandbox, &around).exits(0).says(&line_of("watched.c", "MISUSE")).says("Files: out/watch-");
     assert_eq!((sandbox.read("out/mine"), entries(&sandbox.path("out")).len()), ("kept".into(), 2));
-    let [_, under] = forms(&launcher("openmpi", 2), "--fail-on-misuse --out other", "./app misuse");
+    let [_, under] =
+        forms(&launcher("openmpi", 2), "--fail-on-misuse --out other", "./app misuse zebra");
     run(&sandbox, &under).exits(1).says("done after");
     assert_eq!(sandbox.report("other")["outcome"], "misuse");
     sandbox.run("bundle other -o other.tar.gz").exits(0);
+    let packed = run(&sandbox, "tar -xzOf other.tar.gz").exits(0).stdout;
+    assert!(packed.contains("misuse") && !packed.contains("zebra"));
 }
 
 #[test]

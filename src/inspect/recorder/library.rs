@@ -12,11 +12,6 @@ use nix::sys::resource::{Resource, getrlimit};
 use super::{Hidden, LIBRARY_NAME};
 use crate::util::{os, text};
 
-const PRELOAD: &str = "LD_PRELOAD";
-const SANITIZER: &str = "ASAN_OPTIONS";
-/// The variables that [`preload`] sets.
-pub const VARIABLES: [&str; 2] = [PRELOAD, SANITIZER];
-
 /// The library as nameless memory, which needs no writable or executable directory.
 pub fn in_memory(hidden: &Hidden) -> io::Result<File> {
     let mut library = os::nameless(LIBRARY_NAME)?;
@@ -45,12 +40,15 @@ pub fn on_disk(hidden: &Hidden, directory: &Path) -> io::Result<PathBuf> {
     Err(io::Error::other(problem))
 }
 
+/// The variables that have a process load the library.
+pub fn variables(library: &Path) -> [(&'static str, &OsStr); 2] {
+    // AddressSanitizer otherwise refuses to start behind any other library.
+    [("LD_PRELOAD", library.as_os_str()), ("ASAN_OPTIONS", OsStr::new("verify_asan_link_order=0"))]
+}
+
 /// Has `command` load the library, ahead of what the user preloads, and in place of any that an outer `watch` does.
 pub fn preload(library: &Path, command: &mut Command) {
-    // AddressSanitizer otherwise refuses to start behind any other library.
-    for (name, ours) in
-        [(PRELOAD, library.as_os_str()), (SANITIZER, OsStr::new("verify_asan_link_order=0"))]
-    {
+    for (name, ours) in variables(library) {
         let chosen = command.get_envs().find(|(set, _)| *set == name).and_then(|(_, value)| value);
         let users = chosen.map(Into::into).or_else(|| std::env::var_os(name)).unwrap_or_default();
         let is_kept = |part: &PathBuf| {

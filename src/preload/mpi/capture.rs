@@ -3,8 +3,6 @@
 //! Of the messages between two ranks, only the first that is sent after an HDF5 call is logged, and the numbers of those
 //! that are received before the next. So the log doesn't grow with the program's other traffic.
 
-use std::collections::BTreeMap;
-
 use super::logging::root;
 use crate::hdf5;
 use crate::protocol::call_log::{Collective, Event, Made, Messages, UNKNOWN_SENDER};
@@ -12,18 +10,6 @@ use crate::protocol::shared_state::Operation;
 use crate::protocol::wrapped_calls::Call;
 use crate::state::Recorder;
 use crate::sys::Word;
-
-/// The rank's messages, by their channel and their peer.
-#[derive(Default)]
-pub struct Traffic {
-    /// How many HDF5 calls have been logged.
-    calls: u64,
-    /// How many have been sent, and how many calls had been logged by then.
-    sent: BTreeMap<(u64, u32), (u64, u64)>,
-    received: BTreeMap<(u64, u32), u64>,
-    /// Those that have been received since the last call.
-    unlogged: BTreeMap<(u64, u32), Messages>,
-}
 
 impl Recorder {
     pub fn log_made(&mut self, made: Made) {

@@ -2,7 +2,7 @@
 
 mod active_call;
 mod bytes_written;
-pub mod capture;
+mod capture;
 mod channels;
 mod creation;
 mod exits;

@@ -66,7 +66,7 @@ impl Mailbox {
         // Two jobs of one name must not be taken for one.
         fs::File::create_new(mailbox.control().join(format!("rank-{rank}.seat")))?;
         if rank == 0 {
-            gdb::write_scripts(&mailbox.control())?;
+            gdb::write_scripts(&mailbox.control()).inspect_err(|_| mailbox.remove())?;
         }
         Ok(mailbox)
     }

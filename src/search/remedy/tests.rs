@@ -72,7 +72,7 @@ fn what_is_kept_is_not_changed_by_any_path() {
 }
 
 #[test]
-fn a_split_file_through_mpi_io_and_a_remaining_mistake_are_unsupported() {
+fn a_split_file_through_mpi_io_and_a_remaining_mistake_are_unsafe() {
     let count = |name| unsupported(&built_in(name).scenario).len();
     assert_eq!(["mpio-collective", "split-earliest", "openpmd-1862"].map(count), [0, 1, 1]);
 }

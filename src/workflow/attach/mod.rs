@@ -61,11 +61,8 @@ pub fn attach(
     for (reason, ranks) in crate::diagnose::groups::by_key(failures) {
         run.note(format!("gdb gave no backtrace of {} ({reason}).", text::ranks(&ranks)));
     }
-    note_surroundings(&mut run, &sampled_ranks[0].directory, directory)?;
-    run.setting
-        .platform
-        .iter_mut()
-        .for_each(|it| it.variables = sampled_ranks[0].variables.clone());
+    let SampledRank { directory: data, variables, .. } = &sampled_ranks[0];
+    note_surroundings(&mut run, data, Some(variables), directory)?;
     directory.note_private(&run, &[], target.private())?;
     Ok(run)
 }
@@ -166,10 +163,11 @@ fn describe(
     run
 }
 
-/// Notes what a bundle will need, for a job that runs in `data`.
+/// Notes what a bundle will need, for a job that runs in `data` with these variables, or else with this process's.
 pub(super) fn note_surroundings(
     run: &mut Run,
     data: &Path,
+    variables: Option<&[(String, String)]>,
     directory: &RunDirectory,
 ) -> anyhow::Result<()> {
     let Some(report::Stack { libraries, .. }) = &run.setting.stack else { return Ok(()) };
@@ -179,6 +177,11 @@ pub(super) fn note_surroundings(
     let scene =
         Scene { libraries, family, mpiexec: mpiexec.as_deref(), compiler: None, env: &[], data };
     let mut platform = Platform::glance(&scene);
+    // A launcher adds dozens of its own, which say nothing of the user's choices.
+    const OF_LAUNCHERS: [&str; 6] =
+        ["_orte_", "_ess", "_pmix", "_pmdl_", "_initial_wdir", "_shmem_RUNTIME"];
+    platform.variables = variables.map_or(platform.variables, Into::into);
+    platform.variables.retain(|(name, _)| !OF_LAUNCHERS.iter().any(|part| name.contains(part)));
     platform.query(&scene).iter().try_for_each(|(name, text)| directory.write(name, text))?;
     run.setting.platform = Some(platform);
     Ok(())

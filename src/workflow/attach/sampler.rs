@@ -142,16 +142,8 @@ fn describe(
         process.library(&["libhdf5", "libhdf5_openmpi", "libhdf5_mpich", "libhdf5_parallel"]);
     let ((hdf5, hdf5_library), (mpi, mpi_library)) =
         (describe(hdf5, hdf5_version), describe(process.mpi(), mpi_version));
-    // A launcher adds dozens of its own, which say nothing of the user's choices.
-    let is_launchers = |name: &str| {
-        ["_orte_", "_ess", "_pmix", "_initial_wdir", "_shmem_RUNTIME"]
-            .iter()
-            .any(|part| name.contains(part))
-    };
-    let variables = process
-        .variables
-        .iter()
-        .filter(|(name, value)| privacy::is_reported(name, value) && !is_launchers(name));
+    let variables =
+        process.variables.iter().filter(|(name, value)| privacy::is_reported(name, value));
     let step = process.variable(slurm::JOB_VARIABLE).zip(process.variable(slurm::STEP_VARIABLE));
     SampledRank {
         rank,

@@ -27,16 +27,13 @@ use crate::inspect::backtrace::gdb;
 use crate::inspect::recorder::{Wrappers, library};
 use crate::protocol::shared_state::OBSERVER_VARIABLE;
 use crate::run::RunDirectory;
-use crate::system::cluster::{self, Placement};
-use crate::system::stack::{Stack, cache};
+use crate::system::cluster::{self, Placement, Via};
+use crate::system::stack::{Family, Stack, cache};
 use crate::util::{os, text};
 pub use observe::observe;
 
-/// Has the [`Errand`], as JSON.
-const ERRAND_VARIABLE: &str = "H5REPRO_WATCH";
-/// Open MPI passes on the variables that this lists. Unlike `mca_base_env_list`, it may be mixed with `-x`.
-const OPEN_MPIS_LIST: &str = "OMPI_MCA_mca_base_env_list_internal";
-
+/// Has the [`Errand`], as JSON. Open MPI passes a variable of such a name on to other hosts.
+const ERRAND_VARIABLE: &str = "OMPI_H5REPRO_WATCH";
 /// These list the files that a container is to see.
 const BIND_VARIABLES: [&str; 2] = ["APPTAINER_BIND", "SINGULARITY_BIND"];
 
@@ -103,27 +100,55 @@ fn equip(request: Request, words: &[OsString], command: &mut Command) -> anyhow:
         let binds = text::join(users.into_iter().chain([&recorder, &own].map(os::lossy)), ",");
         command.envs(BIND_VARIABLES.map(|name| (name, &binds)));
     }
-    let passed_on = library::VARIABLES.into_iter().chain([OBSERVER_VARIABLE, ERRAND_VARIABLE]);
-    let list = text::join(passed_on.map(String::from).chain(std::env::var(OPEN_MPIS_LIST)), ";");
-    command.env(OBSERVER_VARIABLE, own).env(ERRAND_VARIABLE, errand).env(OPEN_MPIS_LIST, list);
+    command.env(OBSERVER_VARIABLE, own).env(ERRAND_VARIABLE, errand);
+    if cluster::own_rank().is_none() {
+        reach_open_mpis_hosts(&recorder, command);
+    }
     Ok(())
+}
+
+/// Other launchers pass all variables on. Open MPI has a list for that too, but aborts if the user also has one.
+fn reach_open_mpis_hosts(recorder: &Path, command: &mut Command) {
+    const AGENT_OF_4: &str = "OMPI_MCA_orte_launch_agent";
+    const LIST_OF_5: &str = "PMIX_MCA_pmdl_ompi_include_envars";
+    let variables = library::variables(recorder).map(|(name, value)| (name, value.to_owned()));
+    let own = command.get_envs().find(|(name, _)| *name == OBSERVER_VARIABLE).and_then(|it| it.1);
+    let variables = variables.into_iter().chain(own.map(|own| (OBSERVER_VARIABLE, own.into())));
+    let (names, settings): (Vec<_>, Vec<_>) =
+        variables.map(|(name, value)| (name, format!("{name}={}", value.display()))).unzip();
+    let listed = std::env::var(LIST_OF_5).unwrap_or("OMPI_*".into());
+    command.env(LIST_OF_5, format!("{listed},{}", names.join(",")));
+    // That goes through a remote shell, unquoted.
+    let is_plain = |setting: &String| {
+        setting.chars().all(|it| it.is_ascii_alphanumeric() || "=/._-+@".contains(it))
+    };
+    if settings.iter().all(is_plain) && std::env::var_os(AGENT_OF_4).is_none() {
+        command.env(AGENT_OF_4, format!("/usr/bin/env {} orted", settings.join(" ")));
+    }
 }
 
 /// The recorder's wrappers for a command. A script may choose any MPI, and so gets only those that each has.
 fn wrappers(words: &[OsString]) -> Wrappers {
+    const MAX_PROGRAMS: usize = 6;
     let stack = Stack::default();
-    let is_launch = cluster::own_rank().is_some() || cluster::is_launcher(&os::lossy(&words[0]));
-    let programs = words.iter().flat_map(which::which).take(6);
-    let linked =
-        programs.filter(|_| is_launch).find_map(|program| stack.linked_mpi_library(&program));
+    let launcher = Some(os::lossy(&words[0])).filter(|word| cluster::is_launcher(word));
+    let is_launch = launcher.is_some() || cluster::own_rank().is_some();
+    let programs = || words.iter().filter(|_| is_launch).flat_map(which::which).take(MAX_PROGRAMS);
+    let linked = programs().find_map(|program| stack.linked_mpi_library(&program));
+    // Python doesn't show which MPI it will load. That is taken to be the launcher's.
     let of_python = || {
-        let is_python =
-            |word: &OsString| ["python", "pytest"].iter().any(|it| os::lossy(word).contains(it));
-        let python = words
-            .iter()
-            .filter(|word| is_launch && is_python(word))
-            .find_map(|word| which::which(word).ok())?;
-        stack.launcher_for(&python, &[], &Placement::own()).ok()?.library
+        let is_python = |program: &PathBuf| {
+            os::lossy(program.file_name().unwrap_or_default()).starts_with("py")
+        };
+        let via = launcher
+            .filter(|it| !it.ends_with("srun"))
+            .map_or(Via::Own, |it| Via::Program(it.into()));
+        let found = stack
+            .launcher_for(&programs().find(is_python)?, &[], &Placement { via, ..Placement::own() })
+            .ok()?;
+        let is_at_work = |family: &&Family| std::env::var_os(family.rank_variable).is_some();
+        let at_work = Family::ALL.into_iter().find(is_at_work);
+        found.library.filter(|_| at_work.is_none_or(|family| family == found.family))
     };
     Wrappers::for_libraries(linked.or_else(of_python).as_deref(), &[])
 }

@@ -97,7 +97,12 @@ impl<'a> Publisher<'a> {
         }
         let mut own = self.report(judgement, &directory, (number, &trial));
         if !own.findings.is_empty() {
-            note_surroundings(&mut own, &std::env::current_dir().unwrap_or_default(), &directory)?;
+            note_surroundings(
+                &mut own,
+                &std::env::current_dir().unwrap_or_default(),
+                None,
+                &directory,
+            )?;
         }
         let earlier = fs::read_to_string(directory.root.join(Format::Json.file())).ok();
         let all = match earlier.and_then(|json| Stored::read(&json).ok()) {
