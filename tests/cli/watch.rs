@@ -244,7 +244,9 @@ fn a_crash_stays_a_crash_and_gets_its_report() {
     build(&sandbox, "openmpi");
     let has_cores = fs::read_to_string("/proc/sys/kernel/core_pattern").unwrap().trim() == "core";
     for (turn, (mode, outcome)) in
-        [("crash", "crash"), ("assert", "crash"), ("abort", "error")].into_iter().enumerate()
+        [("crash", "crash"), ("assert", "crash"), ("abort", "error"), ("give-up", "error")]
+            .into_iter()
+            .enumerate()
     {
         let seen = |line: &str| {
             let Finished { code, stdout, stderr } =

@@ -13,14 +13,14 @@ use nix::unistd::Pid;
 use super::publish::{Published, Publisher};
 use super::{Errand, say};
 use crate::evidence::outcome::Outcome;
-use crate::evidence::{Ending, Liveness, RankState};
+use crate::evidence::{Ending, Liveness, Rank, RankState, Termination};
 use crate::inspect::backtrace::quick::Namer;
 use crate::protocol::shared_state::OBSERVER_VARIABLE;
 use crate::report::Report;
 use crate::run::Limits;
 use crate::run::launch::supervisor::{Seat, Tidings};
 use crate::run::launch::{Action, Cues, Halt, Job, Mailbox, Status, spacing};
-use crate::run::observed::{self, Judge};
+use crate::run::observed::{self, Judge, Judgement};
 use crate::system::cluster::scheduler;
 use crate::util::os::{self, Exit, Identity};
 use crate::util::text;
@@ -82,6 +82,19 @@ fn has_finalized(state: &RankState) -> bool {
     state.record.as_ref().is_some_and(|record| record.finalized)
 }
 
+/// Whether a job has failed by more than its exit status, which may only ask for it to be queued again.
+fn is_failure(Judgement { evidence, diagnosis, .. }: &Judgement) -> bool {
+    let has_stopped_short = |rank: &Rank| {
+        matches!(rank.termination(), Some(Termination::Crash(_) | Termination::Abort(_)))
+    };
+    let follows_an_error = |rank: &Rank| {
+        rank.true_exit().is_some() && rank.record().is_some_and(|it| it.past.has_failure())
+    };
+    evidence.ranks.iter().any(has_stopped_short)
+        || (evidence.ranks.iter().any(follows_an_error)
+            && diagnosis.as_ref().is_some_and(|it| it.cause.is_some()))
+}
+
 struct Watch<'a> {
     job: Job<'a>,
     judge: Judge<'a>,
@@ -112,6 +125,9 @@ impl Watch<'_> {
             }
             let is_killed = request.kills && matches!(ending, Ending::Deadlocked(_));
             let judgement = self.judge.judge(&mut self.job, ending, notes)?;
+            if matches!(judgement.evidence.ending, Ending::Alarm) && !is_failure(&judgement) {
+                return Ok(());
+            }
             let published = self.publisher.publish(&judgement);
             self.has_reported = true;
             if let Ending::Alarm = judgement.evidence.ending {
@@ -149,20 +165,16 @@ impl Watch<'_> {
             // This has those ranks wait for the report.
             self.job.announce(Action::Report);
         }
-        let has_error = |state: &RankState| {
-            state.has_failed() && state.record.as_ref().is_some_and(|it| it.past.has_failure())
+        let mut judge = |statuses| {
+            self.judge.judge_by(statuses, &mut self.job, Ending::Ended(Exit::Code(0)), Vec::new())
         };
-        if !states().any(has_error) {
-            for Status { state, .. } in statuses.iter_mut().flatten() {
-                (state.exit, state.termination, state.gone) = (Some(Exit::Code(0)), None, true);
-            }
+        let mut failure =
+            states().any(RankState::has_failed).then(|| judge(statuses.clone())).transpose()?;
+        failure.take_if(|it| !is_failure(it));
+        for Status { state, .. } in statuses.iter_mut().flatten() {
+            (state.exit, state.termination, state.gone) = (Some(Exit::Code(0)), None, true);
         }
-        let judgement = self.judge.judge_by(
-            statuses,
-            &mut self.job,
-            Ending::Ended(Exit::Code(0)),
-            Vec::new(),
-        )?;
+        let judgement = failure.map_or_else(|| judge(statuses), Ok)?;
         let is_well = judgement.outcome() == Outcome::Pass && judgement.mistakes.is_empty();
         if !is_well || (self.errand.request.junit.is_some() && !self.has_reported) {
             let published = self.publisher.publish(&judgement);

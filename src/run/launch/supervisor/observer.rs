@@ -93,12 +93,13 @@ impl Observer {
             if warning().is_some_and(|signal| !os::handles(self.rank, signal)) {
                 let _ = self.reporter.mailbox.raise(Flag::Warning);
             }
-            let is_alive = os::is_alive(self.rank);
+            // In this order, since the rank does these in the other.
+            let (is_alive, termination) =
+                (os::is_alive(self.rank), self.reporter.reader.termination());
             if !is_finalized && self.reporter.reader.counters().is_finalized {
                 is_finalized = true;
                 self.reporter.post_all();
             }
-            let termination = self.reporter.reader.termination();
             let is_new =
                 termination != std::mem::replace(&mut self.state().termination, termination);
             match termination.filter(|_| is_new) {
