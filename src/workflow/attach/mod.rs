@@ -5,6 +5,7 @@
 
 mod find;
 mod hosts;
+mod memory;
 mod proof;
 mod sample;
 pub mod sampler;
