@@ -312,6 +312,8 @@ fn a_job_outlives_any_of_h5repros_processes_and_its_disk() {
     run(&sandbox, &line).says("hang (deadlock)").says("The report is not saved");
     let line = "mpiexec.mpich -n 1 h5repro watch -- ./app echo : -n 1 ./app echo";
     run(&sandbox, line).exits(0).says("has not reached rank 1");
+    let line = "mpiexec.mpich -n 1 ./app echo : -n 1 h5repro watch -- ./app echo";
+    run(&sandbox, line).exits(0).says("has not reached rank 0");
 }
 
 #[test]

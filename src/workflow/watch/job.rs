@@ -26,7 +26,7 @@ use crate::util::os::{self, Exit, Identity};
 use crate::util::text;
 
 /// How long the observers get to show up, once MPI has started.
-const GATHERING: Duration = Duration::from_secs(30);
+pub const GATHERING: Duration = Duration::from_secs(30);
 /// How long rank 0 waits, as it exits, for the others to: if they have finalized MPI or never showed up; and otherwise.
 const SHORT_WAIT: Duration = Duration::from_secs(1);
 const LONG_WAIT: Duration = Duration::from_secs(10);
@@ -214,7 +214,7 @@ impl Watch<'_> {
     }
 }
 
-fn unreached(ranks: &[u32], errand: &Errand) -> String {
+pub fn unreached(ranks: &[u32], errand: &Errand) -> String {
     format!(
         "the job is not watched, since h5repro has not reached {}. Put it under the launcher, as in `mpiexec -n 4 h5repro \
          watch -- ./app`. Each host must see {}, or else the directory above --out.",

@@ -72,21 +72,37 @@ fn serve(own_number: &mut Option<u32>) -> anyhow::Result<()> {
     };
     let observer = Observer::new(&mailbox, seat.clone(), reader, rank, errand.request.gdb.clone());
     let tidings = Tidings::new();
-    if number > 0 {
-        observer.reside(&tidings, &nap, &warning);
-        let first = mailbox.status(0).and_then(|status| status.supervisor);
-        if first.as_ref().is_some_and(Identity::has_ended) {
-            mailbox.remove();
-        }
-        return Ok(());
-    }
     thread::scope(|scope| {
         scope.spawn(|| observer.reside(&tidings, &nap, &warning));
-        sweep(&place);
-        job::watch(&errand, &mailbox, &seat, rank, &tidings);
-        mailbox.remove();
+        if number == 0 {
+            sweep(&place);
+            job::watch(&errand, &mailbox, &seat, rank, &tidings);
+            mailbox.remove();
+        } else if number == ranks - 1 && !does_first_join(&mailbox, rank) {
+            say(&job::unreached(&[0], &errand));
+            mailbox.remove();
+        }
     });
+    let first = mailbox.status(0).and_then(|status| status.supervisor);
+    if first.as_ref().is_some_and(Identity::has_ended) {
+        mailbox.remove();
+    }
     Ok(())
+}
+
+/// Waits for rank 0's observer, without which nobody watches the job.
+fn does_first_join(mailbox: &Mailbox, rank: Pid) -> bool {
+    let (start, mut last_alive) = (Instant::now(), Instant::now());
+    while start.elapsed() < job::GATHERING && last_alive.elapsed() < HANDOVER {
+        mailbox.refresh();
+        if mailbox.status(0).is_some() || !mailbox.is_there() {
+            return true;
+        } else if os::is_alive(rank) {
+            last_alive = Instant::now();
+        }
+        thread::sleep((start.elapsed() / 4).max(Duration::from_millis(5)));
+    }
+    false
 }
 
 /// A sleep that the rank can cut short.
