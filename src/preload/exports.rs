@@ -20,8 +20,8 @@ macro_rules! wrapper {
                 // the role names them as the function's specification does.
                 unsafe {
                     let real = std::mem::transmute::<Word, Real>(binding.function);
-                    let real = |[$($argument),*]: [Word; _]| real($($argument),*);
-                    let make = || $layer::make(Call::$call, $symbol, [$($argument),*], real);
+                    let real = move |[$($argument),*]: [Word; _]| real($($argument),*);
+                    let make = move || $layer::make(Call::$call, $symbol, [$($argument),*], real);
                     $layer::intercept(Call::$call, caller, binding, $role, &make)
                 }
             }

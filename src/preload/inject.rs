@@ -37,6 +37,12 @@ pub fn fate(local: &Local, call: Call) -> Fate {
     }
 }
 
+/// Whether each call must be counted.
+#[inline(always)]
+pub fn is_asked() -> bool {
+    control().is_some_and(|control| control.injections.load(Relaxed) != 0)
+}
+
 /// Whether what the program writes is to be counted.
 #[inline(always)]
 pub fn counts_amounts() -> bool {

@@ -239,7 +239,7 @@ pub fn out<T>(place: &mut T) -> Word {
 
 /// Makes a call; and if an exception passes through it, first runs `on_exception`.
 #[inline(always)]
-pub fn or_unwind(call: &dyn Fn() -> Word, on_exception: impl FnMut()) -> Word {
+pub fn or_unwind(call: impl Fn() -> Word, on_exception: impl FnMut()) -> Word {
     struct Guard<F: FnMut()>(F);
 
     impl<F: FnMut()> Drop for Guard<F> {

@@ -234,6 +234,7 @@ pub struct CallStacks {
 pub struct Counters {
     /// Completed calls, other than polls that found nothing.
     pub completed_calls: u64,
+    /// The other polls. Those of a tight loop are counted in batches.
     pub polls: u64,
     pub phase: u32,
     pub doubts: u32,
@@ -420,5 +421,20 @@ pub fn ticks() -> u64 {
         // SAFETY: reads a counter that Linux lets every process read.
         unsafe { std::arch::asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nomem, nostack)) };
         ticks
+    }
+}
+
+/// Roughly how many [`ticks`] a microsecond has.
+#[allow(unsafe_code)]
+#[inline]
+pub fn ticks_in_a_microsecond() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    return 2000;
+    #[cfg(target_arch = "aarch64")]
+    {
+        let hertz: u64;
+        // SAFETY: reads the frequency of the counter.
+        unsafe { std::arch::asm!("mrs {}, cntfrq_el0", out(reg) hertz, options(nomem, nostack)) };
+        hertz / 1_000_000
     }
 }

@@ -201,6 +201,17 @@ fn requests_new_communicators_windows_and_sessions_are_followed() {
 }
 
 #[test]
+fn a_message_that_ends_a_loop_of_polls_is_counted() {
+    require!("mpicc.openmpi", "mpicc.mpich");
+    let sandbox = Sandbox::new();
+    for mpi in MPIS {
+        sandbox.build(&format!("mpicc.{mpi}"), MPI_MISTAKES, "-o mistakes");
+        let finding = sandbox.deadlock("-- ./mistakes polled");
+        assert_has(&finding["cause"], "each of ranks 0,1 waits to receive");
+    }
+}
+
+#[test]
 fn the_threads_of_mpi_and_of_blas_leave_no_doubt() {
     require!("mpicc");
     let sandbox = Sandbox::new();

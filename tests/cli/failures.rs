@@ -17,8 +17,8 @@ fn failure(sandbox: &Sandbox, command: &str) -> Value {
 fn a_fatal_mpi_error_keeps_its_rank_call_line_and_words() {
     require!("mpicc.openmpi", "mpicc.mpich");
     let sandbox = Sandbox::new();
-    let [null, early, late, sizes] =
-        ["NULL", "EARLY", "LATE", "SIZES"].map(|it| source(MPI_MISTAKES, it));
+    let [null, early, late, sizes, poll] =
+        ["NULL", "EARLY", "LATE", "SIZES", "POLL"].map(|it| source(MPI_MISTAKES, it));
     for mpi in MPIS {
         sandbox.build(&format!("mpicc.{mpi}"), MPI_MISTAKES, "-o mistakes");
         let run = |mistake| failure(&sandbox, &format!("-- ./mistakes {mistake}"));
@@ -36,6 +36,7 @@ fn a_fatal_mpi_error_keeps_its_rank_call_line_and_words() {
         assert_ne!(other["signature"], finding["signature"]);
         assert_has(&run("too-early")["cause"], &format!("MPI_Barrier at {early} before MPI_Init"));
         assert_has(&run("too-late")["cause"], &format!("MPI_Barrier at {late} after MPI_Finalize"));
+        assert_has(&run("truncated")["summary"], &format!("MPI error in MPI_Test at {poll}"));
         // The rank with the shorter buffer meets the error, or leaves the call while the other stalls in it.
         assert_has(&failure(&sandbox, "--stall 3 -- ./mistakes sizes")["cause"], &sizes);
     }

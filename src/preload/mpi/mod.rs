@@ -12,6 +12,7 @@ mod lifecycle;
 mod logging;
 mod messages;
 mod nested;
+mod polls;
 mod trace;
 
 use std::cell::Cell;
@@ -32,14 +33,34 @@ use messages::Pending;
 /// A process has one MPI, so nothing is kept for each caller.
 pub type PerCaller = ();
 
-/// Records a call, and makes it. This is compiled once for each type of role,
-/// with the other types' branches left out.
+/// Makes a call, and records it.
 ///
 /// # Safety
 ///
 /// `real` makes the call, and `role` holds its arguments.
-#[inline(never)]
+#[inline(always)]
 pub unsafe fn intercept(
+    call: Call,
+    caller: Word,
+    binding: &Binding,
+    role: impl Into<Role> + Copy,
+    real: &(impl Fn() -> Word + Copy),
+) -> Word {
+    // SAFETY: by this function's contract.
+    unsafe {
+        // Lending out a copy lets a poll's arguments stay in registers.
+        polls::make_unrecorded(call, caller, binding, role.into(), real)
+            .unwrap_or_else(|| record(call, caller, binding, role, &{ *real }))
+    }
+}
+
+/// This is compiled once for each type of role, with the other types' branches left out.
+///
+/// # Safety
+///
+/// As for [`intercept`].
+#[inline(never)]
+unsafe fn record(
     call: Call,
     caller: Word,
     binding: &Binding,

@@ -18,6 +18,7 @@ pub const UNKNOWN_TRAFFIC: u32 = doubt::UNMODELLED_CALL | doubt::UNCOUNTED_MESSA
 /// The role of a call that may do so.
 pub const UNMODELLED: Role = Doubt(UNKNOWN_TRAFFIC);
 
+#[derive(Clone, Copy)]
 pub enum Role {
     Init,
     /// Starts MPI without `MPI_COMM_WORLD`, or ends that. Each has the address of the handle.
@@ -87,6 +88,7 @@ pub enum Kind {
 }
 
 /// Addresses are 0 where the call has no such argument.
+#[derive(Clone, Copy)]
 pub struct Collective {
     pub kind: Kind,
     /// The handle or, if `closes`, its address.
@@ -197,7 +199,7 @@ pub enum Mode {
 }
 
 /// A point-to-point call. Each side is a peer and a tag.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Transfer {
     pub communicator: Word,
     pub send: Option<(Mode, i32, i32)>,
@@ -268,9 +270,12 @@ pub enum Statuses {
 }
 
 /// A wait or a test.
+#[derive(Clone, Copy)]
 pub struct Completion {
     pub count: usize,
     pub requests: Word,
+    /// Where the requests are as the call finds them: at `requests`, unless the call has been made already.
+    pub before: Word,
     pub statuses: Statuses,
     pub done: Done,
     pub is_poll: bool,
@@ -279,7 +284,15 @@ pub struct Completion {
 
 pub fn wait(count: Word, requests: Word, statuses: Statuses) -> Completion {
     let count = length(count, requests);
-    Completion { count, requests, statuses, done: All, is_poll: false, for_any: false }
+    Completion {
+        count,
+        requests,
+        before: requests,
+        statuses,
+        done: All,
+        is_poll: false,
+        for_any: false,
+    }
 }
 
 pub fn test(count: Word, requests: Word, statuses: Statuses) -> Completion {

@@ -1,0 +1,95 @@
+//! A loop of polls, of which only a few are recorded.
+//!
+//! A program may poll between any two updates of its memory, and the lock and the clock cost several times what such
+//! a poll does. But one that finds nothing changes nothing that is counted. So after a short poll has been recorded,
+//! the next are made at once, and are recorded afterwards if they find something. To a reader, the thread is between
+//! polls meanwhile.
+
+use std::mem::MaybeUninit;
+
+use super::library::{LIBRARY, Library};
+use super::record;
+use crate::inject;
+use crate::protocol::shared_state::{self, doubt};
+use crate::protocol::wrapped_calls::Call;
+use crate::role::mpi::{Completion, Done, Kind, Role};
+use crate::state::{LOCAL, Local, Recorder};
+use crate::symbol_lookup::Binding;
+use crate::sys::{Word, or_unwind};
+
+/// How many polls go unrecorded, after one that was recorded.
+const MAX_UNRECORDED: u16 = 1023;
+/// The most requests that such a poll may have.
+const MAX_REQUESTS: usize = 256;
+
+/// Lets the next polls go unrecorded, if that is safe after one that took so long and found nothing.
+#[inline(always)]
+pub fn skip_next(local: &Local, recorder: &Recorder, ticks: u64) {
+    // The time in a longer one must be measured, or it would pass for work.
+    let is_short = ticks < shared_state::ticks_in_a_microsecond() / 2;
+    // Another thread could be given a completed request's handle before that is looked up.
+    let is_alone = recorder.shared.counters.doubts & doubt::THREAD_MULTIPLE == 0;
+    local.unrecorded_polls.set((is_short && is_alone && !inject::is_asked()).then_some(0));
+}
+
+/// Makes the call, if it is a poll that needn't be recorded beforehand.
+///
+/// # Safety
+///
+/// `real` makes the call, and `role` holds its arguments.
+#[inline(always)]
+pub unsafe fn make_unrecorded(
+    call: Call,
+    caller: Word,
+    binding: &Binding,
+    role: Role,
+    real: &impl Fn() -> Word,
+) -> Option<Word> {
+    let completion = match role {
+        Role::Poll => None,
+        Role::Completion(it) if it.is_poll && it.count <= MAX_REQUESTS => Some(it),
+        _ => return None,
+    };
+    LOCAL.with(|local| {
+        let made = local.unrecorded_polls.get().filter(|&made| made < MAX_UNRECORDED)?;
+        let mpi = LIBRARY.get().filter(|_| local.mpi[0].get().is_none())?;
+        let mut before = MaybeUninit::<[Word; MAX_REQUESTS]>::uninit();
+        let before = before.as_mut_ptr().cast::<u8>();
+        if let Some(Completion { requests, count, .. }) = completion {
+            // SAFETY: the call reads so many handles, and none is larger than a word.
+            unsafe { before.copy_from(requests as *const u8, count * mpi.abi.handle_bytes) };
+        }
+
+        local.mpi[0].set(Some(call));
+        local.by_profiling_name[0].set(binding.is_profiling);
+        let result = or_unwind(real, || local.mpi[0].set(None));
+        local.mpi[0].set(None);
+
+        let completion = completion.map(|it| Completion { before: before as Word, ..it });
+        // SAFETY: the call has succeeded.
+        if result as i32 == 0 && completion.is_none_or(|it| unsafe { found_nothing(mpi, &it) }) {
+            local.unrecorded_polls.set(Some(made + 1));
+            return Some(result);
+        }
+        let role = completion.map_or(Role::Poll, Role::Completion);
+        // SAFETY: the role has the requests as the call found them, and as it has left them.
+        Some(unsafe { record(call, caller, binding, role, &|| result) })
+    })
+}
+
+/// # Safety
+///
+/// The test has filled in its results.
+#[inline(always)]
+unsafe fn found_nothing(mpi: &Library, test: &Completion) -> bool {
+    // SAFETY: by the contract.
+    let int = |address: Word| unsafe { *(address as *const i32) };
+    // SAFETY: the test was given so many requests.
+    let is_null = |at| unsafe { mpi.read(Kind::Communicator, test.before, at) } == mpi.null_request;
+    match test.done {
+        Done::All => false,
+        Done::AllIf(flag) => int(flag) == 0 || (0..test.count).all(is_null),
+        Done::At(index) => int(index) < 0,
+        Done::Listed { done, .. } => int(done) <= 0,
+    }
+}
