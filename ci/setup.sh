@@ -55,13 +55,21 @@ need_linters() {
             rustup component add "${command/fmt/rustfmt}"
         fi
     done
-    local python=${CARGO_TARGET_DIR:-$PWD/target}/python
-    PATH=$PATH:$python/bin
-    if ! command -v ruff >/dev/null; then
-        say "Installing ruff in $python"
-        python3 -m venv "$python"
-        "$python/bin/pip" install --quiet ruff
+    command -v ruff >/dev/null || need_from_pip ruff ruff
+}
+
+# Puts a program first on PATH, from an environment of its own. Takes its name, and what pip is to install.
+need_from_pip() {
+    local environment
+    environment=$(realpath -m "${CARGO_TARGET_DIR:-target}/python/$1")
+    if [[ ! -x $environment/bin/$1 ]]; then
+        say "Installing ${*:2} in $environment"
+        python3 -m venv "$environment/venv"
+        "$environment/venv/bin/pip" install --quiet "${@:2}"
+        mkdir -p "$environment/bin"
+        ln -sf "../venv/bin/$1" "$environment/bin/$1"
     fi
+    PATH=$environment/bin:$PATH
 }
 
 # The prefix of Debian's HDF5 for openmpi, mpich or serial.

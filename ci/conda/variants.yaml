@@ -1,0 +1,2 @@
+c_stdlib: [sysroot]
+c_stdlib_version: ["2.17"]
