@@ -148,6 +148,7 @@ pub fn export(scenario: &Scenario, recipe: &Recipe) -> String {
         "values": shared.values.iter().map(|it| types::Valued::of(it, converts)).collect::<Vec<_>>(),
         "has_scalars": calls.iter().any(is_scalar_dataset),
         "has_scales": shared.has_scales,
+        "deflates": deflates(&calls),
         "renames": calls.iter().any(|call| call.renamed().is_some()),
         "dimensions": shared.dimensions,
         "is_strided": shared.is_strided,
@@ -166,6 +167,10 @@ pub fn export(scenario: &Scenario, recipe: &Recipe) -> String {
 fn needs_hdf5(scenario: &Scenario) -> bool {
     let plan = &scenario.plan;
     plan.uses_hdf5() || scenario.faults.iter().any(|fault| fault.call.name().starts_with("H5"))
+}
+
+fn deflates(calls: &[Hdf5Call]) -> bool {
+    calls.iter().filter_map(|call| call.creation).any(|own| own.deflate.is_some())
 }
 
 fn is_strided(io: Io) -> bool {
@@ -242,8 +247,7 @@ fn verify(plan: &Plan, shared: &mut Shared) -> Option<[String; 2]> {
 /// What the calls need of HDF5: each a condition for the preprocessor, and the lack in words.
 fn requirements(calls: &[Hdf5Call], shared: &Shared) -> BTreeSet<(String, String)> {
     let openings = calls.iter().filter_map(|call| call.opening);
-    let deflates = calls.iter().filter_map(|call| call.creation).any(|own| own.deflate.is_some());
-    let deflate = deflates.then(|| {
+    let deflate = deflates(calls).then(|| {
         ("!defined(H5_HAVE_FILTER_DEFLATE)".into(), "this HDF5 was built without deflate".into())
     });
     let multi = shared.helpers.contains("transfer_queued").then(|| {
