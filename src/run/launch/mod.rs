@@ -40,5 +40,5 @@ const ALERT: Duration = Duration::from_millis(5);
 /// How long to sleep between looks at something that began at `start`: short enough to add little
 /// to a short job, and long enough to cost a long one nothing.
 fn pause(start: Instant) -> Duration {
-    (start.elapsed() / 40).clamp(Duration::from_millis(30), Duration::from_millis(500))
+    (start.elapsed() / 40).clamp(Duration::from_millis(10), Duration::from_millis(500))
 }
