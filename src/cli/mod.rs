@@ -10,6 +10,8 @@ mod explore;
 mod export;
 mod fix;
 mod flags;
+mod habits;
+mod help;
 mod list;
 mod manual;
 mod matrix;
@@ -27,48 +29,46 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::evidence::TrialFiles;
 use crate::run::launch::{Mailbox, guard, rank_wrapper, supervisor};
 use crate::util::{Error, ExitStatus, logging, os};
 use crate::{scenario, workflow};
+use habits::Advice;
 use print::{complain, print};
 
-/// Reproduce and diagnose hangs in parallel HDF5 jobs
+/// Find out why a parallel HDF5 job hangs, fails or writes a wrong file
 #[derive(Parser)]
 #[command(name = "h5repro", version, max_term_width = 100)]
-#[command(
-    after_help = "Start with:\n  h5repro doctor\n  h5repro run split-meta.yaml -n 4 --repeat 20"
-)]
 enum Verb {
-    /// Run a scenario, a C file, a trace, a bundle or any command, and report how it fails
+    /// Run your program or a scenario, and report how it fails
     Run(Box<run::Args>),
-    /// Find out why a job fails, whose fault that is, and what to do; and pack a bundle
+    /// Go on to whose fault it is, a workaround and a bug report
     Triage(Box<triage::Args>),
-    /// Run a job under its own launcher, and report if it hangs, crashes or breaks HDF5's rules
+    /// Run a job under its own launcher, and report if it goes wrong
     Watch(Box<watch::Args>),
-    /// Without launching it, validate a scenario and show its steps, or match a trace's operations
+    /// Check a scenario or a trace without running it
     Check(check::Args),
     /// Run scenarios against their `expect:`
     Test(Box<test::Args>),
-    /// Run a subject on every combination of stacks, rank counts, --set and --env values
+    /// Compare outcomes over stacks, rank counts and settings
     Matrix(Box<matrix::Args>),
-    /// Find the release, value or commit at which a subject's outcome changes
+    /// Find the release, value or commit at which the outcome changes
     Bisect(Box<bisect::Args>),
-    /// Find the smallest change that makes a subject pass, and prove it by trials
+    /// Find the smallest change that makes it pass, and test that change
     Fix(Box<fix::Args>),
-    /// Write a program's HDF5 calls as a scenario, and check that this fails in the same way
+    /// Write a program's HDF5 calls as a scenario
     Capture(Box<capture::Args>),
     /// Find the smallest scenario that fails in the same way
     Reduce(Box<reduce::Args>),
-    /// Inject faults and delays into a subject that passes, and list the ways in which it fails
+    /// Inject faults and delays into a job that passes
     Explore(Box<explore::Args>),
     /// Take backtraces of a job that is already hung, and leave it running
     Attach(attach::Args),
-    /// Render the report of a run directory or a bundle again, in any format
+    /// Show a stored report again, in any format
     Report(report::Args),
-    /// Pack a run for an upstream issue, without its arguments and output
+    /// Pack a run for an upstream issue, without private details
     Bundle(bundle::Args),
     /// Print a scenario as one C file, or MPI calls as a trace
     Export(export::Args),
@@ -77,7 +77,7 @@ enum Verb {
     Schema,
     /// List the built-in scenarios, or print one
     List(list::Args),
-    /// List the stacks that are here or can be had, or remove cached ones
+    /// List the HDF5 and MPI builds at hand, or remove cached ones
     Stacks(stacks::Args),
     /// Check that this machine can run scenarios and take backtraces
     Doctor(doctor::Args),
@@ -116,10 +116,10 @@ pub fn main() -> ExitCode {
         complain(&format!("error: h5repro has a bug: {panic}"));
         std::process::exit(code(ExitStatus::Internal).into());
     }));
-    let verb = Verb::try_parse().unwrap_or_else(|error| {
-        let _ = error.print();
-        std::process::exit(if error.use_stderr() { code(ExitStatus::Usage).into() } else { 0 })
-    });
+    let verb = match parse() {
+        Ok(verb) => verb,
+        Err(status) => return ExitCode::from(code(status)),
+    };
     match &verb {
         Verb::Internal(process) => logging::start(Some(&TrialFiles(process.trial()).own_log())),
         _ => logging::start(None),
@@ -133,6 +133,24 @@ pub fn main() -> ExitCode {
         error.status()
     });
     ExitCode::from(code(status))
+}
+
+/// Reads the command line; or prints the help or the error, and returns the exit status.
+fn parse() -> Result<Verb, ExitStatus> {
+    let (all, mut line) = (help::grouped(Verb::command()), Vec::from_iter(std::env::args_os()));
+    let advice = match habits::review(&all, &mut line) {
+        Some(Advice::Instead(advice)) => {
+            complain(&format!("error: {advice}"));
+            return Err(ExitStatus::Usage);
+        }
+        Some(Advice::Also(advice)) => Some(advice),
+        None => None,
+    };
+    all.try_get_matches_from(line).and_then(|it| Verb::from_arg_matches(&it)).map_err(|error| {
+        let _ = error.print();
+        advice.iter().for_each(|advice| complain(advice));
+        if error.use_stderr() { ExitStatus::Usage } else { ExitStatus::Success }
+    })
 }
 
 /// The number for an exit status. `--git-bisect` is looked for here, since it also counts when the others can't be parsed.

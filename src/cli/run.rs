@@ -16,6 +16,9 @@ use crate::workflow::{self, RunSpec, Stopped, Trust};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  h5repro run -n 4 -- ./app input.nml
+  h5repro run -n 4 --repeat 50 --perturb -- python3 sim.py
+  h5repro run checkpoint.f90 -n 4
   h5repro run split-meta.yaml -n 4 --repeat 20
   h5repro run split-meta --set file.libver=v18 --set fill.transfer=independent
   h5repro run mine.yaml --workdir /scratch/me --repeat 100 --fail-fast
@@ -23,8 +26,7 @@ use crate::workflow::{self, RunSpec, Stopped, Trust};
   h5repro run split-meta.tar.gz --trust variables
   h5repro run repro.c --stack system:mpich -- 1000
   h5repro run split-meta -n 4 --hosts node1,node2
-  h5repro run -n 4 --trace app.trace -- ./app
-  h5repro run -n 4 --stall 5m -- ./app input.nml")]
+  h5repro run -n 4 --trace app.trace -- ./app")]
 pub struct Args {
     #[command(flatten)]
     run: RunFlags,
@@ -34,6 +36,10 @@ pub struct Args {
 
     #[command(flatten)]
     stack: OneStack,
+
+    /// A shell command that builds the program on the stack, before the first trial
+    #[arg(long, value_name = "CMD")]
+    build: Option<String>,
 
     /// The number of trials [default: the scenario's, or 1]
     #[arg(long, value_name = "N", value_parser = count(REPEATS))]
@@ -133,6 +139,7 @@ impl Args {
         };
         Ok(Request {
             spec: self.spec(),
+            build: self.build.clone(),
             repeat: self.repeat,
             jobs: self.jobs,
             expect: self.expected.expectation(),

@@ -55,6 +55,13 @@ pub struct End {
 }
 
 impl Diagnosis {
+    /// The user's line at which some ranks are: the first that the cause names, if it names any.
+    pub fn source(&self) -> Option<&String> {
+        let place = |line: &&String| self.cause.as_ref().and_then(|cause| cause.find(*line));
+        let lines = self.groups.iter().flat_map(|group| &group.origin.source);
+        lines.min_by_key(|line| place(line).unwrap_or(usize::MAX))
+    }
+
     pub fn new(
         outcome: Outcome,
         traits: impl IntoIterator<Item = impl Into<String>>,

@@ -7,6 +7,7 @@ pub mod call_log;
 pub mod calls;
 pub mod event;
 pub mod fault;
+mod language;
 mod libraries;
 mod liveness;
 pub mod mistake;
@@ -20,6 +21,7 @@ mod trial;
 mod trial_files;
 
 pub use activity::{Activity, Effort, ThreadState};
+pub use language::Language;
 pub use libraries::Libraries;
 pub use liveness::{Liveness, WhyNotStalled};
 pub use origin::Origin;

@@ -5,12 +5,19 @@ use std::fs::File;
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
+use crate::util::os;
+
 /// A scenario's name in the run directory.
 pub const SCENARIO_FILE: &str = "scenario.yaml";
-/// The same for a C file, or a scenario's C.
+/// The same for a scenario's C.
 pub const C_FILE: &str = "program.c";
 /// And for a trace, whose replayer is then the C file.
 pub const TRACE_FILE: &str = "trace.txt";
+
+/// The name of a user's source file in the run directory. It keeps its extension, which tells a compiler how to read it.
+pub fn program_file(source: &Path) -> String {
+    os::lossy(Path::new(C_FILE).with_extension(source.extension().unwrap_or_default()))
+}
 
 /// Where the files of a report can be read.
 pub trait FileSource {

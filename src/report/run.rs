@@ -326,6 +326,11 @@ impl Run {
         }
     }
 
+    /// The failure rate, unless it is of a single trial.
+    pub fn telling_rate(&self) -> Option<Rate> {
+        self.failure_rate.filter(|rate| rate.trials > 1)
+    }
+
     /// What it ran on, such as `HDF5 1.10.8, Open MPI 4.1.4, 4 ranks`.
     pub fn stack_and_ranks(&self) -> String {
         let versions = self.setting.stack.iter().flat_map(Stack::versions);

@@ -37,7 +37,7 @@ pub fn rest(all: usize, shown: usize, noun: &str) -> Option<String> {
 
 pub fn tally(run: &Run) -> String {
     let rate =
-        run.failure_rate.map(|rate| format!(" Outcomes: {}. Failure rate: {rate}.", run.counts));
+        run.telling_rate().map(|rate| format!(" Outcomes: {}. Failure rate: {rate}.", run.counts));
     format!("{}.{}", run.stack_and_ranks(), rate.unwrap_or_default())
 }
 

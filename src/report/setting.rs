@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::SCENARIO_FILE;
-use crate::evidence::Libraries;
+use super::{C_FILE, SCENARIO_FILE, program_file};
 use crate::evidence::outcome::Expectation;
+use crate::evidence::{Language, Libraries};
 use crate::scenario::{Engine, Scenario};
 use crate::system::platform::Platform;
 
@@ -48,7 +48,7 @@ pub struct Subject {
     pub file: Option<String>,
     /// What `--set` changed in a scenario.
     pub set: Vec<String>,
-    /// A C file's arguments, or a command's words.
+    /// A source file's arguments, or a command's words.
     pub arguments: Vec<String>,
 }
 
@@ -57,6 +57,17 @@ impl Subject {
         let Scenario { name, description, source, .. } = scenario.clone();
         let file = Some(SCENARIO_FILE.into());
         Self { name, description, source, file, set: set.into(), arguments: Vec::new() }
+    }
+
+    /// The name and language of the copy of the user's source file, if the subject is one.
+    pub fn source_file(&self) -> Option<(&str, Language)> {
+        let file = self.file.as_deref().filter(|&file| file == program_file(file.as_ref()))?;
+        Some((file, Language::of(file.as_ref())?))
+    }
+
+    /// The name and language of the source that runs: the user's, or else h5repro's C.
+    pub fn program(&self) -> (&str, Language) {
+        self.source_file().unwrap_or((C_FILE, Language::C))
     }
 
     pub fn is(&self, file: &str) -> bool {

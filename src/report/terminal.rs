@@ -27,7 +27,7 @@ pub fn render(run: &Run) -> String {
     }
     lines.extend(setting.stack.iter().map(|_| row("Stack", &run.stack_and_ranks())));
     lines.extend((setting.hosts.len() > 1).then(|| row("Hosts", &text::few(&setting.hosts))));
-    if let Some(rate) = run.failure_rate {
+    if let Some(rate) = run.telling_rate() {
         lines.extend([
             row("Outcomes", &run.counts.to_string()),
             row("Failure rate", &rate.to_string()),
@@ -123,7 +123,15 @@ fn shorten(words: &str) -> String {
 fn describe(finding: &Finding) -> Vec<String> {
     let diagnosis = &finding.diagnosis;
     let mut lines = vec![String::new()];
-    let summary = wrap("", "  ", &shorten(&format!("{}: {}", finding.title(), diagnosis.summary)));
+    let summary = match finding.cause_heading().zip(finding.further_cause()) {
+        Some((heading, cause)) => {
+            let at = diagnosis.source().map(|line| format!(", at {line}")).unwrap_or_default();
+            lines.push(shorten(&(finding.title() + &at)));
+            lines.extend(wrap("  ", "    ", &shorten(&format!("{heading} {cause}"))));
+            wrap("  ", "    ", &shorten(&format!("observed: {}", diagnosis.summary)))
+        }
+        None => wrap("", "  ", &shorten(&format!("{}: {}", finding.title(), diagnosis.summary))),
+    };
     lines.extend(clipped(summary, MAX_SUMMARY_LINES));
     // An error's summary names its ranks and calls itself.
     if diagnosis.outcome != Outcome::Error {
@@ -149,13 +157,8 @@ fn describe(finding: &Finding) -> Vec<String> {
             lines.push(row("...", &format!("and {} more", places.len() - MAX_PLACES)));
         }
     }
-    if let Some(heading) = finding.cause_heading() {
-        lines.extend(wrap(
-            "  ",
-            "    ",
-            &shorten(&format!("{heading} {}", finding.further_cause().unwrap_or(""))),
-        ));
-    }
+    let unknown = finding.cause_heading().filter(|_| finding.further_cause().is_none());
+    lines.extend(unknown.map(|heading| format!("  {heading}")));
     for (label, words) in finding.quotes() {
         lines.extend(wrap("  ", "    ", &format!("{label}: {words}")));
     }

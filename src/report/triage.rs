@@ -127,17 +127,15 @@ impl Triage {
         let diagnosis = run.findings.first().map(|finding| &finding.diagnosis);
         let details = diagnosis.map(|it| text::sentence(&it.brief())).unwrap_or_default();
         self.claim(Question::What, [happening, details], Some(Basis::Observed), page.clone());
-        let Some(Diagnosis { cause, blame, groups, .. }) = diagnosis else { return };
+        let Some(Diagnosis { cause, blame, .. }) = diagnosis else { return };
 
         let error = run.mistakes.iter().find(|mistake| mistake.severity == Severity::Error);
         let is_misuse = run.outcome == Outcome::Misuse;
         let mistake = error.or(run.mistakes.first().filter(|_| is_misuse));
         self.cause = cause.clone().or(mistake.map(|it| it.summary.clone()));
         self.blame = mistake.map(|_| Blame::Application).or(*blame);
-        let named = groups.iter().flat_map(|group| &group.origin.source);
-        let named =
-            named.max_by_key(|line| self.cause.as_ref().is_some_and(|cause| cause.contains(*line)));
-        self.source = mistake.and_then(|it| it.origin.source.clone()).or(named.cloned());
+        let line = diagnosis.and_then(Diagnosis::source);
+        self.source = mistake.and_then(|it| it.origin.source.as_ref()).or(line).cloned();
         let (why, basis) = match &self.cause {
             Some(cause) => (text::sentence(cause), Some(Basis::Inferred)),
             None => ("The cause is unknown.".into(), None),

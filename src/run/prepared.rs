@@ -1,4 +1,4 @@
-//! Chooses a subject's engine and launcher, and builds it if it is C.
+//! Chooses a subject's engine and launcher, and compiles it if need be.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use anyhow::Context;
 use super::RunDirectory;
 use super::linkage::has_own_hdf5;
 use super::subject::{Planned, Program, Subject};
-use crate::evidence::Libraries;
+use crate::evidence::{Language, Libraries};
 use crate::inspect::recorder::Wrappers;
 use crate::report::{self, C_FILE, TRACE_FILE};
 use crate::scenario::c::{self, Recipe};
@@ -21,6 +21,7 @@ use crate::util::os::Scratch;
 use crate::util::{Error, MissingRequirement, os, text};
 
 const EXECUTABLE: &str = "program";
+const PYTHON: &str = "python3";
 
 /// A subject with its launcher, before it has a run directory.
 pub struct Prepared {
@@ -39,7 +40,9 @@ pub struct Prepared {
     pub trace: Option<Arc<Trace>>,
     /// A scenario's text.
     scenario: Option<String>,
-    /// Where C was built.
+    /// A user's Python file.
+    script: Option<PathBuf>,
+    /// Where a source file was compiled.
     build: Option<Build>,
 }
 
@@ -50,7 +53,7 @@ struct OwnC<'a> {
     needs: &'a str,
 }
 
-/// A C file, and the temporary directory that it is compiled in.
+/// A source file, and the temporary directory that it is compiled in.
 struct Build {
     source: PathBuf,
     directory: Scratch,
@@ -88,6 +91,7 @@ impl Prepared {
             compiler: None,
             trace: None,
             scenario: None,
+            script: None,
             build: None,
         }
     }
@@ -164,15 +168,23 @@ impl Prepared {
         })
     }
 
-    /// Compiles a user's C file. `program` has the file's arguments for its words.
-    pub fn c_file(
+    /// Prepares a user's source file. `program` has the file's arguments for its words.
+    pub fn source_file(
         source: &Path,
+        language: Language,
         mut program: Program,
         stack: &Stack,
         placement: &Placement,
     ) -> Result<Self, Error> {
-        stack.require_real("a C file's calls")?;
-        let (toolchain, build) = (stack.toolchain()?, Build::new(Some(source))?);
+        stack.require_real(&format!("a {language} file's calls"))?;
+        if language == Language::Python {
+            // It runs from its own place, where its imports are; and leaves no bytecode there.
+            program.words.splice(..0, [PYTHON.into(), "-B".into(), source.into()]);
+            let prepared = Self::command(program, stack, placement)?;
+            return Ok(Self { script: Some(source.into()), ..prepared });
+        }
+        let toolchain = stack.toolchain()?.for_language(language)?;
+        let build = Build::new(Some(source))?;
         toolchain.compile(source, &build.executable()).map_err(|complaint| {
             Error::Usage(format!(
                 "{} can't compile {}:\n{complaint}",
@@ -239,8 +251,10 @@ impl Prepared {
     /// Copies the subject into the run directory, which every host can see.
     pub fn install(&mut self, directory: &RunDirectory) -> anyhow::Result<()> {
         self.scenario.iter().try_for_each(|text| directory.write(report::SCENARIO_FILE, text))?;
+        if let Some(source) = self.script.as_ref().or(self.build.as_ref().map(|it| &it.source)) {
+            directory.copy(source, &report::program_file(source))?;
+        }
         let Some(build) = self.build.take() else { return Ok(()) };
-        directory.copy(&build.source, C_FILE)?;
         let executable = directory.copy(&build.executable(), EXECUTABLE)?;
         match &mut self.subject {
             Subject::Scenario(planned) => planned.program = executable,

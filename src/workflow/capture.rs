@@ -95,7 +95,7 @@ pub fn capture(request: &Request, frontend: &dyn Frontend) -> Result<Stopped<Cap
 fn check_program(search: &SearchRequest) -> Result<CheckedRun, Error> {
     match search.spec.check(search.jobs)? {
         checked if checked.subject.is_program() => Ok(checked),
-        _ => Err(Error::Usage("capture takes a C file, or a command after --".into())),
+        _ => Err(Error::Usage("capture takes a source file, or a command after --".into())),
     }
 }
 

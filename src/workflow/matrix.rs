@@ -58,7 +58,7 @@ impl Setting {
 pub fn matrix(request: &Request, frontend: &dyn Frontend) -> Result<Stopped<Matrix>, Error> {
     let combinations = request.combinations()?;
     // What a build makes can't be looked at before it.
-    let is_made = request.runs.build.is_some() && request.spec.is_c_file();
+    let is_made = request.runs.build.is_some() && request.spec.language().is_some();
     request.stacks.iter().try_for_each(Choice::check)?;
     for combination in combinations.iter().filter(|_| !is_made) {
         combination.spec.check(request.jobs)?;

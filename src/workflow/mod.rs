@@ -3,6 +3,7 @@
 pub mod attach;
 pub mod bisect;
 mod budget;
+mod build;
 pub mod bundle;
 pub mod capture;
 pub mod doctor;
@@ -30,4 +31,4 @@ pub use budget::SearchRequest;
 pub use frontend::{Frontend, Stopped};
 pub use rerun_bundle::{Trust, announce_bundle};
 pub use run_set::RunSetRequest;
-pub use spec::{ClusterSpec, HostsSpec, RunSpec};
+pub use spec::{ClusterSpec, HostsSpec, RunSpec, advise_on_launcher};

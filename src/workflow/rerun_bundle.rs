@@ -1,4 +1,4 @@
-//! A bundle as a subject. It may be a stranger's, so its variables and its C are shown, and are used only
+//! A bundle as a subject. It may be a stranger's, so its variables and its source file are shown, and are used only
 //! when the user says so. A scenario or a trace can do no more than make HDF5 and MPI calls in its own directory.
 
 use std::fs;
@@ -10,7 +10,8 @@ use itertools::Itertools;
 
 use super::{Frontend, RunSpec};
 use crate::diagnose;
-use crate::report::{self, C_FILE, Run, TRACE_FILE};
+use crate::evidence::Language;
+use crate::report::{self, Run, TRACE_FILE};
 use crate::scenario;
 use crate::util::os::Scratch;
 use crate::util::{Error, text};
@@ -24,13 +25,30 @@ pub enum Trust {
     Variables,
     /// Its C file, with that file's arguments
     C,
+    /// The same for a C++ file
+    Cpp,
+    /// The same for a Fortran file
+    Fortran,
+    /// The same for a Python file
+    Python,
+}
+
+impl From<Language> for Trust {
+    fn from(language: Language) -> Self {
+        match language {
+            Language::C => Self::C,
+            Language::Cpp => Self::Cpp,
+            Language::Fortran => Self::Fortran,
+            Language::Python => Self::Python,
+        }
+    }
 }
 
 /// A bundle that is being run again.
 pub struct BundleRun {
     pub theirs: Run,
     pub note: Option<String>,
-    /// Where its C or its trace is.
+    /// Where its source file or its trace is.
     _source: Option<Scratch>,
 }
 
@@ -77,7 +95,7 @@ impl BundleRun {
             {
                 Some(adopt_file(&bundle, TRACE_FILE, &trace, spec)?)
             }
-            None => Some(adopt_c(&bundle, trusted, spec, frontend)?),
+            None => Some(adopt_source(&bundle, trusted, spec, frontend)?),
         };
 
         let duration = |seconds: Option<f64>| -> Option<Duration> {
@@ -154,14 +172,16 @@ fn show(frontend: &dyn Frontend, lead: &str, variables: &[(String, String)]) {
     }
 }
 
-fn adopt_c(
+fn adopt_source(
     bundle: &Bundle,
     trusted: &[Trust],
     spec: &mut RunSpec,
     frontend: &dyn Frontend,
 ) -> Result<Scratch, Error> {
     let subject = &bundle.run.setting.subject;
-    let Some(c) = bundle.file(C_FILE).filter(|_| subject.is(C_FILE)) else {
+    let Some(((file, language), code)) =
+        subject.source_file().and_then(|it| Some((it, bundle.file(it.0)?)))
+    else {
         return Err(Error::Usage(format!(
             "the bundle has no program to run, only the evidence of {}; `h5repro report` shows that",
             subject.name
@@ -169,18 +189,19 @@ fn adopt_c(
     };
     let arguments = text::shell_line(&subject.arguments);
     frontend.say(&format!(
-        "It brings this C, with the arguments [{arguments}]:\n{}",
-        textwrap::indent(&c, "    ")
+        "It brings this {language}, with the arguments [{arguments}]:\n{}",
+        textwrap::indent(&code, "    ")
     ));
-    if !trusted.contains(&Trust::C) {
-        return Err(Error::Usage(
-            "nothing was run; if you trust the C above, add --trust c".into(),
-        ));
+    if !trusted.contains(&language.into()) {
+        return Err(Error::Usage(format!(
+            "nothing was run; if you trust the {language} above, add --trust {}",
+            language.keyword()
+        )));
     }
     if spec.words.is_empty() {
         spec.words = subject.arguments.iter().map(Into::into).collect();
     }
-    adopt_file(bundle, C_FILE, &c, spec)
+    adopt_file(bundle, file, &code, spec)
 }
 
 fn adopt_file(

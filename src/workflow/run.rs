@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::build::build;
 use super::frontend::requester;
 use super::rerun_bundle::{BundleRun, Trust};
 use super::{Frontend, RunSpec, Stopped, bundle, export, output, signals};
@@ -14,6 +15,8 @@ use crate::util::Error;
 
 pub struct Request {
     pub spec: RunSpec,
+    /// A shell command that builds the program, before the first trial.
+    pub build: Option<String>,
     /// The number of trials, if not the subject's own; and how many run at a time.
     pub repeat: Option<u32>,
     pub jobs: u32,
@@ -36,7 +39,7 @@ pub struct Request {
 
 /// How far a run has come.
 pub enum Reached {
-    /// The stack can't run the subject, so there is no run directory.
+    /// The stack can't run the subject, so there is no report on the disk.
     NoLaunch,
     Trials,
     /// A program's one trial, whose output has been passed on.
@@ -57,14 +60,22 @@ pub fn run(
     request.adjust(&mut checked.options, is_program);
     let mut report = checked.blank_report();
     report.setting.expect = request.expect;
-    report.triage = bundle.is_none().then(|| request.spec.command("triage", &[]));
+    let more: Vec<&str> = request.build.iter().flat_map(|script| ["--build", script]).collect();
+    report.triage = bundle.is_none().then(|| request.spec.command("triage", &more));
     report.notes.extend(bundle.as_ref().and_then(|bundle| bundle.note.clone()));
     let (interrupted, warned) = Default::default();
     signals::catch(&interrupted, &warned, is_program)?;
     checked.options.warned = Some(warned);
-    let stack = Stack::provide(&request.spec.stack, &requester(frontend, &interrupted));
-    let prepared = stack.and_then(|stack| {
+    let (requester, name) =
+        (requester(frontend, &interrupted), report.setting.subject.name.clone());
+    let create = || RunDirectory::create(request.out.as_deref(), &name);
+    let mut directory = None;
+    let prepared = Stack::provide(&request.spec.stack, &requester).and_then(|stack| {
         request.trace.iter().try_for_each(|_| stack.require_real("a recording for --trace"))?;
+        if let Some(script) = &request.build {
+            let directory = directory.insert(create()?);
+            build(script, &stack, &request.spec.directory()?, directory, &requester)?;
+        }
         Ok((checked.prepare(&stack)?, stack))
     });
     let (mut prepared, _stack) = match prepared {
@@ -85,7 +96,7 @@ pub fn run(
         report.note(note);
     }
 
-    let directory = RunDirectory::create(request.out.as_deref(), &report.setting.subject.name)?;
+    let directory = directory.map_or_else(create, Ok)?;
     prepared.install(&directory)?;
     let echoes = options.echo.is_some();
     if echoes {

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::RunSpec;
+use super::build::build;
 use crate::report::Run;
 use crate::run::{Listener, Options, Prepared, RunDirectory, Runner, When};
 use crate::system::stack::{Choice, Requester, Stack};
-use crate::util::os::{self, Exit};
-use crate::util::{Error, MissingRequirement};
+use crate::util::Error;
 
 /// What all runs of a set share.
 #[derive(Default)]
@@ -132,26 +132,10 @@ impl<'a> RunSet<'a> {
         else {
             return Ok(());
         };
-        let log = directory.shown.join("build.log");
         self.built.remove(workplace);
-        let ended =
-            os::run_logged(stack.build_command(script).current_dir(workplace), &log, &|| {
-                self.requester.check().is_err()
-            });
-        self.requester.check()?;
-        let missing = |problem| MissingRequirement {
-            problem,
-            remedy: format!("The log is {}", log.display()),
-        };
-        match ended.map_err(|error| {
-            missing(format!("--build can't run in {}: {error}", workplace.display()))
-        })? {
-            Exit::Code(0) => {
-                self.built.insert(workplace.clone(), stack.choice.clone());
-                Ok(())
-            }
-            exit => Err(missing(format!("the --build command {exit}:\n{}", os::tail(&log))).into()),
-        }
+        build(script, stack, workplace, directory, self.requester)?;
+        self.built.insert(workplace.clone(), stack.choice.clone());
+        Ok(())
     }
 }
 

@@ -38,6 +38,7 @@ mod remedies;
 mod reports;
 mod searches;
 mod simgrid;
+mod sources;
 mod stacks;
 mod support;
 mod traces;

@@ -118,7 +118,7 @@ pub struct RunFlags {
     #[command(flatten)]
     conditions: Conditions,
 
-    /// A shell command to run before each trial of a C file or a command
+    /// A shell command to run before each trial of a source file or a command
     #[arg(long, value_name = "CMD")]
     setup: Option<String>,
 
@@ -126,7 +126,7 @@ pub struct RunFlags {
     #[arg(long, value_name = "CMD")]
     verify: Option<String>,
 
-    /// A C file's arguments or, with no SUBJECT, a whole command; {trial_dir} is a fresh directory
+    /// Your program and its arguments, or only the arguments of a source file; {trial_dir} is a fresh directory
     #[arg(last = true, value_name = "COMMAND", required_unless_present = "path")]
     words: Vec<OsString>,
 }

@@ -11,7 +11,7 @@ use crate::workflow::{self, Frontend, RunSpec};
 
 #[derive(clap::Args)]
 pub struct Subject {
-    /// A scenario file, a trace, a bundle, or a name from `h5repro list`; or, to run, a C file
+    /// A C, C++, Fortran or Python file, a scenario, a trace, a bundle, or a name from `h5repro list`
     #[arg(value_name = "SUBJECT")]
     pub path: Option<PathBuf>,
 
@@ -33,7 +33,7 @@ pub struct Changes {
 
 #[derive(clap::Args)]
 pub struct RankCount {
-    /// The number of ranks [default: the scenario's, or 2]
+    /// The number of ranks; -np works too [default: the scenario's, or 2]
     #[arg(short = 'n', long = "ranks", id = "ranks", value_name = "N", value_parser = count(scenario::RANKS))]
     pub given: Option<u32>,
 }

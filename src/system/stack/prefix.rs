@@ -136,11 +136,11 @@ impl Stack {
         }
         self.env.push(("CONDA_PREFIX".into(), os::lossy(prefix)));
         // Its wrappers would otherwise look for conda's compilers, which a stack doesn't bring.
-        for (variable, compiler) in
-            [("OMPI_CC", "cc"), ("MPICH_CC", "cc"), ("OMPI_CXX", "c++"), ("MPICH_CXX", "c++")]
-        {
-            if self.variable(variable).is_none() {
-                self.env.push((variable.into(), compiler.into()));
+        for (language, compiler) in [("CC", "cc"), ("CXX", "c++"), ("FC", "gfortran")] {
+            for variable in ["OMPI", "MPICH"].map(|mpi| format!("{mpi}_{language}")) {
+                if self.variable(&variable).is_none() {
+                    self.env.push((variable, compiler.into()));
+                }
             }
         }
         if prefix.join("etc/conda/activate.d").is_dir() {

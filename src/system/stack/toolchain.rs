@@ -1,14 +1,22 @@
-//! Compiles C on a stack.
+//! Compiles C, C++ and Fortran on a stack.
 
 use std::path::Path;
 use std::time::Duration;
 
 use super::prefix::{self, Pin};
 use super::{Family, QUERY_LIMIT, Stack, smpi};
-use crate::evidence::Libraries;
+use crate::evidence::{Language, Libraries};
 use crate::util::{MissingRequirement, os};
 
 const COMPILE_LIMIT: Duration = Duration::from_secs(300);
+
+/// The compilers for C++ and Fortran that go with one for C. The last are Cray's.
+const COMPILERS: [[&str; 3]; 4] = [
+    ["mpicc", "mpicxx", "mpifort"],
+    ["mpiicc", "mpiicpc", "mpiifort"],
+    ["mpiicx", "mpiicpx", "mpiifx"],
+    ["cc", "CC", "ftn"],
+];
 
 /// A compiler and its flags, as HDF5's own wrapper would have them. That isn't run itself, since it
 /// passes its arguments through a shell and leaves files in the current directory.
@@ -104,6 +112,38 @@ fn flags(pin: &Pin) -> Vec<String> {
 }
 
 impl Toolchain<'_> {
+    /// The toolchain for another compiled language, on the same HDF5 and MPI.
+    pub fn for_language(mut self, language: Language) -> Result<Self, MissingRequirement> {
+        let column = match language {
+            Language::C | Language::Python => return Ok(self),
+            Language::Cpp => 1,
+            Language::Fortran => 2,
+        };
+        let path = Path::new(&self.compiler);
+        let name = os::lossy(path.file_name().unwrap_or_default());
+        let other = COMPILERS
+            .iter()
+            .find_map(|row| Some(row[column].to_owned() + name.strip_prefix(row[0])?));
+        let compiler = other.and_then(|it| self.stack.which(path.with_file_name(it)));
+        let compiler = compiler.ok_or_else(|| MissingRequirement {
+            problem: format!("no {language} compiler was found that goes with {}", self.compiler),
+            remedy: "Build the program yourself, and run it as a command: h5repro run -- ./app"
+                .into(),
+        })?;
+        self.compiler = os::lossy(compiler);
+        if language == Language::Fortran {
+            let directories = || self.flags.iter().filter_map(|flag| flag.strip_prefix("-L"));
+            let is_there = |name: &&str| {
+                directories().any(|it| Path::new(it).join(format!("lib{name}.so")).exists())
+            };
+            // Autotools and CMake name the high-level library differently.
+            let high_level = ["hdf5_hl_fortran", "hdf5hl_fortran"].into_iter().find(is_there);
+            let libraries = high_level.into_iter().chain(["hdf5_fortran"]);
+            self.flags.splice(..0, libraries.map(|name| format!("-l{name}")));
+        }
+        Ok(self)
+    }
+
     /// The shared HDF5 that it links, if its flags tell.
     pub fn hdf5_library(&self) -> Option<String> {
         let directories = self.flags.iter().filter_map(|flag| flag.strip_prefix("-L"));
@@ -132,16 +172,13 @@ impl Toolchain<'_> {
     /// wrapped. An error is the compiler's complaint.
     pub fn compile(&self, source: &Path, executable: &Path) -> Result<(), String> {
         let mut command = self.stack.command(&self.compiler);
-        // Backtraces then name a generated file without its temporary directory.
-        let own =
-            executable.parent().and_then(|here| Some((here, source.strip_prefix(here).ok()?)));
-        let source = own.map_or(source, |(here, name)| {
-            command.current_dir(here);
-            name
-        });
+        // Fortran's module files go here too. Backtraces then name a generated file without its temporary directory.
+        let here = executable.parent().unwrap_or(".".as_ref());
+        let source = source.strip_prefix(here).unwrap_or(source);
+        command.current_dir(here);
         command.arg("-g").arg(source).arg("-o").arg(executable).args(&self.flags).arg("-lm");
-        if let Some(directory) = executable.parent().filter(|_| self.stack.is_simulated()) {
-            command.args(smpi::watch(directory).map_err(|error| error.to_string())?);
+        if self.stack.is_simulated() {
+            command.args(smpi::watch(here).map_err(|error| error.to_string())?);
         }
         os::output_within(&mut command, COMPILE_LIMIT).map(drop)
     }

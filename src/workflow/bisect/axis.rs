@@ -220,7 +220,7 @@ impl Axis {
                 Err(Error::Usage("with HDF5's own commits, --stack is system, system:MPI, or source:PATH for its patches and MPI".into()))
             }
             (Kind::Commits(repository, _), _) if self.base.path.as_ref().is_some_and(|path| repository.tracked(path).is_some()) => Ok(()),
-            _ if builds && self.base.is_c_file() => Ok(()),
+            _ if builds && self.base.language().is_some() => Ok(()),
             _ => {
                 let [first, last] = [0, self.last()].map(|index| self.point(index)).map(|point| point.check(1));
                 first.or_else(|error| last.map_err(|_| error)).map(drop)

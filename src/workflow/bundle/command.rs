@@ -112,7 +112,7 @@ pub fn paths(word: &str, filter: &Filter) -> String {
     }
 }
 
-/// A command's words, or a C file's arguments. A C file is left with none, so that it isn't run with a
+/// A command's words, or a source file's arguments. A source file is left with none, so that it isn't run with a
 /// stand-in.
 pub fn arguments(words: &[String], filter: &Filter, program: Program) -> Vec<String> {
     let (name, rest) = words.split_at(usize::from(program == Program::Command).min(words.len()));

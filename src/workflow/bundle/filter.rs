@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Extra, Request, fields};
 use crate::inspect::backtrace::listing;
-use crate::report::{C_FILE, SCENARIO_FILE, Subject, TRACE_FILE};
+use crate::report::{SCENARIO_FILE, Subject, TRACE_FILE};
 use crate::system::privacy::{Private, Scrubber, WITHHELD};
 use crate::util::text;
 
@@ -21,7 +21,7 @@ const DISTINCTIVE: usize = 5;
 pub enum Program {
     /// h5repro's, for a scenario or a trace. It has no arguments, and prints only about HDF5 and MPI.
     Own,
-    CFile,
+    SourceFile,
     Command,
 }
 
@@ -29,7 +29,7 @@ impl Program {
     pub fn of(subject: &Subject) -> Self {
         match subject.file.as_deref() {
             Some(SCENARIO_FILE | TRACE_FILE) => Self::Own,
-            Some(C_FILE) => Self::CFile,
+            _ if subject.source_file().is_some() => Self::SourceFile,
             _ => Self::Command,
         }
     }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::reproducer::SCRIPT;
+use super::reproducer::{self, SCRIPT};
 use crate::evidence::Libraries;
 use crate::evidence::fault::{Effect, Fault};
 use crate::evidence::outcome::Outcome;
@@ -297,8 +297,13 @@ impl Issue<'_> {
             format!("the ranks' {kinds}, and report.html")
         };
         prose.paragraph(match self.files.contains_key(SCRIPT) {
-            true => format!("The attached bundle has {evidence}. Its {SCRIPT} builds {C_FILE} with h5pcc, and runs it until it fails."),
-            false => format!("The attached bundle has {evidence}. The program itself is not in it."),
+            true => format!(
+                "The attached bundle has {evidence}. Its {SCRIPT} runs {} until it fails.",
+                setting.subject.program().0
+            ),
+            false => {
+                format!("The attached bundle has {evidence}. The program itself is not in it.")
+            }
         });
         let assignments = |all: &[(String, String)]| {
             all.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>()
@@ -309,7 +314,7 @@ impl Issue<'_> {
             .subject
             .file
             .iter()
-            .map(|_| "./program".to_owned())
+            .flat_map(|_| reproducer::command(&setting.subject, "."))
             .chain(setting.subject.is(TRACE_FILE).then(|| TRACE_FILE.into()))
             .chain(setting.subject.arguments.clone());
         let launch = setting.stack.iter().flat_map(|stack| stack.launcher.clone()).chain(program);
@@ -328,6 +333,9 @@ impl Issue<'_> {
         };
         let (quoted, language) = match quoted {
             _ if setting.subject.is(TRACE_FILE) => (TRACE_FILE, "text"),
+            _ if let Some((file, language)) = setting.subject.source_file() => {
+                (file, language.keyword())
+            }
             C_FILE => (quoted, "c"),
             _ => (quoted, "yaml"),
         };

@@ -182,15 +182,17 @@ impl<'a> Packer<'a> {
                 (C_FILE.into(), reproducer::c(&scenario).into()),
                 (SCENARIO_FILE.into(), source.text.into()),
             ]);
-        } else if subject.is(C_FILE) && self.request.has(Extra::Source) {
-            let own = read(C_FILE)?.text;
+        } else if let Some((file, _)) = subject.source_file()
+            && self.request.has(Extra::Source)
+        {
+            let own = read(file)?.text;
             let scrubbed = self.filter.scrubber.code(&own);
             self.warnings.extend((scrubbed != own).then(|| {
                 format!(
-                    "Names, paths or secrets were replaced in {C_FILE}, so it isn't quite what was run."
+                    "Names, paths or secrets were replaced in {file}, so it isn't quite what was run."
                 )
             }));
-            self.files.insert(C_FILE.into(), scrubbed.into());
+            self.files.insert(file.into(), scrubbed.into());
         } else if subject.is(TRACE_FILE) {
             self.add_trace()?;
         }
@@ -200,7 +202,7 @@ impl<'a> Packer<'a> {
                 trace.path
             )
         }));
-        if self.files.contains_key(C_FILE) {
+        if self.files.contains_key(subject.program().0) {
             let has_arguments = self.request.has(Extra::Arguments);
             self.warnings.extend(reproducer::shortfalls(self.run, &self.env, has_arguments));
         }
@@ -339,7 +341,7 @@ impl<'a> Packer<'a> {
         let exists = |extra: &Extra| match extra {
             Extra::Arguments | Extra::Output | Extra::Values => self.filter.has_met(*extra),
             Extra::Data => has_data && (ration.has_data || !self.request.has(Extra::Data)),
-            Extra::Source => self.run.setting.subject.is(C_FILE),
+            Extra::Source => self.run.setting.subject.source_file().is_some(),
         };
         let (included, withheld): (Vec<_>, Vec<_>) = Extra::VARIANTS
             .iter()
@@ -391,7 +393,7 @@ impl<'a> Packer<'a> {
             "command.txt".into(),
             (text::shell_line(&run.setting.command_line) + "\n").into(),
         );
-        if files.contains_key(C_FILE) {
+        if files.contains_key(self.run.setting.subject.program().0) {
             files.insert(reproducer::SCRIPT.into(), reproducer::script(&run).into());
         }
 

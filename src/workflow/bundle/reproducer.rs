@@ -4,8 +4,9 @@ use itertools::Itertools;
 use minijinja::value::Serde;
 use serde_json::json;
 
+use crate::evidence::Language;
 use crate::evidence::outcome::{HangKind, Outcome};
-use crate::report::{Run, Setting, TRACE_FILE};
+use crate::report::{Run, Setting, Subject, TRACE_FILE};
 use crate::run::subject::PLACEHOLDER;
 use crate::scenario::edit::{Edit, Editable};
 use crate::scenario::{Invalid, Overrides, Scenario, Source, c};
@@ -40,6 +41,14 @@ pub fn c(scenario: &Scenario) -> String {
     c::export(scenario, &c::Recipe::new(names, "h5pcc".into(), None, scenario.plan.ranks))
 }
 
+/// The words that start a subject's program, once it has been built in `directory`.
+pub fn command(subject: &Subject, directory: &str) -> Vec<String> {
+    match subject.program() {
+        (file, Language::Python) => vec!["python3".into(), format!("{directory}/{file}")],
+        _ => vec![format!("{directory}/program")],
+    }
+}
+
 pub fn script(run: &Run) -> String {
     let setting = &run.setting;
     let worst = run.findings.first().map(|finding| &finding.diagnosis);
@@ -56,7 +65,11 @@ pub fn script(run: &Run) -> String {
     let arguments = setting.subject.arguments.iter().map(|word| word.replace(PLACEHOLDER, "."));
     let env = setting.env.iter().map(|(name, value)| format!("{name}={value}"));
     let family = setting.stack.as_ref().and_then(|stack| Family::of(&stack.libraries.mpi));
+    let (source, language) = setting.subject.program();
     let context = json!({
+        "source": source,
+        "language": language.keyword(),
+        "command": text::shell_line(command(&setting.subject, "..")),
         "seen": text::shell_line([text::printable(&format!("{} ({})", run.summary, run.stack_and_ranks()))]),
         "family": family.unwrap_or(Family::OPEN_MPI).keyword,
         "ranks": setting.ranks,

@@ -34,7 +34,7 @@ pub enum Extra {
     Values,
     /// The files that the trials wrote, as they are
     Data,
-    /// Your own C file
+    /// Your own source file
     Source,
 }
 
@@ -46,7 +46,7 @@ impl Extra {
             Self::Output => "all output other than the messages of HDF5 and MPI",
             Self::Values => "the values in gdb's backtraces",
             Self::Data => "data files",
-            Self::Source => "your C file, and so a reproducer",
+            Self::Source => "your source file, and so a reproducer",
         }
     }
 }

@@ -94,7 +94,7 @@ fn a_command_line_keeps_what_is_known_to_be_safe() {
         (
             "command_line",
             "h5repro run /p/a.c -é -- x y",
-            Program::CFile,
+            Program::SourceFile,
             &[],
             "h5repro run .../a.c WITHHELD -- WITHHELD",
         ),

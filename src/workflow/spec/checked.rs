@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::RunSpec;
+use crate::evidence::Language;
 use crate::report::{self, Run};
 use crate::run::subject::Program;
 use crate::run::{Options, Prepared};
@@ -23,7 +24,7 @@ pub struct CheckedRun {
 pub enum LoadedSubject {
     Scenario(Source, Box<Scenario>),
     /// With its arguments.
-    CFile(PathBuf, Vec<OsString>),
+    SourceFile(PathBuf, Language, Vec<OsString>),
     Command(Vec<OsString>),
     Trace(PathBuf, Arc<Trace>),
 }
@@ -31,7 +32,7 @@ pub enum LoadedSubject {
 impl LoadedSubject {
     /// Whether it is the user's own code that runs.
     pub fn is_program(&self) -> bool {
-        matches!(self, Self::CFile(..) | Self::Command(_))
+        matches!(self, Self::SourceFile(..) | Self::Command(_))
     }
 }
 
@@ -54,8 +55,8 @@ impl CheckedRun {
                 &self.options.env,
                 placement,
             ),
-            LoadedSubject::CFile(source, words) => {
-                Prepared::c_file(source, program(words, None), stack, placement)
+            LoadedSubject::SourceFile(source, language, words) => {
+                Prepared::source_file(source, *language, program(words, None), stack, placement)
             }
             LoadedSubject::Trace(_, trace) => Prepared::replay(trace, stack, placement),
             LoadedSubject::Command(words) => Ok(Prepared::command(
@@ -80,7 +81,9 @@ impl CheckedRun {
         };
         match &self.subject {
             LoadedSubject::Scenario(_, scenario) => report::Subject::of(scenario, &self.spec.set),
-            LoadedSubject::CFile(path, words) => plain(path, Some(report::C_FILE), words),
+            LoadedSubject::SourceFile(path, _, words) => {
+                plain(path, Some(&report::program_file(path)), words)
+            }
             LoadedSubject::Trace(path, _) => plain(path, Some(report::TRACE_FILE), &[]),
             LoadedSubject::Command(words) => plain(words[0].as_ref(), None, words),
         }

@@ -12,6 +12,7 @@ use std::time::Duration;
 use anyhow::Context;
 
 use super::subject;
+use crate::evidence::Language;
 use crate::evidence::fault::Fault;
 use crate::evidence::mistake::Strictness;
 use crate::protocol::shared_state::MAX_FAULTS;
@@ -27,11 +28,11 @@ pub use cluster::{ClusterSpec, HostsSpec};
 /// What to run, and under which conditions. Whatever is left out has the subject's own default.
 #[derive(Clone, Default)]
 pub struct RunSpec {
-    /// A scenario, a trace, a bundle or a C file; `None` for a command.
+    /// A scenario, a trace, a bundle or a source file; `None` for a command.
     pub path: Option<PathBuf>,
     /// A scenario to take in place of the file's.
     pub source: Option<Source>,
-    /// A C file's arguments, or a whole command.
+    /// A source file's arguments, or a whole command.
     pub words: Vec<OsString>,
     /// Where a command runs, if not in the current directory.
     pub directory: Option<PathBuf>,
@@ -67,8 +68,8 @@ impl RunSpec {
                 let stall = Some(scenario::DEFAULT_TIMEOUT);
                 self.defaults(trace.ranks(), Limits { stall, ..Limits::default() })?
             }
-            LoadedSubject::CFile(..) | LoadedSubject::Command(_) => {
-                let timeout = self.is_c_file().then_some(scenario::DEFAULT_TIMEOUT);
+            LoadedSubject::SourceFile(..) | LoadedSubject::Command(_) => {
+                let timeout = self.language().map(|_| scenario::DEFAULT_TIMEOUT);
                 let ranks = self.ranks.unwrap_or(scenario::DEFAULT_RANKS);
                 self.defaults(ranks, Limits { timeout, ..Limits::default() })?
             }
@@ -99,9 +100,9 @@ impl RunSpec {
     fn load_subject(&self, jobs: u32) -> Result<LoadedSubject, Error> {
         let usage = |message: &str| Err(Error::Usage(message.into()));
         match self.path.as_deref() {
-            Some(path) if self.is_c_file() => {
+            Some(path) if let Some(language) = self.language() => {
                 match fs::File::open(path).and_then(|_| std::path::absolute(path)) {
-                    Ok(path) => Ok(LoadedSubject::CFile(path, self.arguments()?)),
+                    Ok(path) => Ok(LoadedSubject::SourceFile(path, language, self.arguments()?)),
                     Err(error) => usage(&format!("can't read {}: {error}", path.display())),
                 }
             }
@@ -109,7 +110,7 @@ impl RunSpec {
                 "a scenario or a trace takes no arguments; to run a command, put all of it after --",
             ),
             Some(_) if self.setup.is_some() || self.verify.is_some() => usage(
-                "--setup and --verify are for a C file or a command; a scenario verifies its own data",
+                "--setup and --verify are for a source file or a command; a scenario verifies its own data",
             ),
             Some(path) if let Some(trace) = self.trace()? => {
                 self.arguments().map(|_| LoadedSubject::Trace(path.into(), trace.into()))
@@ -117,6 +118,7 @@ impl RunSpec {
             Some(_) => self
                 .scenario()
                 .map(|(source, scenario)| LoadedSubject::Scenario(source, scenario.into())),
+            None if let Some(advice) = advise_on_launcher(&self.words) => usage(&advice),
             None if self.words.iter().any(|word| word == ":") => usage(
                 "a launcher takes `:` to start several programs in one job (MPMD), and h5repro can't. \
                  Run a script that chooses the program by $OMPI_COMM_WORLD_RANK or $PMI_RANK. If `:` is \
@@ -179,8 +181,9 @@ impl RunSpec {
         }
     }
 
-    pub fn is_c_file(&self) -> bool {
-        self.path.as_deref().and_then(Path::extension).is_some_and(|extension| extension == "c")
+    /// The subject's language, if it is a source file.
+    pub fn language(&self) -> Option<Language> {
+        Language::of(self.path.as_deref()?)
     }
 
     /// The subject as a trace; `None` if it is something else.
@@ -202,13 +205,14 @@ impl RunSpec {
 
     /// The subject as a scenario, with the changes and the faults that are asked for.
     pub fn scenario(&self) -> Result<(Source, Scenario), Error> {
-        let source = match (&self.source, self.path.as_deref().filter(|_| !self.is_c_file())) {
-            (Some(source), _) => source.clone(),
-            (None, Some(path)) => subject::read(path)?,
-            (None, None) => {
-                return Err(Error::Usage("name a scenario; `h5repro list` shows some".into()));
-            }
-        };
+        let source =
+            match (&self.source, self.path.as_deref().filter(|_| self.language().is_none())) {
+                (Some(source), _) => source.clone(),
+                (None, Some(path)) => subject::read(path)?,
+                (None, None) => {
+                    return Err(Error::Usage("name a scenario; `h5repro list` shows some".into()));
+                }
+            };
         let mut scenario = Scenario::load(&source, &self.overrides())?;
         scenario.faults = self.faults_after(scenario.faults, scenario.plan.ranks)?;
         Ok((source, scenario))
@@ -231,6 +235,20 @@ impl RunSpec {
         }
         Ok(faults)
     }
+}
+
+/// What to type instead, if a command starts with a launcher.
+pub fn advise_on_launcher(words: &[OsString]) -> Option<String> {
+    const LAUNCHERS: [&str; 8] =
+        ["mpiexec", "mpirun", "orterun", "prterun", "srun", "aprun", "jsrun", "ibrun"];
+    let name = Path::new(words.first()?).file_prefix()?.to_str()?;
+    LAUNCHERS.contains(&name).then(|| {
+        format!(
+            "h5repro starts the launcher itself, so leave `{name}` out, as in: h5repro run -n 4 -- ./app\n\
+             To keep your own launcher, use: h5repro watch -- {}",
+            text::shell_line(words.iter().map(os::lossy))
+        )
+    })
 }
 
 fn usable_workdir(workdir: &Path) -> Result<PathBuf, Error> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use strum::VariantArray;
 
 use super::Case;
+use crate::evidence::Language;
 use crate::evidence::outcome::{Expectation, Outcome};
 use crate::inspect::backtrace::gdb;
 use crate::report::bisection::Bisection;
@@ -45,12 +46,13 @@ fn so_far<R>(Stopped { report, ended }: Stopped<R>) -> Result<R, Error> {
 }
 
 impl Case<'_> {
+    /// The user's build command, which is only for the user's own subject.
+    fn build(&self, spec: &RunSpec) -> Option<String> {
+        self.request.search.runs.build.clone().filter(|_| spec.path == self.subject.path)
+    }
+
     fn runs(&self, spec: &RunSpec, out: PathBuf) -> RunSetRequest {
-        let is_subject = spec.path == self.subject.path;
-        RunSetRequest {
-            build: self.request.search.runs.build.clone().filter(|_| is_subject),
-            out: Some(out),
-        }
+        RunSetRequest { build: self.build(spec), out: Some(out) }
     }
 
     fn search(&self, spec: &RunSpec, out: PathBuf, budget: Duration) -> SearchRequest {
@@ -71,6 +73,7 @@ impl Case<'_> {
     fn until_failure(&self, spec: &RunSpec, trials: u32, out: PathBuf) -> Result<Run, Error> {
         let request = run::Request {
             spec: spec.clone(),
+            build: self.build(spec),
             repeat: Some(trials),
             jobs: 1,
             expect: Expectation::default(),
@@ -182,7 +185,9 @@ impl Case<'_> {
     /// Tries this machine's other MPI; and under Open MPI, its other I/O component.
     pub(super) fn compare(&mut self, first: &Run) -> Option<Matrix> {
         let (mut spec, own) = (self.handiest().clone(), family(first));
-        let is_portable = spec.path.is_some() || self.request.search.runs.build.is_some();
+        // Python brings its own HDF5.
+        let is_compiled = spec.path.is_some() && spec.language() != Some(Language::Python);
+        let is_portable = is_compiled || self.request.search.runs.build.is_some();
         let is_at_hand =
             |family: &&Family| which::which(format!("h5pcc.{}", family.keyword)).is_ok();
         let others =
