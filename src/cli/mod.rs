@@ -224,6 +224,12 @@ impl Internal {
 mod tests {
     use super::*;
 
+    fn assert_parses(line: &str) {
+        let words = shlex::split(line).unwrap().into_iter();
+        let words = words.take_while(|word| !["|", ">", ">>"].contains(&&**word));
+        assert!(Verb::command().try_get_matches_from(words).is_ok(), "{line}");
+    }
+
     #[test]
     fn every_verb_has_examples_that_parse() {
         for verb in Verb::command().get_subcommands().filter(|verb| !verb.is_hide_set()) {
@@ -235,14 +241,18 @@ mod tests {
             let examples: Vec<_> =
                 help.lines().filter(|line| line.starts_with("  h5repro ")).collect();
             assert!(!examples.is_empty(), "{}", verb.get_name());
-            for example in examples {
-                let words = shlex::split(example)
-                    .unwrap()
-                    .into_iter()
-                    .take_while(|word| !["|", ">", ">>"].contains(&&**word));
-                assert!(Verb::command().try_get_matches_from(words).is_ok(), "{example}");
-            }
+            examples.into_iter().for_each(assert_parses);
         }
+    }
+
+    #[test]
+    fn the_commands_of_the_manual_parse() {
+        let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
+        let pages = pages.flat_map(|page| std::fs::read_to_string(page.unwrap().path()));
+        let manual = pages.collect::<String>().replace("\\\n", " ");
+        let blocks = manual.split("```sh\n").skip(1).flat_map(|it| it.split("```").next());
+        let commands = blocks.flat_map(str::lines).filter(|line| line.starts_with("h5repro "));
+        assert!(commands.inspect(|command| assert_parses(command)).count() > 40);
     }
 
     #[test]

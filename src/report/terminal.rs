@@ -114,7 +114,7 @@ fn clipped(mut lines: Vec<String>, limit: usize) -> Vec<String> {
 }
 
 /// Takes the directories out of source lines. They make lines long, and the report has them.
-fn shorten(words: &str) -> String {
+pub(super) fn shorten(words: &str) -> String {
     static DIRECTORY: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\bat \S*/([^/\s]+:\d+)").expect("it is valid"));
     DIRECTORY.replace_all(words, "at $1").into()

@@ -8,6 +8,7 @@ use super::bisection::{Bisection, Boundary};
 use super::fixes::{Fix, Fixes};
 use super::prose::Prose;
 use super::reduction::Reduced;
+use super::terminal::shorten;
 use super::{Run, State, mistakes};
 use crate::diagnose::Diagnosis;
 use crate::evidence::mistake::{Mistake, Severity};
@@ -110,6 +111,7 @@ impl Triage {
         basis: Option<Basis>,
         evidence: Option<String>,
     ) {
+        let answer = shorten(&answer);
         self.claims.push(Claim { question, answer, details, basis, evidence });
         self.claims.sort_by_key(|claim| claim.question);
     }
@@ -158,7 +160,9 @@ impl Triage {
         };
         self.claim(Question::Whose, whose, Some(Basis::Inferred), page.clone());
         let correction = mistake
-            .map_or("Remove that cause, and run it again.".into(), |it| it.correction.clone());
+            .map_or("Correct the cause above, and run it again.".into(), |it| {
+                it.correction.clone()
+            });
         self.claim(Question::Remedy, [correction, String::new()], None, None);
     }
 
@@ -194,7 +198,7 @@ impl Triage {
             reduced.c.as_ref().map(|file| reduced.search_summary.shown(file)).unwrap_or_default();
         self.claim(
             Question::Reproducer,
-            [file, format!("{size} The same as a scenario is beside it.")],
+            [file, format!("{size} Beside it is the same as a scenario.")],
             Some(Basis::Observed),
             page,
         );
@@ -308,7 +312,7 @@ impl Triage {
                 &text::join(format!("{answer} {details}{see}").split_whitespace(), " "),
             );
         }
-        prose.append(self.afterword());
+        prose.append(self.afterword()).field("Page", format!("{}/report.html", self.directory));
         prose
     }
 
@@ -323,7 +327,6 @@ impl Triage {
         prose.paragraphs(
             (self.state != State::Finished).then_some("It was cut short, and this is what it had."),
         );
-        prose.field("Page", format!("{}/report.html", self.directory));
         prose
     }
 }

@@ -88,7 +88,7 @@ fn a_program_is_reduced_by_way_of_its_capture() {
 
 #[test]
 fn h5py_is_captured_with_its_hang_and_with_the_structure_of_its_file() {
-    require!("/usr/lib/python3/dist-packages/h5py/_debian_h5py_mpi", "h5dump");
+    require!(H5PY, "h5dump");
     let sandbox = Sandbox::new();
     let program = format!(
         "--stack system:openmpi --setup 'rm -f particles.h5' -- /usr/bin/python3 -B {}",

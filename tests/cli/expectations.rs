@@ -36,17 +36,9 @@ fn the_catalogue_does_as_it_expects_on_both_mpis() {
 fn each_example_in_the_manual_does_as_it_says() {
     require!("h5pcc");
     let sandbox = Sandbox::new();
-    let pages = [
-        include_str!("../../docs/scenarios.md"),
-        include_str!("../../docs/objects.md"),
-        include_str!("../../docs/mpi.md"),
-    ];
+    let pages = [include_str!("../../docs/scenarios.md"), include_str!("../../docs/mpi.md")];
     let blocks = pages.iter().flat_map(|page| page.split("```yaml\n").skip(1));
-    let examples: Vec<_> = blocks
-        .map(|block| block.split("```").next().unwrap())
-        // That needs a newer HDF5 than the system may have.
-        .filter(|example| !example.contains("write_multi"))
-        .collect();
+    let examples: Vec<_> = blocks.map(|block| block.split("```").next().unwrap()).collect();
     for (number, example) in (1..).zip(&examples) {
         sandbox.write(&format!("manual/example-{number}.yaml"), example);
     }

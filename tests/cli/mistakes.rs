@@ -234,7 +234,7 @@ fn correct_random_scenarios_draw_nothing_and_a_planted_mistake_is_found_at_its_s
 
 #[test]
 fn correct_programs_on_h5py_and_netcdf_draw_nothing() {
-    require!("/usr/lib/python3/dist-packages/h5py/_debian_h5py_mpi");
+    require!(H5PY);
     let sandbox = Sandbox::new();
     assert_clean(
         &sandbox,

@@ -4,10 +4,10 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::support::{
-    Sandbox, assert_has, conda, eventually, fixture, items, require, sample, signal_group, source,
+    H5PY, Sandbox, assert_has, conda, eventually, fixture, items, require, sample, signal_group,
+    source,
 };
 
-const H5PY: &str = "/usr/lib/python3/dist-packages/h5py/_debian_h5py_mpi";
 const SOLVER: &str = "solver.py";
 
 fn python(arguments: &str) -> String {

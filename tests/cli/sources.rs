@@ -51,7 +51,7 @@ fn a_fortran_file_is_a_subject() {
 
 #[test]
 fn a_python_file_is_a_subject() {
-    require!("/usr/lib/python3/dist-packages/h5py/_debian_h5py_mpi", "shellcheck");
+    require!(H5PY, "shellcheck");
     assert_hangs_in_its_bundle_too("py", "python");
 }
 

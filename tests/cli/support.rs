@@ -25,6 +25,8 @@ use turns::{Share, Turn};
 
 pub const H5REPRO: &str = env!("CARGO_BIN_EXE_h5repro");
 pub const WORKER: &str = "h5repro-worker";
+/// Debian's parallel h5py, for `/usr/bin/python3`.
+pub const H5PY: &str = "/usr/lib/python3/dist-packages/h5py/_debian_h5py_mpi";
 /// Debian's names for the two families of MPI.
 pub const MPIS: [&str; 2] = ["openmpi", "mpich"];
 /// Bounds every wait, and is far longer than any should take.
@@ -245,6 +247,17 @@ impl Sandbox {
     pub fn stand_in(&self) -> String {
         self.build("cc", "stand_in.c", "-o stand-in");
         self.path("stand-in").display().to_string()
+    }
+
+    /// Makes an image that has none of the host's files until `/usr` is bound in, and returns the path of Apptainer.
+    pub fn container_image(&self, name: &str) -> String {
+        for directory in ["usr", "etc"] {
+            fs::create_dir_all(self.path(name).join(directory)).unwrap();
+        }
+        for link in ["bin", "lib", "lib64"] {
+            symlink(format!("usr/{link}"), self.path(name).join(link)).unwrap();
+        }
+        conda("apptainer", "apptainer") + "/bin/apptainer"
     }
 
     /// `h5repro` with these arguments, split as a shell would.

@@ -424,16 +424,8 @@ fn a_deadlock_in_a_container_is_proved() {
     require!("h5pcc.mpich", "micromamba");
     let sandbox = Sandbox::new();
     build(&sandbox, "mpich");
-    // An image that has the host's libraries, and none of its other files.
-    for directory in ["usr", "etc"] {
-        fs::create_dir_all(sandbox.path("image").join(directory)).unwrap();
-    }
-    for link in ["bin", "lib", "lib64"] {
-        std::os::unix::fs::symlink(format!("usr/{link}"), sandbox.path("image").join(link))
-            .unwrap();
-    }
     // UCX can't share memory between user namespaces.
-    let apptainer = conda("apptainer", "apptainer") + "/bin/apptainer";
+    let apptainer = sandbox.container_image("image");
     let command = format!(
         "{apptainer} -q exec --userns --no-home --env UCX_TLS=tcp --bind /usr,/etc/alternatives image ./app hang"
     );

@@ -12,7 +12,7 @@ use crate::report::fixes::Fixes;
 use crate::report::matrix::{Axes, Cell, Matrix, assignments};
 use crate::report::reduction::Reduced;
 use crate::report::suite::Suite;
-use crate::report::triage::{Claim, Triage};
+use crate::report::triage::{Claim, Question, Triage};
 use crate::report::{FileSource, is_inside};
 use crate::util::text;
 
@@ -143,7 +143,7 @@ pub fn claims(report: &Triage) -> Picture {
     let claims = report.claims.iter().map(|Claim { question, answer, details, basis, evidence }| {
         // A stored report may have come from anyone.
         let link = evidence.as_ref().filter(|file| is_inside(file.as_ref())).map(|file| format!("./{file}"));
-        json!({ "question": question.to_string(), "answer": answer, "details": details, "basis": basis, "link": link })
+        json!({ "question": question.to_string(), "answer": answer, "details": details, "basis": basis, "is_remedy": *question == Question::Remedy, "link": link })
     });
     let data = json!({ "claims": claims.collect_vec(), "afterword": report.afterword() });
     Picture { template: "claims.html", outcome: Some(report.outcome), data }

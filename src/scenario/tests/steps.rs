@@ -224,9 +224,7 @@ fn a_million_ranks_are_checked_together() {
 fn the_schema_takes_the_catalogue_and_refuses_slips() {
     let validator = jsonschema::validator_for(schema().as_value()).unwrap();
     let json = |yaml: &str| serde_saphyr::from_str::<serde_json::Value>(yaml).unwrap();
-    let pages =
-        [include_str!("../../../docs/scenarios.md"), include_str!("../../../docs/objects.md")];
-    let manual = pages.iter().flat_map(|page| page.split("```yaml\n").skip(1));
+    let manual = include_str!("../../../docs/scenarios.md").split("```yaml\n").skip(1);
     let examples = manual.map(|block| block.split("```").next().unwrap().to_owned());
     for text in catalogue::all().into_iter().map(|source| source.text).chain(examples) {
         validator.validate(&json(&text)).unwrap_or_else(|error| panic!("{error}\n{text}"));

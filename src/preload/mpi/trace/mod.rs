@@ -1,4 +1,4 @@
-//! Writes this rank's lines of a trace, if one is asked for. `docs/traces.md` has the format.
+//! Writes this rank's lines of a trace, if one is asked for. `docs/mpi.md` has the format.
 //!
 //! # Safety
 //!
