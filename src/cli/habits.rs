@@ -51,7 +51,8 @@ pub fn review(all: &Command, line: &mut [OsString]) -> Option<Advice> {
         } else if has("words") {
             let first = *subject.get_or_insert(at);
             // `watch` has no subject, and a launcher's flags would be taken for h5repro's.
-            if at > first || !has("path") || advise_on_launcher(&line[at..]).is_some() {
+            let is_launcher = || is_program(&line[at]) && advise_on_launcher(&line[at..]).is_some();
+            if at > first || !has("path") || is_launcher() {
                 return advise_on_command(line, [first, at], has("path"));
             }
         }
@@ -85,10 +86,10 @@ fn advise_on_command(
 ) -> Option<Advice> {
     let (what, dashes) = match Language::of(Path::new(&line[first])) {
         _ if !takes_subject => ("the command goes", first),
-        _ if let Some(advice) = advise_on_launcher(&line[first..]) => {
+        Some(_) => ("a source file's arguments go", next),
+        None if let Some(advice) = advise_on_launcher(&line[first..]) => {
             return Some(Advice::Instead(advice));
         }
-        Some(_) => ("a source file's arguments go", next),
         None if is_program(&line[first]) => ("a program goes", first),
         None => return None,
     };
@@ -154,9 +155,14 @@ mod tests {
         ] {
             assert!(reviewed(typed).1.contains(advice), "{typed}: {}", reviewed(typed).1);
         }
-        for typed in
-            ["run split-meta extra", "run --help", "test a b", "export x -ofile", "nonsense"]
-        {
+        for typed in [
+            "run split-meta extra",
+            "run mpirun.yaml -n 2",
+            "run --help",
+            "test a b",
+            "export x -ofile",
+            "nonsense",
+        ] {
             assert_eq!(reviewed(typed).1, "");
         }
     }

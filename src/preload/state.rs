@@ -11,6 +11,7 @@ use crate::call_log::CallLog;
 use crate::handle_table::Table;
 use crate::known_stacks::Known;
 use crate::libhdf5::Library;
+use crate::mpi::Polls;
 use crate::observer;
 use crate::protocol::call_log::Event;
 use crate::protocol::containers::Text;
@@ -146,8 +147,7 @@ pub struct Local {
     pub mpi: [Cell<Option<Call>>; 2],
     /// Whether each was made by its `PMPI_` name.
     pub by_profiling_name: [Cell<bool>; 2],
-    /// How many polls it has made without recording them, if it may do so; see `mpi/polls.rs`.
-    pub unrecorded_polls: Cell<Option<u16>>,
+    pub polls: Polls,
     pub hdf5: Cell<Option<Current>>,
     /// If that is a transfer: its dataset, its memory space and its space in the file.
     pub transfer: Cell<Option<[Word; 3]>>,
@@ -165,7 +165,7 @@ thread_local! {
             locked: Cell::new(false),
             mpi: [Cell::new(None), Cell::new(None)],
             by_profiling_name: [Cell::new(false), Cell::new(false)],
-            unrecorded_polls: Cell::new(None),
+            polls: Polls::new(),
             hdf5: Cell::new(None),
             transfer: Cell::new(None),
             high_level: Cell::new(None),

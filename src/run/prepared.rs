@@ -248,6 +248,18 @@ impl Prepared {
         Ok(Self::new(Subject::Program(program), launcher, asked_of_programs(stack), stack))
     }
 
+    /// Has a Python file run from its copy in the run directory, since other hosts can't see the original.
+    pub fn use_copy_of_script(&mut self, directory: &RunDirectory) {
+        if let (Some(script), Subject::Program(program)) = (&self.script, &mut self.subject) {
+            let copy = directory.root.join(report::program_file(script));
+            program
+                .words
+                .iter_mut()
+                .filter(|word| *word == script)
+                .for_each(|word| *word = (&copy).into());
+        }
+    }
+
     /// Copies the subject into the run directory, which every host can see.
     pub fn install(&mut self, directory: &RunDirectory) -> anyhow::Result<()> {
         self.scenario.iter().try_for_each(|text| directory.write(report::SCENARIO_FILE, text))?;

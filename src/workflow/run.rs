@@ -98,6 +98,9 @@ pub fn run(
 
     let directory = directory.map_or_else(create, Ok)?;
     prepared.install(&directory)?;
+    if bundle.is_some() {
+        prepared.use_copy_of_script(&directory);
+    }
     let echoes = options.echo.is_some();
     if echoes {
         signals::forward_suspension().map_err(anyhow::Error::from)?;

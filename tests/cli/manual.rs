@@ -91,11 +91,7 @@ fn the_readme_runs_as_typed() {
 fn with_the_readers_files() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("sim.py", python_block(README));
-    for (name, own) in [
-        ("checkpoint.f90", "lone_flush.f90"),
-        ("climate.c", "skipped_write_netcdf.c"),
-        ("test_io.py", "watched_suite.py"),
-    ] {
+    for (name, own) in [("checkpoint.f90", "lone_flush.f90"), ("test_io.py", "watched_suite.py")] {
         sandbox.write(name, std::fs::read(fixture(own)).unwrap());
     }
     sandbox.write("build/CTestTestfile.cmake", "add_test(io mpiexec -n 2 ../app)");
@@ -105,8 +101,9 @@ fn with_the_readers_files() -> Sandbox {
 #[test]
 fn the_recipes_run_as_typed() {
     require!("h5pfc", H5PY, "ctest", "pytest");
-    let Some(_) = netcdf_flags() else { return };
+    let Some(netcdf) = netcdf_flags() else { return };
     let sandbox = with_the_readers_files();
+    sandbox.build("mpicc.openmpi", "skipped_write_netcdf.c", &format!("{netcdf} -o climate"));
     for (command, _) in commands(RECIPES).into_iter().filter(|it| !it.0.contains("apptainer")) {
         let finished = run(&sandbox, &mut shell(&sandbox, command));
         match command.contains("h5repro") {

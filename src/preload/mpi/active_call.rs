@@ -6,8 +6,8 @@
 use super::creation::Creation;
 use super::library::{LIBRARY, Library};
 use super::lifecycle::{self, after_init, after_session_init};
+use super::logging;
 use super::messages::Pending;
-use super::{logging, polls};
 use crate::call_log;
 use crate::protocol::abi;
 use crate::protocol::call_log::{Event, Site};
@@ -338,20 +338,14 @@ impl ActiveCall<'_> {
                     Some(mpi) => unsafe { self.settle(recorder, mpi, result == 0) },
                     None => false,
                 };
-                recorder.shared.counters.polls +=
-                    local.unrecorded_polls.take().map_or(0, u64::from);
+                local.polls.catch_up(&mut recorder.shared.counters);
                 let thread = &mut recorder.shared.threads[self.thread];
                 thread.depth = self.depth as u32;
                 if self.depth == 0 {
                     thread.inside += ended.saturating_sub(self.began);
                 }
                 if self.is_poll() && !found {
-                    recorder.shared.counters.polls += 1;
-                    // A test of no request says nothing of how long the loop's other polls take.
-                    if self.listed > 0 || matches!(self.role, Role::Poll) {
-                        polls::skip_next(local, recorder, ended.saturating_sub(self.began));
-                    }
-                    return;
+                    return local.polls.note_fruitless(&mut recorder.shared.counters, ended);
                 }
                 let (nested, frame) = (thread.hdf5.active, &mut thread.mpi[self.depth]);
                 frame.is_poll = 0;

@@ -29,6 +29,7 @@ use active_call::ActiveCall;
 pub use bytes_written::make;
 use library::LIBRARY;
 use messages::Pending;
+pub use polls::Polls;
 
 /// A process has one MPI, so nothing is kept for each caller.
 pub type PerCaller = ();

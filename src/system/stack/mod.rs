@@ -135,6 +135,7 @@ impl Stack {
     pub fn build_command(&self, script: &str) -> Command {
         let mut shell = self.command("/bin/sh");
         shell.args(["-c", script]).env("H5PCC", self.wrapper());
+        shell.env("H5PFC", self.wrapper().replace("h5pcc", "h5pfc"));
         // Older wrappers link statically by default, which would hide HDF5 from the recorder.
         shell.env("HDF5_USE_SHLIB", "yes");
         shell.envs(self.toolchain().map(|toolchain| ("MPICC", toolchain.compiler)));

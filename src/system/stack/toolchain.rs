@@ -172,10 +172,12 @@ impl Toolchain<'_> {
     /// wrapped. An error is the compiler's complaint.
     pub fn compile(&self, source: &Path, executable: &Path) -> Result<(), String> {
         let mut command = self.stack.command(&self.compiler);
-        // Fortran's module files go here too. Backtraces then name a generated file without its temporary directory.
         let here = executable.parent().unwrap_or(".".as_ref());
+        // Backtraces then name a generated file without its temporary directory, and Fortran's module files go there.
+        if source.starts_with(here) || Language::of(source) == Some(Language::Fortran) {
+            command.current_dir(here);
+        }
         let source = source.strip_prefix(here).unwrap_or(source);
-        command.current_dir(here);
         command.arg("-g").arg(source).arg("-o").arg(executable).args(&self.flags).arg("-lm");
         if self.stack.is_simulated() {
             command.args(smpi::watch(here).map_err(|error| error.to_string())?);

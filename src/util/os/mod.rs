@@ -110,8 +110,8 @@ pub fn remove_segment(id: i32) {
 
 /// A file that is only in memory.
 pub fn nameless(name: &str) -> io::Result<File> {
-    use nix::sys::memfd::{MFdFlags, memfd_create};
-    Ok(memfd_create(name, MFdFlags::MFD_CLOEXEC)?.into())
+    // rustix makes the system call itself. glibc has it only from 2.27 on.
+    Ok(rustix::fs::memfd_create(name, rustix::fs::MemfdFlags::CLOEXEC)?.into())
 }
 
 /// The path by which another process opens a file that this one has open.

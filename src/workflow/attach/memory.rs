@@ -21,8 +21,9 @@ use crate::inspect::usage;
 use crate::protocol::shared_state::MEMORY_NAME;
 use crate::util::{os, text};
 
-/// The most that is read of one mapping.
+/// The most that is read of one mapping; and how much of a shared one is searched for pages in use.
 const MAX_BYTES: u64 = 16 << 20;
+const MAX_SEARCHED_BYTES: u64 = 1 << 30;
 
 /// The frames that have called MPI.
 #[derive(PartialEq, Eq)]
@@ -90,12 +91,13 @@ pub fn shared(process: Pid) -> Option<String> {
         maps.iter().filter(|it| it.perms.contains(MMPermissions::SHARED | MMPermissions::WRITE));
     for Range { start, end } in shared.filter(is_plain).map(addresses) {
         // Reading a page that the rank hasn't touched would allocate it.
-        let numbers = (start / size) as usize..(end / size) as usize;
+        let end = end.min(start + MAX_SEARCHED_BYTES);
+        let listed = pages.get_range_info((start / size) as usize..(end / size) as usize).ok()?;
         let present =
-            numbers.clone().zip(pages.get_range_info(numbers).ok()?).filter(|it| is_present(&it.1));
-        let content = present.take((MAX_BYTES / size) as usize).filter_map(|(number, _)| {
-            read(&memory, number as u64 * size..(number as u64 + 1) * size)
-        });
+            (start..end).step_by(size as usize).zip(listed).filter(|it| is_present(&it.1));
+        let content = present
+            .take((MAX_BYTES / size) as usize)
+            .filter_map(|(at, _)| read(&memory, at..at + size));
         digests += &text::digest(content.concat());
     }
     Some(digests)

@@ -91,6 +91,11 @@ fn settled_state(process: Pid) -> Option<ThreadState> {
 }
 
 impl Sample {
+    /// Whether this rank, or another on its host, has written to memory that they share.
+    pub fn has_traffic_since(&self, earlier: &Self) -> bool {
+        self.shared != earlier.shared
+    }
+
     pub fn has_moved_since(&self, earlier: &Self) -> bool {
         // The first frame of an MPI call may hold its busy loop.
         fn places(sample: &Sample) -> Vec<(&Option<String>, Option<&String>)> {
@@ -118,7 +123,6 @@ impl Sample {
         let has_bystander = self.has_python_threads || chatter > 0;
         places(self) != places(earlier)
             || self.callers != earlier.callers
-            || self.shared != earlier.shared
             || self.usage.bytes.abs_diff(earlier.usage.bytes) > chatter
             || self.usage.has_filled_memory_since(&earlier.usage)
             || self.usage.cpu > earlier.usage.cpu + spun + WORK

@@ -60,6 +60,8 @@ pub struct SampledRank {
     /// Whether its main thread was ever found asleep.
     pub has_slept: bool,
     pub has_moved: bool,
+    /// Whether memory that it shares has changed, which may be a neighbour's doing.
+    pub has_traffic: bool,
     /// From its first sample to its last.
     pub watched: Duration,
 }
@@ -176,8 +178,10 @@ impl Watch {
         match taken {
             Ok(sample) => {
                 let first = last.as_ref().map_or(Instant::now(), |(_, first)| *first);
-                sampled.has_moved |=
-                    last.as_ref().is_some_and(|(earlier, _)| sample.has_moved_since(earlier));
+                if let Some((earlier, _)) = last {
+                    sampled.has_moved = sampled.has_moved || sample.has_moved_since(earlier);
+                    sampled.has_traffic |= sample.has_traffic_since(earlier);
+                }
                 (sampled.frames, sampled.watched) =
                     (sample.backtrace.frames.to_vec(), first.elapsed());
                 sampled.state = sampled.state.max(sample.state);

@@ -25,11 +25,11 @@ fn takes(flag: &str) -> Takes {
         | "--json" | "--all" | "--force" | "--strict" | "--kill" | "--fail-on-misuse" => {
             Takes::Nothing
         }
-        "-n" | "--ranks" | "-j" | "--jobs" | "--repeat" | "--timeout" | "--stall" | "--grace"
-        | "--seed" | "--engine" | "--fault" | "--expect" | "--allow" | "--gdb" | "--gdb-ranks"
-        | "--keep-data" | "--trust" | "--ranks-per-host" | "--pid" | "--samples" | "--interval"
-        | "--hdf5" | "--mpi" | "--param" | "--confidence" | "--budget" | "--fixes" | "--keep"
-        | "--max-rate" | "--tag" | "--ignore" => Takes::Setting,
+        "-n" | "--np" | "--ranks" | "-j" | "--jobs" | "--repeat" | "--timeout" | "--stall"
+        | "--grace" | "--seed" | "--engine" | "--fault" | "--expect" | "--allow" | "--gdb"
+        | "--gdb-ranks" | "--keep-data" | "--trust" | "--ranks-per-host" | "--pid"
+        | "--samples" | "--interval" | "--hdf5" | "--mpi" | "--param" | "--confidence"
+        | "--budget" | "--fixes" | "--keep" | "--max-rate" | "--tag" | "--ignore" => Takes::Setting,
         "--stack" | "--out" | "--trace" | "--junit" | "--hostfile" => Takes::Path,
         "--env" => Takes::Variable,
         "--set" => Takes::Assignment,
