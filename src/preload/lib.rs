@@ -21,6 +21,7 @@ mod libhdf5;
 mod mpi;
 mod netcdf;
 mod observer;
+mod poll_pace;
 #[path = "../protocol/mod.rs"]
 mod protocol;
 mod python;

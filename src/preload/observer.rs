@@ -5,7 +5,7 @@ use std::ffi::{CString, c_int, c_long};
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
@@ -22,6 +22,33 @@ const FIRST_DESCRIPTOR: c_int = 500;
 
 /// A path that is there for as long as the observer runs.
 static SIGN_OF_LIFE: OnceLock<CString> = OnceLock::new();
+
+/// The file that standard error was when the process started.
+static FIRST_STANDARD_ERROR: OnceLock<(u64, u64)> = OnceLock::new();
+
+#[used]
+#[cfg_attr(not(test), unsafe(link_section = ".init_array"))]
+static ON_LOAD: extern "C" fn() = {
+    extern "C" fn note_standard_error() {
+        sys::keeping_errno(|| file_of(2).map(|it| FIRST_STANDARD_ERROR.set((it.dev(), it.ino()))));
+    }
+    note_standard_error
+};
+
+fn file_of(descriptor: c_int) -> Option<fs::Metadata> {
+    fs::metadata(format!("/proc/self/fd/{descriptor}")).ok()
+}
+
+/// The descriptor on which the user sees errors. pytest moves it, and puts a nameless file in its place, which is lost
+/// if the job is killed.
+fn standard_error() -> c_int {
+    let is_first = |&descriptor: &c_int| {
+        file_of(descriptor)
+            .is_some_and(|it| FIRST_STANDARD_ERROR.get() == Some(&(it.dev(), it.ino())))
+    };
+    let is_captured = file_of(2).is_some_and(|it| it.is_file() && it.nlink() == 0);
+    is_captured.then(|| (2..FIRST_DESCRIPTOR).find(is_first)).flatten().unwrap_or(2)
+}
 
 pub fn is_used() -> bool {
     SIGN_OF_LIFE.get().is_some()
@@ -73,6 +100,7 @@ pub fn start(memory: File, control: &ControlBlock) -> Option<()> {
         format!("h5repro: this rank is not watched, since {program:?} can't be started here\n");
     let (memory, log) = (memory.into_raw_fd(), new_log().map_or(0, IntoRawFd::into_raw_fd));
     control.call_log.store(log, Relaxed);
+    let standard_error = standard_error();
     // SAFETY: the children make only system calls, on what was prepared above.
     unsafe {
         match sys::fork_unnoticed() {
@@ -80,6 +108,7 @@ pub fn start(memory: File, control: &ControlBlock) -> Option<()> {
                 sys::setsid();
                 match sys::fork_unnoticed() {
                     0 => {
+                        sys::dup2(standard_error, 2);
                         sys::dup2(memory, OBSERVERS_MEMORY);
                         sys::fcntl(log, sys::F_SETFD, 0);
                         sys::execve(program.as_ptr(), arguments.as_ptr(), variables.as_ptr());

@@ -11,8 +11,8 @@ use crate::call_log::CallLog;
 use crate::handle_table::Table;
 use crate::known_stacks::Known;
 use crate::libhdf5::Library;
-use crate::mpi::Polls;
 use crate::observer;
+use crate::poll_pace::PollPace;
 use crate::protocol::call_log::Event;
 use crate::protocol::containers::Text;
 use crate::protocol::shared_state::{
@@ -147,7 +147,7 @@ pub struct Local {
     pub mpi: [Cell<Option<Call>>; 2],
     /// Whether each was made by its `PMPI_` name.
     pub by_profiling_name: [Cell<bool>; 2],
-    pub polls: Polls,
+    pub polls: PollPace,
     pub hdf5: Cell<Option<Current>>,
     /// If that is a transfer: its dataset, its memory space and its space in the file.
     pub transfer: Cell<Option<[Word; 3]>>,
@@ -165,7 +165,7 @@ thread_local! {
             locked: Cell::new(false),
             mpi: [Cell::new(None), Cell::new(None)],
             by_profiling_name: [Cell::new(false), Cell::new(false)],
-            polls: Polls::new(),
+            polls: PollPace::new(),
             hdf5: Cell::new(None),
             transfer: Cell::new(None),
             high_level: Cell::new(None),

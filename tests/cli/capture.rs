@@ -176,7 +176,7 @@ fn a_program_without_calls_to_capture_is_told_why_and_no_file_is_lost() {
     let sandbox = Sandbox::new();
     sandbox.write("mine.yaml", "mine");
     sandbox.run("capture -o mine.yaml -- ./app").exits(2).says("--force");
-    sandbox.run("capture split-meta").exits(2).says("a C file, or a command");
+    sandbox.run("capture split-meta").exits(2).says("a source file, or a command");
     sandbox.build("h5pcc.mpich", CHECKPOINTS, "-noshlib -o app");
     let report = sandbox.run("capture --json -o mine.yaml --force -- ./app 1").exits(1).json();
     assert_has(&report["summary"], "links HDF5 statically");

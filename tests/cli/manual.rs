@@ -109,7 +109,7 @@ fn the_recipes_run_as_typed() {
         match command.contains("h5repro") {
             // ctest keeps its tests' output.
             true if command.contains("ctest") => {
-                assert!(sandbox.read("h5repro.xml").contains("deadlock"))
+                assert!(sandbox.read("h5repro.xml").contains("type=\"hang\""))
             }
             true => _ = finished.says("hang (deadlock)"),
             false => _ = finished.exits(0),

@@ -18,7 +18,7 @@ use crate::protocol::wrapped_calls::{Call, NAMES};
 use crate::role::mpi::{Collective, Kind, Mode, Role, Transfer};
 use crate::state::{Local, Recorder};
 use crate::sys::{self, Word};
-use crate::{call_stack, hdf5};
+use crate::{call_stack, hdf5, inject};
 
 /// An MPI call that is under way.
 pub struct ActiveCall<'a> {
@@ -345,7 +345,8 @@ impl ActiveCall<'_> {
                     thread.inside += ended.saturating_sub(self.began);
                 }
                 if self.is_poll() && !found {
-                    return local.polls.note_fruitless(&mut recorder.shared.counters, ended);
+                    let counters = &mut recorder.shared.counters;
+                    return local.polls.note_fruitless(counters, ended, !inject::is_asked());
                 }
                 let (nested, frame) = (thread.hdf5.active, &mut thread.mpi[self.depth]);
                 frame.is_poll = 0;

@@ -29,7 +29,6 @@ use active_call::ActiveCall;
 pub use bytes_written::make;
 use library::LIBRARY;
 use messages::Pending;
-pub use polls::Polls;
 
 /// A process has one MPI, so nothing is kept for each caller.
 pub type PerCaller = ();
@@ -49,8 +48,9 @@ pub unsafe fn intercept(
 ) -> Word {
     // SAFETY: by this function's contract.
     unsafe {
+        let afterwards = |role, result| record(call, caller, binding, role, &|| result);
         // Lending out a copy lets a poll's arguments stay in registers.
-        polls::make_unrecorded(call, caller, binding, role.into(), real)
+        polls::make_unrecorded(call, binding, role.into(), real, afterwards)
             .unwrap_or_else(|| record(call, caller, binding, role, &{ *real }))
     }
 }
