@@ -70,7 +70,7 @@ fn python_block(page: &str) -> &str {
 #[ignore = "takes minutes"]
 fn the_walk_through_runs_as_typed() {
     require!("h5pcc.openmpi", "h5pcc.mpich", "gdb");
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().alone();
     for (command, shown) in commands(include_str!("../../docs/triage.md")) {
         assert_went_as_shown(command, &shown, sandbox.output(&mut shell(&sandbox, command)));
     }

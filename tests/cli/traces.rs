@@ -181,7 +181,8 @@ fn hpcc_is_recorded_and_replays_to_its_end() {
         let mut input = example.lines().collect_vec();
         (input[5], input[7], input[10], input[11]) = ("2000", block, "2", "2");
         sandbox.write("hpccinf.txt", input.join("\n") + "\n");
-        let report = sandbox.run("run -n 4 --trace hpcc.trace --json -- hpcc").exits(0).json();
+        let report =
+            sandbox.run("run -n 4 --trace hpcc.trace --force --json -- hpcc").exits(0).json();
         assert!(sandbox.read("hpccoutf.txt").contains(&format!("HPL_N=2000\nHPL_NB={block}\n")));
         assert_eq!(report["notes"], serde_json::json!([]));
         sandbox.run("check hpcc.trace").exits(0).says("runs to its end");
