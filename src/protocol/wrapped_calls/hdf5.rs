@@ -1,6 +1,6 @@
 //! The calls of HDF5 1.10 to 2.x that can be collective, do I/O or open an object, by their [`super::Kind`].
 //!
-//! The types and the roles are in `preload/role/hdf5.rs`. `+` also wraps the asynchronous form. `collective` marks what HDF5
+//! The types and the roles are in `preload/role/hdf5.rs`. `+` also wraps the asynchronous form, if it has the same parameters. `collective` marks what HDF5
 //! requires of all ranks. Any other call joins the history too, as soon as it makes a collective MPI call.
 
 /// Hands the table to the macro `$then`, after the tokens `$before`.
@@ -14,8 +14,10 @@ macro_rules! with_hdf5_calls {
         H5Adelete(id: Id, attr: Name) -> Status => on(id).attribute(attr).collective();
         H5Adelete_by_idx(id: Id, path: Name, index: Int, order: Int, n: Size, lapl: Id) -> Status => at(id, path).collective();
         H5Adelete_by_name(id: Id, path: Name, attr: Name, lapl: Id) -> Status => at(id, path).attribute(attr).collective();
-        H5Aexists + H5Aexists_async(id: Id, attr: Name) -> Status => on(id).attribute(attr);
-        H5Aexists_by_name + H5Aexists_by_name_async(id: Id, path: Name, attr: Name, lapl: Id) -> Status => at(id, path).attribute(attr);
+        H5Aexists(id: Id, attr: Name) -> Status => on(id).attribute(attr);
+        H5Aexists_async(source: Name, function: Name, line: Int, id: Id, attr: Name, exists: Ptr, events: Id) -> Status => on(id).attribute(attr);
+        H5Aexists_by_name(id: Id, path: Name, attr: Name, lapl: Id) -> Status => at(id, path).attribute(attr);
+        H5Aexists_by_name_async(source: Name, function: Name, line: Int, id: Id, path: Name, attr: Name, exists: Ptr, lapl: Id, events: Id) -> Status => at(id, path).attribute(attr);
         H5Aget_info(id: Id, ainfo: Ptr) -> Status => on(id);
         H5Aget_info_by_idx(id: Id, path: Name, index: Int, order: Int, n: Size, ainfo: Ptr, lapl: Id) -> Status => at(id, path);
         H5Aget_info_by_name(id: Id, path: Name, attr: Name, ainfo: Ptr, lapl: Id) -> Status => at(id, path).attribute(attr);
@@ -106,7 +108,8 @@ macro_rules! with_hdf5_calls {
         H5Lcreate_ud(id: Id, link_name: Name, link_type: Int, udata: Ptr, udata_size: Size, lcpl: Id, lapl: Id) -> Status => at(id, link_name).collective();
         H5Ldelete + H5Ldelete_async(id: Id, name: Name, lapl: Id) -> Status => at(id, name).collective();
         H5Ldelete_by_idx + H5Ldelete_by_idx_async(id: Id, path: Name, index: Int, order: Int, n: Size, lapl: Id) -> Status => at(id, path).collective();
-        H5Lexists + H5Lexists_async(id: Id, name: Name, lapl: Id) -> Status => at(id, name);
+        H5Lexists(id: Id, name: Name, lapl: Id) -> Status => at(id, name);
+        H5Lexists_async(source: Name, function: Name, line: Int, id: Id, name: Name, exists: Ptr, lapl: Id, events: Id) -> Status => at(id, name);
         H5Lget_info(id: Id, name: Name, linfo: Ptr, lapl: Id) -> Status => at(id, name);
         H5Lget_info1(id: Id, name: Name, linfo: Ptr, lapl: Id) -> Status => at(id, name);
         H5Lget_info2(id: Id, name: Name, linfo: Ptr, lapl: Id) -> Status => at(id, name);
