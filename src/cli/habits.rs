@@ -6,6 +6,7 @@ use std::path::Path;
 use clap::{Arg, Command};
 
 use crate::evidence::Language;
+use crate::system::cluster;
 use crate::util::{os, text};
 use crate::workflow::advise_on_launcher;
 
@@ -51,8 +52,8 @@ pub fn review(all: &Command, line: &mut [OsString]) -> Option<Advice> {
         } else if has("words") {
             let first = *subject.get_or_insert(at);
             // `watch` has no subject, and a launcher's flags would be taken for h5repro's.
-            let is_launcher = || is_program(&line[at]) && advise_on_launcher(&line[at..]).is_some();
-            if at > first || !has("path") || is_launcher() {
+            let is_launcher = cluster::is_launcher(&line[at]) && is_program(&line[at]);
+            if at > first || !has("path") || is_launcher {
                 return advise_on_command(line, [first, at], has("path"));
             }
         }

@@ -24,6 +24,16 @@ impl Language {
         }
     }
 
+    /// The program that runs a source file, if it isn't compiled. Such a program brings its own HDF5 and MPI.
+    pub fn interpreter(self) -> Option<&'static str> {
+        (self == Self::Python).then_some("python3")
+    }
+
+    /// Whether a source file can be built on any stack.
+    pub fn is_compiled(self) -> bool {
+        self.interpreter().is_none()
+    }
+
     /// Its name in lower-case letters, as on a Markdown code block.
     pub fn keyword(self) -> &'static str {
         match self {

@@ -21,12 +21,8 @@ impl<V: Copy, const SLOTS: usize> Table<V, SLOTS> {
         Self { keys: vec![0; SLOTS].into(), places: vec![0; SLOTS].into(), values, free }
     }
 
-    /// HDF5 and MPICH count their handles up, so a few in a row share a cache line.
     fn home(key: usize) -> usize {
-        const IN_A_ROW: usize = 8;
-        let row =
-            (key / IN_A_ROW).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - SLOTS.ilog2());
-        (row + key % IN_A_ROW) % SLOTS
+        key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - SLOTS.ilog2())
     }
 
     /// The slot that holds `key`, or else the empty one where it would go.

@@ -31,16 +31,19 @@ pub fn reason() -> Text<200> {
 /// Counts a call that is about to be made.
 #[inline(always)]
 pub fn fate(local: &Local, call: Call) -> Fate {
-    match control() {
-        Some(control) if control.injections.load(Relaxed) != 0 => inject(control, local, call),
-        _ => Fate::Made,
-    }
+    orders().map_or(Fate::Made, |control| inject(control, local, call))
 }
 
 /// Whether each call must be counted.
 #[inline(always)]
 pub fn is_asked() -> bool {
-    control().is_some_and(|control| control.injections.load(Relaxed) != 0)
+    orders().is_some()
+}
+
+/// The control block, if it asks for anything.
+#[inline(always)]
+fn orders() -> Option<&'static ControlBlock> {
+    control().filter(|control| control.injections.load(Relaxed) != 0)
 }
 
 /// Whether what the program writes is to be counted.

@@ -11,6 +11,8 @@ use crate::util::os;
 pub const SCENARIO_FILE: &str = "scenario.yaml";
 /// The same for a scenario's C.
 pub const C_FILE: &str = "program.c";
+/// And for the program that is compiled from a source file.
+pub const EXECUTABLE: &str = "program";
 /// And for a trace, whose replayer is then the C file.
 pub const TRACE_FILE: &str = "trace.txt";
 

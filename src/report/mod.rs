@@ -29,7 +29,9 @@ pub mod tests;
 mod time;
 pub mod triage;
 
-pub use files::{C_FILE, FileSource, Files, SCENARIO_FILE, TRACE_FILE, is_inside, program_file};
+pub use files::{
+    C_FILE, EXECUTABLE, FileSource, Files, SCENARIO_FILE, TRACE_FILE, is_inside, program_file,
+};
 pub use finding::{BacktraceFile, Finding};
 pub use format::Format;
 pub use junit::empty as empty_junit;

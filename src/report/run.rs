@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::time::Hdf5Time;
 use super::{Attachment, Finding, Setting, Stack};
 use crate::diagnose::Diagnosis;
-use crate::evidence::Language;
 use crate::evidence::fault::Fault;
 use crate::evidence::mistake::Mistake;
 use crate::evidence::outcome::{Counts, HangKind, Outcome};
@@ -297,8 +296,7 @@ impl Run {
         const RELEASES: &str = "1.10.5..2.2.0";
         finding.diagnosis.is_suspected_of_library().then_some(())?;
         let Setting { subject, ranks, directory, .. } = &self.setting;
-        // Python brings its own HDF5.
-        (subject.program().1 != Language::Python).then_some(())?;
+        subject.program().1.is_compiled().then_some(())?;
         let (ranks, copy) = (ranks.to_string(), subject.file.as_ref().zip(directory.as_ref()));
         let copy = copy.map(|(file, directory)| format!("{directory}/{file}"));
         let mut words = vec!["h5repro", "bisect", "-n", &ranks, "--hdf5", RELEASES];

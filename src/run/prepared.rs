@@ -11,7 +11,7 @@ use super::linkage::has_own_hdf5;
 use super::subject::{Planned, Program, Subject};
 use crate::evidence::{Language, Libraries};
 use crate::inspect::recorder::Wrappers;
-use crate::report::{self, C_FILE, TRACE_FILE};
+use crate::report::{self, C_FILE, EXECUTABLE, TRACE_FILE};
 use crate::scenario::c::{self, Recipe};
 use crate::scenario::{Engine, Scenario, Source};
 use crate::system::cluster::Placement;
@@ -19,9 +19,6 @@ use crate::system::stack::{Launcher, NoWorker, Stack, Toolchain, Worker, smpi};
 use crate::trace::{REPLAYER, Trace};
 use crate::util::os::Scratch;
 use crate::util::{Error, MissingRequirement, os, text};
-
-const EXECUTABLE: &str = "program";
-const PYTHON: &str = "python3";
 
 /// A subject with its launcher, before it has a run directory.
 pub struct Prepared {
@@ -177,9 +174,9 @@ impl Prepared {
         placement: &Placement,
     ) -> Result<Self, Error> {
         stack.require_real(&format!("a {language} file's calls"))?;
-        if language == Language::Python {
+        if let Some(interpreter) = language.interpreter() {
             // It runs from its own place, where its imports are; and leaves no bytecode there.
-            program.words.splice(..0, [PYTHON.into(), "-B".into(), source.into()]);
+            program.words.splice(..0, [interpreter.into(), "-B".into(), source.into()]);
             let prepared = Self::command(program, stack, placement)?;
             return Ok(Self { script: Some(source.into()), ..prepared });
         }

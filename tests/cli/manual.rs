@@ -55,11 +55,8 @@ fn shell(sandbox: &Sandbox, line: &str) -> Command {
     shell
 }
 
-/// Runs a line, and waits for the observers, which may end a moment after their job.
 fn run(sandbox: &Sandbox, shell: &mut Command) -> Finished {
-    let finished = sandbox.wait(shell.spawn().unwrap());
-    eventually("the observers end", || sandbox.processes().is_empty());
-    finished
+    sandbox.finish_watched(shell.spawn().unwrap())
 }
 
 fn python_block(page: &str) -> &str {

@@ -325,6 +325,14 @@ impl Sandbox {
         finished
     }
 
+    /// The same for a watched job, whose observers may end a moment after it.
+    pub fn finish_watched(&self, job: Child) -> Finished {
+        let finished = self.wait(job);
+        eventually("the observers end", || self.processes().is_empty());
+        self.assert_nothing_left();
+        finished
+    }
+
     pub fn wait(&self, mut child: Child) -> Finished {
         let status = child.wait_timeout(PATIENCE).unwrap().expect("h5repro didn't end");
         self.turn.borrow_mut().take_if(|_| self.processes().is_empty());

@@ -33,16 +33,8 @@ fn shell(sandbox: &Sandbox, line: &str) -> Command {
     command
 }
 
-/// Observers may end a moment after their job.
-fn finish(sandbox: &Sandbox, job: Child) -> Finished {
-    let finished = sandbox.wait(job);
-    eventually("the observers end", || sandbox.processes().is_empty());
-    sandbox.assert_nothing_left();
-    finished
-}
-
 fn run(sandbox: &Sandbox, line: &str) -> Finished {
-    finish(sandbox, shell(sandbox, line).spawn().unwrap())
+    sandbox.finish_watched(shell(sandbox, line).spawn().unwrap())
 }
 
 fn start(sandbox: &Sandbox, line: &str) -> Child {
@@ -189,7 +181,7 @@ fn the_hang_of_two_programs_in_one_job_is_explained_and_left_alone() {
 
     assert!(job.try_wait().unwrap().is_none());
     signal_group(&job, Signal::SIGTERM);
-    finish(&sandbox, job);
+    sandbox.finish_watched(job);
     assert_eq!(items(&sandbox.report("out")["trials"]).len(), 1);
 }
 
@@ -214,7 +206,7 @@ fn a_job_that_is_well_cannot_tell() {
                 kill(Pid::from_raw(job.id() as i32), (mode == "steps").then_some(Signal::SIGUSR1))
                     .unwrap();
                 let Finished { stdout, stderr, .. } =
-                    finish(&sandbox, job).exits(status).says("done after");
+                    sandbox.finish_watched(job).exits(status).says("done after");
                 let mut files = entries(&sandbox.path(""));
                 files.retain(|file| !file.ends_with("cache"));
                 files.sort();
@@ -291,7 +283,7 @@ fn a_job_outlives_any_of_h5repros_processes_and_its_disk() {
         assert_eq!(observers.len(), 2);
         kill(observers[victim], Signal::SIGKILL).unwrap();
         sandbox.write("stop", "");
-        let finished = finish(&sandbox, job).exits(0).says("done after 0 signals");
+        let finished = sandbox.finish_watched(job).exits(0).says("done after 0 signals");
         assert!(finished.stderr.lines().count() <= 1, "{finished:?}");
     }
     let line = launcher("mpich", 2) + " ./app echo";
@@ -343,7 +335,11 @@ fn a_schedulers_warning_is_reported_and_the_job_goes_on() {
     );
     await_observers(&sandbox);
     observers(&sandbox).into_iter().for_each(|observer| kill(observer, Signal::SIGUSR2).unwrap());
-    finish(&sandbox, job).exits(0).says("The job is left as it is.").says("done after 0 signals");
+    sandbox
+        .finish_watched(job)
+        .exits(0)
+        .says("The job is left as it is.")
+        .says("done after 0 signals");
     assert_eq!(sandbox.report("out")["outcome"], "timeout");
 }
 

@@ -32,13 +32,25 @@ pub const RANK_VARIABLES: [&str; 9] = [
     slurm::RANK_VARIABLE,
 ];
 
-/// Launchers and their daemons can have a rank's variables from the step that they are in.
-const LAUNCHERS: [&str; 9] =
-    ["mpiexec", "mpirun", "orterun", "prterun", "orted", "prted", "hydra_", "pmi_proxy", "srun"];
+/// Whether a program is one with which people start a job.
+pub fn is_launcher(program: impl AsRef<Path>) -> bool {
+    is_mpi_launcher(&program) || is_among(program.as_ref(), &["srun", "aprun", "jsrun", "ibrun"])
+}
 
-pub fn is_launcher(program: &str) -> bool {
-    let name = program.rsplit('/').next().unwrap_or_default();
-    LAUNCHERS.iter().any(|start| name.starts_with(start))
+/// Whether it is one that comes with an MPI, and not with a scheduler.
+pub fn is_mpi_launcher(program: impl AsRef<Path>) -> bool {
+    let names = ["mpiexec", "mpiexec_mpt", "mpirun", "mpirun_rsh", "orterun", "prterun"];
+    is_among(program.as_ref(), &names)
+}
+
+/// A name may have a suffix, as `mpiexec.hydra` does.
+fn is_among(program: &Path, names: &[&str]) -> bool {
+    program.file_prefix().is_some_and(|own| names.iter().any(|name| own == *name))
+}
+
+/// Whether a process of this name is one that a launcher starts on each host.
+pub fn is_daemon(name: &str) -> bool {
+    ["orted", "prted", "pmi_proxy"].contains(&name) || name.starts_with("hydra_")
 }
 
 /// Whether a command enters an Apptainer container.
@@ -180,6 +192,16 @@ impl Placement {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_launcher_is_known_by_its_whole_name() {
+        for launcher in ["mpirun", "/opt/bin/mpiexec.hydra", "mpirun_rsh", "srun", "jsrun"] {
+            assert!(is_launcher(launcher), "{launcher}");
+        }
+        for program in ["srunner", "./mpirun_test", "/opt/mpirun/app", ""] {
+            assert!(!is_launcher(program), "{program}");
+        }
+    }
 
     #[test]
     fn a_launcher_is_a_name_or_a_template() {

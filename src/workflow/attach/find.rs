@@ -120,8 +120,9 @@ impl Candidate {
             && !self.is_launcher()
     }
 
+    /// Launchers and their daemons can have a rank's variables from the step that they are in.
     fn is_launcher(&self) -> bool {
-        cluster::is_launcher(self.name())
+        cluster::is_launcher(self.name()) || cluster::is_daemon(self.name())
     }
 
     /// The ports on which a launcher waits for its daemons.

@@ -106,12 +106,13 @@ pub fn shared(process: Pid) -> Option<String> {
 /// A digest of the program's globals.
 pub fn globals(process: Pid) -> Option<String> {
     let own = Process::new(process.as_raw()).ok()?;
-    let (program, mut content, mut program_end) = (MMapPath::Path(own.exe().ok()?), Vec::new(), 0);
+    let (program, memory) = (MMapPath::Path(own.exe().ok()?), open(process)?);
+    let (mut content, mut program_end) = (Vec::new(), 0);
     for map in own.maps().ok()?.into_iter().filter(|map| map.perms.contains(MMPermissions::WRITE)) {
         let (start, end) = map.address;
         if map.pathname == program || (map.pathname == MMapPath::Anonymous && start == program_end)
         {
-            content.extend(read(&open(process)?, start..end)?);
+            content.extend(read(&memory, start..end)?);
             program_end = if map.pathname == program { end } else { 0 };
         }
     }

@@ -4,9 +4,8 @@ use itertools::Itertools;
 use minijinja::value::Serde;
 use serde_json::json;
 
-use crate::evidence::Language;
 use crate::evidence::outcome::{HangKind, Outcome};
-use crate::report::{Run, Setting, Subject, TRACE_FILE};
+use crate::report::{C_FILE, EXECUTABLE, Run, Setting, Subject, TRACE_FILE};
 use crate::run::subject::PLACEHOLDER;
 use crate::scenario::edit::{Edit, Editable};
 use crate::scenario::{Invalid, Overrides, Scenario, Source, c};
@@ -37,15 +36,16 @@ pub fn scenario(source: Source, run: &Run, env: &[(String, String)]) -> Result<S
 }
 
 pub fn c(scenario: &Scenario) -> String {
-    let names = [crate::report::C_FILE, "program"].map(String::from);
+    let names = [C_FILE, EXECUTABLE].map(String::from);
     c::export(scenario, &c::Recipe::new(names, "h5pcc".into(), None, scenario.plan.ranks))
 }
 
 /// The words that start a subject's program, once it has been built in `directory`.
 pub fn command(subject: &Subject, directory: &str) -> Vec<String> {
-    match subject.program() {
-        (file, Language::Python) => vec!["python3".into(), format!("{directory}/{file}")],
-        _ => vec![format!("{directory}/program")],
+    let (file, language) = subject.program();
+    match language.interpreter() {
+        Some(interpreter) => vec![interpreter.into(), format!("{directory}/{file}")],
+        None => vec![format!("{directory}/{EXECUTABLE}")],
     }
 }
 

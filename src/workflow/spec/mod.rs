@@ -19,6 +19,7 @@ use crate::protocol::shared_state::MAX_FAULTS;
 use crate::run::subject::{PLACEHOLDER, has_placeholder, replace};
 use crate::run::{Limits, Options, Perturbation};
 use crate::scenario::{self, Engine, Overrides, Scenario, Source};
+use crate::system::cluster::is_launcher;
 use crate::system::stack::Choice;
 use crate::trace::{self, Trace};
 use crate::util::{Error, os, text};
@@ -239,10 +240,9 @@ impl RunSpec {
 
 /// What to type instead, if a command starts with a launcher.
 pub fn advise_on_launcher(words: &[OsString]) -> Option<String> {
-    const LAUNCHERS: [&str; 8] =
-        ["mpiexec", "mpirun", "orterun", "prterun", "srun", "aprun", "jsrun", "ibrun"];
-    let name = Path::new(words.first()?).file_prefix()?.to_str()?;
-    LAUNCHERS.contains(&name).then(|| {
+    let launcher = Path::new(words.first()?);
+    let name = launcher.file_prefix()?.display();
+    is_launcher(launcher).then(|| {
         format!(
             "h5repro starts the launcher itself, so leave `{name}` out, as in: h5repro run -n 4 -- ./app\n\
              To keep your own launcher, use: h5repro watch -- {}",

@@ -185,8 +185,7 @@ impl Case<'_> {
     /// Tries this machine's other MPI; and under Open MPI, its other I/O component.
     pub(super) fn compare(&mut self, first: &Run) -> Option<Matrix> {
         let (mut spec, own) = (self.handiest().clone(), family(first));
-        // Python brings its own HDF5.
-        let is_compiled = spec.path.is_some() && spec.language() != Some(Language::Python);
+        let is_compiled = spec.path.is_some() && spec.language().is_none_or(Language::is_compiled);
         let is_portable = is_compiled || self.request.search.runs.build.is_some();
         let is_at_hand =
             |family: &&Family| which::which(format!("h5pcc.{}", family.keyword)).is_ok();

@@ -131,8 +131,7 @@ fn reach_open_mpis_hosts(recorder: &Path, command: &mut Command) {
 fn wrappers(words: &[OsString]) -> Wrappers {
     const MAX_PROGRAMS: usize = 6;
     let stack = Stack::default();
-    let launcher = Some(os::lossy(&words[0])).filter(|word| cluster::is_launcher(word));
-    let is_launch = launcher.is_some() || cluster::own_rank().is_some();
+    let is_launch = cluster::is_launcher(&words[0]) || cluster::own_rank().is_some();
     let programs = || words.iter().filter(|_| is_launch).flat_map(which::which).take(MAX_PROGRAMS);
     let linked = programs().find_map(|program| stack.linked_mpi_library(&program));
     // Python doesn't show which MPI it will load. That is taken to be the launcher's.
@@ -140,9 +139,8 @@ fn wrappers(words: &[OsString]) -> Wrappers {
         let is_python = |program: &PathBuf| {
             os::lossy(program.file_name().unwrap_or_default()).starts_with("py")
         };
-        let via = launcher
-            .filter(|it| !it.ends_with("srun"))
-            .map_or(Via::Own, |it| Via::Program(it.into()));
+        let launcher = Some(&words[0]).filter(|it| cluster::is_mpi_launcher(it));
+        let via = launcher.map_or(Via::Own, |it| Via::Program(it.into()));
         let found = stack
             .launcher_for(&programs().find(is_python)?, &[], &Placement { via, ..Placement::own() })
             .ok()?;
