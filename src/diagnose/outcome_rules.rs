@@ -238,6 +238,9 @@ fn timeout(evidence: &Evidence) -> Option<Verdict> {
     };
     let summary = match (&evidence.sampling, liveness) {
         (None, _) => format!("{lead} {liveness}{waits}"),
+        (Some(Sampling { moved, .. }), Liveness::Moving) if moved.is_empty() => {
+            "the memory that ranks share changed between the samples".into()
+        }
         (Some(Sampling { moved, .. }), Liveness::Moving) => {
             format!("{} moved or ended between the samples", text::ranks(moved))
         }

@@ -89,6 +89,7 @@ pub struct Replay {
 /// What `attach` saw between its samples.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sampling {
+    /// A change in shared memory shows that the job moves, but not which of its ranks.
     pub moved: Vec<u32>,
     pub unseen: Vec<u32>,
 }

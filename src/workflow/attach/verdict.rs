@@ -54,8 +54,8 @@ pub fn weigh(sampled_ranks: &[SampledRank], samples: u32) -> (Evidence, Attachme
         .map(|seen| seen.watched)
         .min()
         .unwrap_or_default();
-    let moved = Some(those(&|seen| seen.has_moved)).filter(|ranks| !ranks.is_empty());
-    let moved = moved.unwrap_or_else(|| those(&|seen| seen.has_traffic));
+    let moved = those(&|seen| seen.has_moved);
+    let has_traffic = sampled_ranks.iter().any(|seen| seen.has_traffic);
 
     let outside = (0..)
         .zip(&ranks)
@@ -79,7 +79,7 @@ pub fn weigh(sampled_ranks: &[SampledRank], samples: u32) -> (Evidence, Attachme
         (WhyNotStalled::Together, those(&|_| watched < LONG && is_one_call)),
     ];
     let liveness = match reasons.into_iter().find(|(_, ranks)| !ranks.is_empty()) {
-        _ if !moved.is_empty() => Liveness::Moving,
+        _ if has_traffic || !moved.is_empty() => Liveness::Moving,
         Some((reason, ranks)) => Liveness::Uncertain(reason, ranks),
         None => Liveness::Stalled(watched),
     };
@@ -124,7 +124,7 @@ mod tests {
         assert_eq!(job(APART, |_| {}).0, Outcome::Hang);
         for ((outcome, summary), words) in [
             (job(APART, |seen| seen.has_moved = seen.rank == 1), "rank 1 moved"),
-            (job(APART, |seen| seen.has_traffic = true), "ranks 0,1 moved"),
+            (job(APART, |seen| seen.has_traffic = true), "the memory that ranks share"),
             (
                 job(APART, |seen| seen.world_size = Some(4)),
                 "nothing could be learnt about ranks 2,3",
