@@ -3,3 +3,4 @@
 pub mod backtrace;
 pub mod recorder;
 pub mod usage;
+pub mod working_set;

@@ -113,6 +113,14 @@ fn at_time_limit(job: &mut Job, liveness: Liveness) -> Result<Ending, Halt> {
     Ok(Ending::OutOfTime(stall::benefit_of_the_doubt(&job.states()).unwrap_or(liveness)))
 }
 
+/// A rank that moves data in one long MPI call looks still, until its memory is watched.
+fn unless_data_moves(job: &mut Job, liveness: Liveness) -> Result<Liveness, Halt> {
+    let Liveness::Stalled(_) = liveness else { return Ok(liveness) };
+    let before = job.states();
+    job.order(Action::WatchMemory)?;
+    Ok(if stall::has_moved(&before, &job.states()) { Liveness::Moving } else { liveness })
+}
+
 fn has_own_failure(job: &mut Job) -> bool {
     job.states().iter().flatten().any(RankState::has_own_failure)
 }
@@ -303,8 +311,8 @@ impl Watch {
         }
         // A proof that is under way gets a little longer, since it says more.
         let grace = if self.proof.is_under_way() { MIN_GRACE } else { Duration::ZERO };
-        if let Some(stalled @ Liveness::Stalled(_)) =
-            self.limits.stall.map(|stall| judge(stall + grace))
+        if let Some(stall) = self.limits.stall
+            && let stalled @ Liveness::Stalled(_) = unless_data_moves(job, judge(stall + grace))?
         {
             return match self.limits.is_stall_assumed {
                 true => at_time_limit(job, stalled).map(Some),
@@ -337,6 +345,7 @@ impl Watch {
         if in_doubt && age <= final_age && !(job.must_end() && age + LAST_GRACE < final_age) {
             return Ok(None);
         }
+        let liveness = unless_data_moves(job, liveness)?;
         at_time_limit(job, liveness).map(Some)
     }
 

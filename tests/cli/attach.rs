@@ -140,6 +140,18 @@ fn a_job_on_two_hosts_is_reached_through_slurm_or_a_remote_shell() {
 }
 
 #[test]
+fn a_rank_that_moves_data_in_one_long_call_is_seen_to_move() {
+    require!("gdb", "h5pcc.mpich");
+    let sandbox = Sandbox::new().needing_cpu();
+    sandbox.build("h5pcc.mpich", "patient.c", "-shlib -o patient");
+    let job = Job::start(&mut sandbox.program("mpiexec.mpich".as_ref(), "-n 2 ./patient unpacks"));
+    eventually("the job has started", || sandbox.path("started").exists());
+    let line = format!("attach --json --samples 2 --interval 0.2 --pid {}", job.0.id());
+    let report = sandbox.wait(sandbox.command(&line).spawn().unwrap()).exits(0).json();
+    assert!(items(&report["attached"]["moved"]).contains(&json!(1)), "{report:#}");
+}
+
+#[test]
 fn a_healthy_loop_of_mpi_calls_is_seen_to_move() {
     require!("gdb", "mpiexec.mpich");
     let sandbox = Sandbox::new();

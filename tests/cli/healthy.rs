@@ -183,6 +183,17 @@ fn a_rank_that_may_be_waiting_for_anything_but_the_job_makes_a_timeout() {
 }
 
 #[test]
+fn one_long_call_that_moves_data_is_no_stall() {
+    require!("h5pcc.mpich");
+    let sandbox = Sandbox::new().needing_cpu();
+    sandbox.build("h5pcc.mpich", "patient.c", "-shlib -o patient");
+    for limits in ["--timeout 4", "--timeout 4 --stall 2"] {
+        let finding = sandbox.finding(&format!("{limits} --gdb never -- ./patient unpacks"));
+        assert_eq!(finding["outcome"], "timeout", "{limits}: {finding:#}");
+    }
+}
+
+#[test]
 #[ignore = "heavy"]
 fn hpcc_passes() {
     require!("hpcc");

@@ -247,8 +247,8 @@ impl<'a> Job<'a> {
             Action::Gdb(_, limit) | Action::Terminate(limit) => {
                 (self.patience + limit, still_silent)
             }
-            // A rank may have to go through its whole history.
-            Action::Recall(_) => (self.patience * 4, still_silent),
+            // A rank may have to go through its whole history, or all its pages.
+            Action::Recall(_) | Action::WatchMemory => (self.patience * 4, still_silent),
             _ => (self.patience, still_silent),
         };
         self.announce(action);

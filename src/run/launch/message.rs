@@ -142,6 +142,8 @@ pub enum Action {
     Unwind { last: bool },
     /// The same for these ranks alone, and without harm: see whether their backtraces show them waiting in MPI.
     Witness(Ranks),
+    /// Count it as progress if the rank is moving data. Finding out takes up to a second.
+    WatchMemory,
     /// Add this part of the history to the past that the status has, if the rank is asked for it.
     Recall(HistoryRequest),
     /// Stop the rank and, if it is one of these, attach gdb for at most this long.

@@ -13,6 +13,7 @@ use crate::evidence::{Effort, ThreadState};
 use crate::inspect::backtrace::quick::Namer;
 use crate::inspect::backtrace::{self, gdb, python};
 use crate::inspect::usage::{self, Usage};
+use crate::inspect::working_set;
 use crate::util::os;
 
 /// More CPU time than this outside MPI is work.
@@ -129,5 +130,6 @@ impl Sample {
             || (self.globals != earlier.globals
                 && (!has_bystander || memory::does_main_thread_change_globals(self.process)))
             || self.callers.as_ref().is_some_and(|it| it.are_seen_to_run(self.process))
+            || (self.callers.is_some() && working_set::keeps_growing(self.process))
     }
 }

@@ -135,12 +135,17 @@ impl Monitor {
         if std::mem::replace(&mut self.completed_calls, counters.completed_calls)
             != counters.completed_calls
         {
-            (self.quiet, self.latest) = (None, Instant::now());
-            self.activity =
-                Activity { progress: self.activity.progress + 1, ..Activity::default() };
+            self.note_progress();
         } else if urgently || self.latest.elapsed() > INTERVAL {
             self.compare(Reading::take(counters, self.root));
         }
+        self.activity
+    }
+
+    /// The rank's activity, now that it is known to have got somewhere.
+    pub fn note_progress(&mut self) -> Activity {
+        (self.quiet, self.latest) = (None, Instant::now());
+        self.activity = Activity { progress: self.activity.progress + 1, ..Activity::default() };
         self.activity
     }
 

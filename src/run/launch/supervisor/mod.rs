@@ -217,9 +217,11 @@ impl Supervisor {
 
     fn obey(&mut self, action: Action) {
         match action {
-            Action::Report | Action::Unwind { .. } | Action::Witness(_) | Action::Recall(_) => {
-                self.reporter.answer(&action)
-            }
+            Action::Report
+            | Action::Unwind { .. }
+            | Action::Witness(_)
+            | Action::WatchMemory
+            | Action::Recall(_) => self.reporter.answer(&action),
             Action::Gdb(ranks, limit) => {
                 // A waiting rank spins, and would take the CPU from gdb.
                 let process = self.reporter.pid();

@@ -11,7 +11,7 @@ use super::activity::Monitor;
 use super::unwind;
 use crate::evidence::RankState;
 use crate::inspect::recorder::{Counters, Reader};
-use crate::inspect::{backtrace, usage};
+use crate::inspect::{backtrace, usage, working_set};
 use crate::run::launch::console::Console;
 use crate::run::launch::mailbox::Flag;
 use crate::run::launch::relay::Relay;
@@ -172,6 +172,9 @@ impl Reporter {
                 if ranks.contains(self.seat.number) && self.status.state.termination.is_none() {
                     unwind::witness(&mut self.reader, &mut self.status);
                 }
+            }
+            Action::WatchMemory if working_set::keeps_growing(self.pid()) => {
+                self.status.state.activity = self.monitor.note_progress();
             }
             Action::Recall(request) if request.ranks.contains(self.seat.number) => {
                 if let Some(record) = &mut self.status.state.record {
