@@ -65,7 +65,8 @@ fn both_engines_make_the_same_calls_for_the_catalogue() {
     for (number, name) in others.chain(always).enumerate() {
         assert_compiles_cleanly(&sandbox, name, number);
         let is_race = sandbox.run(&format!("list {name}")).stdout.contains("\nrepeat:");
-        if !is_race && !name.contains("-large-") {
+        // The worker lacks that one's file settings.
+        if !is_race && !name.contains("-large-") && name != "many-groups" {
             compare(&sandbox, name, name);
         }
     }

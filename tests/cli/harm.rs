@@ -169,7 +169,8 @@ fn a_result_that_is_mapped_in_shared_memory_stays_however_the_job_ends() {
     let result = format!("/dev/shm/h5repro-test-{}-result", std::process::id());
     for mpi in MPIS {
         for (ending, code) in share(mpi, [("hang", 1), ("fail", 1), ("daemon", 0), ("pass", 0)]) {
-            let line = format!("run --gdb never -- ./{mpi} maps {result} {ending}");
+            // MPICH's launcher waits for the daemon, which has inherited its pipes.
+            let line = format!("run --gdb never --stall 10 -- ./{mpi} maps {result} {ending}");
             let finished = sandbox.wait(sandbox.command(&line).spawn().unwrap());
             let kept =
                 fs::read_to_string(&result).and_then(|it| fs::remove_file(&result).map(|()| it));
