@@ -192,5 +192,7 @@ fn after_a_minute_of_silence_a_command_says_where_its_ranks_are_and_waits_on() {
     eventually("h5repro speaks", || sandbox.read("stderr").contains("Still waiting"));
     assert!(child.try_wait().unwrap().is_none());
     signal_group(&child, Signal::SIGINT);
-    sandbox.finish(child).exits(130).says("no progress for 6");
+    let said = sandbox.finish(child).exits(130).stderr;
+    let seconds = said.split_once("no progress for ").unwrap().1.split(' ').next().unwrap();
+    assert!(seconds.parse::<u32>().unwrap() >= 60, "{said}");
 }
