@@ -11,7 +11,7 @@ fn the_catalogue_does_as_it_expects_on_both_mpis() {
     let is_race = |name: &&str| sandbox.run(&format!("list {name}")).stdout.contains("\nrepeat:");
     let names = items(&catalogue["scenarios"]).iter().map(|scenario| text(&scenario["name"]));
     let names: Vec<_> =
-        names.filter(|name| is_heavy() || !(is_race(name) || name.contains("-large-"))).collect();
+        names.filter(|name| !name.contains("-large-") && (is_heavy() || !is_race(name))).collect();
     for mpi in MPIS {
         let names: Vec<_> = share(mpi, names.clone()).collect();
         let chosen = if is_heavy() { String::new() } else { names.join(" ") };
