@@ -130,6 +130,10 @@ impl Sample {
             || (self.globals != earlier.globals
                 && (!has_bystander || memory::does_main_thread_change_globals(self.process)))
             || self.callers.as_ref().is_some_and(|it| it.are_seen_to_run(self.process))
-            || (self.callers.is_some() && working_set::keeps_growing(self.process))
+    }
+
+    /// Whether the rank is moving data in the call that it was found in. It takes up to a second to tell.
+    pub fn is_moving_data(&self) -> bool {
+        self.callers.is_some() && working_set::keeps_growing(self.process)
     }
 }

@@ -99,28 +99,38 @@ pub fn sample_host(
     let share = watches.len().div_ceil(cores).max(1);
     std::thread::scope(|scope| {
         for watches in watches.chunks_mut(share) {
-            scope.spawn(move || {
-                let namer = Namer::new();
-                for round in 1..=request.samples {
-                    let start = Instant::now();
-                    let wanted = watches.iter_mut().take_while(|_| !is_stopped());
-                    wanted.for_each(|watch| watch.look(request, mailbox, &namer));
-                    while round < request.samples
-                        && start.elapsed() < request.interval
-                        && !is_stopped()
-                    {
-                        std::thread::sleep(
-                            request
-                                .interval
-                                .saturating_sub(start.elapsed())
-                                .min(Duration::from_secs(1)),
-                        );
-                    }
-                }
-            });
+            scope.spawn(|| sample_in_rounds(watches, request, mailbox, is_stopped));
         }
     });
     watches.into_iter().map(|watch| watch.sampled).collect()
+}
+
+fn sample_in_rounds(
+    watches: &mut [Watch],
+    request: &Request,
+    mailbox: &Mailbox,
+    is_stopped: &dyn Fn() -> bool,
+) {
+    let namer = Namer::new();
+    for round in 1..=request.samples {
+        let start = Instant::now();
+        let wanted = watches.iter_mut().take_while(|_| !is_stopped());
+        wanted.for_each(|watch| watch.look(request, mailbox, &namer));
+        if round == request.samples || is_stopped() {
+            return;
+        }
+        // This is mostly sleep, so all ranks share one, and it counts towards the interval.
+        std::thread::scope(|scope| {
+            for watch in watches.iter_mut().filter(|watch| !watch.sampled.has_moved) {
+                scope.spawn(|| watch.watch_memory());
+            }
+        });
+        while let Some(left) = request.interval.checked_sub(start.elapsed())
+            && !is_stopped()
+        {
+            std::thread::sleep(left.min(Duration::from_secs(1)));
+        }
+    }
 }
 
 struct Watch {
@@ -191,6 +201,10 @@ impl Watch {
             Err(_) if last.is_some() && !os::is_alive(process) => sampled.has_moved = true,
             Err(reason) => sampled.failure = Some(reason),
         }
+    }
+
+    fn watch_memory(&mut self) {
+        self.sampled.has_moved |= self.last.as_ref().is_some_and(|(last, _)| last.is_moving_data());
     }
 }
 
