@@ -24,9 +24,10 @@ impl Language {
         }
     }
 
-    /// The program that runs a source file, if it isn't compiled. Such a program brings its own HDF5 and MPI.
-    pub fn interpreter(self) -> Option<&'static str> {
-        (self == Self::Python).then_some("python3")
+    /// The command that runs a source file, if it isn't compiled, and leaves no bytecode beside it. Such a program
+    /// brings its own HDF5 and MPI.
+    pub fn interpreter(self) -> Option<&'static [&'static str]> {
+        (self == Self::Python).then_some(&["python3", "-B"])
     }
 
     /// Whether a source file can be built on any stack.

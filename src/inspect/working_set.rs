@@ -7,16 +7,16 @@ use itertools::Itertools;
 use nix::unistd::Pid;
 use procfs::process::{ClearRefs, MMPermissions, Process};
 
-/// A wait has touched all its pages after one spell, but the kernel may note some of them late.
-const SPELLS: usize = 4;
-const SPELL: Duration = Duration::from_millis(200);
+/// A wait has touched all its pages after one interval, but the kernel may note some of them late.
+const INTERVALS: usize = 4;
+const INTERVAL: Duration = Duration::from_millis(200);
 const LEAST_GROWTH: u64 = 32 << 10;
 
 /// Whether the process goes on touching memory of its own that it hasn't touched since this call began.
 pub fn keeps_growing(process: Pid) -> bool {
     let Ok(process) = Process::new(process.as_raw()) else { return false };
-    let after_a_spell = |_| {
-        sleep(SPELL);
+    let after_an_interval = |_| {
+        sleep(INTERVAL);
         referenced_bytes(&process)
     };
     let has_grown = |(before, after): (Option<u64>, Option<u64>)| {
@@ -24,7 +24,7 @@ pub fn keeps_growing(process: Pid) -> bool {
     };
     // This only makes the pages look unused to the kernel, until they are next touched.
     process.clear_refs(ClearRefs::PGReferencedAnonymous).is_ok()
-        && (0..=SPELLS).map(after_a_spell).tuple_windows().all(has_grown)
+        && (0..=INTERVALS).map(after_an_interval).tuple_windows().all(has_grown)
 }
 
 /// A library's pages are left out, since other processes touch them too.

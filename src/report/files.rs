@@ -11,10 +11,10 @@ use crate::util::os;
 pub const SCENARIO_FILE: &str = "scenario.yaml";
 /// The same for a scenario's C.
 pub const C_FILE: &str = "program.c";
-/// And for the program that is compiled from a source file.
-pub const EXECUTABLE: &str = "program";
 /// And for a trace, whose replayer is then the C file.
 pub const TRACE_FILE: &str = "trace.txt";
+/// The name of the program that is compiled from a source file.
+pub const EXECUTABLE: &str = "program";
 
 /// The name of a user's source file in the run directory. It keeps its extension, which tells a compiler how to read it.
 pub fn program_file(source: &Path) -> String {

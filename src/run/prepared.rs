@@ -175,8 +175,8 @@ impl Prepared {
     ) -> Result<Self, Error> {
         stack.require_real(&format!("a {language} file's calls"))?;
         if let Some(interpreter) = language.interpreter() {
-            // It runs from its own place, where its imports are; and leaves no bytecode there.
-            program.words.splice(..0, [interpreter.into(), "-B".into(), source.into()]);
+            // It runs from its own place, where its imports are.
+            program.words.splice(..0, interpreter.iter().map(Into::into).chain([source.into()]));
             let prepared = Self::command(program, stack, placement)?;
             return Ok(Self { script: Some(source.into()), ..prepared });
         }

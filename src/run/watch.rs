@@ -74,11 +74,8 @@ pub fn watch(
     let mut watch = Watch { limits, ..Watch::default() };
     let mut ending = watch.until_verdict(job, owner)?;
     if !matches!(ending, Ending::Ended(_) | Ending::Unreachable(_)) && !watch.has_all_backtraces {
-        let before = job.states();
-        job.order(Action::Unwind { last: true })?;
-        if let Ending::OutOfTime(liveness @ Liveness::Stalled(_)) = &mut ending
-            && stall::has_moved(&before, &job.states())
-        {
+        let has_moved = moves_during(job, Action::Unwind { last: true })?;
+        if has_moved && let Ending::OutOfTime(liveness @ Liveness::Stalled(_)) = &mut ending {
             *liveness = Liveness::Moving;
         }
     }
@@ -116,9 +113,14 @@ fn at_time_limit(job: &mut Job, liveness: Liveness) -> Result<Ending, Halt> {
 /// A rank that moves data in one long MPI call looks still, until its memory is watched.
 fn unless_data_moves(job: &mut Job, liveness: Liveness) -> Result<Liveness, Halt> {
     let Liveness::Stalled(_) = liveness else { return Ok(liveness) };
+    Ok(if moves_during(job, Action::WatchMemory)? { Liveness::Moving } else { liveness })
+}
+
+/// Gives an order, and tells whether any rank moved while it was carried out.
+fn moves_during(job: &mut Job, action: Action) -> Result<bool, Halt> {
     let before = job.states();
-    job.order(Action::WatchMemory)?;
-    Ok(if stall::has_moved(&before, &job.states()) { Liveness::Moving } else { liveness })
+    job.order(action)?;
+    Ok(stall::has_moved(&before, &job.states()))
 }
 
 fn has_own_failure(job: &mut Job) -> bool {

@@ -121,21 +121,21 @@ pub fn globals(process: Pid) -> Option<String> {
 
 /// Whether it may be the main thread that changes the globals. It isn't, if they change only when others wake.
 pub fn does_main_thread_change_globals(process: Pid) -> bool {
-    const SPELLS: usize = 20;
-    const SPELL: Duration = Duration::from_millis(100);
+    const INTERVALS: usize = 20;
+    const INTERVAL: Duration = Duration::from_millis(100);
     let wakes = || {
         let others = usage::efforts(process).filter(|&(id, _)| id != process.as_raw());
         others.map(|(_, it)| (it.state, it.sleeps, it.turns)).collect::<Vec<_>>()
     };
-    let quiet_spell = |_| {
+    let quiet_interval = |_| {
         let (woken, before) = (wakes(), globals(process));
-        sleep(SPELL);
+        sleep(INTERVAL);
         let has_changed = globals(process) != before;
         (wakes() == woken && woken.iter().all(|it| it.0 == ThreadState::Asleep))
             .then_some(has_changed)
     };
-    let changes: Vec<bool> = (0..SPELLS).filter_map(quiet_spell).collect();
-    changes.len() < SPELLS / 4 || changes.contains(&true)
+    let changes: Vec<bool> = (0..INTERVALS).filter_map(quiet_interval).collect();
+    changes.len() < INTERVALS / 4 || changes.contains(&true)
 }
 
 fn addresses(map: &MemoryMap) -> Range<u64> {

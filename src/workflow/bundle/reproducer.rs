@@ -44,7 +44,9 @@ pub fn c(scenario: &Scenario) -> String {
 pub fn command(subject: &Subject, directory: &str) -> Vec<String> {
     let (file, language) = subject.program();
     match language.interpreter() {
-        Some(interpreter) => vec![interpreter.into(), format!("{directory}/{file}")],
+        Some(words) => {
+            words.iter().map(ToString::to_string).chain([format!("{directory}/{file}")]).collect()
+        }
         None => vec![format!("{directory}/{EXECUTABLE}")],
     }
 }

@@ -173,8 +173,11 @@ impl Reporter {
                     unwind::witness(&mut self.reader, &mut self.status);
                 }
             }
-            Action::WatchMemory if working_set::keeps_growing(self.pid()) => {
-                self.status.state.activity = self.monitor.note_progress();
+            Action::WatchMemory => {
+                let is_moving_data = working_set::keeps_growing(self.pid());
+                if is_moving_data {
+                    self.status.state.activity = self.monitor.note_progress();
+                }
             }
             Action::Recall(request) if request.ranks.contains(self.seat.number) => {
                 if let Some(record) = &mut self.status.state.record {
