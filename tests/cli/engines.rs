@@ -5,12 +5,14 @@ use serde_json::Value;
 use crate::random;
 use crate::support::{H5REPRO, MPIS, Sandbox, WORKER, in_turn, is_heavy, items, require, text};
 
-/// Runs a scenario on both engines, asserts that they agree, and returns the outcome.
-fn compare(sandbox: &Sandbox, scenario: &str, label: &str) -> String {
-    let [native, c] = ["native", "c"].map(|engine| {
+/// Runs a scenario on both engines, asserts that they agree, and returns the outcome; or nothing if it runs only as C.
+fn compare(sandbox: &Sandbox, scenario: &str, label: &str) -> Option<String> {
+    let run = |engine: &str| {
         let out = format!("{label}-{engine}");
-        sandbox
-            .run(&format!("run {scenario} --engine {engine} --repeat 1 --gdb never --out {out}"));
+        let run = format!("run {scenario} --engine {engine} --repeat 1 --gdb never --out {out}");
+        if sandbox.run(&run).stderr.contains("the native engine doesn't have") {
+            return None;
+        }
         let report = sandbox.report(&out);
         assert_eq!(report["engine"], engine);
         let history = |rank| {
@@ -20,8 +22,9 @@ fn compare(sandbox: &Sandbox, scenario: &str, label: &str) -> String {
             .ok()
         };
         let histories: Vec<_> = (0..report["ranks"].as_u64().unwrap()).map(history).collect();
-        (report, histories)
-    });
+        Some((report, histories))
+    };
+    let (native, c) = (run("native")?, run("c")?);
     // The C of a scenario that has no use for HDF5 doesn't load it.
     let library = if label.starts_with("mpi-") { "/stack/mpi_library" } else { "/stack" };
     let facts = |report: &Value| {
@@ -42,7 +45,7 @@ fn compare(sandbox: &Sandbox, scenario: &str, label: &str) -> String {
             && (histories.0.is_none() || histories.1.is_none());
         assert!(may_be_cut || histories.0 == histories.1, "{label}, rank {rank}: {histories:#?}");
     }
-    outcome.into()
+    Some(outcome.into())
 }
 
 fn assert_compiles_cleanly(sandbox: &Sandbox, scenario: &str, number: usize) {
@@ -65,8 +68,7 @@ fn both_engines_make_the_same_calls_for_the_catalogue() {
     for (number, name) in others.chain(always).enumerate() {
         assert_compiles_cleanly(&sandbox, name, number);
         let is_race = sandbox.run(&format!("list {name}")).stdout.contains("\nrepeat:");
-        // The worker lacks that one's file settings.
-        if !is_race && !name.contains("-large-") && name != "many-groups" {
+        if !is_race && !name.contains("-large-") {
             compare(&sandbox, name, name);
         }
     }
@@ -83,7 +85,7 @@ fn compare_random(seeds: std::ops::Range<u64>) {
         println!("seed {seed}:\n{scenario}");
         sandbox.write("random.yaml", &scenario);
         assert_compiles_cleanly(&sandbox, "random.yaml", seed as usize);
-        assert_eq!(compare(&sandbox, "random.yaml", &format!("seed-{seed}")), outcome);
+        assert_eq!(compare(&sandbox, "random.yaml", &format!("seed-{seed}")).unwrap(), outcome);
     }
 }
 
@@ -134,7 +136,7 @@ steps:
   - write
   - read",
     );
-    assert_eq!(compare(&sandbox, "s.yaml", "s"), "pass");
+    assert_eq!(compare(&sandbox, "s.yaml", "s").unwrap(), "pass");
     assert_eq!(sandbox.report("s-c")["trials"][0]["verified_elements"], 2 * 399 + 6);
 }
 
@@ -144,8 +146,8 @@ fn an_object_that_is_lost_is_corrupt_even_with_no_data() {
     let sandbox = Sandbox::new();
     sandbox
         .write("s.yaml", "steps: [create_file, create_group: 'g{rank}', close_group, close_file]");
-    assert_eq!(compare(&sandbox, "s.yaml", "group"), "corrupt");
-    assert_eq!(compare(&sandbox, "highfive-249 --set growth=0", "dataset"), "corrupt");
+    assert_eq!(compare(&sandbox, "s.yaml", "group").unwrap(), "corrupt");
+    assert_eq!(compare(&sandbox, "highfive-249 --set growth=0", "dataset").unwrap(), "corrupt");
 }
 
 #[test]
