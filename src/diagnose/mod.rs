@@ -33,7 +33,7 @@ pub use cause::Cause;
 pub use clues::Clue;
 pub use diagnosis::{Diagnosis, End, have_one_version};
 pub use groups::Group;
-pub use proof::{Proof, has_stirred, waits_for};
+pub use proof::{Proof, has_stirred, may_copy, waits_for};
 pub use replay::Exhaustion;
 
 /// What a trial's evidence comes to. Every trial has one.

@@ -117,18 +117,20 @@ impl Proof {
     }
 }
 
-/// Whether the job has one host, and these ranks have nothing of their own to copy: they are in no loose
-/// collective, and send nothing to themselves.
+/// Whether the job has one host, and these ranks have nothing of their own to copy.
 fn are_nearby(states: &[Option<RankState>], stuck: &WaitsFor) -> bool {
-    let may_copy = |record: &Record| {
+    states.iter().map(|state| Some(&state.as_ref()?.host)).all_equal()
+        && !stuck.keys().flat_map(|&rank| &states[rank as usize]).any(may_copy)
+}
+
+/// Whether a waiting rank may have data of its own to copy: it is in a loose collective, or sends to itself.
+pub fn may_copy(state: &RankState) -> bool {
+    state.record.as_ref().is_some_and(|record| {
         record.waits().flat_map(|(_, call)| &call.operations).any(|op| match op.kind {
             Kind::Send => op.peer == record.channel(op.channel).map(|channel| channel.rank),
             kind => kind == Kind::Loose,
         })
-    };
-    let mut records =
-        stuck.keys().filter_map(|&rank| states[rank as usize].as_ref()?.record.as_ref());
-    states.iter().map(|state| Some(&state.as_ref()?.host)).all_equal() && !records.any(may_copy)
+    })
 }
 
 /// The waits in a job that is known to be deadlocked.

@@ -33,6 +33,8 @@ pub struct RankState {
     pub record: Option<Record>,
     /// Whether each thread that is in an MPI call waits there by its backtrace too, if that was just asked.
     pub waits_in_mpi: bool,
+    /// Whether it kept touching new memory, when that was last watched.
+    pub is_moving_data: bool,
     /// For each thread that is waiting in MPI.
     pub efforts: BTreeMap<i32, Effort>,
 }

@@ -19,12 +19,13 @@ pub fn keeps_growing(process: Pid) -> bool {
         sleep(INTERVAL);
         referenced_bytes(&process)
     };
-    let has_grown = |(before, after): (Option<u64>, Option<u64>)| {
-        before.zip(after).is_some_and(|(before, after)| after >= before + LEAST_GROWTH)
+    // A fall means that the count was reset, as by `attach` beside `watch`, and so is no sign of a wait.
+    let has_changed = |(before, after): (Option<u64>, Option<u64>)| {
+        before.zip(after).is_some_and(|(before, after)| after.abs_diff(before) >= LEAST_GROWTH)
     };
     // This only makes the pages look unused to the kernel, until they are next touched.
     process.clear_refs(ClearRefs::PGReferencedAnonymous).is_ok()
-        && (0..=INTERVALS).map(after_an_interval).tuple_windows().all(has_grown)
+        && (0..=INTERVALS).map(after_an_interval).tuple_windows().all(has_changed)
 }
 
 /// A library's pages are left out, since other processes touch them too.

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use super::watch::{Owner, States};
-use crate::diagnose::has_stirred;
+use crate::diagnose::{has_stirred, may_copy};
 use crate::evidence::{RankState, WaitsFor};
 use crate::run::launch::{Action, Halt, Job};
 use crate::util::os::lock;
@@ -22,7 +22,7 @@ static CONFIRMED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 /// What the second witness comes to.
 pub enum WitnessResult {
-    /// Some rank isn't seen to wait in MPI.
+    /// Some rank isn't seen to wait in MPI, or is busy copying data there.
     Refuted,
     /// The ranks can call this function of MPI's unrecorded, so their counts mean nothing.
     Gap(String),
@@ -59,10 +59,31 @@ pub fn examine(
         return Ok(WitnessResult::Gap(function));
     }
     let signature = owner.signature(statuses, &stuck);
-    Ok(match lock(&CONFIRMED).contains(&signature) {
-        true => WitnessResult::Known(stuck),
-        false => WitnessResult::New(Confirmation { stuck, signature, then, began }),
-    })
+    if lock(&CONFIRMED).contains(&signature) {
+        Ok(WitnessResult::Known(stuck))
+    } else if is_any_copying(job, &stuck, &then)? {
+        Ok(WitnessResult::Refuted)
+    } else {
+        Ok(WitnessResult::New(Confirmation { stuck, signature, then, began }))
+    }
+}
+
+/// A rank that copies its own data can leave its call alone, however long that takes. The time to tell counts
+/// towards the last watch.
+fn is_any_copying(job: &mut Job, stuck: &WaitsFor, then: &States) -> Result<bool, Halt> {
+    let is_suspect = |&&rank: &&u32| then[rank as usize].as_ref().is_some_and(may_copy);
+    let suspects: Vec<_> = stuck.keys().filter(is_suspect).collect();
+    if suspects.is_empty() {
+        return Ok(false);
+    }
+    let silent = job.order(Action::WatchMemory)?;
+    // The copy may have ended meanwhile.
+    job.order(Action::Report)?;
+    let now = job.states();
+    let is_busy = |rank: &u32| {
+        silent.contains(rank) || now[*rank as usize].as_ref().is_some_and(|it| it.is_moving_data)
+    };
+    Ok(suspects.into_iter().any(is_busy) || !movers(stuck, then, &now).is_empty())
 }
 
 fn movers(stuck: &WaitsFor, then: &[Option<RankState>], now: &[Option<RankState>]) -> Vec<u32> {

@@ -194,6 +194,15 @@ fn one_long_call_that_moves_data_is_no_stall() {
 }
 
 #[test]
+fn a_rank_that_copies_its_own_part_of_a_collective_call_is_not_deadlocked() {
+    require!("h5pcc.mpich");
+    let sandbox = Sandbox::new().needing_cpu();
+    sandbox.build("h5pcc.mpich", "patient.c", "-shlib -o patient");
+    let finding = sandbox.finding("--timeout 4 --gdb never -- ./patient scatters");
+    assert_eq!(finding["outcome"], "timeout", "{finding:#}");
+}
+
+#[test]
 #[ignore = "heavy"]
 fn hpcc_passes() {
     require!("hpcc");

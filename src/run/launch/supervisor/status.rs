@@ -174,8 +174,8 @@ impl Reporter {
                 }
             }
             Action::WatchMemory => {
-                let is_moving_data = working_set::keeps_growing(self.pid());
-                if is_moving_data {
+                self.status.state.is_moving_data = working_set::keeps_growing(self.pid());
+                if self.status.state.is_moving_data {
                     self.status.state.activity = self.monitor.note_progress();
                 }
             }
