@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use itertools::Itertools;
 
 use crate::diagnose::cause::Failure;
-use crate::diagnose::history::{Difference, Side};
+use crate::diagnose::history::Difference;
 use crate::diagnose::{Cause, relevance};
 use crate::evidence::record::{FailedCall, Record};
 use crate::evidence::{Evidence, Origin};
@@ -96,19 +96,6 @@ pub fn lone_failure(
                 .find(|other| other.call == failure.call && other.reason == failure.reason)?;
             (failed.len() < ranks.len()).then(|| Failure::of(evidence, failed, own))
         })
-}
-
-/// A failure on some ranks inside a call of the high-level library, which others have got through with the same arguments.
-pub fn failed_inside_library(failure: &Failure, difference: &Difference) -> Option<Cause> {
-    let outer = failure.call.high_level.as_ref().filter(|it| it.argument_hash.is_some())?;
-    let is_unharmed = |side: &&Side| side.high_level.as_ref() == Some(outer);
-    let side = difference.sides.iter().find(is_unharmed)?;
-    Some(Cause::DivergedInLibrary {
-        origin: side.origin.clone(),
-        same_call: Some(outer.call.clone()),
-        mistake: Cause::LastFailure(Failure { origin: Origin::default(), ..failure.clone() })
-            .into(),
-    })
 }
 
 /// Whether a failure may be what took the rank off the common path, where it was by the call with the sequence number

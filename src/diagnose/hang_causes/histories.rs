@@ -32,27 +32,6 @@ pub fn mistake(difference: &Difference) -> Option<Cause> {
     })
 }
 
-/// The first difference, if all ranks came to it inside one call of a library's, from one line of the program.
-pub fn inside_library(difference: &Difference) -> Option<Cause> {
-    let origin = difference.sides.iter().map(|side| &side.origin).all_equal_value().ok()?;
-    let outer = origin.library_call.as_ref()?;
-    let high_level = difference
-        .sides
-        .iter()
-        .map(|side| side.high_level.as_ref())
-        .all_equal_value()
-        .ok()
-        .flatten();
-    let same_call = high_level.filter(|it| it.argument_hash.is_some()).map(|it| it.call.clone());
-    // The high-level library passes on the names and sizes that the program gives it.
-    (same_call.is_some() || !outer.starts_with("H5")).then_some(())?;
-    Some(Cause::DivergedInLibrary {
-        origin: origin.clone(),
-        same_call,
-        mistake: mistake(difference)?.into(),
-    })
-}
-
 /// The cause of a hang in which the histories don't differ.
 pub fn without_difference(evidence: &Evidence, ranks: &[u32]) -> Option<Cause> {
     history::agreed_call(evidence, ranks).map(Cause::SameCalls).or_else(|| before_history(evidence))

@@ -2,6 +2,7 @@
 
 mod failures;
 mod histories;
+mod libraries;
 mod waits;
 
 use super::groups::{CLOSING, Group, by_key};
@@ -10,8 +11,9 @@ use super::{Cause, end_causes, graph, relevance};
 use crate::evidence::record::{Kind, Operation, doubt};
 use crate::evidence::{Evidence, WaitsFor};
 use crate::util::text;
-use failures::{abandoned_open, failed_inside_library, inner_errors, lone_failure};
-use histories::{inside_library, mistake, without_difference};
+use failures::{abandoned_open, inner_errors, lone_failure};
+use histories::{mistake, without_difference};
+use libraries::{failed_inside_library, inside_library};
 pub use waits::different_sizes;
 use waits::{skipped_fence, unmatched, wrong_tag};
 
@@ -115,13 +117,16 @@ pub fn explain(evidence: &Evidence, deadlock: Option<&WaitsFor>) -> Explanation 
         raised.sequel = Some(relevance::sequel(evidence.rank(raised.ranks[0]), raised.ranks.len()));
         Some(Cause::Exception(raised))
     };
+    // A call of the program's own that has failed first may be why the library's has.
+    let of_library = || {
+        failure.as_ref().is_none_or(|it| it.call.high_level.is_some()).then_some(())?;
+        failed_inside_library(evidence, difference.as_ref()?)
+    };
     let of_history = || match skip {
         Some([made, skipped]) => after_failure().or(Some(Cause::SkippedCall { made, skipped })),
         None => {
             let difference = live?;
-            let inside =
-                failure.as_ref().and_then(|failure| failed_inside_library(failure, difference));
-            let inside = inside.or_else(|| inside_library(difference));
+            let inside = inside_library(difference);
             let is_librarys = inside.as_ref().is_some_and(|cause| cause.blame().is_some());
             after_failure()
                 .filter(|_| is_missing && !is_librarys)
@@ -145,6 +150,7 @@ pub fn explain(evidence: &Evidence, deadlock: Option<&WaitsFor>) -> Explanation 
     let cause = (failure.as_ref().and_then(|_| end_causes::leak(evidence)))
         .or_else(|| exception().filter(|_| is_missing))
         .or_else(|| deadlock.and_then(|_| wrong_tag(evidence, &ranks)))
+        .or_else(of_library)
         .or_else(of_history)
         .or_else(|| after_failure().filter(|_| has_dropped_out))
         .or_else(|| inner_errors(evidence, &ranks))

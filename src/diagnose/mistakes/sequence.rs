@@ -65,6 +65,8 @@ pub struct Sequence {
     ready: usize,
     /// New names for objects that have others too.
     aliases: Vec<Name>,
+    /// Of the last matched call that all ranks made for the same high-level call, or for none.
+    shared_high_level_hash: u32,
 }
 
 impl Member {
@@ -127,6 +129,7 @@ impl Sequence {
             needed: 1,
             ready: 0,
             aliases: Vec::new(),
+            shared_high_level_hash: 0,
         }
     }
 
@@ -214,6 +217,9 @@ impl Sequence {
         if is_match {
             on_match(&self.members);
             self.note_alias();
+            let heads = self.members.values().filter_map(Member::head);
+            let shared = heads.map(|head| head.call.high_level_hash).all_equal_value();
+            self.shared_high_level_hash = shared.unwrap_or(self.shared_high_level_hash);
             self.members.values_mut().for_each(Member::pop);
         } else if !has_looked_ahead {
             self.needed = LOOKAHEAD;
@@ -306,6 +312,12 @@ impl Sequence {
         let next = |member: &Member| member.head().map_or(0, |head| head.call.high_level_hash);
         let is_shared =
             |hash| self.known().all(|(_, it)| next(it) == hash || it.last_high_level_hash == hash);
-        self.members.values().map(next).filter(|&hash| hash != 0).unique().take(2).any(is_shared)
+        let mut hashes = self.members.values().map(next).filter(|&hash| hash != 0).unique().take(2);
+        // Some ranks have made that call again, and by chance have agreed with the others' next one so far.
+        let mut last = self.known().map(|(_, member)| member.last_high_level_hash);
+        let is_retried = self.shared_high_level_hash != 0
+            && !last.clone().all_equal()
+            && last.contains(&self.shared_high_level_hash);
+        is_retried || hashes.any(is_shared)
     }
 }

@@ -88,6 +88,20 @@ fn in_a_loop_the_totals_tell_a_skipped_call_from_another_order() {
 }
 
 #[test]
+fn ranks_that_part_when_one_makes_a_high_level_call_again_have_made_no_mistake() {
+    let inside = |high_level_hash, function, name| {
+        Event::Called(Call { high_level_hash, ..call(function, name, 1) })
+    };
+    let attach = |hash, scale| [inside(hash, H5Awrite, "/d@dims"), inside(hash, H5Adelete, scale)];
+    let after_first = |hash, scale| [attach(1, "/t@list"), attach(hash, scale)].concat();
+    assert_eq!(rules([after_first(2, "/z@list"), after_first(1, "/t@list")]), []);
+    assert_eq!(
+        rules([after_first(2, "/z@list"), after_first(3, "/y@list")]),
+        [Rule::CallArguments]
+    );
+}
+
+#[test]
 fn a_rank_that_is_only_behind_has_skipped_nothing() {
     let body = |rank| (0..10 + 100 * u64::from(rank)).map(|n| create(&format!("/g{n}"), n));
     assert_eq!(checked(3, false, body).mistakes, []);

@@ -1,3 +1,4 @@
+mod libraries;
 mod model;
 mod scale;
 mod stored;
@@ -98,45 +99,46 @@ pub fn split_hang(closing: &[bool]) -> Diagnosis {
     .unwrap()
 }
 
-/// The cause of a deadlock in which each rank is inside the last of these collective calls on a file.
-fn cause_of(histories: &[&[(&str, &str)]]) -> String {
+/// A rank that is inside the last of these collective calls on a file. Their sequence numbers are 10, 20, and so on.
+fn having_made(history: &[(&str, &str)]) -> Rank {
     const FILE: u64 = 9;
-    let rank = |history: &&[(&str, &str)]| {
-        let mut rank = at(&[]);
-        let mut file = Channel { id: FILE, name: "f.h5".into(), ..Channel::default() };
-        for &(call, object) in [("H5Fcreate", "f.h5")].iter().chain(*history) {
-            let hash = |text: &str| {
-                text.bytes().fold(1u64, |hash, byte| hash.wrapping_mul(257) ^ u64::from(byte))
-            };
-            let argument_hashes = [hash(object) as u32, 0, 0, 0, 0, 0];
-            let (call, object, number, rolling) =
-                (call.to_owned(), object.to_owned(), file.entries, file.rolling);
-            (file.entries, file.rolling) = (number + 1, hash(&format!("{rolling}{call}{object}")));
-            record(&mut rank).past.entries.push(CollectiveEntry {
-                file: FILE,
-                number,
-                rolling,
-                call,
-                object,
-                argument_hashes,
-                ..CollectiveEntry::default()
-            });
-        }
-        let record = record(&mut rank);
-        let hdf5 = record.past.entries.last().map(|entry| Hdf5Call {
-            entry: entry.clone(),
-            in_history: true,
-            error: None,
+    let mut rank = at(&[]);
+    let mut file = Channel { id: FILE, name: "f.h5".into(), ..Channel::default() };
+    for &(call, object) in [("H5Fcreate", "f.h5")].iter().chain(history) {
+        let hash = |text: &str| {
+            text.bytes().fold(1u64, |hash, byte| hash.wrapping_mul(257) ^ u64::from(byte))
+        };
+        let argument_hashes = [hash(object) as u32, 0, 0, 0, 0, 0];
+        let (call, object, number, rolling) =
+            (call.to_owned(), object.to_owned(), file.entries, file.rolling);
+        (file.entries, file.rolling) = (number + 1, hash(&format!("{rolling}{call}{object}")));
+        record(&mut rank).past.entries.push(CollectiveEntry {
+            file: FILE,
+            number,
+            rolling,
+            sequence: 10 * number,
+            call,
+            object,
+            argument_hashes,
+            ..CollectiveEntry::default()
         });
-        (record.channels, record.threads) =
-            (vec![file], vec![Thread { hdf5, ..Thread::default() }]);
-        rank
-    };
-    let everyone: Vec<u32> = (0..histories.len() as u32).collect();
+    }
+    let record = record(&mut rank);
+    let entry = record.past.entries.last().cloned();
+    let hdf5 = entry.map(|entry| Hdf5Call { entry, in_history: true, error: None });
+    (record.channels, record.threads) = (vec![file], vec![Thread { hdf5, ..Thread::default() }]);
+    rank
+}
+
+fn deadlock_of(ranks: Vec<Rank>) -> Diagnosis {
+    let everyone: Vec<u32> = (0..ranks.len() as u32).collect();
     let waits_for = everyone.iter().map(|&rank| (rank, everyone.clone().into())).collect();
-    let diagnosis =
-        diagnose(&job(Ending::Deadlocked(waits_for), histories.iter().map(rank).collect()));
-    diagnosis.unwrap().cause.unwrap_or_else(|| "unknown".into())
+    diagnose(&job(Ending::Deadlocked(waits_for), ranks)).unwrap()
+}
+
+fn cause_of(histories: &[&[(&str, &str)]]) -> String {
+    let ranks = histories.iter().map(|history| having_made(history)).collect();
+    deadlock_of(ranks).cause.unwrap_or_else(|| "unknown".into())
 }
 
 #[test]
