@@ -67,7 +67,7 @@ fn ranks_that_diverge_inside_a_library_are_one_finding_and_not_the_users_mistake
     let Some(flags) = netcdf_flags() else { return };
     let sandbox = Sandbox::new().needing_cpu();
     sandbox.build("mpicc.openmpi", "netcdf_failures.c", &format!("{flags} -o netcdf"));
-    // It is a race, which a trial can miss. A rank that reads half-written metadata gets an error, or crashes.
+    // It is a race, which a trial can miss. It can also end in an error, or rarely in a crash inside HDF5.
     let repeat = if crate::support::is_heavy() { "--repeat 10" } else { "--repeat 10 --fail-fast" };
     let run = format!(
         "run -n 4 {repeat} --timeout 100 --gdb never --allow error --allow crash --expect hang --out out"

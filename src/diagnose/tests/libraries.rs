@@ -42,7 +42,7 @@ fn unharmed() -> Rank {
 #[test]
 fn a_lone_failure_is_the_librarys_however_the_rank_goes_on() {
     let harmed = [
-        // Its next calls look like an extra one, like another order, and like none.
+        // Its next calls look like an extra one, like another order, like none, and like an early close.
         (rank(&T[..1], &T), 15, "H5Aiterate2"),
         (rank(&T, &[T, Z].concat()), 30, "H5Acreate2"),
         (rank(&T, &T[..1]), 30, "H5Acreate2"),
